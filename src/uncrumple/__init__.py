@@ -1,0 +1,52 @@
+"""Find the manifold under a noisy point cloud and map it, keeping neighbours, distances and loops."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from uncrumple import datasets, metrics, nn, plot, report, tl, topology
+    from uncrumple._estimators.denoiser import ManifoldDenoiser
+    from uncrumple._estimators.export import to_onnx
+    from uncrumple._estimators.mrtg import MRTG
+    from uncrumple._estimators.uncrumple import Uncrumple
+    from uncrumple._tuning import tune
+    from uncrumple.metrics import diagnose
+
+__version__ = "0.1.0"
+__all__ = [
+    "MRTG",
+    "ManifoldDenoiser",
+    "Uncrumple",
+    "datasets",
+    "diagnose",
+    "metrics",
+    "nn",
+    "plot",
+    "report",
+    "tl",
+    "to_onnx",
+    "topology",
+    "tune",
+]
+
+# Names load on first use, so that `uncrumple --help` waits for neither torch nor numba.
+_HOMES = {
+    "MRTG": "_estimators.mrtg",
+    "ManifoldDenoiser": "_estimators.denoiser",
+    "Uncrumple": "_estimators.uncrumple",
+    "diagnose": "metrics",
+    "to_onnx": "_estimators.export",
+    "tune": "_tuning",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"uncrumple.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"uncrumple.{name}")
+    raise AttributeError(f"module 'uncrumple' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
