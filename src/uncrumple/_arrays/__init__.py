@@ -1,0 +1,1 @@
+"""Dense, sparse and chunked input; preprocessing and scaling."""

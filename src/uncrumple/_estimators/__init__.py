@@ -1,0 +1,1 @@
+"""The scikit-learn estimators, their file format and their export."""

@@ -1,0 +1,1 @@
+"""Neighbours, noise and dimension estimates, denoising, and distances along the manifold."""

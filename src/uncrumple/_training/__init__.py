@@ -1,0 +1,1 @@
+"""Batches, the objectives, the optimiser, the one training loop, and devices."""

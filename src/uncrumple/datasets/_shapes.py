@@ -1,0 +1,96 @@
+"""Generated shapes. `noise` is the standard deviation of the Gaussian noise on each column."""
+
+import numpy as np
+from sklearn.datasets import make_swiss_roll
+
+from uncrumple.datasets._cloud import PointCloud, in_unit_cube
+
+
+def swiss_roll(n_samples: int = 2000, *, noise: float = 0.02, random_state: int | None = 0) -> PointCloud:
+    """The paper's Swiss roll with a hole, (n_samples, 3) in the unit cube. Labels are the angle round the roll."""
+    rolled, angle = make_swiss_roll(n_samples, hole=True, random_state=np.random.RandomState(random_state))
+    clean = in_unit_cube(rolled)
+    arc_length = (angle * np.sqrt(1 + angle**2) + np.arcsinh(angle)) / 2
+    flat = np.column_stack([arc_length, rolled[:, 1]]) / np.ptp(rolled)
+    return PointCloud(clean + np.random.default_rng(random_state).normal(0, noise, clean.shape), clean, angle, flat)
+
+
+def spheres(
+    n_samples: int = 1800, *, n_features: int = 101, noise: float = 0.0, random_state: int | None = 0
+) -> PointCloud:
+    """The paper's eight spheres of radius 5 inside one of radius 25, which has 10 times as many points as each.
+
+    Points are (n_samples, n_features). Labels number the spheres, the outer one last.
+    """
+    rng = np.random.default_rng(random_state)
+    labels = np.minimum(np.arange(n_samples) * 18 // n_samples, 8)
+    centres = np.vstack([rng.normal(0, 10 / np.sqrt(n_features - 1), (8, n_features)), np.zeros(n_features)])
+    radii = np.where(labels == 8, 25, 5)[:, None]
+    return _placed(centres[labels] + radii * _directions(rng, n_samples, n_features), labels, n_features, noise, rng)
+
+
+def circle(
+    n_samples: int = 2000, *, n_features: int = 2, noise: float = 0.05, random_state: int | None = 0
+) -> PointCloud:
+    """A unit circle (one loop), turned at random into (n_samples, n_features). Labels are the angle."""
+    rng = np.random.default_rng(random_state)
+    angle = rng.uniform(0, 2 * np.pi, n_samples)
+    return _placed(np.column_stack([np.cos(angle), np.sin(angle)]), angle, n_features, noise, rng)
+
+
+def sphere(
+    n_samples: int = 2000, *, n_features: int = 3, noise: float = 0.05, random_state: int | None = 0
+) -> PointCloud:
+    """A unit sphere (one void), turned at random into (n_samples, n_features). Labels are the height."""
+    rng = np.random.default_rng(random_state)
+    shape = _directions(rng, n_samples, 3)
+    return _placed(shape, shape[:, 2].copy(), n_features, noise, rng)
+
+
+def torus(
+    n_samples: int = 2000, *, n_features: int = 3, noise: float = 0.05, random_state: int | None = 0
+) -> PointCloud:
+    """A torus of radii 1 and 0.4 (two loops, one void) as (n_samples, n_features). Labels are the long angle."""
+    rng = np.random.default_rng(random_state)
+    along, around = rng.uniform(0, 2 * np.pi, (2, n_samples))
+    reach = 1 + 0.4 * np.cos(around)
+    shape = np.column_stack([reach * np.cos(along), reach * np.sin(along), 0.4 * np.sin(around)])
+    return _placed(shape, along, n_features, noise, rng)
+
+
+def trefoil(
+    n_samples: int = 2000, *, n_features: int = 3, noise: float = 0.05, random_state: int | None = 0
+) -> PointCloud:
+    """A trefoil knot (one loop) as (n_samples, n_features). Labels run once along it."""
+    rng = np.random.default_rng(random_state)
+    t = rng.uniform(0, 2 * np.pi, n_samples)
+    shape = np.column_stack([np.sin(t) + 2 * np.sin(2 * t), np.cos(t) - 2 * np.cos(2 * t), -np.sin(3 * t)])
+    return _placed(shape, t, n_features, noise, rng)
+
+
+def tree(
+    n_samples: int = 2000, *, n_features: int = 20, noise: float = 0.05, random_state: int | None = 0
+) -> PointCloud:
+    """A binary tree of seven unit branches (no loop) as (n_samples, n_features). Labels number the branches."""
+    rng = np.random.default_rng(random_state)
+    headings, starts = _directions(rng, 7, n_features), np.zeros((7, n_features))
+    for child in range(1, 7):
+        parent = (child - 1) // 2
+        starts[child] = starts[parent] + headings[parent]
+    branch = rng.integers(7, size=n_samples)
+    return _placed(starts[branch] + rng.random((n_samples, 1)) * headings[branch], branch, n_features, noise, rng)
+
+
+def _directions(rng: np.random.Generator, count: int, dim: int) -> np.ndarray:
+    draws = rng.normal(size=(count, dim))
+    return draws / np.linalg.norm(draws, axis=1, keepdims=True)
+
+
+def _placed(
+    shape: np.ndarray, labels: np.ndarray, n_features: int, noise: float, rng: np.random.Generator
+) -> PointCloud:
+    if n_features < shape.shape[1]:
+        raise ValueError(f"This shape needs n_features of at least {shape.shape[1]}, not {n_features}.")
+    if n_features > shape.shape[1]:
+        shape = shape @ np.linalg.qr(rng.normal(size=(n_features, shape.shape[1])))[0].T
+    return PointCloud(shape + rng.normal(0, noise, shape.shape), shape, labels)

@@ -1,0 +1,132 @@
+"""The Vietoris-Rips barcodes of a distance matrix."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from uncrumple._jit import kernel
+from uncrumple.topology._spanning_tree import spanning_tree
+from uncrumple.topology._sweep import sweep
+from uncrumple.topology._voids import void_edges
+
+# Memory grows with the square of the points for loops, and with the cube or worse for voids.
+MAX_POINTS = {0: 20_000, 1: 5_000, 2: 512}
+
+
+@dataclass(frozen=True, eq=False)
+class Barcode:
+    """The finite bars of positive length in one degree.
+
+    Attributes
+    ----------
+    intervals : ndarray of shape (m, 2)
+        Birth and death of each bar.
+    birth_edges, death_edges : ndarray of shape (m, 2)
+        The pairs of points whose distances these are. In degree 0 a birth edge joins a point to itself.
+    """
+
+    intervals: np.ndarray
+    birth_edges: np.ndarray
+    death_edges: np.ndarray
+
+
+def persistence(distances: ArrayLike, max_dim: int = 1) -> list[Barcode]:
+    """Compute Vietoris-Rips persistence, with coefficients mod 2.
+
+    Parameters
+    ----------
+    distances : array of shape (n, n)
+        Symmetric, finite and not negative. The diagonal is taken as zero.
+    max_dim : {0, 1, 2}
+        The highest degree. The limits on n are 20,000, 5,000 and 512. Degree 2 needs the ``voids`` extra.
+
+    Returns
+    -------
+    list of Barcode
+        One for each degree from 0 to `max_dim`.
+    """
+    matrix = _checked(distances, max_dim)
+    if max_dim == 0:
+        merges, higher = spanning_tree(matrix), []
+    else:
+        radius = _enclosing_radius(matrix)
+        merges, births, deaths = sweep(len(matrix), _sorted_edges(matrix, radius))
+        higher = [(births, deaths), *([void_edges(matrix, radius)] if max_dim == 2 else [])]
+    return [_barcode(matrix, *edges) for edges in [(merges[:, [1, 1]], merges), *higher]]
+
+
+def _checked(distances: ArrayLike, max_dim: int) -> np.ndarray:
+    if max_dim not in MAX_POINTS:
+        raise ValueError(f"max_dim must be 0, 1 or 2, not {max_dim!r}.")
+    matrix = np.asarray(distances)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"distances must be a square matrix, not of shape {matrix.shape}.")
+    if len(matrix) > MAX_POINTS[max_dim]:
+        raise ValueError(f"Degree {max_dim} takes at most {MAX_POINTS[max_dim]:,} points, not {len(matrix):,}.")
+    matrix = np.ascontiguousarray(matrix, dtype=np.float32 if matrix.dtype == np.float32 else np.float64)
+    largest = matrix.max(initial=0)
+    if not np.isfinite(largest):
+        raise ValueError("distances holds NaN or infinite values.")
+    if matrix.min(initial=0) < 0:
+        raise ValueError("distances holds negative values.")
+    if _asymmetry(matrix) > 1e-3 * largest:
+        raise ValueError("distances is not symmetric.")
+    return matrix
+
+
+@kernel
+def _asymmetry(matrix: np.ndarray) -> float:
+    worst = 0.0
+    for u in range(len(matrix)):
+        for v in range(u):
+            worst = max(worst, abs(matrix[u, v] - matrix[v, u]))
+    return worst
+
+
+@kernel
+def _enclosing_radius(matrix: np.ndarray) -> float:
+    """Past the least row maximum the complex is a cone, in which every bar has ended."""
+    reach = np.zeros(len(matrix), matrix.dtype)
+    for u in range(len(matrix)):
+        for v in range(u):
+            reach[u] = max(reach[u], matrix[u, v])
+            reach[v] = max(reach[v], matrix[u, v])
+    radius = np.inf
+    for value in reach:
+        radius = min(radius, value)
+    return radius
+
+
+@kernel
+def _edges_within(matrix: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
+    size = len(matrix) * len(matrix) // 2 + 1
+    lengths, edges, count = np.empty(size, matrix.dtype), np.empty(size, np.uint32), 0
+    for u in range(len(matrix)):
+        for v in range(u):
+            lengths[count], edges[count] = matrix[u, v], u << 16 | v
+            count += matrix[u, v] <= radius
+    return lengths[:count], edges[:count]
+
+
+def _sorted_edges(matrix: np.ndarray, radius: float) -> np.ndarray:
+    """Edges from short to long, each packed as ``u << 16 | v``. Ties go by index."""
+    lengths, edges = _edges_within(matrix, radius)
+    if matrix.dtype == np.float64:
+        return edges[np.argsort(lengths, kind="stable")]
+    # Floats that are not negative sort as their bits do, once abs has turned -0.0 into 0.0.
+    keys: Any = np.abs(lengths).view(np.uint32).astype(np.uint64)
+    keys <<= np.uint64(32)
+    keys |= edges
+    keys.sort()
+    return keys.astype(np.uint32)
+
+
+def _barcode(matrix: np.ndarray, births: np.ndarray, deaths: np.ndarray) -> Barcode:
+    def lengths(edges: np.ndarray) -> np.ndarray:
+        return matrix[edges[:, 0], edges[:, 1]] * (edges[:, 0] != edges[:, 1])
+
+    born, died = lengths(births), lengths(deaths)
+    lasting = died > born
+    return Barcode(np.column_stack([born, died])[lasting], births[lasting], deaths[lasting])
