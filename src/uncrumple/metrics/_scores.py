@@ -1,0 +1,164 @@
+"""The paper's six scores, continuity, and the objective for tuning."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from uncrumple.metrics._comparison import Comparison, compare, rank_correlation, sampled_pairs
+from uncrumple.metrics._spaces import MOST_ROWS, Points, paired, target_space
+
+
+def evaluate(
+    X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int | None = 0
+) -> dict[str, float]:
+    """Score a map against its data.
+
+    Spearman uses the pairs of 1000 seeded rows. The other scores are exact up to 20,000 rows. Above that, 1000
+    seeded rows are each compared with all rows, or with 200,000 seeded rows where there are more.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+    Z : array of shape (n_samples, n_components)
+        The map, from any method, with its rows in the order of `X`.
+    metric : "euclidean" or "cosine"
+        With "cosine", distances in `X` are those between its rows scaled to length 1.
+    unroll : bool
+        Judge by distances along the denoised manifold instead of straight ones.
+    random_state : int or None
+        Seed of the samples.
+
+    Returns
+    -------
+    dict
+        `knn`, `trust`, `continuity` and `spearman`, where 1 is best; `kl_0.1`, `kl_100` and `rmse`, where 0 is best.
+    """
+    data, image = _spaces(X, Z, metric, unroll, random_state)
+    return all_scores(data, [image], random_state)[0]
+
+
+def all_scores(data: Points, maps: Sequence[np.ndarray], seed: int | None) -> list[dict[str, float]]:
+    sizes = _sizes(data.shape[0], None)
+    comparisons = compare(data, maps, seed, n_neighbors=max(sizes, default=0), sigmas=(0.1, 100))
+    pairs = sampled_pairs(data, seed)
+    return [
+        {
+            "kl_0.1": found.kl(0),
+            "knn": found.recall(sizes),
+            "trust": found.trust(sizes),
+            "kl_100": found.kl(1),
+            "rmse": found.rmse(),
+            "spearman": rank_correlation(pairs, sampled_pairs(image, seed)),
+            "continuity": found.continuity(sizes),
+        }
+        for found, image in zip(comparisons, maps, strict=True)
+    ]
+
+
+def map_quality(
+    X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int | None = 0
+) -> float:
+    """The mean of `knn_recall` and `distance_spearman`: one figure for both scales, where 1 is best.
+
+    It is the objective of `uncrumple.tune` and the estimators' `score`. Shapes and options are those of `evaluate`.
+    """
+    data, image = _spaces(X, Z, metric, unroll, random_state)
+    recall = knn_recall(data, image, random_state=random_state)
+    return (recall + distance_spearman(data, image, random_state=random_state)) / 2
+
+
+def knn_recall(
+    X: Any,
+    Z: Any,
+    *,
+    n_neighbors: int | None = None,
+    metric: str = "euclidean",
+    unroll: bool = False,
+    random_state: int | None = 0,
+) -> float:
+    """The share of each row's `n_neighbors` nearest in the map that are as near in the data.
+
+    By default the mean over 10, 20, ..., 100 neighbours. Shapes and other options are those of `evaluate`.
+    """
+    return Comparison.recall(*_ranks(X, Z, n_neighbors, metric, unroll, random_state))
+
+
+def trustworthiness(
+    X: Any,
+    Z: Any,
+    *,
+    n_neighbors: int | None = None,
+    metric: str = "euclidean",
+    unroll: bool = False,
+    random_state: int | None = 0,
+) -> float:
+    """1, less a penalty for neighbours in the map that are far apart in the data. Arguments as in `knn_recall`."""
+    return Comparison.trust(*_ranks(X, Z, n_neighbors, metric, unroll, random_state))
+
+
+def continuity(
+    X: Any,
+    Z: Any,
+    *,
+    n_neighbors: int | None = None,
+    metric: str = "euclidean",
+    unroll: bool = False,
+    random_state: int | None = 0,
+) -> float:
+    """1, less a penalty for neighbours in the data that are far apart in the map. Arguments as in `knn_recall`."""
+    return Comparison.continuity(*_ranks(X, Z, n_neighbors, metric, unroll, random_state))
+
+
+def density_kl(
+    X: Any, Z: Any, *, sigma: float = 0.1, metric: str = "euclidean", unroll: bool = False, random_state: int | None = 0
+) -> float:
+    """The Kullback-Leibler divergence of the rows' densities in the map from those in the data.
+
+    A row's density is the sum of exp(-(distance / diameter)**2 / sigma) over all rows. Shapes and other options are
+    those of `evaluate`.
+    """
+    if not 0 < sigma < np.inf:
+        raise ValueError(f"sigma must be a positive number, not {sigma!r}.")
+    data, image = _spaces(X, Z, metric, unroll, random_state)
+    return compare(data, [image], random_state, sigmas=(sigma,))[0].kl(0)
+
+
+def distance_rmse(
+    X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int | None = 0
+) -> float:
+    """The root mean squared difference of the two distance matrices, in X's units. Arguments as in `evaluate`."""
+    data, image = _spaces(X, Z, metric, unroll, random_state)
+    return compare(data, [image], random_state)[0].rmse()
+
+
+def distance_spearman(
+    X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int | None = 0
+) -> float:
+    """The rank correlation of the distances among 1000 seeded rows. Arguments as in `evaluate`."""
+    data, image = _spaces(X, Z, metric, unroll, random_state)
+    return rank_correlation(sampled_pairs(data, random_state), sampled_pairs(image, random_state))
+
+
+def _spaces(X: Any, Z: Any, metric: str, unroll: bool, seed: int | None) -> tuple[Points, np.ndarray]:
+    data, image, _ = paired(X, Z, MOST_ROWS, seed)
+    return target_space(data, metric, unroll, seed), image
+
+
+def _ranks(
+    X: Any, Z: Any, n_neighbors: int | None, metric: str, unroll: bool, seed: int | None
+) -> tuple[Comparison, list[int]]:
+    data, image = _spaces(X, Z, metric, unroll, seed)
+    sizes = _sizes(len(image), n_neighbors)
+    return compare(data, [image], seed, n_neighbors=max(sizes, default=0))[0], sizes
+
+
+def _sizes(n_rows: int, n_neighbors: int | None) -> list[int]:
+    """The neighbourhood sizes to average over. Trustworthiness is defined only for fewer than half of the rows."""
+    most = (n_rows - 1) // 2
+    if n_neighbors is None:
+        return sorted({step * min(100, most) // 10 for step in range(1, 11)} - {0})
+    if not isinstance(n_neighbors, Integral) or not 1 <= n_neighbors <= most:
+        raise ValueError(f"n_neighbors must be a whole number from 1 to under half of the rows, not {n_neighbors!r}.")
+    return [int(n_neighbors)]
