@@ -6,11 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import rankdata
 
-from uncrumple.metrics._distances import SquaredDistances, blocks
+from uncrumple.metrics import _kernels
+from uncrumple.metrics._distances import SquaredDistances
 from uncrumple.metrics._spaces import Points, sample_rows
 
 EXACT_ROWS = 20_000
-SAMPLED_ROWS = 1000
+_JUDGED_ROWS = 500
+_OUTER_ROWS = 100
+_PAIRED_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -52,58 +55,55 @@ def compare(
 ) -> list[Comparison]:
     """Judge every row, or a sample of many rows, against all rows. The data's share of the work is done once."""
     n_rows = data.shape[0]
-    judged = np.arange(n_rows) if n_rows <= EXACT_ROWS else sample_rows(n_rows, SAMPLED_ROWS, seed)
+    exact = n_rows <= EXACT_ROWS
+    judged = np.arange(n_rows) if exact else sample_rows(n_rows, _JUDGED_ROWS, seed)
     spaces = [SquaredDistances(points) for points in (data, *maps)]
-    diameters = [space.largest(len(judged)) if sigmas else 0.0 for space in spaces]
+    diameters = [space.largest(n_rows if exact else _OUTER_ROWS) if sigmas else 0.0 for space in spaces]
     parts: list[list[tuple[np.ndarray, ...]]] = [[] for _ in maps]
-    for rows in blocks(judged, n_rows):
-        source, *images = (
-            _Block(space(rows), rows, n_neighbors, sigmas, diameter)
-            for space, diameter in zip(spaces, diameters, strict=True)
-        )
-        for image, found in zip(images, parts, strict=True):
-            ranks = source.ranks_of(image.nearest), image.ranks_of(source.nearest)
-            error = np.subtract(source.distances, image.distances, out=image.distances)
-            found.append((*ranks, source.density, image.density, np.einsum("ij,ij->i", error, error)))
+    for (rows, source), *images in zip(*(space.blocks(judged) for space in spaces), strict=True):
+        near_in_data, density = _nearest(source, rows, n_neighbors), _density(source, sigmas, diameters[0])
+        for (_, image), diameter, found in zip(images, diameters[1:], parts, strict=True):
+            ranks = _ranks(source, _nearest(image, rows, n_neighbors)), _ranks(image, near_in_data)
+            error = np.empty(len(rows))
+            _kernels.sum_squared_errors(source, image, error)
+            found.append((*ranks, density, _density(image, sigmas, diameter), error))
     return [Comparison(n_rows, *map(np.concatenate, zip(*found, strict=True))) for found in parts]
 
 
-class _Block:
-    """Some rows' distances to all rows in one space, with their nearest neighbours and their densities."""
-
-    def __init__(self, squared: np.ndarray, rows: np.ndarray, k: int, sigmas: Sequence[float], diameter: float) -> None:
-        self.density = np.empty((len(rows), len(sigmas)))
-        for column, sigma in enumerate(sigmas):
-            exponent = np.empty(squared.shape, dtype=np.float32)
-            np.multiply(squared, -1 / (sigma * (diameter or 1)), out=exponent, casting="same_kind")
-            self.density[:, column] = np.exp(exponent, out=exponent).sum(axis=1, dtype=np.float64)
-        self.distances = np.sqrt(squared, out=squared)
-        self.nearest = np.empty((len(rows), k), dtype=np.intp)
-        for distances, row, nearest in zip(self.distances, rows, self.nearest, strict=True) if k else ():
-            close = np.flatnonzero(distances <= _bound(distances, k + 1))
-            close = close[close != row]
-            nearest[:] = close[np.argsort(distances[close], kind="stable")[:k]]
-
-    def ranks_of(self, others: np.ndarray) -> np.ndarray:
-        """1 for the nearest other row. Rows at one distance share the best rank, so ties cost a map nothing."""
-        ranks = np.empty(others.shape, dtype=np.int32)
-        for distances, columns, found in zip(self.distances, others, ranks, strict=True) if others.size else ():
-            wanted = distances[columns]
-            found[:] = np.searchsorted(np.sort(distances.compress(distances < wanted.max())), wanted)
-        return np.maximum(ranks, 1)
+def _density(squared: np.ndarray, sigmas: Sequence[float], diameter: float) -> np.ndarray:
+    totals = np.empty((len(sigmas), len(squared)))
+    for sigma, total in zip(sigmas, totals, strict=True):
+        _kernels.sum_gaussians(squared, 1 / (sigma * (diameter or 1)), total)
+    return totals.T
 
 
-def _bound(values: np.ndarray, count: int) -> float:
-    """A value that at least `count` of `values` do not exceed, and seldom many more: the minima of groups give one."""
-    groups = min(len(values), 4 * count)
-    minima = values[: len(values) // groups * groups].reshape(-1, groups).min(axis=0)
-    return np.partition(minima, count - 1)[count - 1]
+def _nearest(squared: np.ndarray, rows: np.ndarray, k: int) -> np.ndarray:
+    nearest = np.empty((len(rows), k), dtype=np.int64)
+    if k:
+        # Split a row into groups. If k + 1 of their minima are within a bound, so are k neighbours, and few more.
+        groups = min(squared.shape[1], 8 * k)
+        minima = squared[:, : squared.shape[1] // groups * groups].reshape(len(rows), -1, groups).min(axis=1)
+        _kernels.fill_nearest(squared, rows, np.partition(minima, k)[:, k].copy(), nearest)
+    return nearest
 
 
-def sampled_pairs(points: Points, seed: int | None, count: int = SAMPLED_ROWS) -> np.ndarray:
+def _ranks(squared: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """1 for the nearest other row. Rows at one distance share the best rank, so ties cost a map nothing."""
+    ranks = np.zeros(others.shape, dtype=np.int32)
+    if others.size:
+        wanted = np.take_along_axis(squared, others, axis=1)
+        order, counts = wanted.argsort(axis=1), np.zeros_like(ranks)
+        _kernels.count_between(squared, np.take_along_axis(wanted, order, axis=1), counts)
+        np.put_along_axis(ranks, order, counts.cumsum(axis=1), axis=1)
+    return np.maximum(ranks, 1)
+
+
+def sampled_pairs(points: Points, seed: int | None, count: int = _PAIRED_ROWS) -> np.ndarray:
     """The distances of all pairs among `count` seeded rows. One seed gives the same pairs in any space."""
     some = SquaredDistances(points[sample_rows(points.shape[0], count, seed)])
-    return np.sqrt(some(np.arange(some.n_rows))[np.triu_indices(some.n_rows, 1)])
+    everyone = np.arange(some.n_rows)
+    pairs = np.concatenate([squared[rows[:, None] < everyone] for rows, squared in some.blocks(everyone)])
+    return np.sqrt(np.maximum(pairs, 0))
 
 
 def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:

@@ -15,7 +15,7 @@ def evaluate(
 ) -> dict[str, float]:
     """Score a map against its data.
 
-    Spearman uses the pairs of 1000 seeded rows. The other scores are exact up to 20,000 rows. Above that, 1000
+    Spearman uses the pairs of 1000 seeded rows. The other scores are exact up to 20,000 rows. Above that, 500
     seeded rows are each compared with all rows, or with 200,000 seeded rows where there are more.
 
     Parameters
