@@ -1,0 +1,80 @@
+"""The coordinates that all later stages work in: centred, scaled by one factor, and at most 64 wide."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from uncrumple._arrays.rows import Matrix, blocks, dense, squared_distances_to
+
+MAX_AXES = 64
+EXACT_COLUMNS = 1024  # up to here the covariance matrix is cheaper than a randomised range finder
+_WILD_RADII = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Principal axes (D, W) through `centre` (D,). `scale` is the RMS radius, which becomes 1."""
+
+    centre: np.ndarray
+    axes: np.ndarray
+    scale: float
+
+    @classmethod
+    def fit(cls, rows: Matrix, rng: np.random.Generator) -> "Frame":
+        centre = np.asarray(rows.mean(axis=0, dtype=np.float64)).ravel()
+        variance = squared_distances_to(rows, centre).mean()
+        if not np.isfinite(variance):
+            raise ValueError("The values are too large to square. Rescale the data.")
+        count = min(MAX_AXES, *rows.shape)
+        exact = rows.shape[1] <= EXACT_COLUMNS
+        axes = _exact_axes(rows, centre, count) if exact else _sketched_axes(rows, centre, count, rng)
+        # Rounding must not decide an axis's sign.
+        axes = axes * np.where(np.random.default_rng(0).normal(size=len(axes)) @ axes < 0, -1, 1)
+        only_rounding = np.sqrt(variance) <= 64 * np.finfo(np.float64).eps * np.linalg.norm(centre)
+        return cls(centre, np.ascontiguousarray(axes), 1.0 if only_rounding else float(np.sqrt(variance)))
+
+    def project(self, rows: Matrix) -> np.ndarray:
+        """(n, D) rows to (n, W) float64 coordinates."""
+        if sparse.issparse(rows):
+            return (rows @ self.axes - self.centre @ self.axes) / self.scale
+        return np.concatenate([(rows[part] - self.centre) @ self.axes for part in blocks(*rows.shape)]) / self.scale
+
+    def restore(self, points: np.ndarray) -> np.ndarray:
+        """(n, W) coordinates back to (n, D) rows."""
+        return self.centre + (self.scale * points) @ self.axes.T
+
+    def remainder(self, rows: Matrix, points: np.ndarray) -> np.ndarray:
+        """(n,) squared length of what `project` left out of `rows` in giving `points`."""
+        if self.axes.shape[0] == self.axes.shape[1]:
+            return np.zeros(len(points))
+        whole = squared_distances_to(rows, self.centre) / self.scale**2
+        return np.maximum(whole - np.einsum("ij,ij->i", points, points), 0)
+
+
+def tame_rows(rows: Matrix) -> np.ndarray:
+    """Mask (n,) that leaves out the few rows so far away that they alone would set the axes and the scale."""
+    n_rows = rows.shape[0]
+    if n_rows < 10:
+        return np.ones(n_rows, bool)
+    squares = squared_distances_to(rows, np.median(dense(rows[:: 1 + n_rows // 32]), axis=0))
+    usual = np.sort(squares)[-2 - min(n_rows // 200, 10)]
+    return (squares <= _WILD_RADII**2 * usual) | (usual == 0)
+
+
+def _exact_axes(rows: Matrix, centre: np.ndarray, count: int) -> np.ndarray:
+    covariance = np.zeros((len(centre), len(centre)))
+    for part in blocks(*rows.shape):
+        centred = dense(rows[part]) - centre
+        covariance += centred.T @ centred
+    return np.linalg.eigh(covariance)[1][:, ::-1][:, :count]
+
+
+def _sketched_axes(rows: Matrix, centre: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Halko, Martinsson and Tropp's subspace iteration, centring on the fly so that sparse rows stay sparse."""
+    rows = rows.astype(np.float64, copy=False)
+    basis = rng.normal(size=(len(centre), count + 10))
+    for _ in range(5):
+        scores = np.linalg.qr(rows @ basis - centre @ basis)[0]
+        basis = rows.T @ scores - np.outer(centre, scores.sum(0))
+    return np.linalg.svd(basis, full_matrices=False)[0][:, :count]

@@ -1,0 +1,55 @@
+"""Small operations on rows that hold for dense and sparse matrices alike."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+Matrix: TypeAlias = Any  # an ndarray or a CSR array, of shape (n, D)
+
+_BLOCK_CELLS = 1 << 21
+_BLOCK_ROWS = 4096
+
+
+def blocks(n_rows: int, n_columns: int) -> list[slice]:
+    """Runs of rows that are small enough to be made dense and to stay near the cache."""
+    size = max(4, min(_BLOCK_ROWS, _BLOCK_CELLS // max(n_columns, 1)))
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
+def in_threads(work: Callable[[slice], Any], parts: list[slice], n_threads: int) -> list[Any]:
+    """`work` applied to each part, in order. Meant for work that releases the GIL."""
+    if n_threads == 1 or len(parts) == 1:
+        return [work(part) for part in parts]
+    pool = ThreadPoolExecutor(n_threads)
+    try:
+        return list(pool.map(work, parts))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def dense(rows: Matrix) -> np.ndarray:
+    return np.asarray(rows.toarray() if sparse.issparse(rows) else rows, dtype=np.float64)
+
+
+def squares(vectors: np.ndarray) -> np.ndarray:
+    """Squared lengths along the last axis."""
+    return np.einsum("...i,...i->...", vectors, vectors)
+
+
+def squared_distances_to(rows: Matrix, centre: np.ndarray) -> np.ndarray:
+    """(n,) squared distances from `centre` (D,)."""
+    if sparse.issparse(rows):
+        lengths = rows.astype(np.float64).power(2).sum(axis=1)
+        return np.maximum(lengths - 2 * (rows @ centre) + centre @ centre, 0)
+    return np.concatenate([squares(rows[part] - centre) for part in blocks(*rows.shape)])
+
+
+def distinct_rows(points: np.ndarray) -> np.ndarray:
+    """Sorted indices of the first of each set of equal rows."""
+    keys = np.zeros(len(points))
+    for weight, column in zip(np.random.default_rng(0).uniform(1, 2, points.shape[1]), points.T, strict=True):
+        keys += weight * column
+    return np.sort(np.unique(keys, return_index=True)[1])
