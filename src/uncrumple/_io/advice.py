@@ -1,0 +1,68 @@
+"""What the user should know about a file before its map is made."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from uncrumple._io.dataset import Dataset
+from uncrumple._io.names import counted, listing
+from uncrumple._io.stored import StoredRows
+
+_SAMPLE_CELLS = 4_000_000
+_DOMINANT_SHARE = 0.8
+_DEPTH_RATIO = 2
+
+
+def summary(dataset: Dataset) -> list[str]:
+    n_rows, width = dataset.points.shape
+    names = f": {listing(dataset.names)}" if dataset.names else ", without names"
+    verb = "Streaming" if isinstance(dataset.points, StoredRows) else "Read"
+    lines = [f"{verb} {counted(n_rows, 'row')} and {counted(width, 'feature column')}{names}."]
+    if dataset.carried.shape[1]:
+        lines.append(f"Carried along, not embedded: {listing(dataset.carried, 20)}.")
+    return lines + dataset.notes
+
+
+def scaling_advice(dataset: Dataset, preprocess: Collection[str]) -> str | None:
+    """A suggestion of --log-normalize for raw counts, or of --standardize where one column decides the distances."""
+    if {"log_normalize", "standardize"} & set(preprocess):
+        return None
+    rows = _sample(dataset.points)
+    if len(rows) > 1 and _are_counts(rows):
+        return "These look like raw counts, whose totals would dominate the map. If so, add --log-normalize."
+    return units_advice(dataset)
+
+
+def units_advice(dataset: Dataset) -> str | None:
+    rows = _sample(dataset.points)
+    if len(rows) < 2:
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        variances = rows.var(axis=0)
+        shares = variances / variances.sum()
+    # Positions in space share a unit, however long one axis is.
+    if len(shares) > 1 and shares.max() > _DOMINANT_SHARE and dataset.names != ["x", "y", "z"]:
+        return (
+            f"The column {dataset.feature_name(int(shares.argmax()))!r} makes up {shares.max():.0%} of the squared "
+            "distances. If the columns have different units, add --standardize."
+        )
+    return None
+
+
+def _sample(points: Any) -> np.ndarray:
+    """Complete rows, spread over the input or over its first chunk."""
+    rows = points.chunk(0) if isinstance(points, StoredRows) else points
+    rows = rows[:: rows.shape[0] * rows.shape[1] // _SAMPLE_CELLS + 1]
+    rows = np.asarray(rows.toarray() if sparse.issparse(rows) else rows, np.float64)
+    return rows[np.isfinite(rows).all(axis=1)]
+
+
+def _are_counts(rows: np.ndarray) -> bool:
+    if rows.shape[1] < 20 or rows.min() < 0 or rows.max() < 2 or (rows != np.round(rows)).any():
+        return False
+    low, high = np.percentile(rows.sum(axis=1), [5, 95])
+    # Counts thin out as they grow, which pixels and ratings do not.
+    filled = rows[rows > 0]
+    return bool((rows == 0).mean() > 0.3 and (filled == 1).mean() > 0.2 and high > _DEPTH_RATIO * low)

@@ -1,0 +1,63 @@
+"""Reading a map back, ours or anyone's, and pairing its rows with the data's."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from uncrumple._io.dataset import Dataset, Request
+from uncrumple._io.missing import Usable
+from uncrumple._io.reading import format_of, read
+from uncrumple._io.single_cell import MAP_KEY
+from uncrumple._io.stored import dense, in_memory, take_rows
+
+_COORDINATE = re.compile(r"uncrumple\d+")
+
+
+@dataclass(frozen=True)
+class MapFile:
+    embedding: np.ndarray
+    carried: pd.DataFrame
+    left_out: tuple[str, ...]  # Columns that `embed` carried, and so did not embed.
+
+
+def read_map(path: Path, *, columns: tuple[str, ...] = (), key: str | None = None, label: str | None = None) -> MapFile:
+    is_anndata = format_of(path) == ".h5ad"
+    request = Request(
+        columns=columns,
+        known_labels=() if label is None else (label,),
+        use_rep=(key or MAP_KEY) if is_anndata else None,
+        key=None if is_anndata else key,
+    )
+    dataset = read(path, request)
+    embedding, names = dense(in_memory(dataset.points)), dataset.names or []
+    ours = [at for at, name in enumerate(names) if _COORDINATE.fullmatch(name)]
+    if columns or not ours:
+        return MapFile(embedding, dataset.carried, ())
+    others = [name for name in [*names, *dataset.carried] if not _COORDINATE.fullmatch(name)]
+    return MapFile(embedding[:, ours], dataset.carried, tuple(others))
+
+
+def paired(dataset: Dataset, usable: Usable, map_file: MapFile) -> tuple[Usable, np.ndarray]:
+    """The rows that have both features and a place on the map."""
+    n_rows = dataset.points.shape[0]
+    if len(map_file.embedding) != n_rows:
+        raise ValueError(
+            f"The input has {n_rows:,} rows and the map has {len(map_file.embedding):,}. They must pair up."
+        )
+    _check_order(dataset.carried, map_file.carried)
+    kept = np.ones(n_rows, bool) if usable.kept is None else usable.kept
+    placed = np.isfinite(map_file.embedding).all(axis=1)
+    if placed[kept].all():
+        return Usable(usable.points, usable.kept), map_file.embedding[kept]
+    note = f"Leaving out {(kept & ~placed).sum():,} rows that have no place on the map."
+    return Usable(take_rows(usable.points, placed[kept]), kept & placed, note), map_file.embedding[kept & placed]
+
+
+def _check_order(data: pd.DataFrame, mapped: pd.DataFrame) -> None:
+    for name in data.columns.intersection(mapped.columns):
+        here, there = data[name].astype(str).to_numpy(), mapped[name].astype(str).to_numpy()
+        if (here != there).any() and sorted(here) == sorted(there):
+            raise ValueError(f"The input and the map have their rows in different orders, to judge by {name!r}.")

@@ -1,0 +1,75 @@
+"""Missing and infinite values: counted and refused, dropped, or left for the model to impute."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from uncrumple._io.chunks import each_chunk
+from uncrumple._io.dataset import Dataset
+from uncrumple._io.names import counted, listing
+from uncrumple._io.stored import mapped, take_rows
+
+
+@dataclass(frozen=True)
+class Usable:
+    """The rows that can be embedded, and where they stand among the input's."""
+
+    points: Any
+    kept: np.ndarray | None = None  # A mask over the input's rows, where any were dropped.
+    note: str | None = None
+
+    def lined_up(self, values: np.ndarray) -> np.ndarray:
+        """One row for each input row, NaN for those that were dropped."""
+        if self.kept is None:
+            return values
+        padded = np.full((len(self.kept), values.shape[1]), np.nan, values.dtype)
+        padded[self.kept] = values
+        return padded
+
+    def input_rows(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.kept is None else np.flatnonzero(self.kept)[rows]
+
+
+def usable_rows(dataset: Dataset, policy: str, client: Any = None, *, remedy: str | None = None) -> Usable:
+    """Apply the policy `error`, `drop` or `impute`."""
+    masks, first_gap, per_column = [], None, np.zeros(dataset.points.shape[1], np.int64)
+    for complete, counts, first_column in each_chunk(dataset.points, _gaps, client):
+        masks.append(complete)
+        per_column += counts
+        first_gap = first_column if first_gap is None else first_gap
+    if first_gap is None:
+        return Usable(dataset.points)
+
+    kept = np.concatenate(masks)
+    found = f"{counted(per_column.sum(), 'missing or infinite value')} in {counted((~kept).sum(), 'row')}"
+    if policy == "impute":
+        return Usable(mapped(dataset.points, _infinite_as_missing), note=f"Imputing {found}.")
+    if policy == "drop" and kept.any():
+        return Usable(take_rows(dataset.points, kept), kept, f"Leaving out {found}. Those rows stay in the output.")
+    if policy == "drop":
+        worst = (dataset.feature_name(at) for at in np.argsort(-per_column, kind="stable") if per_column[at])
+        raise ValueError(f"Every row has a missing value, most of them in {listing(worst, 3)}. Use --exclude.")
+    raise ValueError(
+        f"The input has {found}; the first is in data row {np.argmin(kept) + 1:,}, "
+        f"column {dataset.feature_name(first_gap)!r}. {remedy or 'Add --missing drop or --missing impute.'}"
+    )
+
+
+def _gaps(rows: Any) -> tuple[np.ndarray, np.ndarray, int | None]:
+    """Which rows are complete, the number of gaps in each column, and the column of the first gap."""
+    if sparse.issparse(rows):
+        entries = np.flatnonzero(~np.isfinite(rows.data))
+        in_row, in_column = np.searchsorted(rows.indptr, entries, side="right") - 1, rows.indices[entries]
+    else:
+        in_row, in_column = np.nonzero(~np.isfinite(rows))
+    complete = np.bincount(in_row, minlength=rows.shape[0]) == 0
+    return complete, np.bincount(in_column, minlength=rows.shape[1]), int(in_column[0]) if len(in_row) else None
+
+
+def _infinite_as_missing(rows: Any) -> Any:
+    rows = rows.copy()
+    values = rows.data if sparse.issparse(rows) else rows
+    values[np.isinf(values)] = np.nan
+    return rows

@@ -1,0 +1,80 @@
+"""Finding the columns that a user or a saved model names."""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    shown = [str(name) for name in names]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def made_unique(names: Iterable[object], joint: str = ".") -> list[str]:
+    """Number the repeats: `a`, `a.1` as pandas does, or `a`, `a-1` as scanpy does."""
+    unique = [str(name) for name in names]
+    taken, seen = set(unique), Counter[str]()
+    for position, name in enumerate(unique):
+        if seen[name]:
+            while f"{name}{joint}{seen[name]}" in taken:
+                seen[name] += 1
+            unique[position] = f"{name}{joint}{seen[name]}"
+            taken.add(unique[position])
+        seen[name] += 1
+    return unique
+
+
+class Lookup:
+    """Positions by name. Case and word separators may differ where only one column fits."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = list(names)
+        self._exact = {name: position for position, name in enumerate(names)}
+        self._loose: dict[str, int | None] = {}
+        for position, spelling in enumerate(map(_plain_spelling, names)):
+            self._loose[spelling] = None if spelling in self._loose else position
+
+    def get(self, name: str) -> int | None:
+        return self._exact[name] if name in self._exact else self._loose.get(_plain_spelling(name))
+
+    def find(self, wanted: str, *, others: Sequence[str] = ()) -> int:
+        """The position of a column given by name, or by position from 0 (from the end if negative)."""
+        if (position := self.get(wanted)) is not None:
+            return position
+        if re.fullmatch(r"-?\d+", wanted) and -len(self.names) <= int(wanted) < len(self.names):
+            return int(wanted) % len(self.names)
+        choices = [*others, *self.names]
+        close = difflib.get_close_matches(wanted, choices, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listing(choices, 12)}."
+        raise ValueError(f"There is no column {wanted!r}. {hint}")
+
+    def find_all(self, wanted: Iterable[str]) -> list[int]:
+        """Like `find`, where each entry may be a list with commas."""
+        parts = (part for entry in wanted for part in ([entry] if entry in self._exact else entry.split(",")))
+        return list(dict.fromkeys(self.find(part.strip()) for part in parts))
+
+    def find_for_model(self, features: Sequence[str], *, holder: str = "It") -> list[int]:
+        found = [self.get(name) for name in features]
+        # A column that has one feature's exact name cannot also stand in for another.
+        uses = Counter(found)
+        absent = [
+            name
+            for name, position in zip(features, found, strict=True)
+            if position is None or (uses[position] > 1 and name not in self._exact)
+        ]
+        if absent:
+            raise ValueError(
+                f"{holder} lacks {len(absent):,} of the model's {len(features):,} columns: {listing(absent)}."
+            )
+        return [position for position in found if position is not None]
+
+
+def _plain_spelling(name: str) -> str:
+    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())

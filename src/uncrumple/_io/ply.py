@@ -1,0 +1,108 @@
+"""PLY files. A denoised copy differs from its source only in x, y and z, whatever else the file holds."""
+
+import io
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pandas as pd
+
+from uncrumple._arrays.limits import check_size
+from uncrumple._io.dataset import Dataset, Request
+from uncrumple._io.roles import Table, from_table
+from uncrumple._io.stored import check_loadable
+
+_BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
+
+
+@dataclass
+class _Element:
+    name: str
+    count: int
+    properties: list[list[str]] = field(default_factory=list)
+
+    def dtype(self, byte_order: str) -> np.dtype:
+        if any(words[0] == "list" for words in self.properties):
+            raise ValueError(
+                f"Its element {self.name!r} has a list property, which is supported only after the vertices."
+            )
+        return np.dtype([(name, _TYPES.get(kind, kind)) for kind, name in self.properties]).newbyteorder(byte_order)
+
+
+def read_ply(path: Path, request: Request) -> Dataset:
+    with path.open("rb") as stream:
+        encoding, (*earlier, vertex) = _header(stream)
+        order, is_text = _BYTE_ORDERS[encoding], encoding == "ascii"
+        dtype = vertex.dtype(order)
+        check_size(vertex.count, 3)
+        check_loadable(vertex.count * dtype.itemsize)
+        for element in earlier:
+            _block(stream, element, order)
+        start = stream.tell()
+        block = _block(stream, vertex, order)
+    vertices = np.loadtxt(io.BytesIO(block), dtype, ndmin=1) if is_text else np.frombuffer(block, dtype)
+
+    def write(target: Path, columns: dict[int, np.ndarray]) -> None:
+        changed = with_fields(vertices, columns)
+        content = path.read_bytes()
+        moved = _with_words(block, changed, columns) if is_text else changed.tobytes()
+        target.write_bytes(content[:start] + moved + content[start + len(block) :])
+
+    frame = pd.DataFrame(vertices.astype(dtype.newbyteorder("=")))
+    return from_table(Table(frame, list(frame), write=write), request, scan=True)
+
+
+def with_fields(records: np.ndarray, columns: dict[int, np.ndarray]) -> np.ndarray:
+    """A copy of structured records with some fields replaced. NaN keeps the old value."""
+    changed = records.copy()
+    for position, values in columns.items():
+        name = (records.dtype.names or ())[position]
+        values = np.where(np.isnan(values), records[name], values)
+        changed[name] = values if records.dtype[name].kind == "f" else np.round(values)
+    return changed
+
+
+def _header(stream: BinaryIO) -> tuple[str, list[_Element]]:
+    """The encoding, and the elements up to the vertices."""
+    if stream.readline(8).strip() != b"ply":
+        raise ValueError("It does not begin with 'ply'.")
+    encoding, elements = "", []
+    for line in stream:
+        match line.decode("latin-1").split():
+            case ["format", encoding, *_]:
+                pass
+            case ["element", name, count]:
+                elements.append(_Element(name, int(count)))
+            case ["property", *words]:
+                elements[-1].properties.append(words)
+            case ["end_header"]:
+                break
+    names = [element.name for element in elements]
+    if "vertex" not in names or not elements[names.index("vertex")].count:
+        raise ValueError("It has no vertices.")
+    return encoding, elements[: names.index("vertex") + 1]
+
+
+def _block(stream: BinaryIO, element: _Element, byte_order: str) -> bytes:
+    if byte_order == "=":
+        lines = list(islice(stream, element.count))
+        block, found = b"".join(lines), len(lines)
+    else:
+        size = element.dtype(byte_order).itemsize
+        block = stream.read(element.count * size)
+        found = len(block) // size
+    if found < element.count:
+        raise ValueError(f"It is cut short: it has {found:,} of the {element.count:,} entries of {element.name!r}.")
+    return block
+
+
+def _with_words(block: bytes, records: np.ndarray, columns: dict[int, np.ndarray]) -> bytes:
+    lines = [line.split() for line in block.splitlines()]
+    for position in columns:
+        for words, value in zip(lines, records[(records.dtype.names or ())[position]].astype("S32"), strict=True):
+            words[position] = value
+    ending = b"\r\n" if block.endswith(b"\r\n") else b"\n"
+    return b"".join(b" ".join(words) + ending for words in lines)

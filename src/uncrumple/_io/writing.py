@@ -1,0 +1,146 @@
+"""Writing maps and denoised points. Every write is atomic, and every path is checked before the work starts."""
+
+import gzip
+import sys
+import tempfile
+import warnings
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pandas as pd
+
+from uncrumple._extras import require
+from uncrumple._files import replacing
+from uncrumple._io.names import listing, made_unique
+from uncrumple._io.reading import format_of
+from uncrumple._io.single_cell import MAP_KEY, copy_with
+from uncrumple._io.spreadsheet_text import as_inert_text
+
+STANDARD_OUTPUT = Path("-")
+TABLE_FORMATS = (".csv", ".tsv", ".parquet", ".npy", ".h5ad")
+_COMPRESSIBLE = (".csv", ".tsv", ".txt", ".dat", ".xyz", ".pts")
+_EXTRAS = {".parquet": ("pyarrow", "tables"), ".xlsx": ("openpyxl", "tables"), ".h5ad": ("anndata", "cells")}
+_ROWS_AT_ONCE = 250_000
+
+
+def check_outputs(outputs: Iterable[tuple[Path | None, Collection[str]]], inputs: Iterable[Path | None]) -> None:
+    """Refuse any output that could not be written or would destroy something. Each comes with its allowed formats."""
+    sources = [path.resolve() for path in inputs if path and path != STANDARD_OUTPUT]
+    taken: set[Path] = set()
+    for path, formats in outputs:
+        if path is None or (path == STANDARD_OUTPUT and ".csv" in formats):
+            continue
+        target, kind = path.resolve(), format_of(path)
+        if formats and (kind not in formats or (path.suffix.lower() == ".gz" and kind not in _COMPRESSIBLE)):
+            raise ValueError(f"Cannot write {path}: its name must end in one of {listing(formats, 12)}.")
+        if target.exists() and any(
+            target.samefile(source) or (source in target.parents and _is_part_of_input(target))
+            for source in sources
+            if source.exists()
+        ):
+            raise ValueError(f"Cannot write {path}: it is an input, and inputs are never overwritten.")
+        if target in taken:
+            raise ValueError(f"Cannot write {path}: two outputs have that name.")
+        if target.exists() and not target.is_file():
+            raise ValueError(f"Cannot write {path}: it exists and is not an ordinary file.")
+        taken.add(target)
+        try:
+            tempfile.TemporaryFile(dir=target.parent).close()
+        except OSError as error:
+            raise ValueError(f"Cannot write {path}: {error.strerror} ({path.parent}).") from error
+        if kind in _EXTRAS:
+            require(_EXTRAS[kind][0], extra=_EXTRAS[kind][1], purpose=f"Writing {kind}")
+
+
+def _is_part_of_input(path: Path) -> bool:
+    """Whether a file inside an input folder is one that the readers use."""
+    return path.name.removesuffix(".gz").endswith(("barcodes.tsv", "features.tsv", "genes.tsv", ".mtx", "zarr.json"))
+
+
+def write_map(path: Path, embedding: np.ndarray, carried: pd.DataFrame, *, source: Path) -> None:
+    """One row for each input row: the coordinates, then the carried columns."""
+    if format_of(path) != ".h5ad":
+        write_table(path, embedding, [f"uncrumple{at}" for at in range(embedding.shape[1])], carried)
+        return
+    with replacing(path) as draft:
+        if format_of(source) == ".h5ad" and source.is_file():
+            copy_with(source, draft, f"obsm/{MAP_KEY}", embedding)
+        else:
+            _write_anndata(draft, carried, len(embedding), obsm={MAP_KEY: embedding})
+
+
+def write_table(path: Path, values: np.ndarray, names: list[str], carried: pd.DataFrame) -> None:
+    """Write `values` beside the carried columns, in the format that the suffix names."""
+    if path == STANDARD_OUTPUT:
+        _write_text(nullcontext(sys.stdout.buffer), _frames(values, names, carried), ",")
+        return
+    with replacing(path) as draft:
+        match format_of(path):
+            case ".npy":
+                with draft.open("wb") as stream:
+                    np.save(stream, values)
+            case ".parquet":
+                _write_parquet(draft, values, names, carried)
+            case ".h5ad":
+                _write_anndata(draft, carried, len(values), X=values, var=pd.DataFrame(index=names))
+            case kind:
+                opener = gzip.open if path.suffix.lower() == ".gz" else open
+                _write_text(opener(draft, "wb"), _frames(values, names, carried), "\t" if kind == ".tsv" else ",")
+
+
+def _frames(values: np.ndarray, names: list[str], carried: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    headings = made_unique([*names, *carried])
+    for start in range(0, len(values), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        parts = [pd.DataFrame(values[rows]), carried.iloc[rows].reset_index(drop=True)]
+        yield pd.concat(parts, axis=1).set_axis(headings, axis=1)
+
+
+def _write_text(
+    opened: AbstractContextManager[IO[bytes] | gzip.GzipFile], frames: Iterable[pd.DataFrame], sep: str
+) -> None:
+    with opened as stream:
+        for index, frame in enumerate(frames):
+            header = as_inert_text(frame.columns.to_series()).tolist() if index == 0 else False
+            for name, column in frame.items():
+                if column.dtype.kind == "O":
+                    frame[name] = as_inert_text(column).astype(object).where(column.notna(), "")
+            # A row of empty cells would be read back as a blank line, and the rows below it would shift.
+            text = frame.to_csv(sep=sep, header=header, index=False, na_rep="NaN", lineterminator="\n")
+            stream.write(text.encode())
+        stream.flush()
+
+
+def _write_parquet(path: Path, values: np.ndarray, names: list[str], carried: pd.DataFrame) -> None:
+    import pyarrow
+    from pyarrow import parquet
+
+    writer = None
+    for frame in _frames(values, names, _typed(carried)):
+        table = pyarrow.Table.from_pandas(frame, preserve_index=False)
+        writer = writer or parquet.ParquetWriter(path, table.schema)
+        writer.write_table(table)
+    if writer:
+        writer.close()
+
+
+def _write_anndata(path: Path, carried: pd.DataFrame, n_rows: int, **matrices: object) -> None:
+    import anndata
+
+    obs = _typed(carried).reindex(range(n_rows)).rename(columns=lambda name: name.replace("/", "_"))
+    for name, column in obs.items():
+        if column.dtype.kind not in "fiub" and not isinstance(column.dtype, pd.CategoricalDtype):
+            obs[name] = column.astype(str).astype(object).where(column.notna()).astype("category")
+    named = obs.shape[1] and obs.columns[0] in ("barcode", "cell", "name", "index") and obs.iloc[:, 0].is_unique
+    obs.index = pd.Index([str(name) for name in (obs.pop(obs.columns[0]) if named else range(n_rows))], dtype=object)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        anndata.AnnData(obs=obs, **matrices).write_h5ad(path)
+
+
+def _typed(carried: pd.DataFrame) -> pd.DataFrame:
+    """Columns of Python objects as text, since binary formats take one type to a column."""
+    return carried.astype({name: "string" for name, column in carried.items() if column.dtype == object})

@@ -1,0 +1,24 @@
+import pytest
+
+from uncrumple._io import stored
+from uncrumple._io.dataset import Request
+from uncrumple._io.reading import read
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Read a file of the temporary folder, after writing `content` to it if that is given."""
+
+    def load(name, content=None, **request):
+        if content is not None:
+            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read(tmp_path / name, Request(**request))
+
+    return load
+
+
+@pytest.fixture
+def streaming(monkeypatch):
+    """Make small files behave as large ones do."""
+    monkeypatch.setattr(stored, "STREAM_ABOVE_BYTES", 0)
+    monkeypatch.setattr(stored, "CHUNK_BYTES", 200)

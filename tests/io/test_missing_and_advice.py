@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+from uncrumple._io.advice import scaling_advice
+from uncrumple._io.dataset import Dataset
+from uncrumple._io.missing import usable_rows
+from uncrumple._io.stored import dense, in_memory
+
+RNG = np.random.default_rng(0)
+VALUES = RNG.normal(size=(30, 3))
+VALUES[[11, 11, 25], [1, 2, 0]] = np.nan, np.nan, np.inf
+COMPLETE = np.isfinite(VALUES).all(axis=1)
+
+
+@pytest.fixture(params=["dense", "sparse", "streamed"])
+def dataset(request, load, tmp_path, streaming):
+    np.save(tmp_path / "a.npy", VALUES)
+    points = {"dense": VALUES.copy(), "sparse": sparse.csr_matrix(VALUES), "streamed": load("a.npy").points}
+    return Dataset(points=points[request.param], names=["a", "b", "c"])
+
+
+def test_the_error_counts_them_and_names_the_first(dataset):
+    with pytest.raises(
+        ValueError, match="3 missing or infinite values in 2 rows; the first is in data row 12, column 'b'"
+    ):
+        usable_rows(dataset, "error")
+
+
+def test_dropped_rows_keep_their_place(dataset):
+    usable = usable_rows(dataset, "drop")
+    lined_up = usable.lined_up(dense(usable.points[:]))
+    np.testing.assert_array_equal(lined_up, np.where(COMPLETE[:, None], VALUES, np.nan))
+
+
+def test_infinities_become_gaps_to_impute(dataset):
+    points = dense(in_memory(usable_rows(dataset, "impute").points))
+    np.testing.assert_array_equal(np.isnan(points), ~np.isfinite(VALUES))
+
+
+def test_dropping_every_row_names_the_culprit():
+    with pytest.raises(ValueError, match="most of them in b"):
+        usable_rows(Dataset(points=np.array([[1, np.nan], [2, np.nan]]), names=["a", "b"]), "drop")
+
+
+def test_advice():
+    blob = RNG.normal(size=(200, 30))
+    counts = Dataset(points=sparse.csr_matrix(RNG.poisson(RNG.uniform(0.2, 2, (200, 1)), (200, 30))))
+    assert "--log-normalize" in scaling_advice(counts, ())
+    assert scaling_advice(counts, ["log_normalize"]) is None
+    assert "'column29'" in scaling_advice(Dataset(points=blob * ([1] * 29 + [100])), ())
+    assert scaling_advice(Dataset(points=blob), ()) is None
+    assert scaling_advice(Dataset(points=(blob > 0.5) * RNG.integers(0, 256, blob.shape)), ()) is None
