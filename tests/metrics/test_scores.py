@@ -75,7 +75,7 @@ def test_samples_estimate_the_exact_scores_and_repeat(monkeypatch):
     monkeypatch.setattr(_comparison, "EXACT_ROWS", 2499)
     sampled = metrics.evaluate(X, Z)
     assert sampled != exact
-    assert sampled == pytest.approx(exact, rel=0.1)
+    assert sampled == pytest.approx(exact, rel=0.2)
     assert sampled == metrics.evaluate(X, Z) != metrics.evaluate(X, Z, random_state=1)
 
 

@@ -1,5 +1,7 @@
 """How faithful a map is to its data, whichever method drew it."""
 
+from uncrumple.metrics._diagnosis import diagnose
+from uncrumple.metrics._findings import Diagnosis, Gap, Loop
 from uncrumple.metrics._scores import (
     continuity,
     density_kl,
@@ -12,8 +14,12 @@ from uncrumple.metrics._scores import (
 )
 
 __all__ = [
+    "Diagnosis",
+    "Gap",
+    "Loop",
     "continuity",
     "density_kl",
+    "diagnose",
     "distance_rmse",
     "distance_spearman",
     "evaluate",

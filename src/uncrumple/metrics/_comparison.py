@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import rankdata
 
+from uncrumple._arrays.rows import Matrix
 from uncrumple.metrics import _kernels
 from uncrumple.metrics._distances import SquaredDistances
-from uncrumple.metrics._spaces import Points, sample_rows
+from uncrumple.metrics._spaces import sample_rows
 
 EXACT_ROWS = 20_000
 _JUDGED_ROWS = 500
@@ -51,7 +52,7 @@ class Comparison:
 
 
 def compare(
-    data: Points, maps: Sequence[np.ndarray], seed: int | None, *, n_neighbors: int = 0, sigmas: Sequence[float] = ()
+    data: Matrix, maps: Sequence[np.ndarray], seed: int, *, n_neighbors: int = 0, sigmas: Sequence[float] = ()
 ) -> list[Comparison]:
     """Judge every row, or a sample of many rows, against all rows. The data's share of the work is done once."""
     n_rows = data.shape[0]
@@ -98,7 +99,7 @@ def _ranks(squared: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.maximum(ranks, 1)
 
 
-def sampled_pairs(points: Points, seed: int | None, count: int = _PAIRED_ROWS) -> np.ndarray:
+def sampled_pairs(points: Matrix, seed: int, count: int = _PAIRED_ROWS) -> np.ndarray:
     """The distances of all pairs among `count` seeded rows. One seed gives the same pairs in any space."""
     some = SquaredDistances(points[sample_rows(points.shape[0], count, seed)])
     everyone = np.arange(some.n_rows)

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
+from uncrumple._arrays.rows import Matrix
 from uncrumple.metrics._kernels import fill_squared_distances
-from uncrumple.metrics._spaces import Points
 
 _BLOCK_CELLS = 1 << 18
 _FEWEST_BLOCK_ROWS = 32  # below this a matrix product waits on memory
@@ -17,7 +17,7 @@ _FEW_COLUMNS = 4
 class SquaredDistances:
     """The squared distances among dense or sparse rows. Rounding may leave some just below zero."""
 
-    def __init__(self, points: Points) -> None:
+    def __init__(self, points: Matrix) -> None:
         self.n_rows, n_columns = points.shape
         if not sparse.issparse(points):
             # Products lose digits far from the origin. The median stays among the points when one is wild.

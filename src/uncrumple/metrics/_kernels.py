@@ -1,4 +1,4 @@
-"""The inner loops of the scores. Each reads a block of squared distances, (some rows, all rows)."""
+"""The inner loops of the scores. `squared` is a block of squared distances, (some rows, all rows)."""
 
 import numpy as np
 
@@ -78,3 +78,14 @@ def count_between(squared: np.ndarray, limits: np.ndarray, counts: np.ndarray) -
                 while limit[place] <= row[j]:
                     place += 1
                 count[place] += 1
+
+
+@kernel
+def fill_distances_to(points: np.ndarray, targets: np.ndarray, chosen: np.ndarray, distances: np.ndarray) -> None:
+    """The distance from each of `points` to each of its `chosen` rows of `targets`."""
+    for i in range(len(points)):
+        for j in range(chosen.shape[1]):
+            a, b, total = points[i], targets[chosen[i, j]], 0.0
+            for axis in range(len(a)):
+                total += (a[axis] - b[axis]) * (a[axis] - b[axis])
+            distances[i, j] = np.sqrt(total)

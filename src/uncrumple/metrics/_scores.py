@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from uncrumple._arrays.rows import Matrix
 from uncrumple.metrics._comparison import Comparison, compare, rank_correlation, sampled_pairs
-from uncrumple.metrics._spaces import MOST_ROWS, Points, paired, target_space
+from uncrumple.metrics._spaces import MOST_ROWS, paired, target_space
 
 
 def evaluate(
-    X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int | None = 0
+    X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int = 0
 ) -> dict[str, float]:
     """Score a map against its data.
 
@@ -27,7 +28,7 @@ def evaluate(
         With "cosine", distances in `X` are those between its rows scaled to length 1.
     unroll : bool
         Judge by distances along the denoised manifold instead of straight ones.
-    random_state : int or None
+    random_state : int
         Seed of the samples.
 
     Returns
@@ -39,7 +40,7 @@ def evaluate(
     return all_scores(data, [image], random_state)[0]
 
 
-def all_scores(data: Points, maps: Sequence[np.ndarray], seed: int | None) -> list[dict[str, float]]:
+def all_scores(data: Matrix, maps: Sequence[np.ndarray], seed: int) -> list[dict[str, float]]:
     sizes = _sizes(data.shape[0], None)
     comparisons = compare(data, maps, seed, n_neighbors=max(sizes, default=0), sigmas=(0.1, 100))
     pairs = sampled_pairs(data, seed)
@@ -57,9 +58,7 @@ def all_scores(data: Points, maps: Sequence[np.ndarray], seed: int | None) -> li
     ]
 
 
-def map_quality(
-    X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int | None = 0
-) -> float:
+def map_quality(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int = 0) -> float:
     """The mean of `knn_recall` and `distance_spearman`: one figure for both scales, where 1 is best.
 
     It is the objective of `uncrumple.tune` and the estimators' `score`. Shapes and options are those of `evaluate`.
@@ -76,7 +75,7 @@ def knn_recall(
     n_neighbors: int | None = None,
     metric: str = "euclidean",
     unroll: bool = False,
-    random_state: int | None = 0,
+    random_state: int = 0,
 ) -> float:
     """The share of each row's `n_neighbors` nearest in the map that are as near in the data.
 
@@ -92,7 +91,7 @@ def trustworthiness(
     n_neighbors: int | None = None,
     metric: str = "euclidean",
     unroll: bool = False,
-    random_state: int | None = 0,
+    random_state: int = 0,
 ) -> float:
     """1, less a penalty for neighbours in the map that are far apart in the data. Arguments as in `knn_recall`."""
     return Comparison.trust(*_ranks(X, Z, n_neighbors, metric, unroll, random_state))
@@ -105,14 +104,14 @@ def continuity(
     n_neighbors: int | None = None,
     metric: str = "euclidean",
     unroll: bool = False,
-    random_state: int | None = 0,
+    random_state: int = 0,
 ) -> float:
     """1, less a penalty for neighbours in the data that are far apart in the map. Arguments as in `knn_recall`."""
     return Comparison.continuity(*_ranks(X, Z, n_neighbors, metric, unroll, random_state))
 
 
 def density_kl(
-    X: Any, Z: Any, *, sigma: float = 0.1, metric: str = "euclidean", unroll: bool = False, random_state: int | None = 0
+    X: Any, Z: Any, *, sigma: float = 0.1, metric: str = "euclidean", unroll: bool = False, random_state: int = 0
 ) -> float:
     """The Kullback-Leibler divergence of the rows' densities in the map from those in the data.
 
@@ -125,29 +124,27 @@ def density_kl(
     return compare(data, [image], random_state, sigmas=(sigma,))[0].kl(0)
 
 
-def distance_rmse(
-    X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int | None = 0
-) -> float:
+def distance_rmse(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int = 0) -> float:
     """The root mean squared difference of the two distance matrices, in X's units. Arguments as in `evaluate`."""
     data, image = _spaces(X, Z, metric, unroll, random_state)
     return compare(data, [image], random_state)[0].rmse()
 
 
 def distance_spearman(
-    X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int | None = 0
+    X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int = 0
 ) -> float:
     """The rank correlation of the distances among 1000 seeded rows. Arguments as in `evaluate`."""
     data, image = _spaces(X, Z, metric, unroll, random_state)
     return rank_correlation(sampled_pairs(data, random_state), sampled_pairs(image, random_state))
 
 
-def _spaces(X: Any, Z: Any, metric: str, unroll: bool, seed: int | None) -> tuple[Points, np.ndarray]:
+def _spaces(X: Any, Z: Any, metric: str, unroll: bool, seed: int) -> tuple[Matrix, np.ndarray]:
     data, image, _ = paired(X, Z, MOST_ROWS, seed)
     return target_space(data, metric, unroll, seed), image
 
 
 def _ranks(
-    X: Any, Z: Any, n_neighbors: int | None, metric: str, unroll: bool, seed: int | None
+    X: Any, Z: Any, n_neighbors: int | None, metric: str, unroll: bool, seed: int
 ) -> tuple[Comparison, list[int]]:
     data, image = _spaces(X, Z, metric, unroll, seed)
     sizes = _sizes(len(image), n_neighbors)

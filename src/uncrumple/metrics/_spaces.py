@@ -4,23 +4,25 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 from sklearn.utils import _safe_indexing, check_array
 from sklearn.utils.extmath import row_norms
 
-Points = Any  # a float64 array, or a CSR matrix
+from uncrumple._arrays.frame import MAX_AXES, Frame
+from uncrumple._arrays.rows import Matrix, dense
+from uncrumple._manifold.denoising import denoised
+from uncrumple._manifold.geodesics import unrolled
 
 MOST_ROWS = 200_000
-_MOST_COLUMNS = 64
+_AXES_ROWS = 20_000
 
 
-def sample_rows(n_rows: int, count: int, seed: int | None) -> np.ndarray:
+def sample_rows(n_rows: int, count: int, seed: int) -> np.ndarray:
     """The positions of `count` rows, or of all where there are no more, in rising order."""
     return np.sort(np.random.default_rng(seed).permutation(n_rows)[:count])
 
 
-def paired(X: Any, Z: Any, count: int, seed: int | None) -> tuple[Points, np.ndarray, np.ndarray]:
+def paired(X: Any, Z: Any, count: int, seed: int) -> tuple[Matrix, np.ndarray, np.ndarray]:
     """The same seeded rows of the data and of its map, at most `count`, and their positions."""
     X, Z = (table if hasattr(table, "shape") else np.asarray(table) for table in (X, Z))
     for name, table in (("X", X), ("Z", Z)):
@@ -29,13 +31,19 @@ def paired(X: Any, Z: Any, count: int, seed: int | None) -> tuple[Points, np.nda
     if X.shape[0] != Z.shape[0]:
         raise ValueError(f"X has {X.shape[0]} rows and Z has {Z.shape[0]}. A map needs one row for each row of X.")
     rows = sample_rows(X.shape[0], count, seed)
-    if len(rows) < X.shape[0]:
-        X, Z = (_safe_indexing(table.tocsr() if sparse.issparse(table) else table, rows) for table in (X, Z))
-    data = check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")
-    return data, check_array(Z, dtype=np.float64, input_name="Z"), rows
+    data = check_array(take(X, rows), accept_sparse="csr", dtype=np.float64, input_name="X")
+    image = check_array(take(Z, rows), dtype=np.float64, input_name="Z")
+    return sparse.csr_array(data) if sparse.issparse(data) else data, image, rows
 
 
-def in_metric(data: Points, metric: str) -> Points:
+def take(table: Any, rows: np.ndarray) -> Any:
+    """Some rows, given in rising order, of any kind of table."""
+    if len(rows) == table.shape[0]:
+        return table
+    return _safe_indexing(table.tocsr() if sparse.issparse(table) else table, rows)
+
+
+def in_metric(data: Matrix, metric: str) -> Matrix:
     if metric == "euclidean":
         return data
     if metric != "cosine":
@@ -45,31 +53,18 @@ def in_metric(data: Points, metric: str) -> Points:
     return normalize(data)
 
 
-def principal_components(data: Points, count: int) -> np.ndarray:
-    """The leading components of dense or sparse rows, padded with zeros where there are fewer than `count`."""
-    result = np.zeros((data.shape[0], count))
-    if sparse.issparse(data) and min(data.shape) <= count:  # too thin for ARPACK, and cheap to fill in
-        data = data.toarray()
-    if (data.max(axis=0) - data.min(axis=0)).sum() > 0:
-        found = min(count, *data.shape)
-        centred = data if sparse.issparse(data) else data - data.mean(axis=0)
-        result[:, :found] = PCA(found, random_state=0).fit_transform(centred)
-    return result
+def principal_components(data: Matrix, count: int) -> np.ndarray:
+    """Up to `count` leading components of dense or sparse rows, in their units."""
+    frame = Frame.fit(take(data, sample_rows(data.shape[0], _AXES_ROWS, 0)), np.random.default_rng(0))
+    return Frame(frame.centre, frame.axes[:, :count], 1.0).project(data)
 
 
-def narrowed(data: Points) -> np.ndarray:
+def narrowed(data: Matrix) -> np.ndarray:
     """Dense rows with few enough columns for local fits."""
-    if data.shape[1] > _MOST_COLUMNS:
-        return principal_components(data, _MOST_COLUMNS)
-    return data.toarray() if sparse.issparse(data) else data
+    return principal_components(data, MAX_AXES) if data.shape[1] > MAX_AXES else dense(data)
 
 
-def target_space(data: Points, metric: str, unroll: bool, seed: int | None) -> Points:
+def target_space(data: Matrix, metric: str, unroll: bool, seed: int) -> Matrix:
     """Coordinates whose straight distances are those that a map with these options sets out to keep."""
     data = in_metric(data, metric)
-    if not unroll:
-        return data
-    from uncrumple._manifold.denoising import denoised
-    from uncrumple._manifold.geodesics import unrolled
-
-    return np.asarray(unrolled(denoised(narrowed(data), seed), seed), dtype=np.float64)
+    return unrolled(denoised(narrowed(data), seed), seed) if unroll else data

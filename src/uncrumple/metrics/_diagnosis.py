@@ -1,0 +1,111 @@
+"""What a map gets wrong: per point, per loop and per gap."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from uncrumple._manifold.denoising import denoised
+from uncrumple.metrics._dimension import local_shape
+from uncrumple.metrics._findings import Diagnosis, Gap, Loop, Space
+from uncrumple.metrics._gaps import find_borders, find_groups
+from uncrumple.metrics._loops import Found, find_loops
+from uncrumple.metrics._neighbourhoods import AFFECTED, Side, neighbourhoods
+from uncrumple.metrics._scores import all_scores
+from uncrumple.metrics._spaces import (
+    MOST_ROWS,
+    in_metric,
+    narrowed,
+    paired,
+    principal_components,
+    sample_rows,
+    target_space,
+)
+from uncrumple.metrics._verdict import has_local_faults, verdict
+
+REFERENCE_ROWS = 4000
+_FEWEST_ROWS = 4
+
+
+def diagnose(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int = 0) -> Diagnosis:
+    """Find where a map, from any method, can be trusted and where it cannot.
+
+    Every row (up to 200,000) is judged by its 15 nearest among 4000 seeded reference rows, or among all rows where
+    there are no more. Loops and groups are found among the reference rows.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+    Z : array of shape (n_samples, n_components)
+    metric, unroll, random_state
+        As in `uncrumple.metrics.evaluate`.
+
+    Returns
+    -------
+    uncrumple.metrics.Diagnosis
+    """
+    raw, image, rows = paired(X, Z, MOST_ROWS, random_state)
+    if len(rows) < _FEWEST_ROWS:
+        raise ValueError(f"A diagnosis needs at least {_FEWEST_ROWS} rows, not {len(rows)}.")
+    data = target_space(raw, metric, unroll, random_state)
+    baseline = principal_components(in_metric(raw, metric), image.shape[1])
+    scores, pca_scores = all_scores(data, [image, baseline], random_state)
+
+    data, reference = narrowed(data), sample_rows(len(rows), REFERENCE_ROWS, random_state)
+    clean = data[reference] if unroll else denoised(data[reference], random_state)
+    near = neighbourhoods(data, image, reference, clean)
+    (data_loops, data_diagram), (map_loops, map_diagram) = (
+        find_loops(*sides, random_state) for sides in ((near.data, near.map), (near.map, near.data))
+    )
+    data_groups, map_groups = find_groups(near.data), find_groups(near.map)
+    on_tear, numbers = near.torn >= AFFECTED, rows[reference]
+    dimension, is_edgeless = local_shape(clean)
+    is_closed = bool(data_loops) if dimension == 1 else is_edgeless  # a curve's two ends are too few to sample
+    is_strained = has_local_faults(near.false, on_tear) or near.kept.mean() < 0.5
+    found = Diagnosis(
+        verdict=(),
+        scores=scores,
+        pca_scores=pca_scores,
+        rows=rows,
+        neighbors_kept=near.kept,
+        false_neighbors=near.false,
+        stretch=near.stretch,
+        on_tear=on_tear,
+        tears=numbers[_tears(near.data)],
+        loops=(*_loops(data_loops, "data", numbers), *_loops(map_loops, "map", numbers)),
+        gaps=_gaps(data_groups, map_groups, near.data, near.map),
+        map_groups=map_groups[near.in_map],
+        data_groups=data_groups[near.in_data],
+        data_diagram=data_diagram,
+        map_diagram=map_diagram,
+        local_dimension=dimension,
+        needs_more_dimensions=dimension + is_closed > image.shape[1] and is_strained,
+    )
+    return replace(found, verdict=verdict(found, image.shape[1], unroll))
+
+
+def _tears(data: Side) -> np.ndarray:
+    """One torn pair for each reference row on a tear."""
+    rows = np.flatnonzero(data.is_broken)
+    return np.column_stack([rows, data.neighbours[rows, data.broken[rows].argmax(axis=1)]])
+
+
+def _loops(loops: list[Found], space: Space, numbers: np.ndarray) -> list[Loop]:
+    return [
+        Loop(
+            space,
+            "kept" if loop.is_open else "lost" if space == "data" else "invented",
+            loop.birth,
+            loop.death,
+            *(numbers[part] for part in (loop.path, loop.members, loop.cut_rows)),
+        )
+        for loop in loops
+    ]
+
+
+def _gaps(data_groups: np.ndarray, map_groups: np.ndarray, data: Side, image: Side) -> tuple[Gap, ...]:
+    shown, hidden = find_borders(map_groups, image, data), find_borders(data_groups, data, image)
+    return (
+        *(Gap("map", "real" if gap.is_gap_in_other else "invented", gap.groups, gap.contact) for gap in shown),
+        *(Gap("data", "lost", gap.groups, gap.contact) for gap in hidden if not gap.is_gap_in_other),
+    )

@@ -1,0 +1,123 @@
+"""Each row's neighbours in the data and in the map, and which of them the other space sets far apart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from uncrumple._manifold.neighbours import NeighbourIndex
+from uncrumple.metrics._kernels import fill_distances_to
+
+AFFECTED = 0.25  # the share of a point's neighbours that must be torn away, or false, for the point to count
+_NEIGHBOURS = 15
+_FAR_IN_RADII = 3.0
+_FAR_IN_LENGTHS = 2.0
+_FAR_IN_SPREADS = 0.15
+_FAR_IN_NOISE = 4.0
+
+
+@dataclass(frozen=True)
+class Side:
+    """The reference rows in one of the two spaces, the data or the map, with their neighbours there."""
+
+    points: np.ndarray  # denoised, in the data
+    neighbours: np.ndarray  # (m, k)
+    broken: np.ndarray  # (m, k): the pair is far apart in the other space
+
+    @property
+    def is_broken(self) -> np.ndarray:
+        return self.broken.mean(axis=1) >= AFFECTED
+
+    def edges(self, *, unbroken: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The two ends of every link from a row to a neighbour."""
+        starts, slots = np.nonzero(~self.broken if unbroken else np.ones_like(self.broken))
+        return starts, self.neighbours[starts, slots]
+
+
+@dataclass(frozen=True)
+class Neighbourhoods:
+    """Per row, against the reference rows."""
+
+    kept: np.ndarray
+    false: np.ndarray
+    torn: np.ndarray
+    stretch: np.ndarray
+    in_data: np.ndarray  # the nearest reference row, which may be the row itself
+    in_map: np.ndarray
+    data: Side
+    map: Side
+
+
+def neighbourhoods(data: np.ndarray, image: np.ndarray, reference: np.ndarray, clean: np.ndarray) -> Neighbourhoods:
+    """Compare every row's neighbours among the `reference` rows, whose denoised positions are `clean`."""
+    k = int(np.clip(np.sqrt(len(reference)) * 0.6, 1, _NEIGHBOURS))
+    (in_data, data_lengths), (in_map, map_lengths) = (_nearest(points, reference, k) for points in (data, image))
+    # The mean of a row's denoised neighbours stands in for the row: it costs little and holds less noise still.
+    calm = graph(np.arange(len(data)).repeat(k), in_data.ravel(), (len(data), len(reference))) @ clean / k
+
+    across_map = distances_to(image, image[reference], in_data)
+    calm_own, across_calm = (distances_to(calm, calm[reference], chosen) for chosen in (in_data, in_map))
+    calm_radius, map_radius = calm_own.max(axis=1), map_lengths.max(axis=1)
+    calm_spread, map_spread = spread(calm[reference]), spread(image[reference])
+    noise = np.quantile(np.linalg.norm(data[reference] - clean, axis=1), 0.7) / np.sqrt(max(data.shape[1] - 1, 1))
+    least = max(_FAR_IN_SPREADS, _FAR_IN_NOISE * noise / calm_spread)
+
+    def far(across: np.ndarray, radius: np.ndarray, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
+        """All lengths are in spreads of their own space, so that a map's units do not matter."""
+        local = np.maximum(radius[:, None], radius[reference][chosen])
+        return across > np.maximum(np.maximum(_FAR_IN_RADII * local, _FAR_IN_LENGTHS * own), least)
+
+    torn = far(across_map / map_spread, map_radius / map_spread, in_data, calm_own / calm_spread)
+    kept = distances_to(data, data[reference], in_map) <= data_lengths.max(axis=1, keepdims=True) * (1 + 1e-6)
+    false = far(across_calm / calm_spread, calm_radius / calm_spread, in_map, map_lengths / map_spread) & ~kept
+
+    def closest(chosen: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        found = chosen[np.arange(len(data)), lengths.argmin(axis=1)]
+        found[reference] = np.arange(len(reference))
+        return found
+
+    return Neighbourhoods(
+        kept=kept.mean(axis=1),
+        false=false.mean(axis=1),
+        torn=torn.mean(axis=1),
+        stretch=_relative(across_map.mean(axis=1), data_lengths.mean(axis=1)),
+        in_data=closest(in_data, data_lengths),
+        in_map=closest(in_map, map_lengths),
+        data=Side(clean, in_data[reference], torn[reference]),
+        map=Side(image[reference], in_map[reference], false[reference]),
+    )
+
+
+def spread(points: np.ndarray) -> float:
+    """A typical distance between two rows, which a few wild ones do not move."""
+    radii = np.linalg.norm(points - np.median(points, axis=0), axis=1)
+    return float(np.sqrt(2 * np.mean(np.minimum(radii, 3 * np.quantile(radii, 0.95)) ** 2)) or radii.max() or 1)
+
+
+def graph(starts: np.ndarray, ends: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    """The number of links from each start to each end."""
+    return sparse.csr_array((np.ones(len(starts)), (starts, ends)), shape=shape)
+
+
+def distances_to(points: np.ndarray, targets: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    distances = np.empty(chosen.shape)
+    fill_distances_to(*map(np.ascontiguousarray, (points, targets, chosen)), distances)
+    return distances
+
+
+def _nearest(points: np.ndarray, reference: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's k nearest reference rows other than itself, in no order, and their distances."""
+    found = NeighbourIndex(points[reference]).query(points, k + 1)
+    lengths = distances_to(points, points[reference], found)
+    spare = np.where(reference[found] == np.arange(len(points))[:, None], np.inf, lengths).argmax(axis=1)
+    others = np.arange(k + 1) != spare[:, None]
+    return found[others].reshape(-1, k), lengths[others].reshape(-1, k)
+
+
+def _relative(in_map: np.ndarray, in_data: np.ndarray) -> np.ndarray:
+    """Ratios over their median. A row whose neighbours all equal it has no length to stretch, and gets 1."""
+    ratios, known = np.ones(len(in_map)), in_data > 0
+    if known.any():
+        ratios[known] = in_map[known] / in_data[known]
+        ratios[known] /= np.median(ratios[known]) or 1
+    return ratios
