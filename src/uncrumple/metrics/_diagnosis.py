@@ -17,7 +17,7 @@ from uncrumple.metrics._spaces import (
     in_metric,
     narrowed,
     paired,
-    principal_components,
+    principal_axes,
     sample_rows,
     target_space,
 )
@@ -47,8 +47,9 @@ def diagnose(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False,
     raw, image, rows = paired(X, Z, MOST_ROWS, random_state)
     if len(rows) < _FEWEST_ROWS:
         raise ValueError(f"A diagnosis needs at least {_FEWEST_ROWS} rows, not {len(rows)}.")
-    data = target_space(raw, metric, unroll, random_state)
-    baseline = principal_components(in_metric(raw, metric), image.shape[1])
+    raw = in_metric(raw, metric)
+    data = target_space(raw, "euclidean", unroll, random_state)
+    baseline = principal_axes(raw, image.shape[1]).project(raw)
     scores, pca_scores = all_scores(data, [image, baseline], random_state)
 
     data, reference = narrowed(data), sample_rows(len(rows), REFERENCE_ROWS, random_state)

@@ -21,7 +21,7 @@ class Side:
     """The reference rows in one of the two spaces, the data or the map, with their neighbours there."""
 
     points: np.ndarray  # denoised, in the data
-    neighbours: np.ndarray  # (m, k)
+    neighbours: np.ndarray  # (m, k), nearest first
     broken: np.ndarray  # (m, k): the pair is far apart in the other space
 
     @property
@@ -71,8 +71,8 @@ def neighbourhoods(data: np.ndarray, image: np.ndarray, reference: np.ndarray, c
     kept = distances_to(data, data[reference], in_map) <= data_lengths.max(axis=1, keepdims=True) * (1 + 1e-6)
     false = far(across_calm / calm_spread, calm_radius / calm_spread, in_map, map_lengths / map_spread) & ~kept
 
-    def closest(chosen: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        found = chosen[np.arange(len(data)), lengths.argmin(axis=1)]
+    def closest(chosen: np.ndarray) -> np.ndarray:
+        found = chosen[:, 0].copy()
         found[reference] = np.arange(len(reference))
         return found
 
@@ -81,8 +81,8 @@ def neighbourhoods(data: np.ndarray, image: np.ndarray, reference: np.ndarray, c
         false=false.mean(axis=1),
         torn=torn.mean(axis=1),
         stretch=_relative(across_map.mean(axis=1), data_lengths.mean(axis=1)),
-        in_data=closest(in_data, data_lengths),
-        in_map=closest(in_map, map_lengths),
+        in_data=closest(in_data),
+        in_map=closest(in_map),
         data=Side(clean, in_data[reference], torn[reference]),
         map=Side(image[reference], in_map[reference], false[reference]),
     )
@@ -106,12 +106,11 @@ def distances_to(points: np.ndarray, targets: np.ndarray, chosen: np.ndarray) ->
 
 
 def _nearest(points: np.ndarray, reference: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's k nearest reference rows other than itself, in no order, and their distances."""
+    """Each row's k nearest reference rows other than itself, nearest first, and their distances."""
     found = NeighbourIndex(points[reference]).query(points, k + 1)
     lengths = distances_to(points, points[reference], found)
-    spare = np.where(reference[found] == np.arange(len(points))[:, None], np.inf, lengths).argmax(axis=1)
-    others = np.arange(k + 1) != spare[:, None]
-    return found[others].reshape(-1, k), lengths[others].reshape(-1, k)
+    order = np.where(reference[found] == np.arange(len(points))[:, None], np.inf, lengths).argsort(axis=1)[:, :k]
+    return np.take_along_axis(found, order, axis=1), np.take_along_axis(lengths, order, axis=1)
 
 
 def _relative(in_map: np.ndarray, in_data: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """From what a caller hands in to coordinates whose straight distances are the ones to judge by."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -31,9 +32,12 @@ def paired(X: Any, Z: Any, count: int, seed: int) -> tuple[Matrix, np.ndarray, n
     if X.shape[0] != Z.shape[0]:
         raise ValueError(f"X has {X.shape[0]} rows and Z has {Z.shape[0]}. A map needs one row for each row of X.")
     rows = sample_rows(X.shape[0], count, seed)
-    data = check_array(take(X, rows), accept_sparse="csr", dtype=np.float64, input_name="X")
-    image = check_array(take(Z, rows), dtype=np.float64, input_name="Z")
-    return sparse.csr_array(data) if sparse.issparse(data) else data, image, rows
+    return checked_data(take(X, rows)), check_array(take(Z, rows), dtype=np.float64, input_name="Z"), rows
+
+
+def checked_data(X: Any) -> Matrix:
+    data = check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")
+    return sparse.csr_array(data) if sparse.issparse(data) else data
 
 
 def take(table: Any, rows: np.ndarray) -> Any:
@@ -53,15 +57,20 @@ def in_metric(data: Matrix, metric: str) -> Matrix:
     return normalize(data)
 
 
-def principal_components(data: Matrix, count: int) -> np.ndarray:
-    """Up to `count` leading components of dense or sparse rows, in their units."""
+def principal_axes(data: Matrix, count: int) -> Frame:
+    """Up to `count` leading axes of dense or sparse rows, in their units."""
     frame = Frame.fit(take(data, sample_rows(data.shape[0], _AXES_ROWS, 0)), np.random.default_rng(0))
-    return Frame(frame.centre, frame.axes[:, :count], 1.0).project(data)
+    return Frame(frame.centre, frame.axes[:, :count], 1.0)
+
+
+def view_in_3d(data: Matrix) -> Callable[[Matrix], np.ndarray]:
+    """What gives up to three coordinates for drawing rows like those of `data`."""
+    return principal_axes(data, 3).project if data.shape[1] > 3 else dense
 
 
 def narrowed(data: Matrix) -> np.ndarray:
     """Dense rows with few enough columns for local fits."""
-    return principal_components(data, MAX_AXES) if data.shape[1] > MAX_AXES else dense(data)
+    return principal_axes(data, MAX_AXES).project(data) if data.shape[1] > MAX_AXES else dense(data)
 
 
 def target_space(data: Matrix, metric: str, unroll: bool, seed: int) -> Matrix:

@@ -51,10 +51,10 @@ def _loops(found: Diagnosis) -> Iterator[str]:
     )
     if len(in_data) == 1:
         fate = next(iter(fates))
-        yield f"The data has one loop, which the map {fate}."
+        yield f"The data has one clear loop, which the map {fate}."
     elif in_data:
         parts = [f"{fate} {count}" for fate, count in fates.most_common()]
-        yield f"The data has {len(in_data)} loops: the map {_listed(parts)}."
+        yield f"The data has {len(in_data)} clear loops: the map {_listed(parts)}."
     in_map = Counter(loop.status for loop in found.loops if loop.found_in == "map")
     if in_map["invented"]:
         yield f"{_counted(in_map['invented'], 'loop')} in the map {_is(in_map['invented'])} invented."
@@ -71,8 +71,8 @@ def _gaps(found: Diagnosis) -> Iterator[str]:
         yield f"The map shows {groups} groups: {made}{real}."
     elif gaps["real"]:
         yield f"The map shows {groups} groups, and in the data too they are apart or only thinly joined."
-    if gaps["lost"]:
-        yield f"{_counted(gaps['lost'], 'pair')} of groups that are apart in the data {_is(gaps['lost'])} drawn together."
+    if lost := gaps["lost"]:
+        yield f"{_counted(lost, 'pair')} of groups that are apart in the data {_is(lost)} drawn together."
 
 
 def _advice(found: Diagnosis, n_components: int, unroll: bool) -> Iterator[str]:

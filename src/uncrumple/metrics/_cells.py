@@ -1,0 +1,108 @@
+"""Persistence in degree 1, with a rule for which bars chance cannot explain.
+
+Points are pooled into cells, which averages noise away and spaces the vertices evenly, so that chance holes stay
+small. Two cells are linked where a point of one has a neighbour in the other, and persistence is taken on the
+shortest paths over those links: a loop must close through neighbours, however near its two ends come.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components, dijkstra, minimum_spanning_tree
+from sklearn.cluster import kmeans_plusplus
+
+from uncrumple._manifold.neighbours import NeighbourIndex
+from uncrumple.metrics._neighbourhoods import Side, graph
+from uncrumple.topology import persistence
+
+_CELL_COUNTS = (32, 96, 256, 600)
+_POINTS_PER_CELL = 3
+_LLOYD_ROUNDS = 6
+_MOST_SMOOTHING = 4
+_FEWEST_CELLS = 7  # a shorter way round cannot be significant
+_THREAD_NEIGHBOURS = 3
+_THREAD_SIZES = range(24, 500)
+_THREAD_SHARE = 0.7
+
+
+class Bar(NamedTuple):
+    birth: float
+    death: float
+    birth_edge: np.ndarray
+    excess: float  # significant from 1 up
+
+
+@dataclass(frozen=True)
+class Cells:
+    labels: np.ndarray  # of each point
+    centres: np.ndarray
+    paths: np.ndarray  # infinite between components
+    bars: list[Bar]
+
+
+def clearest_cells(side: Side, seed: int) -> list[Cells]:
+    """The pooling that shows the most loops: a blurred ring needs coarse cells, and a small one fine cells."""
+    counts = sorted({min(count, max(1, len(side.points) // _POINTS_PER_CELL)) for count in _CELL_COUNTS})
+    centred = side.points - np.median(side.points, axis=0)
+    starts = kmeans_plusplus(centred, counts[-1], random_state=seed, n_local_trials=1)[1]
+    choices = [[_k_means(side, starts[:count])] for count in reversed(counts)] + [_threads(side)]
+    return max(choices, key=lambda some: sum(min(b.excess, 2) for cells in some for b in cells.bars if b.excess >= 1))
+
+
+def _k_means(side: Side, starts: np.ndarray) -> Cells:
+    points, (n, k) = side.points, side.neighbours.shape
+    mean_of_neighbours = graph(*side.edges(), (n, n)) / k
+    for _ in range(min(n // (len(starts) * 10), _MOST_SMOOTHING)):  # empties a blurred hole, within the cells' size
+        points = mean_of_neighbours @ points
+    centres = points[starts]
+    for _ in range(_LLOYD_ROUNDS):
+        found = NeighbourIndex(centres).query(points, 1)[:, 0]
+        _, labels, sizes = np.unique(found, return_inverse=True, return_counts=True)
+        centres = graph(labels, np.arange(n), (len(sizes), n)) @ points / sizes[:, None]
+    return _linked(labels, centres, *side.edges())
+
+
+def _threads(side: Side) -> list[Cells]:
+    """Closed curves sampled at even steps, such as the views of a turning object, where each point is a cell.
+
+    They can be too short for pooling to show. Random samples do not form them: so few neighbours break a random
+    curve, and leave a sheet with no loop that takes in most of its component.
+    """
+    n, nearest = len(side.points), side.neighbours[:, :_THREAD_NEIGHBOURS]
+    starts, ends = np.arange(n).repeat(nearest.shape[1]), nearest.ravel()
+    component = connected_components(graph(starts, ends, (n, n)), directed=False)[1]
+    threads = []
+    for label, size in enumerate(np.bincount(component).tolist()):
+        if size in _THREAD_SIZES:
+            inside = component == label
+            labels = np.where(inside, inside.cumsum() - 1, size)  # all other points share one cell with no links
+            centres = side.points[np.r_[np.flatnonzero(inside), inside.argmax()]]
+            cells = _linked(labels, centres, starts[inside[starts]], ends[inside[starts]])
+            length = minimum_spanning_tree(cells.paths[:size, :size]).sum()
+            # Along its own path a loop dies at a third of its length.
+            bars = [bar._replace(excess=3 * bar.death / (_THREAD_SHARE * length)) for bar in cells.bars]
+            threads.append(replace(cells, bars=bars))
+    return threads
+
+
+def _linked(labels: np.ndarray, centres: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Cells:
+    links = graph(labels[starts], labels[ends], (len(centres), len(centres)))
+    links.data = np.linalg.norm(np.subtract(*(centres[end] for end in links.nonzero())), axis=1)
+    paths = dijkstra(links, directed=False)
+    component = connected_components(links, directed=False)[1]
+    bars = []
+    for label in np.flatnonzero(np.bincount(component) >= _FEWEST_CELLS):
+        inside = np.flatnonzero(component == label)
+        barcode = persistence(paths[np.ix_(inside, inside)].astype(np.float32))[1]
+        chance = _chance_ratio(len(inside), int(np.isin(labels, inside).sum()))
+        bars += [
+            Bar(float(birth), float(death), inside[edge], death / birth / chance)
+            for (birth, death), edge in zip(barcode.intervals, barcode.birth_edges, strict=True)
+        ]
+    return Cells(labels, centres, paths, bars)
+
+
+def _chance_ratio(n_cells: int, n_points: int) -> float:
+    """A bound on death over birth for the holes of a uniform random sheet, fitted to simulations with a margin."""
+    return max(2.2, 1 + np.log(n_cells) * (0.29 + 0.35 * np.sqrt(n_cells / n_points)))

@@ -1,0 +1,81 @@
+"""Charts about a map: its loops, its distances and its training."""
+
+from collections.abc import Mapping
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from uncrumple.metrics import Diagnosis
+from uncrumple.metrics._comparison import sampled_pairs
+from uncrumple.metrics._spaces import MOST_ROWS, paired, target_space
+from uncrumple.plot._axes import axes_for, finish, literal
+from uncrumple.plot._colours import FAULT, GREY, PALETTE
+
+STATUS_COLOURS = {"kept": PALETTE[0], "lost": FAULT, "invented": FAULT}
+_CURVE_POINTS = 200
+
+
+def diagram(diagnosis: Diagnosis, of: str = "data", ax: Axes | None = None, title: str | None = None) -> Axes:
+    """Draw the persistence diagram `of` the "data" or the "map", with the fate of each significant loop."""
+    if of not in ("data", "map"):
+        raise ValueError(f"of must be 'data' or 'map', not {of!r}.")
+    ax, groups = axes_for(ax), diagram_groups(diagnosis, of)
+    for name, (bars, colour) in groups.items():
+        ax.scatter(*bars.T, color=colour, s=12 if colour == GREY else 40, linewidths=0, label=name, clip_on=False)
+    top = 1.08 * max((bars.max() for bars, _ in groups.values()), default=1)
+    ax.plot([0, top], [0, top], color=GREY, linewidth=0.8)
+    ax.set(xlim=(0, top), ylim=(0, top), xlabel="birth", ylabel="death", aspect="equal")
+    if groups:
+        ax.legend(loc="lower right", frameon=False)
+    return finish(ax, f"Loops of the {of}" if title is None else title)
+
+
+def diagram_groups(diagnosis: Diagnosis, of: str) -> dict[str, tuple[np.ndarray, str]]:
+    """Bars (m, 2) and a colour for each status that occurs. The significant ones come last, to be drawn on top."""
+    groups = {"not significant": (diagnosis.data_diagram if of == "data" else diagnosis.map_diagram, GREY)}
+    for status, colour in STATUS_COLOURS.items():
+        bars = [(loop.birth, loop.death) for loop in diagnosis.loops if (loop.found_in, loop.status) == (of, status)]
+        groups[status] = np.array(bars), colour
+    return {name: group for name, group in groups.items() if len(group[0])}
+
+
+def distances(
+    X: Any, Z: Any, ax: Axes | None = None, title: str | None = None, *, metric: str = "euclidean", unroll: bool = False
+) -> Axes:
+    """Draw the distances in the map against those in the data (a Shepard diagram), for pairs of 200 seeded rows.
+
+    Shapes and options are those of `uncrumple.metrics.evaluate`.
+    """
+    data, image, _ = paired(X, Z, MOST_ROWS, 0)
+    pairs = (sampled_pairs(points, 0, 200) for points in (target_space(data, metric, unroll, 0), image))
+    ax = axes_for(ax)
+    ax.scatter(*pairs, color=PALETTE[0], s=3, alpha=0.15, linewidths=0, rasterized=True)
+    ax.set(xlabel="distance along the manifold" if unroll else "distance in the data", ylabel="distance in the map")
+    ax.set(xlim=0, ylim=0)
+    return finish(ax, title)
+
+
+def history(model: Any, ax: Axes | None = None, title: str | None = None) -> Axes:
+    """Draw each loss term of a fitted `model`, or of its `history_`, against the step, on a log scale."""
+    ax, curves = axes_for(ax), loss_curves(model if isinstance(model, Mapping) else model.history_)
+    for (name, curve), colour in zip(curves.items(), cycle(PALETTE)):
+        ax.plot(*curve.T, color=colour, label=literal(name))
+    ax.set(xlabel="step", ylabel="loss")
+    if curves:
+        ax.set_yscale("log")
+        ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    return finish(ax, title)
+
+
+def loss_curves(record: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """Steps and losses, (m, 2), as means over short runs. Steps at which a term was not taken are left out."""
+    curves = {}
+    for name, losses in record.items():
+        points = np.column_stack([record["step"], losses]).astype(np.float64)
+        points = points[points[:, 1] > 0]
+        if name != "step" and len(points):
+            runs = np.array_split(points, min(len(points), _CURVE_POINTS))
+            curves[name] = np.array([run.mean(axis=0) for run in runs])
+    return curves
