@@ -5,7 +5,7 @@ from scipy import sparse
 from uncrumple._io.advice import scaling_advice
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.missing import usable_rows
-from uncrumple._io.stored import dense, in_memory
+from uncrumple._io.stored import dense
 
 RNG = np.random.default_rng(0)
 VALUES = RNG.normal(size=(30, 3))
@@ -31,11 +31,6 @@ def test_dropped_rows_keep_their_place(dataset):
     usable = usable_rows(dataset, "drop")
     lined_up = usable.lined_up(dense(usable.points[:]))
     np.testing.assert_array_equal(lined_up, np.where(COMPLETE[:, None], VALUES, np.nan))
-
-
-def test_infinities_become_gaps_to_impute(dataset):
-    points = dense(in_memory(usable_rows(dataset, "impute").points))
-    np.testing.assert_array_equal(np.isnan(points), ~np.isfinite(VALUES))
 
 
 def test_dropping_every_row_names_the_culprit():

@@ -187,7 +187,7 @@ def test_transposed_table(load):
 
 
 def test_a_named_encoding_is_used(load):
-    assert load("t.csv", "вид,x\nёж,1.5\nуж,2\n".encode("cp1251"), encoding="cp1251").carried["вид"][0] == "ёж"
+    assert load("t.csv", "вид,x\nёж,1.5\nщи,2\n".encode("cp1251"), encoding="cp1251").carried["вид"][0] == "ёж"
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

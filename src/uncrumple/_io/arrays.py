@@ -51,7 +51,8 @@ def read_npz(path: Path, request: Request) -> Dataset:
 
         def save(target: Path, key: str, matrix: np.ndarray) -> None:
             with np.load(path) as others, target.open("wb") as stream:
-                np.savez_compressed(stream, **(dict(others) | {key: matrix}))
+                members: dict[str, Any] = {**others, key: matrix}
+                np.savez_compressed(stream, **members)
 
         return _from_named_arrays(shapes, arrays.__getitem__, save, request)
 
@@ -94,7 +95,7 @@ def opened_store(path: Path) -> Iterator[Any]:
 
 
 def array_shapes(group: Any, prefix: str = "") -> dict[str, tuple[int, ...]]:
-    shapes = {}
+    shapes: dict[str, tuple[int, ...]] = {}
     for key in sorted(group.keys()):
         member = group[key]
         shapes |= {prefix + key: member.shape} if hasattr(member, "shape") else array_shapes(member, f"{prefix}{key}/")

@@ -48,7 +48,7 @@ def to_numbers(column: pd.Series, *, decimal: str = ".", grouped: bool = False) 
     if column.dtype.kind in "fiub":
         return column.to_numpy(np.float32 if column.dtype == np.float32 else np.float64, na_value=np.nan)
     values = np.full(len(column), np.nan)
-    for row in np.flatnonzero(column.notna()):
+    for row in np.flatnonzero(column.notna()).tolist():
         cell = column.array[row]
         value = _parsed(cell, decimal, grouped) if isinstance(cell, str) else _parsed(str(cell), ".", False)
         if value is None:

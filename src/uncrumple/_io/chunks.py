@@ -1,16 +1,15 @@
 """Running a function over all rows a chunk at a time, here or on a Dask cluster."""
 
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from uncrumple._extras import require
-from uncrumple._io.stored import StoredRows
+from uncrumple._io.stored import StoredRows, check_loadable
 
 _ROWS_IN_MEMORY_CHUNK = 100_000
 _CHUNKS_PER_THREAD = 4
@@ -54,11 +53,23 @@ def each_chunk(points: Any, function: Callable[[Any], Any], client: Any = None) 
         yield from client.compute([work(chunk) for chunk in chunks[start : start + window]], sync=True)
 
 
+def gathered(chunks: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
+    """The chunks as one array, without holding them twice."""
+    whole, done = np.empty((0, 0)), 0
+    for chunk in chunks:
+        if not done:
+            check_loadable(n_rows * chunk[:1].nbytes)
+            whole = np.empty((n_rows, chunk.shape[1]), chunk.dtype)
+        whole[done : done + len(chunk)] = chunk
+        done += len(chunk)
+    return whole
+
+
 def as_dask(points: StoredRows) -> Any:
     """A Dask array whose chunks the workers read from the file themselves."""
     import dask.array
 
-    meta = points.read(0, 0) if sparse.issparse(points.chunk(0)) else np.empty((0, 0), points.dtype)
+    meta = points[:0][:, :0]
     sizes = points.sizes[points.sizes > 0]
     return dask.array.concatenate(
         [

@@ -11,7 +11,7 @@ from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable
 from uncrumple._io.reading import format_of, read
 from uncrumple._io.single_cell import MAP_KEY
-from uncrumple._io.stored import dense, in_memory, take_rows
+from uncrumple._io.stored import dense, in_memory, keep_rows
 
 _COORDINATE = re.compile(r"uncrumple\d+")
 
@@ -53,7 +53,7 @@ def paired(dataset: Dataset, usable: Usable, map_file: MapFile) -> tuple[Usable,
     if placed[kept].all():
         return Usable(usable.points, usable.kept), map_file.embedding[kept]
     note = f"Leaving out {(kept & ~placed).sum():,} rows that have no place on the map."
-    return Usable(take_rows(usable.points, placed[kept]), kept & placed, note), map_file.embedding[kept & placed]
+    return Usable(keep_rows(usable.points, placed[kept]), kept & placed, note), map_file.embedding[kept & placed]
 
 
 def _check_order(data: pd.DataFrame, mapped: pd.DataFrame) -> None:

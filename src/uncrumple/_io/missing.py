@@ -9,7 +9,7 @@ from scipy import sparse
 from uncrumple._io.chunks import each_chunk
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.names import counted, listing
-from uncrumple._io.stored import mapped, take_rows
+from uncrumple._io.stored import keep_rows
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ def usable_rows(dataset: Dataset, policy: str, client: Any = None, *, remedy: st
     kept = np.concatenate(masks)
     found = f"{counted(per_column.sum(), 'missing or infinite value')} in {counted((~kept).sum(), 'row')}"
     if policy == "impute":
-        return Usable(mapped(dataset.points, _infinite_as_missing), note=f"Imputing {found}.")
+        return Usable(dataset.points, note=f"Imputing {found}.")
     if policy == "drop" and kept.any():
-        return Usable(take_rows(dataset.points, kept), kept, f"Leaving out {found}. Those rows stay in the output.")
+        return Usable(keep_rows(dataset.points, kept), kept, f"Leaving out {found}. Those rows stay in the output.")
     if policy == "drop":
         worst = (dataset.feature_name(at) for at in np.argsort(-per_column, kind="stable") if per_column[at])
         raise ValueError(f"Every row has a missing value, most of them in {listing(worst, 3)}. Use --exclude.")
@@ -66,10 +66,3 @@ def _gaps(rows: Any) -> tuple[np.ndarray, np.ndarray, int | None]:
         in_row, in_column = np.nonzero(~np.isfinite(rows))
     complete = np.bincount(in_row, minlength=rows.shape[0]) == 0
     return complete, np.bincount(in_column, minlength=rows.shape[1]), int(in_column[0]) if len(in_row) else None
-
-
-def _infinite_as_missing(rows: Any) -> Any:
-    rows = rows.copy()
-    values = rows.data if sparse.issparse(rows) else rows
-    values[np.isinf(values)] = np.nan
-    return rows

@@ -29,7 +29,7 @@ class _Element:
             raise ValueError(
                 f"Its element {self.name!r} has a list property, which is supported only after the vertices."
             )
-        return np.dtype([(name, _TYPES.get(kind, kind)) for kind, name in self.properties]).newbyteorder(byte_order)
+        return np.dtype([(name, byte_order + np.dtype(_TYPES.get(kind, kind)).char) for kind, name in self.properties])
 
 
 def read_ply(path: Path, request: Request) -> Dataset:

@@ -12,7 +12,7 @@ from uncrumple._arrays.limits import check_size
 from uncrumple._io.cells import mostly_numeric, to_numbers
 from uncrumple._io.dataset import Dataset, Request, positional_name
 from uncrumple._io.names import Lookup, listing, made_unique
-from uncrumple._io.stored import dense, in_memory, take_columns
+from uncrumple._io.stored import dense, in_memory, keep_columns
 
 _DATE_NAME = re.compile(r"(.*[ _.])?(date|datetime|timestamp)", re.IGNORECASE)
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[ _.])?id)|.*[a-z]I[dD]")
@@ -113,7 +113,7 @@ def from_matrix(whole: Dataset, request: Request, annotations: pd.DataFrame | No
             continue
         labels.append(own.find(label, others=beside.names))
         label_names.append(own.names[labels[-1]])
-        carried[label_names[-1]] = dense(in_memory(take_columns(whole.points, labels[-1:])))[:, 0]
+        carried[label_names[-1]] = dense(in_memory(keep_columns(whole.points, labels[-1:])))[:, 0]
 
     request = replace(request, exclude=tuple(name for name in request.exclude if beside.get(name) is None))
     features = _chosen(own, request, labels, named=bool(whole.names))
@@ -124,7 +124,7 @@ def from_matrix(whole: Dataset, request: Request, annotations: pd.DataFrame | No
     chosen = replace(whole, carried=carried, labels=label_names)
     if features == list(range(width)):
         return chosen
-    chosen.points = take_columns(whole.points, features)
+    chosen.points = keep_columns(whole.points, features)
     chosen.names = [own.names[at] for at in features] if whole.names else None
     if rewrite := whole.rewrite:
 

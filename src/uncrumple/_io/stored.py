@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from uncrumple._arrays.sources import stacked
+
 CHUNK_BYTES = 32 * 2**20
 STREAM_ABOVE_BYTES = 256 * 2**20
 SAMPLE_ROWS = 100_000
@@ -38,6 +40,7 @@ class StoredRows:
             self.sizes[index] = mask.sum()
         self._starts = np.append(0, np.cumsum(self.sizes))
         self.shape = (int(self._starts[-1]), self.width)
+        self.chunks = (int(np.diff(self.bounds).max()), self.width)  # How the estimators tell a matrix on disk.
         self._latest: tuple[int, Any] = (-1, None)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -59,7 +62,7 @@ class StoredRows:
             return self._cached(0)[:0]
         owners = np.searchsorted(self._starts, rows, side="right") - 1
         pieces = [self._cached(owner)[rows[owners == owner] - self._starts[owner]] for owner in np.unique(owners)]
-        block = _stacked(pieces)
+        block = stacked(pieces)
         return block if (np.diff(owners) >= 0).all() else block[np.argsort(np.argsort(owners, kind="stable"))]
 
     def _cached(self, index: int) -> Any:
@@ -82,7 +85,7 @@ def in_memory(points: Any) -> Any:
     if not isinstance(points, StoredRows):
         return points
     check_loadable(points.nbytes)
-    return _stacked([points.chunk(index) for index in range(len(points.sizes))])
+    return stacked([points.chunk(index) for index in range(len(points.sizes))])
 
 
 def loaded_if_small(points: Any) -> Any:
@@ -111,14 +114,14 @@ def dense(points: Any) -> np.ndarray:
     return points.toarray()
 
 
-def take_columns(points: Any, positions: Sequence[int]) -> Any:
+def keep_columns(points: Any, positions: Sequence[int]) -> Any:
     if not isinstance(points, StoredRows):
         return points[:, positions]
-    narrowed = mapped(points, partial(take_columns, positions=positions))
+    narrowed = mapped(points, partial(keep_columns, positions=positions))
     return replace(narrowed, width=len(positions), nbytes=points.nbytes * len(positions) // points.width)
 
 
-def take_rows(points: Any, mask: np.ndarray) -> Any:
+def keep_rows(points: Any, mask: np.ndarray) -> Any:
     if not isinstance(points, StoredRows):
         return points[mask]
     if points.kept:  # `mask` speaks of the rows that are left.
@@ -140,9 +143,3 @@ def mapped(points: Any, function: Callable[[Any], Any]) -> Any:
 
 def _read_then(read: Callable[[int, int], Any], function: Callable[[Any], Any], start: int, stop: int) -> Any:
     return function(read(start, stop))
-
-
-def _stacked(pieces: list[Any]) -> Any:
-    if len(pieces) == 1:
-        return pieces[0]
-    return sparse.vstack(pieces, format="csr") if sparse.issparse(pieces[0]) else np.concatenate(pieces)

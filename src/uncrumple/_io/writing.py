@@ -1,11 +1,13 @@
 """Writing maps and denoised points. Every write is atomic, and every path is checked before the work starts."""
 
 import gzip
+import math
 import sys
 import tempfile
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -14,6 +16,7 @@ import pandas as pd
 
 from uncrumple._extras import require
 from uncrumple._files import replacing
+from uncrumple._io.chunks import gathered
 from uncrumple._io.names import listing, made_unique
 from uncrumple._io.reading import format_of
 from uncrumple._io.single_cell import MAP_KEY, copy_with
@@ -63,7 +66,7 @@ def _is_part_of_input(path: Path) -> bool:
 def write_map(path: Path, embedding: np.ndarray, carried: pd.DataFrame, *, source: Path) -> None:
     """One row for each input row: the coordinates, then the carried columns."""
     if format_of(path) != ".h5ad":
-        write_table(path, embedding, [f"uncrumple{at}" for at in range(embedding.shape[1])], carried)
+        write_table(path, [embedding], len(embedding), [f"uncrumple{at}" for at in range(embedding.shape[1])], carried)
         return
     with replacing(path) as draft:
         if format_of(source) == ".h5ad" and source.is_file():
@@ -72,31 +75,40 @@ def write_map(path: Path, embedding: np.ndarray, carried: pd.DataFrame, *, sourc
             _write_anndata(draft, carried, len(embedding), obsm={MAP_KEY: embedding})
 
 
-def write_table(path: Path, values: np.ndarray, names: list[str], carried: pd.DataFrame) -> None:
-    """Write `values` beside the carried columns, in the format that the suffix names."""
+def write_table(path: Path, chunks: Iterable[np.ndarray], n_rows: int, names: list[str], carried: pd.DataFrame) -> None:
+    """Write chunks of rows as they come, beside the carried columns, in the format that the suffix names."""
     if path == STANDARD_OUTPUT:
-        _write_text(nullcontext(sys.stdout.buffer), _frames(values, names, carried), ",")
+        _write_text(nullcontext(sys.stdout.buffer), _frames(chunks, names, carried), ",")
         return
     with replacing(path) as draft:
         match format_of(path):
             case ".npy":
-                with draft.open("wb") as stream:
-                    np.save(stream, values)
+                _write_npy(draft, chunks, (n_rows, len(names)))
             case ".parquet":
-                _write_parquet(draft, values, names, carried)
+                _write_parquet(draft, _frames(chunks, names, _typed(carried)))
             case ".h5ad":
-                _write_anndata(draft, carried, len(values), X=values, var=pd.DataFrame(index=names))
+                _write_anndata(draft, carried, n_rows, X=gathered(chunks, n_rows), var=pd.DataFrame(index=names))
             case kind:
                 opener = gzip.open if path.suffix.lower() == ".gz" else open
-                _write_text(opener(draft, "wb"), _frames(values, names, carried), "\t" if kind == ".tsv" else ",")
+                _write_text(opener(draft, "wb"), _frames(chunks, names, carried), "\t" if kind == ".tsv" else ",")
 
 
-def _frames(values: np.ndarray, names: list[str], carried: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    headings = made_unique([*names, *carried])
-    for start in range(0, len(values), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        parts = [pd.DataFrame(values[rows]), carried.iloc[rows].reset_index(drop=True)]
-        yield pd.concat(parts, axis=1).set_axis(headings, axis=1)
+def _frames(chunks: Iterable[np.ndarray], names: list[str], carried: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    headings, done = made_unique([*names, *carried]), 0
+    for chunk in chunks:
+        for values in np.array_split(chunk, math.ceil(len(chunk) / _ROWS_AT_ONCE)):
+            beside = carried.iloc[done : done + len(values)].reset_index(drop=True)
+            yield pd.concat([pd.DataFrame(values), beside], axis=1).set_axis(headings, axis=1)
+            done += len(values)
+
+
+def _write_npy(path: Path, chunks: Iterable[np.ndarray], shape: tuple[int, int]) -> None:
+    with path.open("wb") as stream:
+        for chunk in chunks:
+            if not stream.tell():
+                header = {"descr": chunk.dtype.str, "fortran_order": False, "shape": shape}
+                np.lib.format.write_array_header_1_0(stream, header)
+            stream.write(np.ascontiguousarray(chunk).data)
 
 
 def _write_text(
@@ -114,17 +126,15 @@ def _write_text(
         stream.flush()
 
 
-def _write_parquet(path: Path, values: np.ndarray, names: list[str], carried: pd.DataFrame) -> None:
+def _write_parquet(path: Path, frames: Iterable[pd.DataFrame]) -> None:
     import pyarrow
     from pyarrow import parquet
 
-    writer = None
-    for frame in _frames(values, names, _typed(carried)):
-        table = pyarrow.Table.from_pandas(frame, preserve_index=False)
-        writer = writer or parquet.ParquetWriter(path, table.schema)
-        writer.write_table(table)
-    if writer:
-        writer.close()
+    tables = (pyarrow.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+    first = next(tables)
+    with parquet.ParquetWriter(path, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
 
 
 def _write_anndata(path: Path, carried: pd.DataFrame, n_rows: int, **matrices: object) -> None:

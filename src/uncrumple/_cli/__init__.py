@@ -1,0 +1,43 @@
+"""The `uncrumple` command. Commands import what they need when they run, so that `--help` is instant."""
+
+from typing import Any
+
+import click
+
+from uncrumple import __version__
+from uncrumple._cli.demo import demo
+from uncrumple._cli.denoise import denoise
+from uncrumple._cli.embed import embed
+from uncrumple._cli.evaluate import evaluate
+from uncrumple._cli.transform import transform
+from uncrumple._cli.tune import tune
+
+
+class Mistake(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader of a pipe has gone.
+        except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
+            if ctx.params["traceback"]:
+                raise
+            raise Mistake(str(error) or "There is not enough memory.") from error
+
+
+@click.group(
+    cls=_Commands,
+    commands=[demo, embed, transform, denoise, evaluate, tune],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, prog_name="uncrumple")
+@click.option("--traceback", is_flag=True, help="Show where an error arose, for a bug report.")
+def main(traceback: bool) -> None:
+    """Find the manifold under a noisy point cloud and map it, keeping neighbours, distances and loops.
+
+    Start with `uncrumple demo`, then `uncrumple embed YOUR_FILE --plot map.png`.
+    """

@@ -1,0 +1,55 @@
+from pathlib import Path
+
+import click
+
+from uncrumple._cli import options
+
+
+@click.command(short_help="Denoise and unroll a Swiss roll.")
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="uncrumple-demo",
+    help="The folder to write into. Default: uncrumple-demo.",
+)
+@click.option("--noise", type=click.FloatRange(0), default=0.03, help="The noise to add to the roll. Default: 0.03.")
+@click.option("--max-steps", type=options.AutoOr(click.INT), default="auto", help="Training steps.")
+@options.seed
+@options.quiet
+def demo(folder: Path, noise: float, max_steps: int | str, random_state: int | None, quiet: bool) -> None:
+    """Denoise a noisy Swiss roll and lay it flat. Writes the points, their map, a picture and a report."""
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from uncrumple import Uncrumple, datasets, plot
+    from uncrumple._cli import results, steps
+    from uncrumple._io import writing
+    from uncrumple._io.dataset import Dataset
+    from uncrumple._io.missing import Usable
+
+    folder.mkdir(parents=True, exist_ok=True)
+    data, flat, picture, page = (folder / name for name in ("roll.csv", "map.csv", "demo.png", "report.html"))
+    writing.check_outputs([(path, ()) for path in (data, flat, picture, page)], inputs=[])
+    roll = datasets.swiss_roll(noise=noise, random_state=random_state or 0)
+    labels = pd.DataFrame({"position": roll.labels})
+    steps.note(f"Made a Swiss roll with a hole: {len(roll.points):,} points, noise {noise:g}.")
+    model = Uncrumple(unroll=True, max_steps=max_steps, random_state=random_state or 0, verbose=not quiet)
+    embedding = model.fit_transform(roll.points)
+    steps.note(f"Found noise {model.noise_:.3g} around a manifold of dimension {model.intrinsic_dim_}.")
+
+    writing.write_table(data, [roll.points], len(roll.points), ["x", "y", "z"], labels)
+    writing.write_map(flat, embedding, labels, source=data)
+    dataset = Dataset(points=roll.points, carried=labels, labels=["position"])
+    mapped = results.Mapped.by_model(dataset, Usable(roll.points), embedding, model)
+    mapped.print_quick_scores(err=False)
+
+    figure = Figure(figsize=(14, 4.5), layout="constrained")
+    grid = figure.add_gridspec(1, 3, width_ratios=[1, 1, 1.7])
+    for cell, points, title in [(0, roll.points, "Noisy input"), (1, model.denoise(roll.points), "Denoised")]:
+        plot.cloud(points, color=roll.labels, ax=figure.add_subplot(grid[cell], projection="3d"), title=title)
+    plot.embedding(embedding, color=roll.labels, ax=figure.add_subplot(grid[2]), title="Unrolled")
+    results.save_figure(figure, picture)
+    mapped.save_report(page, mapped.judged_rows(), title="A noisy Swiss roll, unrolled", model=model)
+    steps.note(f"To make the same map from the file: uncrumple embed {data} --unroll --color position")

@@ -1,0 +1,58 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from uncrumple._cli import options
+
+
+@click.command(short_help="Move noisy points onto their manifold.")
+@click.argument("source", metavar="INPUT", type=options.INPUT)
+@click.option("-o", "--output", type=options.OUTPUT, required=True, help="In the input's format, or any map format.")
+@options.denoising
+@click.option("--standardize", is_flag=True, help="Weigh all columns equally. The output keeps their units.")
+@options.reading
+@options.scheduler
+@options.quiet
+def denoise(
+    source: Path, output: Path, standardize: bool, missing: str, scheduler: str | None, quiet: bool, **flags: Any
+) -> None:
+    """Move the points of INPUT onto the curve, surface or manifold under their noise.
+
+    An output in the input's format keeps its layout, units and other fields.
+    """
+    from uncrumple._cli import steps
+    from uncrumple._cli.denoising import FileDenoiser
+    from uncrumple._files import replacing
+    from uncrumple._io import advice, chunks, reading, stored, writing
+
+    own_format = reading.format_of(source) if source.is_file() else ""
+    writing.check_outputs([(output, dict.fromkeys(filter(None, [own_format, *writing.TABLE_FORMATS])))], [source])
+    is_subset = bool(flags["columns"] or flags["exclude"])
+    dataset = steps.read_input(source, flags)
+    n_rows, width = dataset.points.shape
+    # A copy with some values replaced is made in memory. A large file is instead written anew as it streams.
+    streams = isinstance(dataset.points, stored.StoredRows) and own_format in (".npy", ".parquet") and not is_subset
+    rewrite = dataset.rewrite if own_format and reading.format_of(output) == own_format and not streams else None
+    if rewrite is None:
+        writing.check_outputs([(output, writing.TABLE_FORMATS)], [source])
+    if rewrite or not isinstance(dataset.points, stored.StoredRows):
+        stored.check_loadable(n_rows * width * 8)
+
+    with chunks.connected(scheduler) as client:
+        usable = steps.apply_missing(dataset, missing, client)
+        steps.note(None if standardize else advice.units_advice(dataset), "Estimating the noise ...")
+        settings = {"random_state": 0} | {name: value for name, value in flags.items() if value is not None}
+        denoiser = FileDenoiser(usable.points, settings, standardize=standardize, fill_gaps=missing == "impute")
+        steps.note(*denoiser.findings)
+        clean = steps.with_progress(denoiser, dataset.points, client, doing="Denoising")
+        if rewrite:
+            with replacing(output) as draft:
+                rewrite(draft, chunks.gathered(clean, n_rows))
+        else:
+            writing.write_table(
+                output, clean, n_rows, [dataset.feature_name(at) for at in range(width)], dataset.carried
+            )
+    steps.note_written(output)
+    if dataset.has_normals and denoiser.model.noise_ > 0:
+        steps.note("The normals were copied unchanged and are now stale: compute them again.")

@@ -1,0 +1,122 @@
+"""The flags that commands share. This module imports nothing heavy."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+INPUT = click.Path(exists=True, allow_dash=True, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT = click.Path(allow_dash=True, path_type=Path)
+
+
+class AutoOr(click.ParamType):
+    def __init__(self, number: click.ParamType) -> None:
+        self.number, self.name = number, f"{number.name}|auto"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value if value == "auto" else self.number.convert(value, param, ctx)
+
+
+class Several(click.ParamType):
+    def __init__(self, number: click.ParamType) -> None:
+        self.number, self.name = number, f"{number.name},..."
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return tuple(self.number.convert(part, param, ctx) for part in value.split(",") if part.strip())
+
+
+def _separator(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+    value = {"tab": "\t", "\\t": "\t", "space": " "}.get(value or "", value)
+    if value is not None and (len(value) != 1 or not value.isascii() or value in '"\r\n'):
+        raise click.BadParameter("give one character, or the word tab or space.")
+    return value
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+color = click.option(
+    "--color", metavar="COLUMN", help="A column to colour by, by name or position (0 first, -1 last). Never a feature."
+)
+quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress and no notes.")
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Place the rows on this Dask cluster.")
+plot = click.option("--plot", type=OUTPUT, help="Draw a picture: .png, .pdf, .svg or .jpg.")
+report = click.option("--report", type=OUTPUT, help="Write an .html page that shows where the map can be trusted.")
+unroll = click.option(
+    "--unroll/--no-unroll", default=None, help="Keep distances along the manifold, not through space."
+)
+metric = click.option("--metric", type=click.Choice(["euclidean", "cosine"]), help="How rows are compared.")
+seed = click.option("--seed", "--random-state", "random_state", type=click.IntRange(0, 2**32 - 1), help="Default: 0.")
+standardize = click.option("--standardize", is_flag=True, help="Scale each column to unit variance.")
+log_normalize = click.option(
+    "--log-normalize", is_flag=True, help="For counts: equalise row totals, then take log(1+x)."
+)
+
+reading = _together(
+    click.option("--columns", multiple=True, metavar="A,B,...", help="Use only these columns as features."),
+    click.option("--exclude", multiple=True, metavar="A,B,...", help="Keep these columns out of the features."),
+    click.option(
+        "--missing",
+        type=click.Choice(["error", "drop", "impute"]),
+        default="error",
+        help="What to do with missing or infinite values. Dropped rows keep their place in the output.",
+    ),
+    click.option("--transpose", is_flag=True, help="The file has one point to a column."),
+    click.option("--sep", callback=_separator, metavar="CHARACTER", help="The separator, or tab, or space."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark. The other may group thousands."),
+    click.option("--header", type=click.IntRange(0), metavar="LINE", help="The line of the column names; 0 for none."),
+    click.option("--encoding", metavar="NAME", help="The text encoding, such as cp1252."),
+    click.option("--key", metavar="NAME", help="The array or sheet to read, in a file that has several."),
+    click.option("--use-rep", metavar="NAME", help="AnnData: X or an entry of obsm. Default: X_pca if there is one."),
+    click.option("--layer", metavar="NAME", help="AnnData: a layer to read instead of X."),
+)
+
+denoising = _together(
+    click.option("--noise", type=AutoOr(click.FLOAT), help="The noise's standard deviation; 0 turns denoising off."),
+    click.option("--intrinsic-dim", type=AutoOr(click.INT), help="The manifold's dimension: 1 a curve, 2 a surface."),
+    click.option("--n-jobs", type=int, help="Threads; -1 for one to a core."),
+    seed,
+)
+
+estimator = _together(
+    unroll,
+    standardize,
+    log_normalize,
+    metric,
+    click.option("--n-components", type=int, help="The map's dimension. Default: 2."),
+    click.option("--locality", type=float, help="From 0, favouring distances, to 1, favouring neighbourhoods."),
+    click.option("--n-neighbors", type=AutoOr(click.INT), help="The size of the neighbourhoods to keep."),
+    click.option("--homology-dim", type=int, help="Keep clusters (0), also loops (1), also voids (2)."),
+    click.option("--topology-weight", type=float, help="The weight of the signature loss; 0 drops it."),
+    click.option("--geometry-weight", type=float, help="The weight of the relaxed distortion; 0 drops it."),
+    click.option("--decoder-weight", type=float, help="The weight of the decoding error; 0 drops it."),
+    click.option("--max-steps", type=AutoOr(click.INT), help="Training steps."),
+    click.option("--batch-size", type=AutoOr(click.INT), help="Rows in a training step."),
+    click.option("--device", metavar="NAME", help="auto, cpu, cuda, cuda:1, ..."),
+    denoising,
+    click.option("--settings", type=EXISTING_FILE, help="A JSON object of options, as `tune` writes. Flags win."),
+)
+
+paper_method = _together(
+    click.option(
+        "--method", type=click.Choice(["uncrumple", "mrtg"]), default="uncrumple", help="mrtg is the paper's recipe."
+    ),
+    click.option("--radii", type=Several(click.FLOAT), help="mrtg: the three starting radii."),
+    click.option("--smoothness", type=int, help="mrtg: the exponent of the neighbours' weights."),
+    click.option("--hidden-layers", type=Several(click.INT), help="mrtg: the widths of the encoder's layers."),
+    click.option("--epochs", type=int, help="mrtg: passes over the data."),
+    click.option("--learning-rate", type=float, help="mrtg: Adam's step size."),
+    click.option(
+        "--reconstruct-manifold/--no-reconstruct-manifold", default=None, help="mrtg: use the reconstruction layer."
+    ),
+)
