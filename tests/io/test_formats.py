@@ -57,6 +57,8 @@ WRITERS = {
     "a.h5": lambda path: save_hdf5(path, **{"run/X": VALUES}),
     "a.zarr": lambda path: zarr.save_array(path, VALUES),
     "a.parquet": lambda path: FRAME.set_axis(np.arange(40)[::-1] * 2).to_parquet(path, row_group_size=7),
+    "vectors.parquet": lambda path: FRAME.assign(vector=list(VALUES), a=0).to_parquet(path, row_group_size=7),
+    "vectors.json": lambda path: path.write_text(json.dumps([{"n": 1, "vector": row} for row in VALUES.tolist()])),
     "a.xlsx": lambda path: FRAME.to_excel(path, startrow=2, startcol=1),
     "rows.json": lambda path: path.write_text(json.dumps(VALUES.tolist())),
     "records.json": lambda path: path.write_text(json.dumps(FRAME.to_dict("records"))),
@@ -65,8 +67,8 @@ WRITERS = {
     "a.h5ad": save_cells,
     "cells.zarr": save_cells,
 }
-STREAMED = ["a.npy", "fortran.npy", "a.h5", "a.zarr", "a.parquet", "a.h5ad", "cells.zarr"]
-READ_ONLY = ["records.npy", "sparse.npz", "new.mat", "a.h5", "a.zarr", "cells.zarr"]
+STREAMED = ["vectors.parquet", "a.npy", "fortran.npy", "a.h5", "a.zarr", "a.parquet", "a.h5ad", "cells.zarr"]
+READ_ONLY = ["vectors.parquet", "vectors.json", "records.npy", "sparse.npz", "new.mat", "a.h5", "a.zarr", "cells.zarr"]
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*[zZ]arr")
 

@@ -39,6 +39,7 @@ FORMS = {
     "gzipped": gzip.compress(CLEAN.encode(), mtime=0),
     "title": "Field season 2009\n\n" + CLEAN,
     "padded title and details": "Field season,,,\nRows,30,,\n,,,\n" + CLEAN,
+    "instrument details": "Rate,100,,\nGain,2,7,\n,,,\n" + CLEAN,
     "separator line": "sep=,\n" + CLEAN,
     "comments": lines("# by hand, twice", HEADER, *ROWS[:9], "# lunch, 1, 2, 3, 4", *ROWS[9:], "#end"),
     "many comments": "# note\n" * 1000 + CLEAN,
@@ -105,6 +106,13 @@ def test_numbers_as_column_names(load, names, index):
     np.testing.assert_array_equal(dataset.points, values)
 
 
+def test_an_uneven_series_is_a_header_only_beside_a_corner(load):
+    frame = pd.DataFrame(np.random.default_rng(2).normal(size=(12, 5)), columns=[0.5, 1, 2, 4, 8])
+    assert load("t.csv", frame.rename(index="s{}".format).to_csv(index_label="sample")).points.shape == (12, 5)
+    with pytest.raises(ValueError, match="could be column names or data"):
+        load("t.csv", frame.to_csv(index=False))
+
+
 def test_an_ambiguous_first_line_is_a_question(load):
     content = "0,1,2\n5,3,9\n4,4,1\n7,0,2\n"
     with pytest.raises(ValueError, match="--header 1 or --header 0"):
@@ -129,6 +137,7 @@ def test_thousands_or_decimals_is_a_question(load):
         (lines(HEADER, *ROWS * 30, "1.0,2.0,x,a"), "row 901 of the numeric column 'mass'"),
         (lines(HEADER, *ROWS[:3], "1,2,3,a,b", *ROWS), "line 5"),
         (lines(HEADER, "1,2,3,a,b", *ROWS), "Line 2 has 5 fields"),
+        (CLEAN + "\n" + CLEAN, "row 31 of the numeric column 'length'"),
         (CLEAN + CLEAN, "row 31 of the numeric column 'length'"),
         ("a,b\n12%,1\n14%,3\n", "'12%'"),
         ("x,y\n1,5,2,5\n3,1,4,7\n1,5,2,6\n", "2 column names, but the rows have 4 fields"),

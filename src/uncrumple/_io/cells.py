@@ -33,11 +33,11 @@ def is_text(cell: str) -> bool:
 
 def mostly_numeric(column: pd.Series) -> bool:
     """Whether more than half of the filled cells are numbers, judged on cells spread along the column."""
-    filled = column.dropna()
     if column.dtype.kind in "fiu":
-        return len(filled) > 0
+        return not np.isnan(to_numbers(column)).all()
     if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
         return False
+    filled = column.dropna()
     cells = [str(cell).strip() for cell in filled.iloc[:: len(filled) // 1000 + 1]]
     cells = [cell for cell in cells if cell not in MISSING]
     return sum(map(looks_numeric, cells)) > len(cells) / 2
@@ -46,7 +46,8 @@ def mostly_numeric(column: pd.Series) -> bool:
 def to_numbers(column: pd.Series, *, decimal: str = ".", grouped: bool = False) -> np.ndarray:
     """The column as floats, NaN where missing. Thousands separators are accepted only if `grouped`."""
     if column.dtype.kind in "fiub":
-        return column.to_numpy(np.float32 if column.dtype == np.float32 else np.float64, na_value=np.nan)
+        dtype = np.float32 if column.dtype == np.float32 else np.float64
+        return column.to_numpy(dtype) if isinstance(column.dtype, np.dtype) else column.to_numpy(dtype, na_value=np.nan)
     values = np.full(len(column), np.nan)
     for row in np.flatnonzero(column.notna()).tolist():
         cell = column.array[row]

@@ -4,15 +4,16 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
-
-import numpy as np
 
 from uncrumple._io.cells import MISSING, is_number, is_text, looks_numeric
 from uncrumple._io.dataset import Request
+from uncrumple._io.numeric_header import is_numeric_header
 
 SPACES = " "
 _COMMENT = re.compile(r"\s*(#+|//|%+(?=[%\s])|```\w*)")
+_COLUMNS_JUDGED = 200  # Enough to find the header of a table with a column for every gene.
 _DELIMITERS = "\t;|,"
 
 
@@ -46,7 +47,9 @@ def decide_layout(lines: list[str], request: Request) -> Layout:
         raise ValueError("It holds no rows.")
     width = len(body[0].cells)
     columns = [[row.cells[position] for row in body] for position in range(width)]
-    numeric = [at for at, cells in enumerate(columns) if sum(map(looks_numeric, cells)) > sum(map(is_text, cells))]
+    numeric = [at for at, cells in enumerate(columns) if _mostly_numbers(cells)]
+    parsed = {at for at in numeric if not _are_codes(columns[at])}
+    numeric = numeric[:_COLUMNS_JUDGED]
 
     if request.header is None:
         header, first = _header_and_data(rows, body, numeric, lines, sep)
@@ -67,8 +70,13 @@ def decide_layout(lines: list[str], request: Request) -> Layout:
         names=names,
         first_line=first.line,
         skipped=[row.line for row in rows if row.line < first.line and not (header and row.line == header.line)],
-        verbatim=[at for at, cells in enumerate(columns) if at not in numeric or _are_codes(cells)],
+        verbatim=[at for at in range(width) if at not in parsed],
     )
+
+
+def _mostly_numbers(cells: list[str]) -> bool:
+    counts = Counter(cells)
+    return sum(count * (1 if looks_numeric(cell) else -1) for cell, count in counts.items() if cell not in MISSING) > 0
 
 
 def _split(lines: list[str], sep: str) -> list[Row]:
@@ -117,7 +125,7 @@ def _fit(lines: list[str], sep: str) -> _Fit:
     body = _body(rows, lines)
     if not body or len(body[0].cells) < 2:
         return _Fit()
-    cells = [cell for row in body for cell in row.cells[:200] if cell not in MISSING]
+    cells = [cell for row in body for cell in row.cells[:_COLUMNS_JUDGED] if cell not in MISSING]
     return _Fit(
         regular=len(body) >= 0.9 * (len(rows) - len(rows) // 2),
         numbers=sum(map(looks_numeric, cells)) / max(len(cells), 1),
@@ -130,7 +138,7 @@ def _header_and_data(
 ) -> tuple[Row | None, Row | None]:
     """The row of column names, if any, and the first row of data."""
     width = len(body[0].cells)
-    plain = [row for row in rows if not _is_comment(row, lines)]
+    plain = _below_details([row for row in rows if not _is_comment(row, lines)], numeric, width)
     data = [at for at, row in enumerate(plain) if len(row.cells) >= width and _is_numbers(row, numeric)]
     if not data:
         return plain[0], plain[1] if plain[1:] else None
@@ -141,7 +149,9 @@ def _header_and_data(
     if header := _text_header(above, body[0], numeric, lines, sep):
         below = [row for row in above if row.line > header.line and not _are_units(row, numeric)]
         return header, [*below, first][0]
-    if plain[start + 1 :] and _is_numeric_header(first, plain[start + 1 :], numeric):
+    if plain[start + 1 :] and is_numeric_header(
+        first.line, first.cells, [row.cells for row in plain[start + 1 :]], numeric
+    ):
         return first, plain[start + 1]
     adjoining = above[-1].cells if above and above[-1].line == first.line - 1 and sep != SPACES else []
     if 1 < len(adjoining) < width and all(map(is_text, adjoining)):
@@ -150,6 +160,16 @@ def _header_and_data(
         first = above.pop()  # Leading rows that are mostly missing.
     comments = [row for row in rows if row.line == first.line - 1 and _is_comment(row, lines)]
     return _commented_header(comments[0], lines, sep, width) if comments else None, first
+
+
+def _below_details(rows: list[Row], numeric: list[int], width: int) -> list[Row]:
+    """Drop an instrument's `Rate,100` lines, where a blank line and a header set the table apart from them."""
+    for at, (earlier, row) in enumerate(pairwise(rows), start=1):
+        if _is_numbers(earlier, numeric) and not any(map(is_text, _under(earlier, numeric))):
+            break
+        if row.line > earlier.line + 1 and len(row.cells) == width and all(map(is_text, row.cells)):
+            return rows[at:] if any(_is_numbers(detail, numeric) for detail in rows[:at]) else rows
+    return rows
 
 
 def _under(row: Row, positions: list[int]) -> list[str]:
@@ -172,7 +192,7 @@ def _text_header(above: list[Row], typical: Row, numeric: list[int], lines: list
         return min(len(set(row.cells) - {""}), width)
 
     worded = [row for row in above if any(map(is_text, _under(row, numeric))) and not _is_numbers(row, numeric)]
-    fitting = [row for row in worded if len(row.cells) >= width - 1 and variety(row) >= width / 2]
+    fitting = [row for row in worded if len(row.cells) >= width - 1 and sum(map(bool, row.cells)) >= width / 2]
     if sep == SPACES:  # Any title has words, so only an exact fit counts.
         has_row_names = is_text(typical.cells[0]) or lines[typical.line].startswith('"')
         fitting = [row for row in fitting if len(row.cells) in (width, width - has_row_names)]
@@ -193,39 +213,6 @@ def _commented_header(row: Row, lines: list[str], sep: str, width: int) -> Row |
     bare = _split([_COMMENT.sub("", lines[row.line], count=1)], sep) if _is_comment(row, lines) else []
     fits = bare and len(bare[0].cells) == width and all(map(is_text, bare[0].cells))
     return Row(row.line, bare[0].cells) if fits else None
-
-
-def _is_numeric_header(row: Row, below: list[Row], numeric: list[int]) -> bool:
-    """Names such as 0, 1, 2, or years, or wavelengths: an even series, unlike the rows below."""
-
-    def steps(row: Row) -> np.ndarray:
-        cells = _under(row, positions)
-        return np.diff([float(cell.replace(",", ".")) for cell in cells if is_number(cell) and cell.isascii()])
-
-    def is_even(steps: np.ndarray) -> bool:
-        return len(steps) > 0 and bool(np.isfinite(steps).all() and steps.std() < 0.2 * abs(steps.mean()))
-
-    positions = [at for at in numeric if is_number(row.cells[at])]
-    series = [row.cells[at] for at in positions]
-    if not is_even(steps(row)):
-        return False
-    if row.cells[0] == "" and len({other.cells[0] for other in below} - {""}) == len(below):
-        return True
-    if len(series) >= 6:
-        return not any(is_even(steps(other)) for other in below[:20])
-    counts_from_zero = series == [str(at) for at in range(len(series))]
-    if not (counts_from_zero or (len(series) > 2 and all(map(str.isdigit, series)))):
-        return False
-    cells = [cell for other in below for cell in _under(other, positions)]
-    if sum(cell.lstrip("-").isdigit() for cell in cells) < len(cells) / 10:
-        return True
-    are_years = 1800 < int(series[0]) < 2200 and (abs(steps(row)) <= 10).all()
-    if len(series) > 2 and (counts_from_zero or are_years) and not any(is_even(steps(other)) for other in below[:2]):
-        raise ValueError(
-            f"Line {row.line + 1} ({', '.join(series)}) could be column names or data. "
-            f"Say which with --header {row.line + 1} or --header 0."
-        )
-    return False
 
 
 def _names(header: Row, columns: list[list[str]]) -> list[str]:
@@ -254,4 +241,5 @@ def _decimal_mark(cells: list[str]) -> str:
 
 def _are_codes(cells: list[str]) -> bool:
     """Postcodes and sample numbers, whose leading zeros a parser would drop."""
-    return all(cell.isdigit() or cell in MISSING for cell in cells) and any(re.match(r"0\d", cell) for cell in cells)
+    filled = set(cells) - MISSING
+    return all(map(str.isdigit, filled)) and any(len(cell) > 1 and cell[0] == "0" for cell in filled)

@@ -4,8 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from uncrumple._io import arrays, scans, single_cell, tables
+from uncrumple._io import arrays, scans, single_cell
 from uncrumple._io.dataset import Dataset, Request
+from uncrumple._io.excel import read_excel
+from uncrumple._io.json_tables import read_json
+from uncrumple._io.parquet import read_parquet
 from uncrumple._io.ply import read_ply
 from uncrumple._io.stored import loaded_if_small
 from uncrumple._io.text import STANDARD_INPUT, read_text
@@ -14,11 +17,11 @@ Reader = Callable[[Path, Request], Dataset]
 
 _read_text_scan = partial(read_text, scan=True)
 _READERS: dict[str, Reader] = {
-    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], tables.read_excel),
-    **dict.fromkeys([".parquet", ".pq"], tables.read_parquet),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_excel),
+    **dict.fromkeys([".parquet", ".pq"], read_parquet),
     **dict.fromkeys([".xyz", ".pts"], _read_text_scan),
     **dict.fromkeys([".las", ".laz"], scans.read_las),
-    ".json": tables.read_json,
+    ".json": read_json,
     ".npy": arrays.read_npy,
     ".npz": arrays.read_npz,
     ".mat": arrays.read_mat,
@@ -29,13 +32,13 @@ _READERS: dict[str, Reader] = {
     ".pcd": scans.read_pcd,
 }
 _TEXT_READERS = (read_text, _read_text_scan)
-_SHEET_READERS = (*_TEXT_READERS, tables.read_excel)
-_KEYED_READERS = (tables.read_excel, tables.read_json, arrays.read_npz, arrays.read_mat, arrays.read_store)
+_SHEET_READERS = (*_TEXT_READERS, read_excel)
+_KEYED_READERS = (read_parquet, read_excel, read_json, arrays.read_npz, arrays.read_mat, arrays.read_store)
 _READERS_OF_OPTION = {
     "sep": _TEXT_READERS,
     "encoding": _TEXT_READERS,
     "header": _SHEET_READERS,
-    "decimal": (*_SHEET_READERS, tables.read_json),
+    "decimal": (*_SHEET_READERS, read_json),
     "key": (*_KEYED_READERS, single_cell.read_tenx_h5),
     "use_rep": (single_cell.read_anndata,),
     "layer": (single_cell.read_anndata,),

@@ -45,9 +45,9 @@ def from_table(table: Table, request: Request, *, scan: bool = False) -> Dataset
     if request.transpose:
         return from_matrix(from_table(table, Request(decimal=request.decimal)), request)
     roles = assign_roles(table, request, scan=scan)
+    features = table.frame.iloc[:, list(roles.features.values())].set_axis(list(roles.features), axis=1)
     columns = [
-        to_numbers(table.frame.iloc[:, at].rename(name), decimal=table.decimal, grouped=bool(request.decimal))
-        for name, at in roles.features.items()
+        to_numbers(column, decimal=table.decimal, grouped=bool(request.decimal)) for _, column in features.items()
     ]
     carried = table.frame.iloc[:, list(roles.carried.values())].set_axis(list(roles.carried), axis=1)
     dataset = Dataset(
@@ -159,7 +159,7 @@ def _is_bookkeeping(name: str, column: pd.Series) -> bool:
         return True
     if column.dtype.kind == "O":
         return bool(_IDENTIFIER_NAME.fullmatch(name)) or _are_codes(column)
-    values = column.to_numpy(np.float64, na_value=np.nan)
+    values = to_numbers(column).astype(np.float64)
     if _CLOCK_NAME.fullmatch(name) and (np.diff(values) > 0).all():
         return True
     if _IDENTIFIER_NAME.fullmatch(name):

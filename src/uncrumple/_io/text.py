@@ -86,10 +86,10 @@ class TextTable:
 
     def table(self, request: Request) -> Table:
         layout = self.layout
-        parsed = [position for position in range(layout.width) if position not in layout.verbatim]
+        missing = dict.fromkeys(range(layout.width), sorted(MISSING)) | {at: [""] for at in layout.verbatim}
         frame = self._frame(
             dtype=dict.fromkeys(layout.verbatim, str),
-            na_values=dict.fromkeys(parsed, sorted(MISSING)) | {position: [""] for position in layout.verbatim},
+            na_values=missing,
             decimal=layout.decimal,
             float_precision="round_trip",
         )
