@@ -21,7 +21,7 @@ _POINTS_PER_CELL = 3
 _LLOYD_ROUNDS = 6
 _MOST_SMOOTHING = 4
 _FEWEST_CELLS = 7  # a shorter way round cannot be significant
-_THREAD_NEIGHBOURS = 3
+_THREAD_NEIGHBOURS = 2
 _THREAD_SIZES = range(24, 500)
 _THREAD_SHARE = 0.7
 
@@ -105,4 +105,4 @@ def _linked(labels: np.ndarray, centres: np.ndarray, starts: np.ndarray, ends: n
 
 def _chance_ratio(n_cells: int, n_points: int) -> float:
     """A bound on death over birth for the holes of a uniform random sheet, fitted to simulations with a margin."""
-    return max(2.2, 1 + np.log(n_cells) * (0.29 + 0.35 * np.sqrt(n_cells / n_points)))
+    return max(2.2, 1 + np.log(n_cells) * (0.28 + 0.45 * np.sqrt(n_cells / n_points)))

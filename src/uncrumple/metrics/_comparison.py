@@ -99,9 +99,9 @@ def _ranks(squared: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.maximum(ranks, 1)
 
 
-def sampled_pairs(points: Matrix, seed: int, count: int = _PAIRED_ROWS) -> np.ndarray:
-    """The distances of all pairs among `count` seeded rows. One seed gives the same pairs in any space."""
-    some = SquaredDistances(points[sample_rows(points.shape[0], count, seed)])
+def sampled_pairs(points: Matrix, seed: int) -> np.ndarray:
+    """The distances of all pairs among some seeded rows. One seed gives the same pairs in any space."""
+    some = SquaredDistances(points[sample_rows(points.shape[0], _PAIRED_ROWS, seed)])
     everyone = np.arange(some.n_rows)
     pairs = np.concatenate([squared[rows[:, None] < everyone] for rows, squared in some.blocks(everyone)])
     return np.sqrt(np.maximum(pairs, 0))

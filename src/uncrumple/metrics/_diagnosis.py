@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from uncrumple._manifold.denoising import denoised
+from uncrumple.metrics._comparison import sampled_pairs
 from uncrumple.metrics._dimension import local_shape
 from uncrumple.metrics._findings import Diagnosis, Gap, Loop, Space
 from uncrumple.metrics._gaps import find_borders, find_groups
-from uncrumple.metrics._loops import Found, find_loops
+from uncrumple.metrics._loops import Found, find_loops, is_kept
 from uncrumple.metrics._neighbourhoods import AFFECTED, Side, neighbourhoods
 from uncrumple.metrics._scores import all_scores
 from uncrumple.metrics._spaces import (
@@ -25,6 +26,7 @@ from uncrumple.metrics._verdict import has_local_faults, verdict
 
 REFERENCE_ROWS = 4000
 _FEWEST_ROWS = 4
+_LISTED_PAIRS = 5000
 
 
 def diagnose(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int = 0) -> Diagnosis:
@@ -51,6 +53,7 @@ def diagnose(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False,
     data = target_space(raw, "euclidean", unroll, random_state)
     baseline = principal_axes(raw, image.shape[1]).project(raw)
     scores, pca_scores = all_scores(data, [image, baseline], random_state)
+    pairs = np.column_stack([sampled_pairs(points, random_state) for points in (data, image)])
 
     data, reference = narrowed(data), sample_rows(len(rows), REFERENCE_ROWS, random_state)
     clean = data[reference] if unroll else denoised(data[reference], random_state)
@@ -73,12 +76,13 @@ def diagnose(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False,
         stretch=near.stretch,
         on_tear=on_tear,
         tears=numbers[_tears(near.data)],
-        loops=(*_loops(data_loops, "data", numbers), *_loops(map_loops, "map", numbers)),
+        loops=(*_loops(data_loops, map_loops, "data", numbers), *_loops(map_loops, data_loops, "map", numbers)),
         gaps=_gaps(data_groups, map_groups, near.data, near.map),
         map_groups=map_groups[near.in_map],
         data_groups=data_groups[near.in_data],
         data_diagram=data_diagram,
         map_diagram=map_diagram,
+        distances=pairs[sample_rows(len(pairs), _LISTED_PAIRS, random_state)],
         local_dimension=dimension,
         needs_more_dimensions=dimension + is_closed > image.shape[1] and is_strained,
     )
@@ -91,14 +95,14 @@ def _tears(data: Side) -> np.ndarray:
     return np.column_stack([rows, data.neighbours[rows, data.broken[rows].argmax(axis=1)]])
 
 
-def _loops(loops: list[Found], space: Space, numbers: np.ndarray) -> list[Loop]:
+def _loops(loops: list[Found], others: list[Found], space: Space, numbers: np.ndarray) -> list[Loop]:
     return [
         Loop(
             space,
-            "kept" if loop.is_open else "lost" if space == "data" else "invented",
+            "kept" if is_kept(loop, others) else "lost" if space == "data" else "invented",
             loop.birth,
             loop.death,
-            *(numbers[part] for part in (loop.path, loop.members, loop.cut_rows)),
+            *(numbers[part] for part in (loop.path, np.isfinite(loop.turn), loop.cut_rows)),
         )
         for loop in loops
     ]

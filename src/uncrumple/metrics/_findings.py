@@ -85,6 +85,8 @@ class Diagnosis:
         The group of each point in either space, largest first, or -1 for none.
     data_diagram, map_diagram : ndarray of shape (bars, 2)
         Births and deaths of all loops, significant or not.
+    distances : ndarray of shape (pairs, 2)
+        The distances of up to 5000 seeded pairs of rows, in the data and in the map.
     local_dimension : int
         The usual dimension of a small patch of the denoised data.
     needs_more_dimensions : bool
@@ -106,6 +108,7 @@ class Diagnosis:
     data_groups: np.ndarray
     data_diagram: np.ndarray
     map_diagram: np.ndarray
+    distances: np.ndarray
     local_dimension: int
     needs_more_dimensions: bool
 

@@ -22,7 +22,7 @@ class Found(NamedTuple):
     birth: float
     death: float
     path: np.ndarray
-    members: np.ndarray
+    turn: np.ndarray  # each row's share of the way round, NaN off the loop
     is_cut: bool
     is_open: bool
     cut_rows: np.ndarray
@@ -34,6 +34,19 @@ def find_loops(side: Side, other: Side, seed: int) -> tuple[list[Found], np.ndar
     significant = sorted((pair for pair in bars if pair[0].excess >= 1), key=lambda pair: pair[0].birth - pair[0].death)
     diagram = np.array([(bar.birth, bar.death) for bar, _ in bars]).reshape(-1, 2)
     return [_followed(bar, cells, side, other) for bar, cells in significant[:_MOST_LOOPS]], diagram
+
+
+def is_kept(loop: Found, others: list[Found]) -> bool:
+    """Whether the other space, whose loops are `others`, has this one. Two views of one loop must not disagree."""
+    return loop.is_open or (
+        not loop.is_cut and any(other.is_open and _winds(other.turn[loop.path]) for other in others)
+    )
+
+
+def _winds(turns: np.ndarray) -> bool:
+    known = turns[np.isfinite(turns)]
+    steps = (np.roll(known, 1) - known + 0.5) % 1 - 0.5
+    return len(known) > 0.8 * len(turns) and abs(round(steps.sum())) == 1
 
 
 def _followed(bar: Bar, cells: Cells, side: Side, other: Side) -> Found:
@@ -49,7 +62,7 @@ def _followed(bar: Bar, cells: Cells, side: Side, other: Side) -> Found:
         birth=bar.birth,
         death=bar.death,
         path=NeighbourIndex(side.points).query(cells.centres[cycle], 1)[:, 0],
-        members=members,
+        turn=turn,
         is_cut=is_cut,
         is_open=not is_cut and _is_open(cycle, cells, other),
         cut_rows=members[side.is_broken[members] & is_cut],

@@ -10,7 +10,7 @@ from uncrumple.metrics._kernels import fill_distances_to
 
 AFFECTED = 0.25  # the share of a point's neighbours that must be torn away, or false, for the point to count
 _NEIGHBOURS = 15
-_FAR_IN_RADII = 3.0
+_FAR_IN_RADII = 4.0  # a radius is the mean distance to a row's neighbours
 _FAR_IN_LENGTHS = 2.0
 _FAR_IN_SPREADS = 0.15
 _FAR_IN_NOISE = 4.0
@@ -50,14 +50,14 @@ class Neighbourhoods:
 
 def neighbourhoods(data: np.ndarray, image: np.ndarray, reference: np.ndarray, clean: np.ndarray) -> Neighbourhoods:
     """Compare every row's neighbours among the `reference` rows, whose denoised positions are `clean`."""
-    k = int(np.clip(np.sqrt(len(reference)) * 0.6, 1, _NEIGHBOURS))
+    k = int(np.clip(np.sqrt(len(reference)) * 0.8, 1, _NEIGHBOURS))
     (in_data, data_lengths), (in_map, map_lengths) = (_nearest(points, reference, k) for points in (data, image))
     # The mean of a row's denoised neighbours stands in for the row: it costs little and holds less noise still.
     calm = graph(np.arange(len(data)).repeat(k), in_data.ravel(), (len(data), len(reference))) @ clean / k
 
     across_map = distances_to(image, image[reference], in_data)
     calm_own, across_calm = (distances_to(calm, calm[reference], chosen) for chosen in (in_data, in_map))
-    calm_radius, map_radius = calm_own.max(axis=1), map_lengths.max(axis=1)
+    calm_radius, map_radius = calm_own.mean(axis=1), map_lengths.mean(axis=1)
     calm_spread, map_spread = spread(calm[reference]), spread(image[reference])
     noise = np.quantile(np.linalg.norm(data[reference] - clean, axis=1), 0.7) / np.sqrt(max(data.shape[1] - 1, 1))
     least = max(_FAR_IN_SPREADS, _FAR_IN_NOISE * noise / calm_spread)

@@ -11,6 +11,7 @@ from sklearn.utils.extmath import row_norms
 
 from uncrumple._arrays.frame import MAX_AXES, Frame
 from uncrumple._arrays.rows import Matrix, dense
+from uncrumple._arrays.sources import is_out_of_core, take_rows
 from uncrumple._manifold.denoising import denoised
 from uncrumple._manifold.geodesics import unrolled
 
@@ -42,6 +43,8 @@ def checked_data(X: Any) -> Matrix:
 
 def take(table: Any, rows: np.ndarray) -> Any:
     """Some rows, given in rising order, of any kind of table."""
+    if is_out_of_core(table):
+        return take_rows(table, rows)
     if len(rows) == table.shape[0]:
         return table
     return _safe_indexing(table.tocsr() if sparse.issparse(table) else table, rows)

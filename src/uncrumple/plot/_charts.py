@@ -8,8 +8,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from uncrumple.metrics import Diagnosis
-from uncrumple.metrics._comparison import sampled_pairs
-from uncrumple.metrics._spaces import MOST_ROWS, paired, target_space
 from uncrumple.plot._axes import axes_for, finish, literal
 from uncrumple.plot._colours import FAULT, GREY, PALETTE
 
@@ -41,19 +39,11 @@ def diagram_groups(diagnosis: Diagnosis, of: str) -> dict[str, tuple[np.ndarray,
     return {name: group for name, group in groups.items() if len(group[0])}
 
 
-def distances(
-    X: Any, Z: Any, ax: Axes | None = None, title: str | None = None, *, metric: str = "euclidean", unroll: bool = False
-) -> Axes:
-    """Draw the distances in the map against those in the data (a Shepard diagram), for pairs of 200 seeded rows.
-
-    Shapes and options are those of `uncrumple.metrics.evaluate`.
-    """
-    data, image, _ = paired(X, Z, MOST_ROWS, 0)
-    pairs = (sampled_pairs(points, 0, 200) for points in (target_space(data, metric, unroll, 0), image))
+def distances(diagnosis: Diagnosis, ax: Axes | None = None, title: str | None = None) -> Axes:
+    """Draw the distances of pairs of rows in the map against those in the data: a Shepard diagram."""
     ax = axes_for(ax)
-    ax.scatter(*pairs, color=PALETTE[0], s=3, alpha=0.15, linewidths=0, rasterized=True)
-    ax.set(xlabel="distance along the manifold" if unroll else "distance in the data", ylabel="distance in the map")
-    ax.set(xlim=0, ylim=0)
+    ax.scatter(*diagnosis.distances.T, color=PALETTE[0], s=5, alpha=0.3, linewidths=0, rasterized=True)
+    ax.set(xlabel="distance in the data", ylabel="distance in the map", xlim=0, ylim=0)
     return finish(ax, title)
 
 
