@@ -84,7 +84,7 @@ def diagnose(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False,
         map_diagram=map_diagram,
         distances=pairs[sample_rows(len(pairs), _LISTED_PAIRS, random_state)],
         local_dimension=dimension,
-        needs_more_dimensions=dimension + is_closed > image.shape[1] and is_strained,
+        needs_more_dimensions=bool(dimension + is_closed > image.shape[1] and is_strained),
     )
     return replace(found, verdict=verdict(found, image.shape[1], unroll))
 

@@ -12,8 +12,8 @@ AFFECTED = 0.25  # the share of a point's neighbours that must be torn away, or 
 _NEIGHBOURS = 15
 _FAR_IN_RADII = 4.0  # a radius is the mean distance to a row's neighbours
 _FAR_IN_LENGTHS = 2.0
-_FAR_IN_SPREADS = 0.15
 _FAR_IN_NOISE = 4.0
+_FAR_IN_SPREADS = (0.15, 0.5)  # the least and the most that noise can excuse
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def neighbourhoods(data: np.ndarray, image: np.ndarray, reference: np.ndarray, c
     calm_radius, map_radius = calm_own.mean(axis=1), map_lengths.mean(axis=1)
     calm_spread, map_spread = spread(calm[reference]), spread(image[reference])
     noise = np.quantile(np.linalg.norm(data[reference] - clean, axis=1), 0.7) / np.sqrt(max(data.shape[1] - 1, 1))
-    least = max(_FAR_IN_SPREADS, _FAR_IN_NOISE * noise / calm_spread)
+    least = np.clip(_FAR_IN_NOISE * noise / calm_spread, *_FAR_IN_SPREADS)
 
     def far(across: np.ndarray, radius: np.ndarray, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
         """All lengths are in spreads of their own space, so that a map's units do not matter."""

@@ -48,15 +48,19 @@ def distances(diagnosis: Diagnosis, ax: Axes | None = None, title: str | None = 
 
 
 def history(model: Any, ax: Axes | None = None, title: str | None = None) -> Axes:
-    """Draw each loss term of a fitted `model`, or of its `history_`, against the step, on a log scale."""
+    """Draw each loss term of a fitted `model`, or of its `history_`, against the step."""
     ax, curves = axes_for(ax), loss_curves(model if isinstance(model, Mapping) else model.history_)
     for (name, curve), colour in zip(curves.items(), cycle(PALETTE)):
         ax.plot(*curve.T, color=colour, label=literal(name))
     ax.set(xlabel="step", ylabel="loss")
     if curves:
-        ax.set_yscale("log")
+        ax.set_yscale(loss_scale(curves))
         ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return finish(ax, title)
+
+
+def loss_scale(curves: dict[str, np.ndarray]) -> str:
+    return "log" if all((curve[:, 1] > 0).all() for curve in curves.values()) else "linear"
 
 
 def loss_curves(record: Mapping[str, Any]) -> dict[str, np.ndarray]:
@@ -64,7 +68,7 @@ def loss_curves(record: Mapping[str, Any]) -> dict[str, np.ndarray]:
     curves = {}
     for name, losses in record.items():
         points = np.column_stack([record["step"], losses]).astype(np.float64)
-        points = points[points[:, 1] > 0]
+        points = points[np.isfinite(points[:, 1]) & (points[:, 1] != 0)]
         if name != "step" and len(points):
             runs = np.array_split(points, min(len(points), _CURVE_POINTS))
             curves[name] = np.array([run.mean(axis=0) for run in runs])

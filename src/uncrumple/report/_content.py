@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.colors import to_hex
 
 from uncrumple.metrics import Diagnosis
-from uncrumple.plot._charts import diagram_groups, loss_curves
+from uncrumple.plot._charts import diagram_groups, loss_curves, loss_scale
 from uncrumple.plot._colours import GREY, PALETTE, Colouring, colouring
 from uncrumple.plot._marks import marks
 
@@ -78,5 +78,6 @@ def charts(diagnosis: Diagnosis, model: Any) -> dict[str, Any]:
         },
         "distances": series("pairs", diagnosis.distances, PALETTE[0]),
         "history": [series(*curve, colour) for curve, colour in zip(curves.items(), cycle(PALETTE))],
+        "lossScale": loss_scale(curves),
         "grey": GREY,
     }

@@ -65,8 +65,8 @@ function drawInput() {
   const lit = trace(everyone.filter((place) => chosen.has(place)), (pick) => ({ ...paint(pick(state.colouring.values)), size: state.selected ? 1.3 * size : size }));
   const rest = trace(everyone.filter((place) => !chosen.has(place)), () => ({ color: "#aab1b8", opacity: 0.2, size: 0.8 * size }));
   const [x, y, z] = content.solid.extent;
-  const axis = (extent) => ({ title: { text: "" }, showticklabels: false, showspikes: false, zeroline: false, gridcolor: "#e8ebee", range: [-0.52 * extent, 0.52 * extent] });
-  const reach = 1.55 * Math.hypot(x, y, z);
+  const axis = (extent) => ({ visible: false, range: [-0.52 * extent, 0.52 * extent] });
+  const reach = 1.35 * Math.hypot(x, y, z);
   const camera = { eye: { x: 0.45 * reach, y: -0.8 * reach, z: 0.4 * reach } };
   const scene = { xaxis: axis(x), yaxis: axis(y), zaxis: axis(z), aspectmode: "manual", aspectratio: { x, y, z }, camera, uirevision: "kept" };
   return Plotly.react("input", [lit, rest], { margin: { l: 0, r: 0, t: 0, b: 0 }, showlegend: false, scene }, config(["resetCameraDefault3d", "toImage"]));
@@ -121,14 +121,14 @@ function drawDiagram(space) {
 
 function drawDistances() {
   const { x, y, colour } = content.distances;
-  const trace = { type: "scattergl", x, y, mode: "markers", hoverinfo: "skip", marker: { color: colour, size: 3, opacity: 0.25 } };
+  const trace = { x, y, mode: "markers", hoverinfo: "skip", marker: { color: colour, size: 3, opacity: 0.3 } };
   return drawChart("distances", [trace], { text: "in the data", rangemode: "tozero" }, { text: "in the map", rangemode: "tozero" });
 }
 
 function drawHistory() {
   const traces = content.history.map(({ name, x, y, colour }) => ({ name, x, y, mode: "lines", line: { color: colour, width: 1.5 } }));
   const legend = { orientation: "h", y: 1, yanchor: "bottom" };
-  return traces.length && drawChart("history", traces, { text: "step" }, { text: "loss", type: "log", exponentformat: "power", dtick: 1 }, { showlegend: true, legend });
+  return traces.length && drawChart("history", traces, { text: "step" }, { text: "loss", type: content.lossScale, minorloglabels: "none" }, { showlegend: true, legend });
 }
 
 function connectControls() {

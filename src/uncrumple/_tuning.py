@@ -1,0 +1,220 @@
+"""A search for the settings that map held-out rows best."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection import GroupKFold, GroupShuffleSplit, ShuffleSplit, check_cv
+
+from uncrumple._arrays.rows import Matrix
+from uncrumple._estimators.mrtg import MRTG
+from uncrumple._estimators.uncrumple import Uncrumple
+from uncrumple._extras import require
+from uncrumple.metrics import map_quality
+from uncrumple.metrics._spaces import sample_rows, take, target_space
+
+_HELD_OUT_SHARE = 0.25
+_SCORED_ROWS = 5000
+_UNROLLED_ROWS = 20_000
+_RANDOM_TRIALS = 6  # before the sampler starts to follow the scores
+_JOURNAL_START = b'{"op_code"'
+
+# The decoder's weight is left alone: the objective does not see the decoder, and would trade it away.
+_RANGES: dict[type, dict[str, Any]] = {
+    Uncrumple: {
+        "locality": (0.0, 1.0),
+        "n_neighbors": (5, 100),
+        "topology_weight": (0.1, 10.0),
+        "geometry_weight": (0.1, 10.0),
+    },
+    MRTG: {
+        "topology_weight": (0.01, 100.0),
+        "geometry_weight": (0.01, 100.0),
+        "learning_rate": (3e-4, 3e-2),
+        "radii": [(0.05, 1.0), (0.005, 0.2), (0.05, 1.0)],
+    },
+}
+
+
+def tune(
+    estimator: Uncrumple | MRTG,
+    X: Any,
+    *,
+    cv: Any = None,
+    groups: Any = None,
+    time_budget: float | None = 300.0,
+    n_trials: int | None = None,
+    storage: str | os.PathLike[str] | None = None,
+    random_state: int | None = None,
+    verbose: bool = False,
+) -> dict[str, Any]:
+    """Search for the settings that give held-out rows the highest `uncrumple.metrics.map_quality`.
+
+    The estimator's own settings and the defaults are always scored, and the result is never below either.
+
+    Parameters
+    ----------
+    estimator : Uncrumple or MRTG
+        It is not changed. Its options that are not searched, such as `unroll`, hold in every trial.
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+    cv : int, scikit-learn splitter or iterable of (train, test) row numbers, optional
+        As in scikit-learn. By default a random quarter of the rows, or of the groups, is held out.
+    groups : array of shape (n_samples,), optional
+        Rows of one group are held out together.
+    time_budget : float or None
+        Seconds. No trial starts that would be expected to end later.
+    n_trials : int, optional
+        The most trials that this call searches, beside the defaults.
+    storage : path, optional
+        An Optuna journal file. Calls with the same estimator, data and folds share its trials, in turn or at once.
+    random_state : int, optional
+        Makes the search repeat. The split, and the fits of an estimator without a seed, use it too, or else 0.
+    verbose : bool
+        Print each trial on standard error.
+
+    Returns
+    -------
+    dict
+        The best values of the searched options, ready for `set_params` and for JSON.
+    """
+    started, ranges = time.monotonic(), _ranges(estimator)
+    _check_budget(time_budget, n_trials)
+    X, seed = X if hasattr(X, "shape") else np.asarray(X), random_state or 0
+    base = clone(estimator).set_params(verbose=False)
+    if not isinstance(base.random_state, Integral):
+        base.set_params(random_state=seed)
+    folds = [_Fold(X, train, test) for train, test in _splits(X, cv, groups, seed)]
+    optuna = require("optuna", extra="tune", purpose="Tuning")
+
+    with _quiet(optuna):
+        journal, name = _journal(optuna, storage), _study_name(base, X, folds)
+        study = optuna.create_study(storage=journal, study_name=name, direction="maximize", load_if_exists=True)
+
+        def scored() -> list[Any]:
+            return study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.COMPLETE])
+
+        def run(trial: Any, settings: dict[str, Any]) -> None:
+            trial.set_user_attr("settings", settings)
+            score = float(np.mean([fold.score(clone(base).set_params(**settings)) for fold in folds]))
+            study.tell(trial, score)
+            if verbose:
+                print(f"Trial {trial.number}: {score:.4f} (best {study.best_value:.4f}) {settings}", file=sys.stderr)
+
+        def has_time() -> bool:
+            usual = np.median([trial.duration.total_seconds() for trial in scored()])
+            return time_budget is None or time.monotonic() - started + usual <= time_budget
+
+        for model in (base, type(base)()):
+            settings = {name: np.asarray(getattr(model, name)).tolist() for name in ranges}
+            if all(trial.user_attrs["settings"] != settings for trial in scored()):
+                run(study.ask(), settings)
+        for _ in range(sys.maxsize if n_trials is None else n_trials):
+            if not has_time():
+                break
+            trial = study.ask()
+            # Seeded by the trial's number, so that a resumed or a parallel search does not repeat its proposals.
+            own_seed = None if random_state is None else (random_state + 7919 * trial.number) % 2**32
+            study.sampler = optuna.samplers.TPESampler(seed=own_seed, n_startup_trials=_RANDOM_TRIALS)
+            run(trial, {name: _suggested(trial, name, bounds) for name, bounds in ranges.items()})
+        return dict(study.best_trial.user_attrs["settings"])
+
+
+@dataclass
+class _Fold:
+    X: Any
+    train: np.ndarray
+    test: np.ndarray
+    target: Matrix | None = None  # the held-out rows in the space to judge by, which no searched option changes
+
+    def score(self, model: Any) -> float:
+        model.fit(take(self.X, self.train))
+        if self.target is None:
+            self.target = self._target(model)
+        image = np.asarray(model.transform(take(self.X, self.test)))
+        return map_quality(self.target, image) if np.isfinite(image).all() else -1.0
+
+    def _target(self, model: Any) -> Matrix:
+        if not getattr(model, "unroll", False):
+            return model.prepare(take(self.X, self.test))
+        # The held-out rows alone may be too sparse to follow the manifold.
+        rows = np.union1d(self.test, self.train[sample_rows(len(self.train), _UNROLLED_ROWS, 0)])
+        return target_space(model.prepare(take(self.X, rows)), "euclidean", True, 0)[np.isin(rows, self.test)]
+
+
+def _ranges(estimator: Any) -> dict[str, Any]:
+    """The options to search. A part that the caller has turned off stays off."""
+    for kind, ranges in _RANGES.items():
+        if isinstance(estimator, kind):
+            off = {name for name in ranges if name.endswith("_weight") and getattr(estimator, name) == 0}
+            off |= set() if getattr(estimator, "reconstruct_manifold", True) else {"radii"}
+            return {name: bounds for name, bounds in ranges.items() if name not in off}
+    raise TypeError(f"tune takes an Uncrumple or an MRTG estimator, not {estimator!r}.")
+
+
+def _suggested(trial: Any, name: str, bounds: Any) -> Any:
+    if isinstance(bounds, list):
+        return [_suggested(trial, f"{name}_{place}", pair) for place, pair in enumerate(bounds)]
+    if isinstance(bounds[0], int):
+        return trial.suggest_int(name, *bounds, log=True)
+    return float(f"{trial.suggest_float(name, *bounds, log=bounds[0] > 0):.3g}")
+
+
+def _check_budget(time_budget: float | None, n_trials: int | None) -> None:
+    if time_budget is None and n_trials is None:
+        raise ValueError("Give time_budget or n_trials, or the search would never end.")
+    if time_budget is not None and not time_budget > 0:
+        raise ValueError(f"time_budget must be a positive number of seconds, not {time_budget!r}.")
+    if n_trials is not None and not (isinstance(n_trials, Integral) and n_trials >= 0):
+        raise ValueError(f"n_trials must be a whole number that is not negative, not {n_trials!r}.")
+
+
+def _splits(X: Any, cv: Any, groups: Any, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    if cv is None:
+        cv = (ShuffleSplit if groups is None else GroupShuffleSplit)(1, test_size=_HELD_OUT_SHARE, random_state=seed)
+    elif groups is not None and isinstance(cv, Integral):
+        cv = GroupKFold(cv)
+    everyone = np.arange(X.shape[0])
+    for parts in check_cv(cv).split(everyone, groups=groups):
+        train, test = (np.unique(everyone[part]) for part in parts)
+        if len(test) < 3:
+            raise ValueError(f"A fold holds out {len(test)} rows, and at least 3 are needed to score a map.")
+        yield train, test[sample_rows(len(test), _SCORED_ROWS, seed)]
+
+
+def _study_name(base: Any, X: Any, folds: list[_Fold]) -> str:
+    """Trials are comparable only for one estimator, data set and split, so each of those has a study of its own."""
+    options = {name: value for name, value in base.get_params().items() if name not in ("device", "n_jobs")}
+    some = take(X, sample_rows(X.shape[0], 1000, 0))
+    values = some.tocsr().data if hasattr(some, "tocsr") else np.ascontiguousarray(some, dtype=np.float64)
+    parts = (repr(options), repr(tuple(X.shape)), values, [(fold.train, fold.test) for fold in folds])
+    return f"{type(base).__name__}-{joblib.hash(parts)}"
+
+
+def _journal(optuna: Any, storage: str | os.PathLike[str] | None) -> Any:
+    if storage is None:
+        return None
+    with Path(storage).open("ab+") as file:
+        file.seek(0)
+        if not _JOURNAL_START.startswith(file.read(len(_JOURNAL_START))):
+            raise ValueError(f"{storage} is not an Optuna journal. Give a new path, or one from an earlier search.")
+    files, path = optuna.storages.journal, os.fspath(storage)
+    return optuna.storages.JournalStorage(files.JournalFileBackend(path, files.JournalFileOpenLock(path)))
+
+
+@contextmanager
+def _quiet(optuna: Any) -> Iterator[None]:
+    before = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(max(before, optuna.logging.WARNING))
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(before)

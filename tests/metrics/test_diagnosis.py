@@ -1,0 +1,179 @@
+"""Cases whose answer is known, at several sizes, noise levels and seeds."""
+
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from uncrumple import datasets, diagnose, metrics
+from uncrumple.metrics import _diagnosis
+
+SOUND = "No tears, overlaps, false gaps or false loops were found."
+
+
+@dataclasses.dataclass
+class Draws:
+    n: int
+    noise: float
+    n_columns: int
+    seed: int
+
+    def __post_init__(self):
+        self.rng = np.random.default_rng(self.seed)
+        self.along = self.rng.random(self.n)
+        self.blob = self.rng.normal(size=(self.n, 2))
+
+    def data(self, shape):
+        frame = np.linalg.qr(self.rng.normal(size=(self.n_columns, 2)))[0]
+        return shape @ frame.T + self.rng.normal(0, self.noise, (self.n, self.n_columns))
+
+    def arc(self, share):
+        return np.column_stack([np.cos(2 * np.pi * share * self.along), np.sin(2 * np.pi * share * self.along)])
+
+
+@pytest.fixture(params=[(400, 0.0, 2, 0), (600, 0.04, 3, 1), (900, 0.08, 20, 2)], ids=str)
+def draws(request):
+    return Draws(*request.param)
+
+
+def statuses(findings):
+    return sorted((finding.found_in, finding.status) for finding in findings)
+
+
+def test_a_circle_cut_open_is_lost_and_the_tear_is_located(draws):
+    found = diagnose(draws.data(draws.arc(1)), draws.arc(0.8))
+    assert statuses(found.loops) == [("data", "lost")]
+    (loop,), from_cut = found.loops, np.minimum(draws.along, 1 - draws.along)
+    assert np.median(from_cut[loop.break_rows]) < 0.03
+    assert np.median(from_cut[found.on_tear]) < 0.03
+    assert np.median(np.ptp(draws.along[found.tears], axis=1)) > 0.9
+    assert np.histogram(draws.along[loop.path], 8, (0, 1))[0].all()
+    assert "cuts open" in str(found)
+
+
+def test_an_arc_bent_shut_is_invented(draws):
+    found = diagnose(draws.data(draws.arc(0.8)), draws.arc(1))
+    assert statuses(found.loops) == [("map", "invented")]
+    assert np.median(np.minimum(draws.along, 1 - draws.along)[found.loops[0].break_rows]) < 0.03
+    assert "invented" in str(found)
+
+
+def test_a_whole_circle_is_kept(draws):
+    found = diagnose(draws.data(draws.arc(1)), draws.arc(1))
+    assert statuses(found.loops) == [("data", "kept"), ("map", "kept")]
+
+
+def test_a_blob_split_in_two_has_a_false_gap(draws):
+    side = draws.blob[:, 0] > 0
+    found = diagnose(draws.data(draws.blob), draws.blob + np.outer(side, [2, 0]))
+    assert statuses(found.gaps) == [("map", "invented")]
+    assert abs(np.corrcoef(found.map_groups, side)[0, 1]) > 0.9
+    assert "made by the map" in str(found)
+
+
+def test_a_gap_between_two_blobs_is_real_or_lost(draws):
+    apart = draws.blob + np.outer(draws.along > 0.5, [9, 0])
+    X = draws.data(apart)
+    assert statuses(diagnose(X, apart).gaps) == [("map", "real")]
+    assert statuses(diagnose(X, draws.blob).gaps) == [("data", "lost")]
+
+
+def test_a_fold_has_false_neighbours_and_the_rest_has_none(draws):
+    sheet = draws.rng.uniform([-2, 0], [6, 3], (draws.n, 2))
+    found = diagnose(draws.data(sheet), np.abs(sheet))
+    from_crease = np.abs(sheet[:, 0])
+    assert found.false_neighbors[(from_crease > 1.2) & (from_crease < 1.8)].mean() > 0.35
+    assert found.false_neighbors[from_crease > 3].mean() < 0.01
+    assert "overlap" in found.verdict[1]
+    assert not found.needs_more_dimensions
+
+
+def test_a_turned_and_scaled_copy_has_nothing_wrong(draws):
+    X = np.vstack([draws.blob[::2] / 3 + 5, draws.arc(1)[1::2]]) + draws.rng.normal(0, draws.noise, (draws.n, 2))
+    found = diagnose(X, 1e3 * X @ np.array([[0.6, 0.8], [-0.8, 0.6]]) + 5e6)
+    assert found.verdict[1] == SOUND
+    assert (found.neighbors_kept == 1).all()
+    assert not (found.false_neighbors.any() or found.on_tear.any() or found.needs_more_dimensions)
+    assert found.stretch == pytest.approx(1)
+
+
+def test_pure_noise_has_no_loops_or_gaps(draws):
+    for X in draws.rng.normal(size=(draws.n, draws.n_columns)), draws.rng.random((draws.n, draws.n_columns)):
+        found = diagnose(X, X[:, :2])
+        assert found.loops == found.gaps == ()
+
+
+def test_an_unrolled_roll_is_right_along_the_manifold_and_its_shadow_is_not():
+    roll = datasets.swiss_roll(2000, noise=0.015)
+    found = diagnose(roll.points, roll.flat, unroll=True)
+    assert found.verdict[1] == SOUND
+    assert statuses(found.loops) == [("data", "kept"), ("map", "kept")]
+    assert found.scores == metrics.evaluate(roll.points, roll.flat, unroll=True)
+    assert found.scores["spearman"] > 0.98 > 0.6 > found.pca_scores["spearman"]
+    assert "try unroll=True" in str(diagnose(roll.points, roll.points[:, :2]))
+
+
+def test_a_ring_is_found_under_noise_in_many_dimensions():
+    ring = datasets.circle(1000, n_features=50, noise=0.2)
+    found = diagnose(ring.points, ring.labels[:, None])
+    assert statuses(found.loops) == [("data", "lost")]
+    assert "One dimension is not enough: the data is a closed curve" in str(found)
+
+
+def test_short_evenly_sampled_loops_are_each_found():
+    rng, turn = np.random.default_rng(0), np.linspace(0, 2 * np.pi, 30, endpoint=False)
+    ovals = [np.column_stack([np.cos(turn), 0.4 * np.sin(turn)]) + np.array([5 * place, 0]) for place in range(6)]
+    X = np.vstack(ovals) + rng.normal(0, 0.003, (180, 2))
+    Z = X * np.where(np.arange(180)[:, None] < 60, [1, 0], 1)
+    fates = {loop.path[0] // 30: loop.status for loop in diagnose(X, Z).loops if loop.found_in == "data"}
+    assert fates == {0: "lost", 1: "lost", 2: "kept", 3: "kept", 4: "kept", 5: "kept"}
+
+
+def test_a_closed_surface_needs_three_dimensions():
+    X = datasets.sphere(1200, n_features=6, noise=0.01).points
+    axes = np.linalg.svd(X, full_matrices=False)[2]
+    assert "Two dimensions are not enough: the data is a closed surface" in str(diagnose(X, X @ axes[:2].T))
+    assert diagnose(X, X @ axes[:3].T).verdict[1:] == (SOUND,)
+
+
+def test_stretch_is_relative_to_the_median_point():
+    X = np.random.default_rng(0).random((600, 2)) + np.outer(np.arange(600) < 150, [5, 0])
+    found = diagnose(X, X * np.where(np.arange(600) < 150, 3, 1)[:, None])
+    assert found.stretch == pytest.approx(np.where(np.arange(600) < 150, 3, 1))
+
+
+def test_rows_outside_the_samples_are_judged_and_numbered_rightly(monkeypatch):
+    monkeypatch.setattr(_diagnosis, "REFERENCE_ROWS", 500)
+    monkeypatch.setattr(_diagnosis, "MOST_ROWS", 1200)
+    draws = Draws(1500, 0.02, 3, 0)
+    X, Z = draws.data(draws.arc(1)), draws.arc(0.8)
+    found = diagnose(X, Z)
+    from_cut = np.minimum(draws.along, 1 - draws.along)
+    assert len(found.rows) == len(found.on_tear) == 1200
+    assert from_cut[found.rows[found.on_tear]].max() < 0.03
+    assert from_cut[found.tears].max() < 0.05
+    assert found.on_tear.sum() > len(found.tears) > 0
+
+
+def test_sparse_wide_rows_and_cosine_give_the_same_findings():
+    draws = Draws(400, 0.02, 3, 0)
+    X = sparse.hstack([sparse.csr_array(draws.data(draws.arc(1))), sparse.csr_array((400, 3000))], format="csr")
+    found = diagnose(X.multiply(draws.rng.uniform(1, 9, (400, 1))), draws.arc(0.8), metric="cosine")
+    assert statuses(found.loops) == [("data", "lost")]
+
+
+@pytest.mark.parametrize("n_rows", [4, 9, 80])
+def test_awkward_input_gives_finite_plain_data(n_rows):
+    X = np.random.default_rng(0).normal(size=(n_rows, 5))
+    for data, image in ((X, X[:, :2]), (X, 0 * X), (0 * X, X), (X[:, :1], X[:, :3]), (X[np.arange(n_rows) % 2], X)):
+        found = diagnose(data, image)
+        plain = json.loads(json.dumps(found.to_dict(), allow_nan=False))
+        assert plain == found.to_dict()
+        assert len(plain["stretch"]) == n_rows
+
+
+def test_too_few_rows_are_refused():
+    with pytest.raises(ValueError, match="at least 4 rows"):
+        diagnose(np.eye(3), np.eye(3))

@@ -1,0 +1,147 @@
+"""What the figures hold, read back from their axes."""
+
+import io
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from scipy import sparse
+from scipy.spatial.distance import pdist
+
+from uncrumple import datasets, diagnose, plot
+
+Z = np.random.default_rng(0).normal(size=(60, 2))
+
+
+@pytest.fixture
+def ax():
+    return Figure().add_subplot()
+
+
+@pytest.fixture(autouse=True)
+def no_windows():
+    matplotlib.use("agg")
+    yield
+    pyplot.close("all")
+
+
+@pytest.fixture(scope="module")
+def cut_circle():
+    ring = datasets.circle(500, noise=0.02)
+    opened = np.column_stack([np.cos(0.8 * ring.labels), np.sin(0.8 * ring.labels)])
+    return opened, diagnose(ring.points, opened)
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def rendered(ax):
+    ax.figure.savefig(io.BytesIO(), format="png", dpi=30)
+    return ax
+
+
+def test_each_point_has_the_colour_that_the_legend_gives_its_label(ax):
+    labels = pd.Series(np.where(Z[:, 0] > 0, "right", "left"), name="side")
+    assert plot.embedding(Z, labels, ax, "Map") is ax
+    named = {to_hex(h.get_color()): name for h, name in zip(ax.get_legend().legend_handles, legend(ax), strict=True)}
+    (points,) = ax.collections
+    drawn = [named[to_hex(colour)] for colour in points.get_facecolors()]
+    assert drawn == ["right" if x > 0 else "left" for x in points.get_offsets()[:, 0]]
+    assert (ax.get_aspect(), ax.get_title(), ax.get_legend().get_title().get_text()) == (1, "Map", "side")
+
+
+def test_numbers_get_a_bar_and_missing_ones_are_still_drawn(ax):
+    plot.embedding(Z, np.where(np.arange(60) < 5, np.nan, Z[:, 0]), ax)
+    missing, known = ax.collections
+    assert len(missing.get_offsets()) == 5
+    assert (known.get_array() == known.get_offsets()[:, 0]).all()
+    assert known.colorbar is not None
+    assert ax.get_legend() is None
+
+
+@pytest.mark.parametrize(
+    ("labels", "entries"),
+    [
+        ([10, 9] * 30, ["9", "10"]),
+        ([1.0, np.nan] * 30, ["1", "missing"]),
+        ([True, False] * 30, ["False", "True"]),
+        (["_hidden", None, 3] * 20, ["3", "_hidden", "missing"]),
+        (pd.Categorical(["b", "a"] * 30, ["b", "unused", "a"]), ["b", "a"]),
+    ],
+)
+def test_categories_get_a_legend(ax, labels, entries):
+    assert sorted(legend(rendered(plot.embedding(Z, labels, ax)))) == sorted(entries)
+
+
+def test_many_categories_stay_distinct_and_the_rest_are_counted(ax):
+    plot.embedding(Z, [f"name {row}" for row in range(60)], ax)
+    styles = {(handle.get_color(), handle.get_marker()) for handle in ax.get_legend().legend_handles}
+    assert len(styles) == 37
+    assert legend(ax)[-1] == "24 others"
+    assert sum(len(points.get_offsets()) for points in ax.collections) == 60
+
+
+def test_dollar_signs_are_not_read_as_formulas(ax):
+    rendered(plot.embedding(Z, ["$a^$", "b"] * 30, ax, title=r"$\nonsense$"))
+
+
+@pytest.mark.parametrize(("n_columns", "kind"), [(1, "rectilinear"), (3, "3d"), (10, "3d")])
+def test_maps_of_other_widths_choose_their_axes(n_columns, kind):
+    assert rendered(plot.embedding(np.tile(Z, 5)[:, :n_columns])).name == kind
+
+
+def test_a_wide_cloud_is_shown_by_its_principal_components(ax):
+    plot.cloud(sparse.csr_array(np.pad(Z, ((0, 0), (5, 5)))), ax=ax)
+    assert np.sort(pdist(ax.collections[0].get_offsets())) == pytest.approx(np.sort(pdist(Z)))
+
+
+def test_denoised_points_lie_over_the_noisy_ones(ax):
+    ring = datasets.circle(100)
+    noisy, clean = plot.denoising(ring.points, ring.clean, ax=ax).collections
+    assert np.linalg.norm(clean.get_offsets(), axis=1) == pytest.approx(1)
+    assert np.linalg.norm(noisy.get_offsets(), axis=1).std() > 0.02
+
+
+@pytest.mark.parametrize("show", ["neighbors_kept", "false_neighbors", "stretch", "on_tear"])
+def test_distortion_draws_the_tear_and_the_lost_loop(ax, cut_circle, show):
+    assert legend(rendered(plot.distortion(*cut_circle, show, ax))) == ["tear", "lost loop"]
+
+
+def test_the_diagram_marks_the_significant_bar(ax, cut_circle):
+    (loop,) = cut_circle[1].loops
+    assert plot.diagram(cut_circle[1], ax=ax).collections[-1].get_offsets().tolist() == [[loop.birth, loop.death]]
+    assert legend(ax)[-1] == "lost"
+    rendered(plot.diagram(cut_circle[1], "map"))
+
+
+def test_the_distances_of_a_doubled_copy_lie_on_a_line(ax):
+    in_data, in_map = plot.distances(diagnose(Z, 2 * Z), ax).collections[0].get_offsets().T
+    assert np.allclose(in_map, 2 * in_data)
+
+
+def test_history_has_a_curve_for_each_term_that_was_taken(ax):
+    record = {"step": [0, 1, 2], "falling": [4, 2, 1], "some steps": [3, np.nan, 1], "off": [0, 0, 0]}
+    assert legend(plot.history(record, ax)) == ["falling", "some steps"]
+    assert (ax.lines[1].get_xydata().tolist(), ax.get_yscale()) == ([[0, 3], [2, 1]], "log")
+    assert plot.history({"step": [0, 1], "signed": [1, -1]}).lines[0].get_ydata().tolist() == [1, -1]
+
+
+def test_methods_side_by_side_share_one_legend():
+    panels = plot.compare({"one": Z, "other": -Z}, ["a", "b"] * 30)
+    assert [(panel.get_title(), bool(panel.get_legend())) for panel in panels] == [("one", False), ("other", True)]
+
+
+def test_mistakes_are_named(ax, cut_circle):
+    with pytest.raises(ValueError, match="each of the 60 rows"):
+        plot.embedding(Z, [1, 2], ax)
+    with pytest.raises(ValueError, match="show must be"):
+        plot.distortion(*cut_circle, "tears", ax)
+    with pytest.raises(ValueError, match="2 maps and 1 axes"):
+        plot.compare({"one": Z, "other": Z}, ax=[ax])
+    with pytest.raises(ValueError, match="same rows"):
+        plot.denoising(Z, Z[1:], ax=ax)
