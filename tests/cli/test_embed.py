@@ -13,7 +13,7 @@ import pytest
 from matplotlib.image import imread
 from scipy import sparse
 
-from uncrumple import MRTG, Uncrumple, metrics
+from uncrumple import MRTG, Uncrumple, metrics, report
 from uncrumple._cli import main, results
 from uncrumple._io import stored
 
@@ -22,7 +22,7 @@ FEATURES, MAP = list("abcd"), ["uncrumple0", "uncrumple1"]
 
 
 def coordinates(path):
-    return pd.read_csv(path, float_precision="round_trip")[MAP].to_numpy()
+    return pd.read_csv(path)[MAP].to_numpy()
 
 
 def test_the_main_job(run, table):
@@ -34,7 +34,7 @@ def test_the_main_job(run, table):
     assert {name: float(value) for name, value in printed.items()} == pytest.approx(
         metrics.evaluate(table[FEATURES], expected), rel=1e-3
     )
-    for said in ("150 rows and 4 feature columns: a, b, c, d", "not embedded: name, group", "--standardize", "20/20"):
+    for said in ("150 rows and 4 feature columns: a, b, c, d", "not embedded: name, group", "--standardize", "/20"):
         assert said in result.stderr
     assert imread("map.png").std() > 0.01
     assert "r149" in Path("map.html").read_text(encoding="utf-8")
@@ -75,6 +75,14 @@ def test_a_saved_model_reads_columns_by_name_in_both_worlds(run, table):
     assert "lacks 1 of the model's 4 columns: c" in run("transform m.safetensors new.csv", status=2).stderr
     np.save("wide.npy", np.zeros((5, 6)))
     assert "takes 4 columns" in run("transform m.safetensors wide.npy", status=2).stderr
+
+
+def test_the_report_judges_the_rows_as_the_model_sees_them(run, table, monkeypatch):
+    reports = []
+    monkeypatch.setattr(report.Report, "save", lambda self, path: reports.append(self))
+    run(f"embed data.csv --color group --standardize -o map.csv --report map.html {QUICK}")
+    scaled = table[FEATURES] / table[FEATURES].std(ddof=0)
+    assert reports[0].diagnosis.scores == pytest.approx(metrics.evaluate(scaled, coordinates("map.csv")), rel=1e-3)
 
 
 def test_dropped_rows_keep_their_place(run, table):

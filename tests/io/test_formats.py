@@ -103,6 +103,13 @@ def test_a_truncated_file_is_an_error_that_names_it(load, tmp_path, name):
         load(name, content[: len(content) // 2])
 
 
+def test_a_damaged_chunk_is_named(load, tmp_path, streaming):
+    zarr.open_array(tmp_path / "a.zarr", mode="w", shape=(40, 4), chunks=(20, 4), dtype="f8")[:] = VALUES
+    max(path for path in (tmp_path / "a.zarr").rglob("*0") if path.is_file()).write_bytes(b"damaged" * 10)
+    with pytest.raises(ValueError, match="between rows 21 and 40"):
+        load("a.zarr").points[:]
+
+
 def test_several_arrays_need_a_key(load, tmp_path):
     np.savez(tmp_path / "a.npz", train=VALUES, test=VALUES[:5], kind=FRAME["kind"].to_numpy(str))
     with pytest.raises(ValueError, match=r"--key chooses among: train \(40 x 4\), test \(5 x 4\)"):

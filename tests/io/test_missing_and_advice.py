@@ -33,6 +33,11 @@ def test_dropped_rows_keep_their_place(dataset):
     np.testing.assert_array_equal(lined_up, np.where(COMPLETE[:, None], VALUES, np.nan))
 
 
+def test_columns_without_names_keep_their_positions_in_the_file(load):
+    with pytest.raises(ValueError, match="row 2, column 'column2'"):
+        usable_rows(load("t.csv", "a,1.5,2\nb,2.5,NA\nc,0.5,7\nd,4.5,1\n"), "error")
+
+
 def test_dropping_every_row_names_the_culprit():
     with pytest.raises(ValueError, match="most of them in b"):
         usable_rows(Dataset(points=np.array([[1, np.nan], [2, np.nan]]), names=["a", "b"]), "drop")

@@ -37,7 +37,7 @@ def demo(folder: Path, noise: float, max_steps: int | str, random_state: int | N
     steps.note(f"Made a Swiss roll with a hole: {len(roll.points):,} points, noise {noise:g}.")
     model = Uncrumple(unroll=True, max_steps=max_steps, random_state=random_state or 0, verbose=not quiet)
     embedding = model.fit_transform(roll.points)
-    steps.note(f"Found noise {model.noise_:.3g} around a manifold of dimension {model.intrinsic_dim_}.")
+    steps.note_manifold(model)
 
     writing.write_table(data, [roll.points], len(roll.points), ["x", "y", "z"], labels)
     writing.write_map(flat, embedding, labels, source=data)
@@ -45,11 +45,15 @@ def demo(folder: Path, noise: float, max_steps: int | str, random_state: int | N
     mapped = results.Mapped.by_model(dataset, Usable(roll.points), embedding, model)
     mapped.print_quick_scores(err=False)
 
-    figure = Figure(figsize=(14, 4.5), layout="constrained")
-    grid = figure.add_gridspec(1, 3, width_ratios=[1, 1, 1.7])
-    for cell, points, title in [(0, roll.points, "Noisy input"), (1, model.denoise(roll.points), "Denoised")]:
-        plot.cloud(points, color=roll.labels, ax=figure.add_subplot(grid[cell], projection="3d"), title=title)
-    plot.embedding(embedding, color=roll.labels, ax=figure.add_subplot(grid[2]), title="Unrolled")
+    figure = Figure(figsize=(14, 3.8), layout="constrained")
+    panels = {
+        "Noisy roll, seen end on": roll.points[:, [0, 2]],
+        "Denoised": model.denoise(roll.points)[:, [0, 2]],
+        "Unrolled": embedding,
+    }
+    for axes, (title, points) in zip(figure.subplots(1, 3, width_ratios=[1, 1, 2.4]), panels.items(), strict=True):
+        plot.embedding(points, color=roll.labels, ax=axes, title=title).set_axis_off()
+        axes.collections[-1].colorbar.remove()
     results.save_figure(figure, picture)
     mapped.save_report(page, mapped.judged_rows(), title="A noisy Swiss roll, unrolled", model=model)
     steps.note(f"To make the same map from the file: uncrumple embed {data} --unroll --color position")

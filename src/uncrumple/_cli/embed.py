@@ -58,6 +58,7 @@ def embed(
         on_cluster = client and isinstance(usable.points, stored.StoredRows)
         model.fit(chunks.as_dask(usable.points) if on_cluster else usable.points)
         embedding = model.embedding_
+    steps.note_manifold(model)
 
     writing.write_map(output, usable.lined_up(embedding), dataset.carried, source=source)
     steps.note_written(output)

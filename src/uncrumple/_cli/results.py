@@ -89,6 +89,8 @@ class Mapped:
         axes = figure.add_subplot(projection="3d" if self.embedding.shape[1] > 2 else None)
         color = self._label(self.dataset.labels[0], rows) if self.dataset.labels else None
         plot.embedding(self.embedding[rows, :3], color=color, ax=axes)
+        if self.embedding.shape[1] == 2:
+            axes.set_adjustable("box")  # The picture takes the map's shape.
         save_figure(figure, path)
 
     def save_report(
@@ -100,7 +102,7 @@ class Mapped:
         columns = list(dict.fromkeys([*self.dataset.labels, *self.dataset.carried]))[:_MOST_LABELS]
         labels = {name: self._label(name, rows) for name in columns}
         report.build(
-            self.points(rows),
+            self.points(rows) if model is None else self.usable.points[rows],  # A model prepares raw rows itself.
             self.embedding[rows],
             labels={name: values for name, values in labels.items() if name in self.dataset.labels or _groups(values)},
             names=row_names,

@@ -39,6 +39,11 @@ def note_written(path: Path) -> None:
     note(None if path == STANDARD_OUTPUT else f"Wrote {path}.")
 
 
+def note_manifold(model: Any) -> None:
+    if hasattr(model, "noise_"):
+        note(f"Noise {model.noise_:.3g}, intrinsic dimension {model.intrinsic_dim_}.")
+
+
 def default_output(source: Path, ending: str) -> Path:
     """A name in the current folder, or standard output for standard input."""
     return (

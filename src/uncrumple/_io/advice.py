@@ -20,8 +20,9 @@ def summary(dataset: Dataset) -> list[str]:
     names = f": {listing(dataset.names)}" if dataset.names else ", without names"
     verb = "Streaming" if isinstance(dataset.points, StoredRows) else "Read"
     lines = [f"{verb} {counted(n_rows, 'row')} and {counted(width, 'feature column')}{names}."]
-    if dataset.carried.shape[1]:
-        lines.append(f"Carried along, not embedded: {listing(dataset.carried, 20)}.")
+    features = set(map(dataset.feature_name, range(width)))
+    if carried := [name for name in dataset.carried if name not in features]:
+        lines.append(f"Carried along, not embedded: {listing(carried, 20)}.")
     return lines + dataset.notes
 
 

@@ -37,6 +37,7 @@ class Dataset:
 
     points: Any  # (n, D): dense, sparse or `StoredRows`.
     names: list[str] | None = None  # Of the D features, where the file has names.
+    positions: list[int] | None = None  # Of the features among the file's columns, where they may differ.
     carried: pd.DataFrame = field(default_factory=pd.DataFrame)  # n rows, or no columns.
     labels: list[str] = field(default_factory=list)  # The carried columns that answer `Request.labels`.
     notes: list[str] = field(default_factory=list)
@@ -44,7 +45,9 @@ class Dataset:
     rewrite: Rewriter | None = None  # Writes the file again with other values for `points`.
 
     def feature_name(self, position: int) -> str:
-        return self.names[position] if self.names else positional_name(position)
+        if self.names:
+            return self.names[position]
+        return positional_name(self.positions[position] if self.positions else position)
 
     def row_names(self, rows: np.ndarray) -> np.ndarray:
         """Names for some rows: the first carried column that tells them apart, or else their numbers in the file."""

@@ -35,7 +35,7 @@ def read_map(path: Path, *, columns: tuple[str, ...] = (), key: str | None = Non
     embedding, names = dense(in_memory(dataset.points)), dataset.names or []
     ours = [at for at, name in enumerate(names) if _COORDINATE.fullmatch(name)]
     if columns or not ours:
-        return MapFile(embedding, dataset.carried, ())
+        return MapFile(embedding, dataset.carried, tuple(dataset.carried) if request.use_rep == MAP_KEY else ())
     others = [name for name in [*names, *dataset.carried] if not _COORDINATE.fullmatch(name)]
     return MapFile(embedding[:, ours], dataset.carried, tuple(others))
 

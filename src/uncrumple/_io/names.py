@@ -77,4 +77,4 @@ class Lookup:
 
 
 def _plain_spelling(name: str) -> str:
-    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())

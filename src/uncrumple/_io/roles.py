@@ -53,6 +53,7 @@ def from_table(table: Table, request: Request, *, scan: bool = False) -> Dataset
     dataset = Dataset(
         points=np.column_stack(columns),
         names=list(roles.features) if table.names else None,
+        positions=list(roles.features.values()),
         carried=carried.reset_index(drop=True),
         labels=roles.labels,
         notes=table.notes,
@@ -124,7 +125,7 @@ def from_matrix(whole: Dataset, request: Request, annotations: pd.DataFrame | No
     chosen = replace(whole, carried=carried, labels=label_names)
     if features == list(range(width)):
         return chosen
-    chosen.points = keep_columns(whole.points, features)
+    chosen.points, chosen.positions = keep_columns(whole.points, features), features
     chosen.names = [own.names[at] for at in features] if whole.names else None
     if rewrite := whole.rewrite:
 

@@ -50,7 +50,11 @@ class StoredRows:
         return self.shape[0]
 
     def chunk(self, index: int) -> Any:
-        rows = self.read(int(self.bounds[index]), int(self.bounds[index + 1]))
+        start, stop = int(self.bounds[index]), int(self.bounds[index + 1])
+        try:
+            rows = self.read(start, stop)
+        except RuntimeError as error:  # What decompressors raise.
+            raise ValueError(f"The file is damaged between rows {start + 1:,} and {stop:,} ({error}).") from error
         return rows[self.kept[index]] if index in self.kept else rows
 
     def __getitem__(self, key: Any) -> Any:

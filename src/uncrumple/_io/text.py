@@ -24,6 +24,8 @@ from uncrumple._io.spreadsheet_text import as_inert_text
 
 STANDARD_INPUT = Path("-")
 MAX_TEXT_BYTES = 4 * 2**30
+# From 3.1, pandas reads floats exactly by default and deprecates the option.
+_EXACT_FLOATS = {"float_precision": "round_trip"} if np.lib.NumpyVersion(pd.__version__) < "3.1.0" else {}
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _FEWEST_LINES = 400, 200_000, 40
 
 
@@ -91,7 +93,7 @@ class TextTable:
             dtype=dict.fromkeys(layout.verbatim, str),
             na_values=missing,
             decimal=layout.decimal,
-            float_precision="round_trip",
+            **_EXACT_FLOATS,
         )
         notes = []
         if layout.skipped:
