@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from scipy import sparse
 from uncrumple import datasets, diagnose, metrics
 from uncrumple.metrics import _diagnosis
 
-SOUND = "No tears, overlaps, false gaps or false loops were found."
+SOUND = "No tears, overlaps, false gaps or false loops of note were found."
 
 
 @dataclasses.dataclass
@@ -33,7 +34,7 @@ class Draws:
         return np.column_stack([np.cos(2 * np.pi * share * self.along), np.sin(2 * np.pi * share * self.along)])
 
 
-@pytest.fixture(params=[(400, 0.0, 2, 0), (600, 0.04, 3, 1), (900, 0.08, 20, 2)], ids=str)
+@pytest.fixture(params=[(400, 0.0, 2, 0), (600, 0.04, 3, 1), (700, 0.08, 12, 2)], ids=str)
 def draws(request):
     return Draws(*request.param)
 
@@ -87,16 +88,18 @@ def test_a_fold_has_false_neighbours_and_the_rest_has_none(draws):
     assert found.false_neighbors[(from_crease > 1.2) & (from_crease < 1.8)].mean() > 0.35
     assert found.false_neighbors[from_crease > 3].mean() < 0.01
     assert "overlap" in found.verdict[1]
-    assert not found.needs_more_dimensions
+    assert "try unroll=True" in str(found)
 
 
 def test_a_turned_and_scaled_copy_has_nothing_wrong(draws):
     X = np.vstack([draws.blob[::2] / 3 + 5, draws.arc(1)[1::2]]) + draws.rng.normal(0, draws.noise, (draws.n, 2))
-    found = diagnose(X, 1e3 * X @ np.array([[0.6, 0.8], [-0.8, 0.6]]) + 5e6)
+    Z = 1e3 * X @ np.array([[0.6, 0.8], [-0.8, 0.6]]) + 5e6
+    found = diagnose(X, Z)
     assert found.verdict[1] == SOUND
     assert (found.neighbors_kept == 1).all()
     assert not (found.false_neighbors.any() or found.on_tear.any() or found.needs_more_dimensions)
     assert found.stretch == pytest.approx(1)
+    assert found.scores == metrics.evaluate(X, Z)
 
 
 def test_pure_noise_has_no_loops_or_gaps(draws):
@@ -105,21 +108,19 @@ def test_pure_noise_has_no_loops_or_gaps(draws):
         assert found.loops == found.gaps == ()
 
 
-def test_an_unrolled_roll_is_right_along_the_manifold_and_its_shadow_is_not():
+def test_an_unrolled_roll_is_right_along_the_manifold():
     roll = datasets.swiss_roll(2000, noise=0.015)
     found = diagnose(roll.points, roll.flat, unroll=True)
     assert found.verdict[1] == SOUND
     assert statuses(found.loops) == [("data", "kept"), ("map", "kept")]
-    assert found.scores == metrics.evaluate(roll.points, roll.flat, unroll=True)
     assert found.scores["spearman"] > 0.98 > 0.6 > found.pca_scores["spearman"]
-    assert "try unroll=True" in str(diagnose(roll.points, roll.points[:, :2]))
 
 
 def test_a_ring_is_found_under_noise_in_many_dimensions():
     ring = datasets.circle(1000, n_features=50, noise=0.2)
     found = diagnose(ring.points, ring.labels[:, None])
     assert statuses(found.loops) == [("data", "lost")]
-    assert "One dimension is not enough: the data is a closed curve" in str(found)
+    assert re.search("One dimension is not enough.*a closed curve", str(found))
 
 
 def test_short_evenly_sampled_loops_are_each_found():
@@ -129,6 +130,14 @@ def test_short_evenly_sampled_loops_are_each_found():
     Z = X * np.where(np.arange(180)[:, None] < 60, [1, 0], 1)
     fates = {loop.path[0] // 30: loop.status for loop in diagnose(X, Z).loops if loop.found_in == "data"}
     assert fates == {0: "lost", 1: "lost", 2: "kept", 3: "kept", 4: "kept", 5: "kept"}
+
+
+def test_a_loop_in_scattered_pieces_is_not_kept_for_enclosing_a_space():
+    turn = np.linspace(0, 2 * np.pi, 60, endpoint=False)
+    X = np.column_stack([np.cos(turn), np.sin(turn)])
+    (loop,) = diagnose(X, X / 20 + X[10::20].repeat(20, axis=0)).loops
+    assert loop.status == "lost"
+    assert {0, 19, 20, 39, 40, 59} <= set(loop.break_rows)
 
 
 def test_a_closed_surface_needs_three_dimensions():

@@ -128,7 +128,7 @@ def test_history_has_a_curve_for_each_term_that_was_taken(ax):
     record = {"step": [0, 1, 2], "falling": [4, 2, 1], "some steps": [3, np.nan, 1], "off": [0, 0, 0]}
     assert legend(plot.history(record, ax)) == ["falling", "some steps"]
     assert (ax.lines[1].get_xydata().tolist(), ax.get_yscale()) == ([[0, 3], [2, 1]], "log")
-    assert plot.history({"step": [0, 1], "signed": [1, -1]}).lines[0].get_ydata().tolist() == [1, -1]
+    assert plot.history({"step": [0, 1], "signed": [4, -4]}).lines[0].get_ydata().tolist() == [1, -1]
 
 
 def test_methods_side_by_side_share_one_legend():

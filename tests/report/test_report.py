@@ -77,7 +77,8 @@ def coloured(pixels):
 
 def on_screen(page, point):
     """Where a position on the map is, in the tab."""
-    x, y = (point - np.median(OPENED, axis=0)).tolist()
+    centre = np.median(OPENED, axis=0)
+    x, y = ((point - centre) / np.abs(OPENED - centre).max()).tolist()
     page.locator("#map").scroll_into_view_if_needed()
     box = page.locator("#map .nsewdrag").bounding_box()
     (left, right), (low, high) = page.evaluate("['xaxis', 'yaxis'].map((axis) => map.layout[axis].range)")

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components, dijkstra, minimum_spanning_tree
-from sklearn.cluster import kmeans_plusplus
 
 from uncrumple._manifold.neighbours import NeighbourIndex
 from uncrumple.metrics._neighbourhoods import Side, graph
@@ -23,7 +22,8 @@ _MOST_SMOOTHING = 4
 _FEWEST_CELLS = 7  # a shorter way round cannot be significant
 _THREAD_NEIGHBOURS = 2
 _THREAD_SIZES = range(24, 500)
-_THREAD_SHARE = 0.7
+_THREAD_MUTUAL = 0.8  # the share of links that go both ways
+_THREAD_SHARE = 0.7  # of its length, that a loop must take in
 
 
 class Bar(NamedTuple):
@@ -44,10 +44,20 @@ class Cells:
 def clearest_cells(side: Side, seed: int) -> list[Cells]:
     """The pooling that shows the most loops: a blurred ring needs coarse cells, and a small one fine cells."""
     counts = sorted({min(count, max(1, len(side.points) // _POINTS_PER_CELL)) for count in _CELL_COUNTS})
-    centred = side.points - np.median(side.points, axis=0)
-    starts = kmeans_plusplus(centred, counts[-1], random_state=seed, n_local_trials=1)[1]
+    starts = _spread_starts(side.points, counts[-1], np.random.default_rng(seed))
     choices = [[_k_means(side, starts[:count])] for count in reversed(counts)] + [_threads(side)]
     return max(choices, key=lambda some: sum(min(b.excess, 2) for cells in some for b in cells.bars if b.excess >= 1))
+
+
+def _spread_starts(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """k-means++ seeding. scikit-learn's spends most of its time checking arguments once for each start."""
+    centred = points - np.median(points, axis=0)
+    squares, gaps, starts = np.einsum("ij,ij->i", centred, centred), np.full(len(points), np.inf), [0]
+    for draw in rng.random(count - 1):
+        np.minimum(gaps, np.abs(squares + squares[starts[-1]] - 2 * (centred @ centred[starts[-1]])), out=gaps)
+        totals = gaps.cumsum()
+        starts.append(int(np.searchsorted(totals, draw * totals[-1])))
+    return np.array(starts)
 
 
 def _k_means(side: Side, starts: np.ndarray) -> Cells:
@@ -66,15 +76,16 @@ def _k_means(side: Side, starts: np.ndarray) -> Cells:
 def _threads(side: Side) -> list[Cells]:
     """Closed curves sampled at even steps, such as the views of a turning object, where each point is a cell.
 
-    They can be too short for pooling to show. Random samples do not form them: so few neighbours break a random
-    curve, and leave a sheet with no loop that takes in most of its component.
+    They can be too short for pooling to show. Random samples hardly ever form them: so few neighbours break a random
+    curve or sheet into small, uneven pieces.
     """
     n, nearest = len(side.points), side.neighbours[:, :_THREAD_NEIGHBOURS]
     starts, ends = np.arange(n).repeat(nearest.shape[1]), nearest.ravel()
     component = connected_components(graph(starts, ends, (n, n)), directed=False)[1]
+    mutual = np.bincount(component[starts], (nearest[ends] == starts[:, None]).any(axis=1)) / nearest.shape[1]
     threads = []
     for label, size in enumerate(np.bincount(component).tolist()):
-        if size in _THREAD_SIZES:
+        if size in _THREAD_SIZES and mutual[label] >= _THREAD_MUTUAL * size:
             inside = component == label
             labels = np.where(inside, inside.cumsum() - 1, size)  # all other points share one cell with no links
             centres = side.points[np.r_[np.flatnonzero(inside), inside.argmax()]]

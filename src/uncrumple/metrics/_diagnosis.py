@@ -75,7 +75,7 @@ def diagnose(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False,
         false_neighbors=near.false,
         stretch=near.stretch,
         on_tear=on_tear,
-        tears=numbers[_tears(near.data)],
+        tears=numbers[_tears(near.data, on_tear[reference])],
         loops=(*_loops(data_loops, map_loops, "data", numbers), *_loops(map_loops, data_loops, "map", numbers)),
         gaps=_gaps(data_groups, map_groups, near.data, near.map),
         map_groups=map_groups[near.in_map],
@@ -89,9 +89,9 @@ def diagnose(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False,
     return replace(found, verdict=verdict(found, image.shape[1], unroll))
 
 
-def _tears(data: Side) -> np.ndarray:
+def _tears(data: Side, on_tear: np.ndarray) -> np.ndarray:
     """One torn pair for each reference row on a tear."""
-    rows = np.flatnonzero(data.is_broken)
+    rows = np.flatnonzero(on_tear)
     return np.column_stack([rows, data.neighbours[rows, data.broken[rows].argmax(axis=1)]])
 
 

@@ -8,11 +8,12 @@ from scipy.spatial.distance import cdist
 
 from uncrumple._manifold.neighbours import NeighbourIndex
 from uncrumple.metrics._cells import Bar, Cells, clearest_cells
-from uncrumple.metrics._neighbourhoods import Side, graph
+from uncrumple.metrics._neighbourhoods import AFFECTED, Side, graph, spread
 from uncrumple.topology import persistence
 from uncrumple.topology._loops import cycle_through
 
 _OPEN_RATIO = 1.5  # of death over a long step. Less is asked of a known loop than of one that is searched for
+_LEAP = 10
 _MOST_LOOPS = 40
 
 
@@ -57,16 +58,30 @@ def _followed(bar: Bar, cells: Cells, side: Side, other: Side) -> Found:
     turn = np.full(len(cells.labels), np.nan)
     turn[members] = to_cycle.argmin(axis=1)[cells.labels[members]] / len(cycle)
     # A few links often survive across a cut, so no way round may touch a point that has lost many.
-    is_cut = not _goes_round(np.where(side.is_broken, np.nan, turn), *side.edges(unbroken=True))
+    on_loop = np.isfinite(turn)
+    at_break = on_loop & ((side.broken & on_loop[side.neighbours]).mean(axis=1) >= AFFECTED)
+    is_cut = not _goes_round(np.where(at_break, np.nan, turn), *side.edges(unbroken=True))
+    inside = np.flatnonzero(np.isfinite(cells.paths[cycle[0]]))
+    there = np.array([np.median(other.points[cells.labels == cell], axis=0) for cell in inside])
+    here = np.searchsorted(inside, cycle)
+    leaps = _leaps(cells.centres[cycle], there[here], spread(other.points))
+    if leaps.any() and not is_cut:
+        is_cut, at_break = True, np.isin(cells.labels, cycle[leaps | np.roll(leaps, -1)])
     return Found(
         birth=bar.birth,
         death=bar.death,
         path=NeighbourIndex(side.points).query(cells.centres[cycle], 1)[:, 0],
         turn=turn,
         is_cut=is_cut,
-        is_open=not is_cut and _is_open(cycle, cells, other),
-        cut_rows=members[side.is_broken[members] & is_cut],
+        is_open=not is_cut and _is_open(here, there),
+        cut_rows=np.flatnonzero(at_break & is_cut),
     )
+
+
+def _leaps(polygon: np.ndarray, image: np.ndarray, size: float) -> np.ndarray:
+    """Which steps, each from the vertex before, are long in `image` and stretched far beyond the others."""
+    own, steps = (np.linalg.norm(corners - np.roll(corners, 1, axis=0), axis=1) for corners in (polygon, image))
+    return (steps * np.median(own) > _LEAP * np.median(steps) * np.maximum(own, np.median(own))) & (steps > size / 4)
 
 
 def _goes_round(turn: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> bool:
@@ -82,13 +97,9 @@ def _goes_round(turn: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> bool:
     return bool((component[:n] == component[n:]).any())
 
 
-def _is_open(cycle: np.ndarray, cells: Cells, other: Side) -> bool:
-    """Whether the cycle still goes round a hole in its own component, seen in the other space."""
-    inside = np.flatnonzero(np.isfinite(cells.paths[cycle[0]]))
-    centres = np.array([np.median(other.points[cells.labels == cell], axis=0) for cell in inside])
-    distances = cdist(centres, centres).astype(np.float32)
-    here = np.searchsorted(inside, cycle)
-    after = np.roll(here, 1)
+def _is_open(here: np.ndarray, centres: np.ndarray) -> bool:
+    """Whether the cycle through the `centres` numbered `here` goes round a hole among them."""
+    distances, after = cdist(centres, centres).astype(np.float32), np.roll(here, 1)
     step = np.quantile(distances[here, after], 0.9)
     # With edges of no length the cycle is the oldest class, so its bar ends only when it is itself filled in.
     distances[here, after] = distances[after, here] = 0

@@ -24,10 +24,6 @@ class Side:
     neighbours: np.ndarray  # (m, k), nearest first
     broken: np.ndarray  # (m, k): the pair is far apart in the other space
 
-    @property
-    def is_broken(self) -> np.ndarray:
-        return self.broken.mean(axis=1) >= AFFECTED
-
     def edges(self, *, unbroken: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The two ends of every link from a row to a neighbour."""
         starts, slots = np.nonzero(~self.broken if unbroken else np.ones_like(self.broken))

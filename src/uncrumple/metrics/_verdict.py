@@ -17,10 +17,9 @@ def has_local_faults(false_neighbors: np.ndarray, on_tear: np.ndarray) -> bool:
 
 
 def verdict(found: Diagnosis, n_components: int, unroll: bool) -> tuple[str, ...]:
-    faults = has_local_faults(found.false_neighbors, found.on_tear) or any(
-        item.status in ("lost", "invented") for item in (*found.loops, *found.gaps)
-    )
-    sound = [] if faults else ["No tears, overlaps, false gaps or false loops were found."]
+    statuses = {loop.status for loop in found.loops} | {gap.status for gap in found.gaps}
+    faults = has_local_faults(found.false_neighbors, found.on_tear) or statuses & {"lost", "invented"}
+    sound = [] if faults else ["No tears, overlaps, false gaps or false loops of note were found."]
     advice = _advice(found, n_components, unroll)
     return (_overall(found, unroll), *sound, *_points(found), *_loops(found), *_gaps(found), *advice)
 
@@ -80,15 +79,16 @@ def _advice(found: Diagnosis, n_components: int, unroll: bool) -> Iterator[str]:
         shape = {1: "a closed curve", 2: "a closed surface"}.get(n_components, "a closed shape")
         if found.local_dimension > n_components:
             shape = f"at least {found.local_dimension}-dimensional even close up"
+        aim = "" if has_local_faults(found.false_neighbors, found.on_tear) else " for the fine detail"
         yield (
-            f"{_NUMBERS.get(n_components, f'{n_components} dimensions are')} not enough: the data is {shape}, so any "
-            f"such map must tear it or mix its neighbours. Try n_components={n_components + 1} or more."
+            f"{_NUMBERS.get(n_components, f'{n_components} dimensions are')} not enough{aim}: the data is {shape}, "
+            f"so any such map must tear it or mix its neighbours. Try n_components={n_components + 1} or more."
         )
     elif not unroll and np.mean(found.false_neighbors >= AFFECTED) >= 0.1 and found.data_groups.max() < 1:
         yield "The data is thin enough to lie flat. If it is a folded or rolled sheet, try unroll=True."
     if found.scores["spearman"] < found.pca_scores["spearman"] - 0.1:
         yield "If distances matter, try Uncrumple with a lower locality, or PCA."
-    elif found.scores["knn"] < 0.9 * found.pca_scores["knn"]:
+    elif found.scores["knn"] < 0.8 * found.pca_scores["knn"]:
         yield "If neighbourhoods matter, try Uncrumple with a higher locality, or with noise=0."
 
 

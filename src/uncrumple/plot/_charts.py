@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import cycle
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -49,22 +49,22 @@ def distances(diagnosis: Diagnosis, ax: Axes | None = None, title: str | None = 
 
 def history(model: Any, ax: Axes | None = None, title: str | None = None) -> Axes:
     """Draw each loss term of a fitted `model`, or of its `history_`, against the step."""
-    ax, curves = axes_for(ax), loss_curves(model if isinstance(model, Mapping) else model.history_)
+    ax = axes_for(ax)
+    curves, scale, label = loss_curves(model if isinstance(model, Mapping) else model.history_)
     for (name, curve), colour in zip(curves.items(), cycle(PALETTE)):
         ax.plot(*curve.T, color=colour, label=literal(name))
-    ax.set(xlabel="step", ylabel="loss")
+    ax.set(xlabel="step", ylabel=label)
     if curves:
-        ax.set_yscale(loss_scale(curves))
+        ax.set_yscale(scale)
         ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return finish(ax, title)
 
 
-def loss_scale(curves: dict[str, np.ndarray]) -> str:
-    return "log" if all((curve[:, 1] > 0).all() for curve in curves.values()) else "linear"
+def loss_curves(record: Mapping[str, Any]) -> tuple[dict[str, np.ndarray], Literal["log", "linear"], str]:
+    """Steps and losses, (m, 2), as means over short runs, with the scale and the label of an axis that shows all.
 
-
-def loss_curves(record: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    """Steps and losses, (m, 2), as means over short runs. Steps at which a term was not taken are left out."""
+    Steps at which a term was not taken are left out.
+    """
     curves = {}
     for name, losses in record.items():
         points = np.column_stack([record["step"], losses]).astype(np.float64)
@@ -72,4 +72,7 @@ def loss_curves(record: Mapping[str, Any]) -> dict[str, np.ndarray]:
         if name != "step" and len(points):
             runs = np.array_split(points, min(len(points), _CURVE_POINTS))
             curves[name] = np.array([run.mean(axis=0) for run in runs])
-    return curves
+    if all((curve[:, 1] > 0).all() for curve in curves.values()):
+        return curves, "log", "loss"
+    relative = {name: curve / [1, np.abs(curve[:, 1]).max()] for name, curve in curves.items()}
+    return relative, "linear", "loss / its largest size"

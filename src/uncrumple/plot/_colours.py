@@ -9,8 +9,8 @@ from matplotlib import colormaps
 from matplotlib.colors import Colormap, LinearSegmentedColormap
 
 # Okabe and Ito's palette and part of Paul Tol's muted one, both made for colour-blind readers.
-PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
-PALETTE += ("#332288", "#999933", "#882255", "#AA4499", "#DDCC77", "#222222")
+_OKABE_ITO = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
+PALETTE = (*_OKABE_ITO, "#332288", "#999933", "#882255", "#AA4499", "#DDCC77", "#222222")
 GREY = "#BBBBBB"
 FAULT = "#D55E00"
 MOST_CATEGORIES = 3 * len(PALETTE)  # past the palette, the markers' shapes tell them apart

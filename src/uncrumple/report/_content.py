@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.colors import to_hex
 
 from uncrumple.metrics import Diagnosis
-from uncrumple.plot._charts import diagram_groups, loss_curves, loss_scale
+from uncrumple.plot._charts import diagram_groups, loss_curves
 from uncrumple.plot._colours import GREY, PALETTE, Colouring, colouring
 from uncrumple.plot._marks import marks
 
@@ -24,6 +24,7 @@ def packed(values: np.ndarray) -> dict[str, str]:
 
 def the_map(image: np.ndarray, numbers: np.ndarray, diagnosis: Diagnosis) -> dict[str, Any]:
     flat = image[:, :2] - np.median(image[numbers, :2], axis=0)  # float32 keeps no digits far from the origin
+    flat /= np.abs(flat).max() or 1
     if flat.shape[1] == 1:  # a strip, so that the points can be seen
         flat = np.column_stack([flat, np.random.default_rng(0).random(len(flat)) * np.ptp(flat) / 6])
     return {
@@ -70,14 +71,17 @@ def charts(diagnosis: Diagnosis, model: Any) -> dict[str, Any]:
     def series(name: str, points: np.ndarray, colour: str) -> dict[str, Any]:
         return {"name": name, "x": packed(points[:, 0]), "y": packed(points[:, 1]), "colour": colour}
 
-    curves = {} if model is None else loss_curves(model.history_)
+    curves, scale, label = loss_curves({} if model is None else model.history_)
     return {
         "diagrams": {
             space: [series(name, *group) for name, group in diagram_groups(diagnosis, space).items()]
             for space in ("data", "map")
         },
         "distances": series("pairs", diagnosis.distances, PALETTE[0]),
-        "history": [series(*curve, colour) for curve, colour in zip(curves.items(), cycle(PALETTE))],
-        "lossScale": loss_scale(curves),
+        "loss": {
+            "curves": [series(*curve, colour) for curve, colour in zip(curves.items(), cycle(PALETTE))],
+            "scale": scale,
+            "label": label,
+        },
         "grey": GREY,
     }

@@ -154,7 +154,9 @@ def _noisy_and_clean(rows: Any, model: Any, metric: str) -> tuple[np.ndarray, np
             moved = pd.DataFrame(moved, columns=list(rows.columns))
         noisy, clean = (in_metric(model.prepare(stage), metric) for stage in (rows, moved))
     view = view_in_3d(noisy)
-    return view(noisy), view(clean)
+    # The page looks along the second axis, which is where the weakest component belongs.
+    order = [0, 2, 1] if min(noisy.shape) > 3 else slice(None)
+    return view(noisy)[:, order], view(clean)[:, order]
 
 
 def _estimates(model: Any) -> dict[str, str]:

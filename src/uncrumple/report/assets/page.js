@@ -8,7 +8,7 @@ const state = { colouring: content.colourings[0], stage: "noisy", selected: null
 const FONT = { family: "system-ui, sans-serif", size: 12, color: "#1d2329" };
 const FAINT = "#dfe2e5";
 const config = (buttons) => ({ responsive: true, displaylogo: false, displayModeBar: buttons.length > 0, modeBarButtons: [buttons] });
-const rounded = (value) => (Number.isInteger(value) ? value : Number(value.toPrecision(4))).toString();
+const rounded = (value, span) => value.toLocaleString("en", { maximumFractionDigits: Math.min(20, Math.max(0, 3 - Math.ceil(Math.log10(span)))), useGrouping: false });
 
 function element(tag, properties, style = {}) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -29,6 +29,11 @@ function paint(values) {
   return { color, cmin: -1, cmax: 1, colorscale: [[0, content.grey], ...stops] };
 }
 
+function svgPath(x, y) {
+  const step = (value, place) => `${place === 0 || Number.isNaN(x[place - 1]) ? "M" : "L"}${value},${y[place]}`;
+  return Array.from(x, (value, place) => (Number.isNaN(value) ? "" : step(value, place))).join("");
+}
+
 function drawMap() {
   const [x, y] = content.map;
   const { categories, values } = state.colouring;
@@ -38,17 +43,17 @@ function drawMap() {
     type: "scattergl", mode: "markers", x, y, marker, hoverinfo: "none", showlegend: false,
     selectedpoints: state.selected, unselected: { marker: { color: FAINT, opacity: 0.5 } },
   };
-  const lines = content.marks.map(({ name, line, colour, is_dashed, width }) => ({
-    type: "scattergl", mode: "lines", name, x: line[0], y: line[1], hoverinfo: "skip", visible: state.marks,
-    line: { color: colour, width: 1.5 * width, dash: is_dashed ? "dash" : "solid" },
+  const shapes = content.marks.map(({ name, line, colour, is_dashed, width }) => ({
+    type: "path", path: svgPath(...line), name, showlegend: true, visible: state.marks,
+    line: { color: colour, width: 1.3 * width, dash: is_dashed ? "5px,3px" : "solid" },
   }));
   const layout = {
-    font: FONT, margin: { l: 0, r: 0, t: 28, b: 4 }, dragmode: "lasso", hovermode: "closest", uirevision: "kept",
+    shapes, font: FONT, margin: { l: 0, r: 0, t: 28, b: 4 }, dragmode: "lasso", hovermode: "closest", uirevision: "kept",
     xaxis: { visible: false }, yaxis: { visible: false, scaleanchor: "x" },
     showlegend: true, legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
     ...(state.lasso ? {} : { selections: [] }),
   };
-  return Plotly.react("map", [points, ...lines], layout, config(["lasso2d", "pan2d", "zoom2d", "resetScale2d", "toImage"]));
+  return Plotly.react("map", [points], layout, config(["lasso2d", "pan2d", "zoom2d", "resetScale2d", "toImage"]));
 }
 
 // The 3-D view holds the first of the map's points, which come in random order.
@@ -66,7 +71,7 @@ function drawInput() {
   const rest = trace(everyone.filter((place) => !chosen.has(place)), () => ({ color: "#aab1b8", opacity: 0.2, size: 0.8 * size }));
   const [x, y, z] = content.solid.extent;
   const axis = (extent) => ({ visible: false, range: [-0.52 * extent, 0.52 * extent] });
-  const reach = 1.35 * Math.hypot(x, y, z);
+  const reach = 1.25 * Math.hypot(x, y, z);
   const camera = { eye: { x: 0.45 * reach, y: -0.8 * reach, z: 0.4 * reach } };
   const scene = { xaxis: axis(x), yaxis: axis(y), zaxis: axis(z), aspectmode: "manual", aspectratio: { x, y, z }, camera, uirevision: "kept" };
   return Plotly.react("input", [lit, rest], { margin: { l: 0, r: 0, t: 0, b: 0 }, showlegend: false, scene }, config(["resetCameraDefault3d", "toImage"]));
@@ -76,7 +81,7 @@ function drawKey() {
   const { categories, values, scale, low, span } = state.colouring;
   if (!categories) {
     const bar = element("span", { className: "bar" }, { background: `linear-gradient(to right, ${scale})` });
-    return byId("key").replaceChildren(rounded(low), bar, rounded(low + span));
+    return byId("key").replaceChildren(rounded(low, span), bar, rounded(low + span, span));
   }
   const buttons = categories.map(([name, colour, symbol], code) => {
     const members = () => Array.from(values.keys()).filter((place) => values[place] === code);
@@ -98,7 +103,7 @@ function select(places, lasso = false) {
 function showTip({ points: [{ pointIndex }], event }) {
   const { name, values, categories, low, span } = state.colouring;
   const value = values[pointIndex];
-  const shown = categories ? categories[value][0] : Number.isNaN(value) ? "missing" : rounded(low + span * value);
+  const shown = categories ? categories[value][0] : Number.isNaN(value) ? "missing" : rounded(low + span * value, span);
   const textContent = `${content.names?.[pointIndex] ?? `row ${content.rows[pointIndex]}`}\n${name}: ${shown}`;
   Object.assign(byId("tip"), { textContent, hidden: false });
   Object.assign(byId("tip").style, { left: `${event.clientX + 14}px`, top: `${event.clientY + 14}px` });
@@ -126,9 +131,9 @@ function drawDistances() {
 }
 
 function drawHistory() {
-  const traces = content.history.map(({ name, x, y, colour }) => ({ name, x, y, mode: "lines", line: { color: colour, width: 1.5 } }));
+  const traces = content.loss.curves.map(({ name, x, y, colour }) => ({ name, x, y, mode: "lines", line: { color: colour, width: 1.5 } }));
   const legend = { orientation: "h", y: 1, yanchor: "bottom" };
-  return traces.length && drawChart("history", traces, { text: "step" }, { text: "loss", type: content.lossScale, minorloglabels: "none" }, { showlegend: true, legend });
+  return traces.length && drawChart("history", traces, { text: "step" }, { text: content.loss.label, type: content.loss.scale, minorloglabels: "none" }, { showlegend: true, legend });
 }
 
 function connectControls() {
@@ -150,8 +155,7 @@ function connectControls() {
     };
   }
   byId("clear").onclick = () => select(null);
-  const lassoed = (points) => points.filter((point) => point.curveNumber === 0).map((point) => point.pointIndex);
-  byId("map").on("plotly_selected", (found) => found?.lassoPoints && select(lassoed(found.points), true));
+  byId("map").on("plotly_selected", (found) => found?.lassoPoints && select(found.points.map((point) => point.pointIndex), true));
   byId("map").on("plotly_deselect", () => select(null));
   byId("map").on("plotly_hover", showTip);
   byId("map").on("plotly_unhover", () => (byId("tip").hidden = true));
