@@ -140,6 +140,16 @@ def test_a_loop_in_scattered_pieces_is_not_kept_for_enclosing_a_space():
     assert {0, 19, 20, 39, 40, 59} <= set(loop.break_rows)
 
 
+def test_a_torus_seen_from_above_keeps_its_long_loop_and_loses_its_short_one():
+    X = datasets.torus(1500).points
+    found = diagnose(X, X[:, :2])
+    assert [(loop.found_in, loop.status) for loop in found.loops] == [
+        ("data", "kept"),
+        ("data", "lost"),
+        ("map", "kept"),
+    ]
+
+
 def test_a_closed_surface_needs_three_dimensions():
     X = datasets.sphere(1200, n_features=6, noise=0.01).points
     axes = np.linalg.svd(X, full_matrices=False)[2]

@@ -96,16 +96,13 @@ def _tears(data: Side, on_tear: np.ndarray) -> np.ndarray:
 
 
 def _loops(loops: list[Found], others: list[Found], space: Space, numbers: np.ndarray) -> list[Loop]:
-    return [
-        Loop(
-            space,
-            "kept" if is_kept(loop, others) else "lost" if space == "data" else "invented",
-            loop.birth,
-            loop.death,
-            *(numbers[part] for part in (loop.path, np.isfinite(loop.turn), loop.cut_rows)),
-        )
-        for loop in loops
-    ]
+    def described(loop: Found) -> Loop:
+        kept = is_kept(loop, others)
+        parts = loop.path, np.isfinite(loop.turn), loop.cut_rows[:0] if kept else loop.cut_rows
+        status: Any = "kept" if kept else "lost" if space == "data" else "invented"
+        return Loop(space, status, loop.birth, loop.death, *(numbers[part] for part in parts))
+
+    return [described(loop) for loop in loops]
 
 
 def _gaps(data_groups: np.ndarray, map_groups: np.ndarray, data: Side, image: Side) -> tuple[Gap, ...]:

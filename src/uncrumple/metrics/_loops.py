@@ -13,6 +13,7 @@ from uncrumple.topology import persistence
 from uncrumple.topology._loops import cycle_through
 
 _OPEN_RATIO = 1.5  # of death over a long step. Less is asked of a known loop than of one that is searched for
+_KEPT_ROUNDNESS = 0.4
 _LEAP = 10
 _MOST_LOOPS = 40
 
@@ -39,8 +40,10 @@ def find_loops(side: Side, other: Side, seed: int) -> tuple[list[Found], np.ndar
 
 def is_kept(loop: Found, others: list[Found]) -> bool:
     """Whether the other space, whose loops are `others`, has this one. Two views of one loop must not disagree."""
-    return loop.is_open or (
-        not loop.is_cut and any(other.is_open and _winds(other.turn[loop.path]) for other in others)
+    return loop.is_open or any(
+        _winds(loop.turn[other.path]) or (not loop.is_cut and _winds(other.turn[loop.path]))
+        for other in others
+        if other.is_open
     )
 
 
@@ -73,7 +76,7 @@ def _followed(bar: Bar, cells: Cells, side: Side, other: Side) -> Found:
         path=NeighbourIndex(side.points).query(cells.centres[cycle], 1)[:, 0],
         turn=turn,
         is_cut=is_cut,
-        is_open=not is_cut and _is_open(here, there),
+        is_open=not is_cut and _is_open(here, cells.centres[inside], there),
         cut_rows=np.flatnonzero(at_break & is_cut),
     )
 
@@ -97,11 +100,18 @@ def _goes_round(turn: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> bool:
     return bool((component[:n] == component[n:]).any())
 
 
-def _is_open(here: np.ndarray, centres: np.ndarray) -> bool:
-    """Whether the cycle through the `centres` numbered `here` goes round a hole among them."""
+def _is_open(here: np.ndarray, own: np.ndarray, there: np.ndarray) -> bool:
+    """Whether the cycle through the centres numbered `here` has a hole among those `there`, as it has among its own."""
+    (own_clearness, own_roundness), (clearness, roundness) = _hole(here, own), _hole(here, there)
+    return clearness > min(_OPEN_RATIO, 0.8 * own_clearness) and roundness > _KEPT_ROUNDNESS * own_roundness
+
+
+def _hole(here: np.ndarray, centres: np.ndarray) -> tuple[float, float]:
+    """The distance at which the cycle is filled in, over one of its long steps and over its diameter."""
     distances, after = cdist(centres, centres).astype(np.float32), np.roll(here, 1)
-    step = np.quantile(distances[here, after], 0.9)
+    step, diameter = np.quantile(distances[here, after], 0.9), distances[np.ix_(here, here)].max()
     # With edges of no length the cycle is the oldest class, so its bar ends only when it is itself filled in.
     distances[here, after] = distances[after, here] = 0
     intervals = persistence(distances)[1].intervals
-    return bool(intervals[intervals[:, 0] == 0, 1].max(initial=0) > _OPEN_RATIO * step)
+    death = float(intervals[intervals[:, 0] == 0, 1].max(initial=0))
+    return (death / float(step), death / float(diameter)) if step else (0.0, 0.0)

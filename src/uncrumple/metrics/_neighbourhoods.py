@@ -10,7 +10,7 @@ from uncrumple.metrics._kernels import fill_distances_to
 
 AFFECTED = 0.25  # the share of a point's neighbours that must be torn away, or false, for the point to count
 _NEIGHBOURS = 15
-_FAR_IN_RADII = 4.0  # a radius is the mean distance to a row's neighbours
+_FAR_IN_RADII = 4.0
 _FAR_IN_LENGTHS = 2.0
 _FAR_IN_NOISE = 4.0
 _FAR_IN_SPREADS = (0.15, 0.5)  # the least and the most that noise can excuse
@@ -53,7 +53,8 @@ def neighbourhoods(data: np.ndarray, image: np.ndarray, reference: np.ndarray, c
 
     across_map = distances_to(image, image[reference], in_data)
     calm_own, across_calm = (distances_to(calm, calm[reference], chosen) for chosen in (in_data, in_map))
-    calm_radius, map_radius = calm_own.mean(axis=1), map_lengths.mean(axis=1)
+    # Averaging crowds most neighbours together, so in the data the farthest sets the radius.
+    calm_radius, map_radius = 0.75 * calm_own.max(axis=1), map_lengths.mean(axis=1)
     calm_spread, map_spread = spread(calm[reference]), spread(image[reference])
     noise = np.quantile(np.linalg.norm(data[reference] - clean, axis=1), 0.7) / np.sqrt(max(data.shape[1] - 1, 1))
     least = np.clip(_FAR_IN_NOISE * noise / calm_spread, *_FAR_IN_SPREADS)
