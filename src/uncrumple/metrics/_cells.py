@@ -37,6 +37,7 @@ class Bar(NamedTuple):
 class Cells:
     labels: np.ndarray  # of each point
     centres: np.ndarray
+    middles: np.ndarray  # the point that stands for each cell
     paths: np.ndarray  # infinite between components
     bars: list[Bar]
 
@@ -70,14 +71,14 @@ def _k_means(side: Side, starts: np.ndarray) -> Cells:
         found = NeighbourIndex(centres).query(points, 1)[:, 0]
         _, labels, sizes = np.unique(found, return_inverse=True, return_counts=True)
         centres = graph(labels, np.arange(n), (len(sizes), n)) @ points / sizes[:, None]
-    return _linked(labels, centres, *side.edges())
+    return _linked(labels, centres, NeighbourIndex(side.points).query(centres, 1)[:, 0], *side.edges())
 
 
 def _threads(side: Side) -> list[Cells]:
     """Closed curves sampled at even steps, such as the views of a turning object, where each point is a cell.
 
     They can be too short for pooling to show. Random samples hardly ever form them: so few neighbours break a random
-    curve or sheet into small, uneven pieces.
+    curve or sheet into small, uneven pieces. Even steps also mean little noise, so the points are taken as given.
     """
     n, nearest = len(side.points), side.neighbours[:, :_THREAD_NEIGHBOURS]
     starts, ends = np.arange(n).repeat(nearest.shape[1]), nearest.ravel()
@@ -88,8 +89,8 @@ def _threads(side: Side) -> list[Cells]:
         if size in _THREAD_SIZES and mutual[label] >= _THREAD_MUTUAL * size:
             inside = component == label
             labels = np.where(inside, inside.cumsum() - 1, size)  # all other points share one cell with no links
-            centres = side.points[np.r_[np.flatnonzero(inside), inside.argmax()]]
-            cells = _linked(labels, centres, starts[inside[starts]], ends[inside[starts]])
+            middles = np.r_[np.flatnonzero(inside), inside.argmax()]
+            cells = _linked(labels, side.as_given[middles], middles, starts[inside[starts]], ends[inside[starts]])
             length = minimum_spanning_tree(cells.paths[:size, :size]).sum()
             # Along its own path a loop dies at a third of its length.
             bars = [bar._replace(excess=3 * bar.death / (_THREAD_SHARE * length)) for bar in cells.bars]
@@ -97,7 +98,9 @@ def _threads(side: Side) -> list[Cells]:
     return threads
 
 
-def _linked(labels: np.ndarray, centres: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Cells:
+def _linked(
+    labels: np.ndarray, centres: np.ndarray, middles: np.ndarray, starts: np.ndarray, ends: np.ndarray
+) -> Cells:
     links = graph(labels[starts], labels[ends], (len(centres), len(centres)))
     links.data = np.linalg.norm(np.subtract(*(centres[end] for end in links.nonzero())), axis=1)
     paths = dijkstra(links, directed=False)
@@ -111,7 +114,7 @@ def _linked(labels: np.ndarray, centres: np.ndarray, starts: np.ndarray, ends: n
             Bar(float(birth), float(death), inside[edge], death / birth / chance)
             for (birth, death), edge in zip(barcode.intervals, barcode.birth_edges, strict=True)
         ]
-    return Cells(labels, centres, paths, bars)
+    return Cells(labels, centres, middles, paths, bars)
 
 
 def _chance_ratio(n_cells: int, n_points: int) -> float:

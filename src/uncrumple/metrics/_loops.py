@@ -6,7 +6,6 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from uncrumple._manifold.neighbours import NeighbourIndex
 from uncrumple.metrics._cells import Bar, Cells, clearest_cells
 from uncrumple.metrics._neighbourhoods import AFFECTED, Side, graph, spread
 from uncrumple.topology import persistence
@@ -73,7 +72,7 @@ def _followed(bar: Bar, cells: Cells, side: Side, other: Side) -> Found:
     return Found(
         birth=bar.birth,
         death=bar.death,
-        path=NeighbourIndex(side.points).query(cells.centres[cycle], 1)[:, 0],
+        path=cells.middles[cycle],
         turn=turn,
         is_cut=is_cut,
         is_open=not is_cut and _is_open(here, cells.centres[inside], there),

@@ -21,6 +21,7 @@ class Side:
     """The reference rows in one of the two spaces, the data or the map, with their neighbours there."""
 
     points: np.ndarray  # denoised, in the data
+    as_given: np.ndarray
     neighbours: np.ndarray  # (m, k), nearest first
     broken: np.ndarray  # (m, k): the pair is far apart in the other space
 
@@ -80,8 +81,8 @@ def neighbourhoods(data: np.ndarray, image: np.ndarray, reference: np.ndarray, c
         stretch=_relative(across_map.mean(axis=1), data_lengths.mean(axis=1)),
         in_data=closest(in_data),
         in_map=closest(in_map),
-        data=Side(clean, in_data[reference], torn[reference]),
-        map=Side(image[reference], in_map[reference], false[reference]),
+        data=Side(clean, data[reference], in_data[reference], torn[reference]),
+        map=Side(image[reference], image[reference], in_map[reference], false[reference]),
     )
 
 

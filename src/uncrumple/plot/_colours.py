@@ -6,14 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
-from matplotlib.colors import Colormap, LinearSegmentedColormap
+from matplotlib.colors import Colormap, LinearSegmentedColormap, to_hex, to_rgb
 
 # Okabe and Ito's palette and part of Paul Tol's muted one, both made for colour-blind readers.
 _OKABE_ITO = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
 PALETTE = (*_OKABE_ITO, "#332288", "#999933", "#882255", "#AA4499", "#DDCC77", "#222222")
 GREY = "#BBBBBB"
 FAULT = "#D55E00"
-MOST_CATEGORIES = 3 * len(PALETTE)  # past the palette, the markers' shapes tell them apart
+# Past the palette it returns lighter, then darker, each time with another shape of marker.
+CATEGORY_COLOURS = tuple(
+    to_hex(kept * np.array(to_rgb(colour)) + added)
+    for kept, added in ((1, 0), (0.55, 0.45), (0.6, 0))
+    for colour in PALETTE
+)
 _FEW_WHOLE_NUMBERS = 24
 _ALARM = LinearSegmentedColormap.from_list("alarm", ["#C9CED4", "#E69F00", "#B2182B", "#40001A"])
 
@@ -46,7 +51,7 @@ def colouring(labels: Any, n_rows: int) -> Colouring:
         column = column.where(known).astype("Int64")
     found = pd.Categorical(column).remove_unused_categories()
     counts = np.bincount(found.codes[found.codes >= 0], minlength=len(found.categories))
-    shown = found.set_categories(found.categories[np.sort(np.argsort(-counts, kind="stable")[:MOST_CATEGORIES])])
+    shown = found.set_categories(found.categories[np.sort(np.argsort(-counts, kind="stable")[: len(CATEGORY_COLOURS)])])
     left_out = len(counts) - len(shown.categories)
     rest = f"{left_out:,} others" if left_out else "missing"
     return Colouring(shown.codes.astype(np.int64), name, tuple(map(str, shown.categories)), rest)

@@ -7,7 +7,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from uncrumple.plot._axes import literal
-from uncrumple.plot._colours import GREY, PALETTE, Colouring
+from uncrumple.plot._colours import CATEGORY_COLOURS, GREY, PALETTE, Colouring
 
 _MARKERS = "o^s"
 _VECTOR_POINTS = 5000  # more are drawn as an image within a PDF or SVG, which keeps the file small
@@ -45,7 +45,7 @@ def scatter(ax: Any, points: np.ndarray, colours: Colouring | None, *, key: bool
         codes = colours.values[order]
         for turn in np.unique(codes // len(PALETTE)):
             chosen = codes // len(PALETTE) == turn
-            paint = GREY if turn < 0 else np.array(PALETTE)[codes[chosen] % len(PALETTE)]
+            paint = GREY if turn < 0 else np.array(CATEGORY_COLOURS)[codes[chosen]]
             ax.scatter(*placed[chosen].T, c=paint, marker=_MARKERS[max(turn, 0)], **style)
         if key:
             _legend(ax, colours)
@@ -58,7 +58,7 @@ def marker_area(n_points: int) -> float:
 
 def _legend(ax: Any, colours: Colouring) -> None:
     entries = [
-        (name, PALETTE[code % len(PALETTE)], _MARKERS[code // len(PALETTE)])
+        (name, CATEGORY_COLOURS[code], _MARKERS[code // len(PALETTE)])
         for code, name in enumerate(colours.categories or ())
     ] + [(colours.rest, GREY, "o")] * bool((colours.values < 0).any())
     ax.legend(

@@ -12,7 +12,7 @@ from matplotlib.colors import to_hex
 
 from uncrumple.metrics import Diagnosis
 from uncrumple.plot._charts import diagram_groups, loss_curves
-from uncrumple.plot._colours import GREY, PALETTE, Colouring, colouring
+from uncrumple.plot._colours import CATEGORY_COLOURS, GREY, PALETTE, Colouring, colouring
 from uncrumple.plot._marks import marks
 
 _SYMBOLS = ("circle", "triangle-up", "square")
@@ -49,7 +49,7 @@ def solid(**stages: np.ndarray) -> dict[str, Any]:
 def colours(found: Colouring, chosen: np.ndarray, name: str) -> dict[str, Any]:
     values = found.values[chosen]
     if found.categories is not None:
-        styles = ((colour, symbol) for symbol in _SYMBOLS for colour in PALETTE)
+        styles = ((colour, _SYMBOLS[code // len(PALETTE)]) for code, colour in enumerate(CATEGORY_COLOURS))
         entries = [(found.rest, GREY, _SYMBOLS[0])]
         entries += [(category, *style) for category, style in zip(found.categories, styles, strict=False)]
         return {"name": name, "values": packed(values + 1), "categories": entries}
