@@ -24,8 +24,6 @@ class Frame:
     def fit(cls, rows: Matrix, rng: np.random.Generator) -> "Frame":
         centre = np.asarray(rows.mean(axis=0, dtype=np.float64)).ravel()
         variance = squared_distances_to(rows, centre).mean()
-        if not np.isfinite(variance):
-            raise ValueError("The values are too large to square. Rescale the data.")
         count = min(MAX_AXES, *rows.shape)
         exact = rows.shape[1] <= EXACT_COLUMNS
         axes = _exact_axes(rows, centre, count) if exact else _sketched_axes(rows, centre, count, rng)

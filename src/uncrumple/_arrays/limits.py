@@ -2,6 +2,7 @@
 
 MAX_ROWS = 500_000_000
 MAX_COLUMNS = 1_000_000
+MAX_VALUE = 1e140
 
 
 def check_size(n_rows: int, n_columns: int) -> None:

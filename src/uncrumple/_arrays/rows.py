@@ -53,3 +53,13 @@ def distinct_rows(points: np.ndarray) -> np.ndarray:
     for weight, column in zip(np.random.default_rng(0).uniform(1, 2, points.shape[1]), points.T, strict=True):
         keys += weight * column
     return np.sort(np.unique(keys, return_index=True)[1])
+
+
+def distances_within(points: np.ndarray) -> np.ndarray:
+    """(n, n) distances among a batch of dense `points` near the origin, from one matrix product."""
+    lengths = squares(points)
+    matrix = points @ (-2 * points.T)
+    matrix += lengths
+    matrix += lengths[:, None]
+    np.fill_diagonal(matrix, 0)
+    return np.sqrt(np.maximum(matrix, 0, out=matrix), out=matrix)

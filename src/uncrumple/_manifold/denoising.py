@@ -1,6 +1,7 @@
 """The fitted manifold, and the rule that moves any point onto it."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +12,9 @@ from uncrumple._manifold.survey import Survey, signal_axes, survey
 
 FRAME_ROWS = 50_000
 SURVEY_ROWS = 100_000
-import os
-_ROUNDS = int(os.environ.get('RND',4))
-_WIDENING = float(os.environ.get('WID',1.4))  # weights taper, so a patch takes more points than the survey's flat fits
-_OVERLAP = float(os.environ.get('OV',8))  # patches over each point
+_ROUNDS = 5
+_WIDENING = 1.4  # weights taper, so a patch takes more points than the survey's flat fits
+_OVERLAP = 8  # patches over each point
 _GENTLE_SHARE, _GENTLE_OVERLAP, _GENTLE_DIM = 0.5, 2, 12
 
 
@@ -42,6 +42,10 @@ class Manifold:
         n_threads: int = 1,
     ) -> "Manifold":
         """Fit to distinct `points` (n, W) in `frame`. `noise`, in the data's units, and `dim` are estimated if None."""
+        if (dim or 0) > len(frame.centre):
+            raise ValueError(
+                f"intrinsic_dim={dim} is more than the number of columns (n_features={len(frame.centre)})."
+            )
         level = None if noise is None else noise / frame.scale
         signal, width = signal_axes(points, remainder, len(frame.centre)), None
         if signal and (dim or 0) <= signal[0]:
@@ -49,7 +53,7 @@ class Manifold:
             if signal[1]:
                 width, level = signal[0], level or signal[1]
         sample = points[rng.choice(len(points), SURVEY_ROWS, replace=False)] if len(points) > SURVEY_ROWS else points
-        found = survey(sample, rng, dim, level)
+        found = survey(sample, rng, dim, level, insist=bool(dim or noise))
         if noise == 0:
             return cls(frame, found.dim, 0.0)
         if width and not found.is_manifold:
@@ -79,6 +83,14 @@ class Manifold:
         if self.signal_width and remainder.any():
             result -= self._dropped(points, remainder)[:, None] * (rows - self.frame.restore(points))
         return result
+
+    def state(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Manifold":
+        parts = {"frame": Frame(**state["frame"]), "patches": state["patches"] and Patches(**state["patches"])}
+        return cls(**state | parts)
 
     def _dropped(self, points: np.ndarray, remainder: np.ndarray) -> np.ndarray:
         """(n,) share of each row's trailing axes to drop: all of it, unless it is too long to be noise."""

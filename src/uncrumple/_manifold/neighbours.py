@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
+from uncrumple._arrays.rows import blocks, in_threads, squares
 from uncrumple._jit import kernel
 
 TREE_DIMENSIONS = 8  # past this a tree visits most of its leaves
@@ -18,7 +19,7 @@ class NeighbourIndex:
         if self._tree is None:
             self._origin = np.median(points[:: 1 + len(points) // 1000], axis=0)
             centred = points - self._origin
-            self._squares = np.einsum("ij,ij->i", centred, centred)
+            self._squares = squares(centred)
             # float32 halves the work, unless its rounding would be felt between near neighbours.
             self._table = np.column_stack([-2 * centred, self._squares]).astype(self._sufficient_dtype(centred))
 
@@ -41,13 +42,19 @@ class NeighbourIndex:
         return np.float32 if np.quantile(near - 1e-4 * self._squares[rows], 0.1) > 0 else np.float64
 
 
-def nearest(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+def nearest(points: np.ndarray, k: int, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
     """Distances and indices, both (n, k) and nearest first, of each row's neighbours among the other rows."""
-    found = NeighbourIndex(points).query(points, k + 1)
-    distances = np.column_stack([np.linalg.norm(points[column] - points, axis=1) for column in found.T])
-    distances[found == np.arange(len(points))[:, None]] = np.inf
-    order = np.argsort(distances, axis=1, kind="stable")[:, :k]
-    return np.take_along_axis(distances, order, 1), np.take_along_axis(found, order, 1)
+    index = NeighbourIndex(points)
+
+    def search(part: slice) -> tuple[np.ndarray, np.ndarray]:
+        found = index.query(points[part], k + 1)
+        gaps = squares(points[found] - points[part, None])
+        gaps[found == np.arange(part.start, part.stop)[:, None]] = np.inf
+        order = np.argsort(gaps, axis=1)[:, :k]
+        return np.sqrt(np.take_along_axis(gaps, order, 1)), np.take_along_axis(found, order, 1)
+
+    distances, indices = zip(*in_threads(search, blocks(len(points), 4 * k * points.shape[1]), n_threads), strict=True)
+    return np.concatenate(distances), np.concatenate(indices)
 
 
 @kernel

@@ -4,7 +4,7 @@ The ball (equation 4) gives a whole tangent frame instead of one direction. The 
 polynomial fit instead of a mean. Points then move along the normals alone, so nothing shrinks or clumps.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -60,9 +60,6 @@ class Patches:
             return points[part] + self._shifts(points[part], index.query(points[part], count), noise)
 
         return np.concatenate(in_threads(move_some, blocks(len(points), count * self.heights[0].size), n_threads))
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
     def _index(self) -> NeighbourIndex:

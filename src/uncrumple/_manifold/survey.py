@@ -15,7 +15,8 @@ from uncrumple._manifold.patches import fit_heights
 
 MAX_DIM = 6
 _FITTED_POINTS = 160  # larger neighbourhoods are thinned to this
-_CLEAR_GAP, _FAINT_GAP, _ANY_GAP = 1.75, 1.4, 1.2
+_CLEAR_GAP, _FAINT_GAP, _ANY_GAP = 1.75, 1.35, 1.2
+_LEAP = 1.7  # a manifold's gap grows by degrees; one that leaps has reached another cluster
 _STEADY_SIZE = 60  # smaller neighbourhoods show faint gaps by chance
 _TOLERATED_RISE = 1.15  # of the residual over the noise, at the largest neighbourhood worth using
 
@@ -37,10 +38,16 @@ class _Scale:
     floor: float  # the same, from the best fits alone: noise is everywhere, edges and bends are not
     gap: float
     isotropic: bool
+    bent: bool
 
 
-def survey(points: np.ndarray, rng: np.random.Generator, dim: int | None, noise: float | None) -> Survey:
-    """Survey distinct `points` (n, W). `dim` and `noise` are estimated where they are None."""
+def survey(
+    points: np.ndarray, rng: np.random.Generator, dim: int | None, noise: float | None, *, insist: bool
+) -> Survey:
+    """Survey distinct `points` (n, W). `dim` and `noise` are estimated where they are None.
+
+    With `insist`, the caller vouches for a manifold, and weaker signs of one are enough.
+    """
     n, width = points.shape
     sizes = [size for size in (int(12 * 2 ** (step / 2)) for step in range(24)) if size <= max(n // 2, min(n - 1, 12))]
     if not sizes or width == 1 or (dim or 0) >= width:
@@ -58,6 +65,9 @@ def survey(points: np.ndarray, rng: np.random.Generator, dim: int | None, noise:
                 curves[d].append(_fit(patches, d, size))
         if chosen is None:
             gap, best = max(((curve[-1].gap, d) for d, curve in curves.items() if curve), default=(0, 0))
+            if not dim and best and len(curves[best]) > 1 and gap > _LEAP * curves[best][-2].gap:
+                curves = {d: curve[:-1] for d, curve in curves.items()}
+                break
             chosen = best if gap >= _CLEAR_GAP else None
         elif curves[chosen][-1].gap < 0.85 * max(scale.gap for scale in curves[chosen]):
             break
@@ -65,9 +75,16 @@ def survey(points: np.ndarray, rng: np.random.Generator, dim: int | None, noise:
     chosen = chosen or _faintly_seen(curves, insist=dim is not None)
     if chosen:
         level = _plateau(curves[chosen])
-        if level.isotropic or level.gap > 2 * _CLEAR_GAP or dim or noise:
+        # Any oblong blob looks like a noisy line from afar. Only a bend or a wide gap tells them apart.
+        distinct = any(
+            (scale.gap >= _FAINT_GAP and (scale.size <= n / 8 or scale.bent)) or scale.gap > 2 * _CLEAR_GAP
+            for scale in curves[chosen]
+        )
+        if (distinct and (level.isotropic or level.gap > 2 * _CLEAR_GAP)) or insist:
             ceiling = _TOLERATED_RISE * (noise or level.residual)
-            size = max(scale.size for scale in curves[chosen] if scale.residual <= ceiling or scale == curves[chosen][0])
+            size = max(
+                scale.size for scale in curves[chosen] if scale.residual <= ceiling or scale == curves[chosen][0]
+            )
             return Survey(chosen, noise or level.floor, size, True)
     return _rough_survey(points[ranked[:, :40]] - probes[:, None], dim, noise)
 
@@ -79,7 +96,7 @@ def signal_axes(points: np.ndarray, remainder: np.ndarray, n_columns: int) -> tu
     """
     n, width = points.shape
     variances = (points**2).mean(0)
-    for kept in range(1, min(width, n // 4, n_columns - max(4, n_columns // 4) + 1)):
+    for kept in range(1, min(width, n // 4, n_columns - max(4, n_columns // 2) + 1)):
         freedom = n_columns - kept
         level = (variances[kept:].sum() + remainder.mean()) / freedom
         if variances[kept] <= 1e-12 * variances[0]:
@@ -119,12 +136,16 @@ def _fit(patches: np.ndarray, dim: int, size: int) -> _Scale:
 
     edge = (1 + np.sqrt(n_normals / count)) ** 2
     gap = float(np.sqrt(np.median(spread[:, -1] / largest)))
-    return _Scale(size, level(0.5), min(level(0.5), 1.2 * level(0.2)), gap, np.median(largest / mean) < 1.3 * edge)
+    isotropic = np.median(largest / mean) < 1.3 * edge
+    bent = np.median(squares(normal).sum(1) / (count - dim - 1) / variances.sum(1)) > 1.08
+    return _Scale(size, level(0.5), min(level(0.5), 1.2 * level(0.2)), gap, isotropic, bent)
 
 
 def _faintly_seen(curves: dict[int, list[_Scale]], insist: bool) -> int | None:
     """The dimension with the best gap short of a clear one."""
-    gaps = [(s.gap, d) for d, curve in curves.items() for s in curve if insist or (s.size >= _STEADY_SIZE and s.isotropic)]
+    gaps = [
+        (s.gap, d) for d, curve in curves.items() for s in curve if insist or (s.size >= _STEADY_SIZE and s.isotropic)
+    ]
     gap, dim = max(gaps, default=(0, None))
     return dim if insist or gap >= _FAINT_GAP else None
 
