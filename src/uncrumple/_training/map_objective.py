@@ -1,0 +1,113 @@
+"""Uncrumple's loss: distances and neighbourhoods on every step, and the paper's three terms in turn."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from uncrumple._arrays.rows import distances_within
+from uncrumple._training.balance import Balance
+from uncrumple._training.batches import Batch, Turn
+from uncrumple._training.loop import Term
+from uncrumple.nn._distortion import trace_ratio
+from uncrumple.nn._pairwise import neighbour_loss, stress
+from uncrumple.nn._signature import SignatureLoss, edge_lengths
+from uncrumple.topology._spanning_tree import spanning_tree
+
+# The built-in balance, beside a distance term of weight 1.
+_TREES, _LOOP_SHAPES, _LOOP_INSIDES, _GEOMETRY, _DECODING = 1.5, 0.3, 3.0, 0.02, 0.05
+_FIRST_WIDTH, _LAST_WIDTH = 0.3, 0.03  # of the neighbourhood kernel, in map radii
+_SETTLING_SHARE = 0.5  # of training, over which the kernel narrows and the unrolled layout lets go
+_VOID_POINTS = 40
+
+
+@dataclass
+class MapObjective:
+    encoder: nn.Module
+    decoder: nn.Module
+    noisy: Tensor  # (n, W), on the training device
+    targets: Tensor  # (n, T)
+    unrolled_layout: Tensor | None  # (n, d): a sheet cannot find its way out of a roll by distances alone
+    balance: Balance
+    is_smooth: bool
+    homology_dim: int
+    topology_weight: float
+    geometry_weight: float
+    decoder_weight: float
+
+    def __call__(self, batch: Batch) -> dict[str, Term]:
+        size, settled = len(batch.distances), min(1.0, batch.progress / _SETTLING_SHARE)
+        z, extra = self.encoder(self._tensor(batch.inputs)).split([2 * size, len(batch.inputs) - 2 * size])
+        seeds, distances = z[:size], self._tensor(batch.distances)
+        width = _FIRST_WIDTH * (_LAST_WIDTH / _FIRST_WIDTH) ** settled
+        near = neighbour_loss(z, self._tensor(batch.edges), self._tensor(batch.weights), width)
+        terms = {"distances": Term(stress(seeds, distances), 1), "neighbours": Term(near, self.balance.weight)}
+        if self.unrolled_layout is not None:
+            pull = nn.functional.mse_loss(z, self.unrolled_layout[self._tensor(batch.rows)])
+            terms["unrolling"] = Term(pull, 10 * (1 - settled))
+
+        if batch.tree is not None and self.topology_weight:
+            value = _TREES * _tree_error(seeds, batch.tree, distances) + self._higher_degrees(batch, seeds, extra)
+            terms["topology"] = Term(value, len(Turn) * self.topology_weight)
+        elif batch.step_lengths is not None and self.geometry_weight:
+            value = _distortion(seeds, extra, self._tensor(batch.step_lengths))
+            terms["geometry"] = Term(value, len(Turn) * _GEOMETRY * self.geometry_weight)
+        elif batch.turn == Turn.DECODING:
+            # The decoder learns at full strength. The encoder feels a little: more would cost it neighbourhoods.
+            felt = torch.lerp(seeds.detach(), seeds, len(Turn) * _DECODING * self.decoder_weight)
+            terms["decoding"] = Term(decoding_error(self.decoder, felt, self.noisy[self._tensor(batch.rows[:size])]), 1)
+        elif batch.turn == Turn.BALANCE:
+            self.balance.update(batch.rows[:size], seeds.detach().cpu().numpy())
+        return terms
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.noisy.device)
+
+    def _higher_degrees(self, batch: Batch, seeds: Tensor, around: Tensor) -> Tensor | float:
+        value: Tensor | float = 0.0
+        if batch.loops is not None:
+            around = around.view(*batch.loops.shape[:2], -1)
+            value = _LOOP_SHAPES * len(around) ** 0.5 * _shape_error(around, self._tensor(batch.loops))
+            if not self.is_smooth:
+                value = value + _LOOP_INSIDES * _intrusion(around.detach(), seeds)
+        if self.homology_dim == 2:
+            source = self.targets[self._tensor(batch.rows[: len(seeds)][:_VOID_POINTS])]
+            value = value + SignatureLoss(2, normalize=True)(source, seeds[:_VOID_POINTS]) / len(source)
+        return value
+
+
+def decoding_error(decoder: nn.Module, z: Tensor, points: Tensor) -> Tensor:
+    return nn.functional.mse_loss(decoder(z), points, reduction="sum") / len(z)
+
+
+def _tree_error(z: Tensor, tree: np.ndarray, distances: Tensor) -> Tensor:
+    """Equation 8 in degree 0: the edges of the data's spanning tree and of the map's."""
+    edges = np.concatenate([tree, spanning_tree(distances_within(z.detach().cpu().numpy()))])
+    lengths, wanted = edge_lengths(z, edges), distances[edges[:, 0], edges[:, 1]]
+    # A flat map cannot give every short edge its length in many dimensions, so only proportions are compared.
+    shrink = (lengths[len(tree) :].detach().mean() / (wanted[: len(tree)].mean() + 1e-9)).clamp(max=1)
+    return ((lengths - shrink * wanted) ** 2).mean()
+
+
+def _shape_error(around: Tensor, wanted: Tensor) -> Tensor:
+    """Degree 1, on every chord of each long loop: matching its birth and death edges alone would not keep it open."""
+    chords = (((around[:, :, None] - around[:, None]) ** 2).sum(3) + 1e-10).sqrt()
+    return 1 - (nn.functional.cosine_similarity(chords.flatten(1), wanted.flatten(1)) ** 2).mean()
+
+
+def _intrusion(around: Tensor, z: Tensor) -> Tensor:
+    """How far points reach into the middle of each loop, where they would fill it in."""
+    centres = around.mean(1)
+    radii = (around - centres[:, None]).norm(dim=2).mean(1)
+    return (torch.relu(0.7 * radii - (z[:, None] - centres).norm(dim=2)) ** 2).mean()
+
+
+def _distortion(seeds: Tensor, stepped: Tensor, step_lengths: Tensor) -> Tensor:
+    """Equation 10 along the manifold's tangents, from one short step along each. Zero for a scaled isometry."""
+    count = len(step_lengths)
+    jacobians = (stepped.view(count, -1, seeds.shape[1]) - seeds[:count, None]) / step_lengths[:, None, None]
+    # Each point's stretch is tempered, or the few points between groups would be the whole term.
+    sizes = (jacobians**2).sum((1, 2), keepdim=True)
+    jacobians = jacobians * (sizes + 0.1 * sizes.mean().detach() + 1e-12).rsqrt()
+    return (jacobians.shape[1] * trace_ratio(jacobians)).clamp(min=1e-6).log()
