@@ -1,0 +1,131 @@
+"""What the three estimators share: checking input, working through it in blocks, and saving."""
+
+import copy
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from uncrumple._arrays.limits import check_size
+from uncrumple._arrays.preprocessing import Preprocessing
+from uncrumple._arrays.rows import Matrix
+from uncrumple._arrays.sources import is_dask, is_out_of_core, map_rows
+from uncrumple._arrays.threads import serial_blas, thread_count
+from uncrumple._estimators import model_file
+
+AUTO = StrOptions({"auto"})
+COUNT = Interval(Integral, 1, None, closed="left")
+NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
+
+
+def unless_auto(option: Any) -> Any:
+    return None if isinstance(option, str) else option
+
+
+class Estimator(TransformerMixin, BaseEstimator):
+    """Subclasses give `fit`, `transform`, `_state` and `_restore`."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {"n_jobs": [Integral, None], "random_state": ["random_state"]}
+    _preprocessing = Preprocessing()
+    n_jobs: int | None
+    random_state: Any
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model as one safetensors file. An earlier file is replaced only on success."""
+        check_is_fitted(self)
+        options = self.get_params()
+        if not isinstance(self.random_state, Integral):
+            options["random_state"] = None
+        if "device" in options:
+            options["device"] = str(options["device"])
+        names = getattr(self, "feature_names_in_", None)
+        columns = {"count": self.n_features_in_, "names": None if names is None else list(names)}
+        tuples = [name for name, value in options.items() if isinstance(value, tuple)]  # JSON has only lists
+        model_file.save(path, type(self).__name__, options, {"columns": columns, "tuples": tuples, **self._state()})
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Open a file that `save` wrote. No code in it is run."""
+        model = model_file.load(path)
+        if not isinstance(model, cls):
+            raise ValueError(f"{path} holds a {type(model).__name__} model. Open it with {type(model).__name__}.load.")
+        return model
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _state(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    @classmethod
+    def _from_saved(cls, options: dict[str, Any], state: dict[str, Any]) -> Self:
+        model = cls(**{name: tuple(value) if name in state["tuples"] else value for name, value in options.items()})
+        model.n_features_in_ = state["columns"]["count"]
+        if state["columns"]["names"] is not None:
+            model.feature_names_in_ = np.array(state["columns"]["names"], dtype=object)
+        model._restore(state)
+        return model
+
+    def _begin_fit(self, X: Any) -> tuple[Any, np.random.Generator]:
+        """Check the options and X. Returns X as a source of rows, and this fit's random numbers."""
+        self._validate_params()
+        seed = None if self.random_state is None else check_random_state(self.random_state).randint(2**31)
+        return self._source(X, reset=True), np.random.default_rng(seed)
+
+    def _source(self, X: Any, *, reset: bool = False) -> Any:
+        """X with its shape and column names checked, and not copied. Its values are checked as blocks are read."""
+        if not reset:
+            check_is_fitted(self)
+        X = from_torch(X)
+        if is_dask(X) and X.ndim == 2:
+            X = (X.copy().compute_chunk_sizes() if np.isnan(X.shape).any() else X).rechunk({1: -1})
+        if len(getattr(X, "shape", ())) == 2:
+            check_size(*X.shape)
+        if not is_out_of_core(X):
+            dtypes = [np.float64, np.float32] if hasattr(X, "columns") else "numeric"
+            return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=dtypes, ensure_all_finite=False)
+        if len(X.shape) != 2 or 0 in X.shape or np.dtype(X.dtype).kind not in "biuf":
+            raise ValueError(f"Expected rows and columns of numbers, got shape {X.shape} and type {X.dtype}.")
+        return validate_data(self, X, reset=reset, skip_check_array=True)
+
+    def _each_block(self, source: Any, method: Callable[[Any, Matrix], np.ndarray], *shape: int) -> Any:
+        """`method(self, processed rows)` for every block of `source`; `shape` is that of one row's result."""
+        model = self
+        if is_dask(source):  # workers get a frozen copy, without the training rows' map
+            model = copy.copy(self)
+            vars(model).pop("embedding_", None)
+        dtype = np.float32 if source.dtype == np.float32 else np.float64
+        with serial_blas():
+            return map_rows(source, partial(_run_block, model, method), shape, dtype, thread_count(self.n_jobs))
+
+
+def _run_block(model: Estimator, method: Callable[[Any, Matrix], np.ndarray], rows: Matrix) -> np.ndarray:
+    return method(model, model._preprocessing(rows))
+
+
+def from_torch(X: Any) -> Any:
+    """A torch tensor, on any device and with or without a gradient, as an array. Anything else as it is."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(X, torch.Tensor):
+        return X
+    X = X.detach().cpu()
+    X = X.float() if X.dtype == torch.bfloat16 else X
+    if X.layout == torch.strided:
+        return X.numpy()
+    X = X.to_sparse_coo().coalesce()
+    return sparse.coo_array((X.values().numpy(), tuple(X.indices().numpy())), shape=X.shape)
