@@ -1,0 +1,158 @@
+"""The map is a dependable function of each row."""
+
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+from scipy.spatial.distance import pdist
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
+from sklearn.manifold import trustworthiness
+from sklearn.metrics import roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import normalize
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from uncrumple import MRTG, ManifoldDenoiser, Uncrumple, datasets
+
+DIGITS, LABELS = load_digits(return_X_y=True)
+SEEN, UNSEEN = DIGITS[:900], DIGITS[900:1200]
+
+
+def quick(**options):
+    return Uncrumple(**{"max_steps": 40, "batch_size": 64, "random_state": 0} | options)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Uncrumple(max_steps=400, random_state=0).fit(SEEN)
+
+
+def test_embedding_is_transform_and_is_in_the_datas_units(model):
+    np.testing.assert_array_equal(model.transform(SEEN), model.embedding_)
+    assert pdist(model.embedding_).mean() == pytest.approx(pdist(SEEN).mean(), rel=0.2)
+
+
+@pytest.mark.parametrize("method", ["transform", "denoise", "score_samples"])
+def test_each_row_is_treated_on_its_own(model, method):
+    apply = getattr(model, method)
+    np.testing.assert_allclose(np.concatenate([apply(row[None]) for row in UNSEEN[:10]]), apply(UNSEEN)[:10], atol=1e-8)
+
+
+def test_the_torch_modules_work_alone(model):
+    z = model.encoder_(torch.tensor(UNSEEN, dtype=torch.float32))
+    np.testing.assert_allclose(z, model.transform(UNSEEN), atol=1e-9)
+    np.testing.assert_allclose(model.decoder_(z), model.inverse_transform(z), atol=1e-9)
+
+
+def test_unseen_rows_land_among_their_kind(model):
+    voter = KNeighborsClassifier().fit(model.embedding_, LABELS[:900])
+    assert voter.score(model.transform(UNSEEN), LABELS[900:1200]) > 0.85
+
+
+def test_the_decoder_beats_pcas(model):
+    ours, linear = (
+        np.linalg.norm(m.inverse_transform(m.transform(UNSEEN)) - UNSEEN) for m in (model, PCA(2).fit(SEEN))
+    )
+    assert ours < 0.85 * linear
+
+
+def test_score_samples_flags_foreign_rows(model):
+    scores = model.score_samples(np.vstack([UNSEEN, np.random.default_rng(0).permuted(UNSEEN, axis=0)]))
+    assert roc_auc_score(np.arange(600) < 300, scores) > 0.98
+
+
+def test_history_has_every_term(model):
+    assert set(model.history_) == {"step", "distances", "neighbours", "topology", "geometry", "decoding"}
+    assert {values.shape for values in model.history_.values()} == {(100,)}
+    assert model.history_["decoding"][-1] < model.history_["decoding"][0]
+
+
+def test_a_seed_repeats_exactly_on_any_number_of_threads():
+    first, second, other = (quick(**o).fit_transform(SEEN) for o in ({"n_jobs": 1}, {"n_jobs": 2}, {"random_state": 1}))
+    np.testing.assert_array_equal(first, second)
+    assert not np.allclose(first, other)
+
+
+def test_units_offsets_and_a_wild_row_change_nothing_that_matters():
+    X = datasets.torus(500).points
+    plain = pdist(quick().fit_transform(X))
+    np.testing.assert_allclose(pdist(quick().fit_transform(1e-3 * X + 5e6)), 1e-3 * plain, atol=1e-4)
+    wild = quick().fit_transform(np.vstack([X, 1e6 * X[:1]]))
+    np.testing.assert_allclose(pdist(wild[:-1]), plain, atol=1e-3)
+    assert np.linalg.norm(wild[-1]) > 100
+
+
+def test_more_components_keep_more():
+    maps = [quick(n_components=d).fit_transform(SEEN[:400]) for d in (1, 3, 10)]
+    assert [Z.shape[1] for Z in maps] == [1, 3, 10]
+    one, three, ten = (trustworthiness(SEEN[:400], Z) for Z in maps)
+    assert 0.7 < one < three < ten
+
+
+def test_cosine_ignores_lengths_and_lives_on_the_sphere():
+    model = quick(metric="cosine").fit(SEEN[:300])
+    np.testing.assert_allclose(model.transform(UNSEEN * np.arange(1, 301)[:, None]), model.transform(UNSEEN), atol=1e-9)
+    np.testing.assert_allclose(model.prepare(UNSEEN), normalize(UNSEEN))
+    for rows in (model.denoise(UNSEEN), model.inverse_transform(model.embedding_)):
+        np.testing.assert_allclose(np.linalg.norm(rows, axis=1), 1)
+    with pytest.raises(ValueError, match="row of zeros"):
+        model.transform(np.zeros((1, 64)))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_preprocessing_follows_its_formulas(container):
+    raw = SEEN[:200].copy()
+    raw[3, 20], raw[4, 21] = np.nan, np.inf
+    model = quick(preprocess=["impute", "log_normalize", "standardize"], max_steps=4).fit(container(raw))
+    known = np.where(np.isfinite(raw), raw, np.nan)
+    counts = np.where(np.isnan(known), np.nanmean(known, axis=0), known)
+    logs = np.log1p(counts / counts.sum(1, keepdims=True) * np.median(counts.sum(1)))
+    np.testing.assert_allclose(model.prepare(raw), logs / np.where(logs.std(0), logs.std(0), 1))
+
+
+def test_standardized_rows_come_back_in_their_own_units():
+    units = np.array([1e-3, 1, 1e4])
+    X = datasets.sphere(600, noise=0.02).points * units
+    model = quick(preprocess=["standardize"]).fit(X)
+    assert np.abs(np.linalg.norm(model.denoise(X) / units, axis=1) - 1).mean() < 0.01
+
+
+def test_degree_two_trains():
+    maps = [quick(homology_dim=degree, max_steps=8).fit_transform(datasets.sphere(200).points) for degree in (1, 2)]
+    assert np.isfinite(maps).all()
+    assert not np.allclose(*maps)
+
+
+@pytest.mark.parametrize("estimator", [quick(max_steps=8, random_state=None), MRTG(epochs=1), ManifoldDenoiser()])
+def test_fitting_changes_no_global_state_and_no_input(estimator):
+    def state():
+        generators = random.getstate(), str(np.random.get_state()), torch.get_rng_state().tolist()  # noqa: NPY002
+        return generators, torch.get_num_threads(), torch.is_grad_enabled(), threadpool_info(), np.geterr()
+
+    X = datasets.torus(300).points
+    untouched, threads = X.copy(), torch.get_num_threads()
+    with threadpool_limits(2), torch.no_grad():
+        torch.set_num_threads(2)
+        before = state()
+        estimator.fit(X).transform(X)
+        after = state()
+        torch.set_num_threads(threads)
+    assert after == before
+    np.testing.assert_array_equal(X, untouched)
+
+
+def test_importing_the_package_loads_nothing_heavy():
+    probe = "import sys, uncrumple; sys.exit(len({'torch', 'numba', 'sklearn'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", probe]).returncode == 0
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_a_model_fitted_on_a_gpu_is_as_good_and_lives_on_the_cpu():
+    on_cpu, on_gpu = (quick(device=device, max_steps=200).fit(SEEN) for device in ("cpu", "cuda"))
+    assert {parameter.device.type for parameter in on_gpu.encoder_.parameters()} == {"cpu"}
+    assert trustworthiness(SEEN, on_gpu.embedding_) > trustworthiness(SEEN, on_cpu.embedding_) - 0.02

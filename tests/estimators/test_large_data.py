@@ -1,0 +1,77 @@
+"""Data beyond the training sample, and beyond memory."""
+
+import anndata
+import dask.array
+import numpy as np
+import pytest
+import zarr
+from scipy import sparse
+from sklearn.neighbors import NearestNeighbors
+
+from uncrumple import ManifoldDenoiser, Uncrumple, datasets
+from uncrumple._arrays import sources
+from uncrumple._estimators import uncrumple
+
+X = datasets.tree(2500, n_features=6).points
+
+
+@pytest.fixture(autouse=True)
+def small_runs(monkeypatch):
+    monkeypatch.setattr(sources, "_READ_CELLS", 4000)
+
+
+def as_memmap(folder):
+    np.save(folder / "x.npy", X)
+    return np.load(folder / "x.npy", mmap_mode="r")
+
+
+def as_zarr(folder):
+    stored = zarr.open(str(folder / "x.zarr"), mode="w", shape=X.shape, chunks=(300, 4), dtype=X.dtype)
+    stored[:] = X
+    return stored
+
+
+def as_backed(folder, container=np.asarray):
+    anndata.AnnData(container(X)).write_h5ad(folder / "x.h5ad")
+    return anndata.read_h5ad(folder / "x.h5ad", backed="r").X
+
+
+STORES = {
+    "memmap": as_memmap,
+    "zarr": as_zarr,
+    "backed": as_backed,
+    "backed sparse": lambda folder: as_backed(folder, sparse.csr_matrix),
+    "dask": lambda _: dask.array.from_array(X, chunks=(700, 4)),
+    "dask of unknown size": lambda _: (lazy := dask.array.from_array(X, chunks=700))[lazy[:, 0] < np.inf],
+}
+
+
+@pytest.mark.parametrize("store", STORES.values(), ids=STORES)
+def test_stored_arrays_give_the_in_memory_result(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(uncrumple, "SAMPLE_ROWS", 500)
+    source = store(tmp_path)
+    streamed, local = (Uncrumple(max_steps=8, random_state=0).fit(rows) for rows in (source, X))
+    np.testing.assert_allclose(streamed.embedding_, local.embedding_, atol=1e-4)
+    for method in (local.transform, local.denoise, local.score_samples):
+        np.testing.assert_allclose(method(source), method(X), atol=1e-9)
+
+
+def test_dask_results_are_lazy():
+    def never(block):
+        raise AssertionError("computed")
+
+    lazy = dask.array.from_array(X, chunks=700).map_blocks(never, meta=X[:0])
+    model = Uncrumple(max_steps=4, random_state=0).fit(X[:300])
+    results = model.transform(lazy), model.denoise(lazy), ManifoldDenoiser().fit(X[:300]).transform(lazy)
+    assert [result.chunks for result in results] == [(lazy.chunks[0], (width,)) for width in (2, 6, 6)]
+
+
+def test_200_rare_rows_among_a_million_get_a_place_of_their_own():
+    rng = np.random.default_rng(0)
+    centres = 4 * rng.normal(size=(6, 12)).astype(np.float32)
+    points = centres[rng.integers(6, size=1_000_000)] + rng.standard_normal((1_000_000, 12), dtype=np.float32)
+    unseen_by_pca = np.linalg.svd(centres - centres.mean(0))[2][-1]
+    points[:200] = centres[0] + 12 * unseen_by_pca + rng.normal(size=(200, 12))
+    Z = Uncrumple(max_steps=300, random_state=0).fit_transform(points)
+    neighbours = NearestNeighbors(algorithm="brute").fit(Z).kneighbors(Z[:200], 10, return_distance=False)
+    assert (neighbours < 200).mean() > 0.9

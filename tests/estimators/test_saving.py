@@ -1,0 +1,96 @@
+"""Saved and exported models do what the fitted one did."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+from safetensors.numpy import load_file, save_file
+
+import uncrumple
+from uncrumple import MRTG, ManifoldDenoiser, Uncrumple, datasets
+from uncrumple._estimators import model_file
+
+FIXTURES = Path(__file__).parent / "version_1"
+TABLE = pd.DataFrame(datasets.circle(300, n_features=9).points + 3, columns=list("abcdefghi"))
+MODELS = {
+    "plain": Uncrumple(max_steps=12, random_state=0),
+    "processed": Uncrumple(max_steps=12, metric="cosine", preprocess=["impute", "log_normalize", "standardize"]),
+    "mrtg": MRTG(epochs=1, hidden_layers=[6, 5, 4, 4, 3, 3], random_state=np.random.RandomState(0)),
+    "denoiser": ManifoldDenoiser(intrinsic_dim=np.int64(1)),
+}
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return {name: model.fit(TABLE) for name, model in MODELS.items()}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_loaded_model_is_whole(fitted, name, tmp_path):
+    model = fitted[name]
+    model.save(tmp_path / "model.safetensors")
+    loaded = type(model).load(tmp_path / "model.safetensors")
+    assert vars(loaded).keys() == vars(model).keys()
+    assert loaded.get_params() | {"random_state": 0} == model.get_params() | {"random_state": 0}
+    for attribute in ("embedding_", "history_", "noise_", "intrinsic_dim_", "radii_", "feature_names_in_"):
+        np.testing.assert_equal(getattr(loaded, attribute, None), getattr(model, attribute, None))
+    for method in ("transform", "denoise", "score_samples"):
+        if hasattr(model, method):
+            np.testing.assert_array_equal(getattr(loaded, method)(TABLE + 0.01), getattr(model, method)(TABLE + 0.01))
+    if hasattr(model, "decoder_"):
+        np.testing.assert_array_equal(*(m.inverse_transform(model.embedding_) for m in (loaded, model)))
+
+
+@pytest.mark.parametrize("kind", ["Uncrumple", "MRTG", "ManifoldDenoiser"])
+def test_version_1_files_still_give_their_results(kind):
+    model, recorded = (
+        getattr(uncrumple, kind).load(FIXTURES / f"{kind}.safetensors"),
+        load_file(FIXTURES / "results.safetensors"),
+    )
+    methods = [name.split(".")[1] for name in recorded if name.startswith(f"{kind}.")]
+    assert "transform" in methods
+    for method in methods:
+        given = recorded["X"][:, :2] if method == "inverse_transform" else recorded["X"]
+        np.testing.assert_allclose(getattr(model, method)(given), recorded[f"{kind}.{method}"], atol=1e-7)
+
+
+def test_files_that_cannot_be_opened_say_why(fitted, tmp_path):
+    path = tmp_path / "model.safetensors"
+    fitted["mrtg"].save(path)
+    with pytest.raises(ValueError, match=r"MRTG\.load"):
+        Uncrumple.load(path)
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(ValueError, match="truncated"):
+        MRTG.load(path)
+    for header, cause in [(None, "not an Uncrumple model"), ({"format_version": 99}, "newer"), ({}, "damaged")]:
+        save_file({"w": np.zeros(1)}, path, metadata=None if header is None else {"uncrumple": json.dumps(header)})
+        with pytest.raises(ValueError, match=cause):
+            MRTG.load(path)
+    with pytest.raises(FileNotFoundError):
+        MRTG.load(tmp_path / "absent")
+
+
+def test_a_failed_save_leaves_the_earlier_file(fitted, tmp_path, monkeypatch):
+    def fill_the_disk(arrays, path, metadata):
+        path.write_bytes(b"half")
+        raise OSError("No space left on device")
+
+    (path := tmp_path / "model.safetensors").write_bytes(b"earlier")
+    monkeypatch.setattr(model_file, "save_file", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        fitted["plain"].save(path)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"earlier"]
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("processed", np.float32), ("mrtg", np.float64)])
+def test_onnx_equals_transform(fitted, name, dtype, tmp_path):
+    model, rows = fitted[name], TABLE[:37].astype(dtype)
+    if name == "processed":
+        rows.iloc[0, :2] = np.nan, np.inf
+    uncrumple.to_onnx(model, tmp_path / "map.onnx", dtype=dtype)
+    assert [file.name for file in tmp_path.iterdir()] == ["map.onnx"]
+    (placed,) = onnxruntime.InferenceSession(tmp_path / "map.onnx").run(None, {"X": rows.to_numpy()})
+    np.testing.assert_allclose(placed, model.transform(rows), atol=1e-5 * np.abs(model.embedding_).max())

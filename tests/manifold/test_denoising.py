@@ -1,0 +1,128 @@
+"""The denoiser, told nothing, on shapes whose true surface is known."""
+
+import numpy as np
+import pytest
+from scipy.spatial import KDTree
+
+from uncrumple import ManifoldDenoiser, datasets
+
+
+def denoise(X, **options):
+    model = ManifoldDenoiser(random_state=0, **options)
+    return model.fit_transform(X), model
+
+
+def rms(values):
+    return np.sqrt(np.mean(np.square(values)))
+
+
+def off_sphere(points):
+    return np.linalg.norm(points, axis=1) - 1
+
+
+def off_torus(points):
+    return np.hypot(np.hypot(points[:, 0], points[:, 1]) - 1, points[:, 2]) - 0.4
+
+
+def cube(n, noise):
+    rng = np.random.default_rng(0)
+    points = rng.uniform(-1, 1, (n, 3))
+    points[np.arange(n), rng.integers(3, size=n)] = rng.choice([-1, 1], n)
+    return points + rng.normal(0, noise, points.shape)
+
+
+def off_cube(points):
+    beyond = np.abs(points) - 1
+    return np.linalg.norm(np.maximum(beyond, 0), axis=1) + np.minimum(beyond.max(1), 0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("shape", "offset", "dim", "left"),
+    [
+        (datasets.circle, off_sphere, 1, 0.16),
+        (datasets.sphere, off_sphere, 2, 0.24),
+        (datasets.torus, off_torus, 2, 0.3),
+    ],
+)
+def test_most_noise_goes_and_nothing_shrinks(shape, offset, dim, left, seed):
+    X = shape(3000, random_state=seed).points
+    Y, model = denoise(X)
+    assert (model.intrinsic_dim_, model.noise_) == (dim, pytest.approx(0.05, rel=0.2))
+    assert rms(offset(Y)) < left * rms(offset(X))
+    assert abs(offset(Y).mean()) < 0.1 * 0.05
+
+
+def test_new_points_are_denoised_too():
+    new = datasets.torus(500, random_state=1).points
+    assert rms(off_torus(denoise(datasets.torus(3000).points)[1].transform(new))) < 0.35 * rms(off_torus(new))
+
+
+@pytest.mark.parametrize("n_features", [30, 200, 1500])
+def test_noise_in_many_dimensions(n_features):
+    cloud = datasets.circle(1000, n_features=n_features, noise=0.1)
+    Y, model = denoise(cloud.points)
+    assert (model.intrinsic_dim_, model.noise_) == (1, pytest.approx(0.1, rel=0.1))
+    assert rms(Y - cloud.clean) < 0.25 * rms(cloud.points - cloud.clean)
+
+
+def test_a_curve_that_fills_every_dimension():
+    rng = np.random.default_rng(0)
+    phases = np.outer(rng.uniform(0, 2 * np.pi, 3000), np.arange(1, 7))
+    clean = np.c_[np.cos(phases), np.sin(phases)]
+    Y, model = denoise(clean + rng.normal(0, 0.1, clean.shape))
+    assert model.intrinsic_dim_ == 1
+    assert rms(Y - clean) < 0.04
+
+
+@pytest.mark.parametrize(
+    "clean",
+    [
+        datasets.torus(3000).clean,
+        datasets.trefoil(n_features=20).clean,
+        cube(3000, 0),
+        np.random.default_rng(0).random((2000, 2)),
+    ],
+    ids=["torus", "knot", "cube", "filled square"],
+)
+def test_clean_data_is_left_alone(clean):
+    spacing = np.median(KDTree(clean).query(clean, 2)[0][:, 1])
+    assert np.linalg.norm(denoise(clean)[0] - clean, axis=1).mean() < 0.02 * spacing
+
+
+def test_sharp_edges_stay_sharp():
+    X = cube(8000, 0.03)
+    Y, near_edge = denoise(X)[0], np.sort(np.abs(X))[:, 1] > 0.9
+    assert rms(off_cube(Y)) < 0.5 * rms(off_cube(X))
+    assert rms(off_cube(Y[near_edge])) < rms(off_cube(X[near_edge]))
+
+
+def test_a_boundary_does_not_retreat_and_points_do_not_clump():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.random((3000, 2)), rng.normal(0, 0.02, 3000)]
+    Y = denoise(X)[0]
+    assert rms(Y[:, 2]) < 0.2 * 0.02
+    assert np.abs(Y - X)[:, :2].max() < 0.01
+
+
+def test_uneven_density_several_components_and_outliers():
+    rng = np.random.default_rng(0)
+    angles = rng.vonmises(0, 1.2, 3000)
+    dense, sparse = (
+        np.c_[np.cos(angles), np.sin(angles)] + rng.normal(0, 0.04, (3000, 2)),
+        datasets.circle(600, noise=0.04).points,
+    )
+    outliers = rng.uniform([-2, -2], [6, 2], (150, 2))
+    Y = denoise(np.vstack([dense, sparse + np.array([4, 0]), outliers]))[0]
+    assert rms(off_sphere(Y[:3000])) < 0.25 * 0.04
+    assert rms(off_sphere(Y[3000:3600] - [4, 0])) < 0.45 * 0.04
+    far = np.minimum(abs(off_sphere(outliers)), abs(off_sphere(outliers - [4, 0]))) > 0.5
+    assert np.median(np.linalg.norm(Y[3600:] - outliers, axis=1)[far]) < 1e-9
+
+
+def test_given_settings_are_used():
+    X = datasets.sphere(1500).points
+    np.testing.assert_array_equal(denoise(X, noise=0)[0], X)
+    Y, model = denoise(X, noise=0.045, intrinsic_dim=2)
+    assert (model.noise_, model.intrinsic_dim_) == (pytest.approx(0.045), 2)
+    assert rms(off_sphere(Y)) < 0.35 * 0.05

@@ -1,0 +1,98 @@
+import gudhi
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.distance import pdist, squareform
+from torch.autograd import gradcheck
+
+from uncrumple import datasets
+from uncrumple.nn import RelaxedDistortion, SignatureLoss
+from uncrumple.nn._pairwise import neighbour_loss, plain_neighbour_loss, plain_stress, stress
+
+
+def clouds(n=30):
+    source = datasets.sphere(n).points
+    return source, source * [1.5, 1, 0.7] + np.random.default_rng(1).normal(0, 0.1, source.shape)
+
+
+def literal_signature(source, embedding, max_dim, normalize=False, squared=True, lifetimes=False):
+    """Equations 6 to 8, with GUDHI's pairings."""
+    matrices = [squareform(d / (d.max() if normalize else 1)) for d in (pdist(source), pdist(embedding))]
+    gap, total = matrices[0] - matrices[1], 0
+    for matrix in matrices:
+        tree = gudhi.RipsComplex(distance_matrix=matrix).create_simplex_tree(max_dim + 1)
+        tree.compute_persistence(homology_coeff_field=2)
+        merges, higher, *_ = tree.flag_persistence_generators()
+        vectors = [gap[merges[:, 1], merges[:, 2]]]
+        for pairs in higher:
+            births, deaths = gap[pairs[:, 0], pairs[:, 1]], gap[pairs[:, 2], pairs[:, 3]]
+            vectors.append(deaths - births if lifetimes else np.r_[births, deaths])
+        total += sum(np.linalg.norm(vector) ** (2 if squared else 1) / 2 for vector in vectors)
+    return total
+
+
+PUBLISHED = {"normalize": True, "squared": False, "lifetimes": True}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("options", [{}, PUBLISHED])
+@pytest.mark.parametrize("max_dim", [0, 1, 2])
+def test_signature_matches_the_equations(max_dim, options, dtype):
+    loss = SignatureLoss(max_dim, **options)(*(torch.tensor(cloud, dtype=dtype) for cloud in clouds()))
+    assert loss.dtype == dtype
+    assert loss.item() == pytest.approx(literal_signature(*clouds(), max_dim, **options), rel=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, PUBLISHED])
+def test_signature_gradients(options):
+    assert gradcheck(SignatureLoss(**options), [torch.tensor(cloud, requires_grad=True) for cloud in clouds(12)])
+
+
+@pytest.mark.parametrize("options", [{}, PUBLISHED])
+@pytest.mark.parametrize("n", [1, 2, 10])
+def test_signature_of_a_collapsed_map_has_finite_gradients(n, options):
+    z = torch.zeros(n, 2, requires_grad=True)
+    SignatureLoss(**options)(torch.tensor(clouds(n)[0]).float(), z).backward()
+    assert z.grad.isfinite().all()
+
+
+def bent(weights):
+    return lambda x: torch.tanh(x @ weights) + (x[:, :2] ** 2)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_distortion_matches_the_eigenvalue_form_of_the_equation(dtype):
+    rng = np.random.default_rng(0)
+    encoder, points = bent(torch.tensor(rng.normal(size=(4, 2)), dtype=dtype)), torch.tensor(rng.normal(size=(9, 4)))
+    jacobians = [torch.autograd.functional.jacobian(encoder, p[None].to(dtype)).reshape(2, 4).numpy() for p in points]
+    eigenvalues = np.array([np.linalg.eigvalsh(j.T @ j) for j in jacobians])
+    expected = ((eigenvalues / eigenvalues.mean() - 1) ** 2).sum(1).mean()
+    assert RelaxedDistortion()(encoder, points.to(dtype)).item() == pytest.approx(expected, rel=1e-4)
+    bare = RelaxedDistortion(bare_ratio=True)(encoder, points.to(dtype)).item()
+    assert 16 * bare - 4 == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("mixup", [False, True])
+def test_distortion_of_a_scaled_projection_is_the_least_possible(mixup):
+    with torch.no_grad():
+        value = RelaxedDistortion(mixup=mixup)(lambda x: 7 * x[:, :2], torch.eye(5), generator=torch.Generator())
+    assert value.item() == pytest.approx(5**2 / 2 - 5)
+
+
+def test_distortion_gradients():
+    rng = np.random.default_rng(0)
+    weights, points = (torch.tensor(rng.normal(size=shape), requires_grad=True) for shape in ((3, 2), (5, 3)))
+    assert gradcheck(lambda w, x: RelaxedDistortion()(bent(w), x), (weights, points))
+
+
+@pytest.mark.parametrize("dim", [1, 2, 10])
+def test_fused_kernels_equal_their_plain_forms(dim):
+    rng = np.random.default_rng(dim)
+    z = torch.tensor(rng.normal(size=(38, dim)), dtype=torch.float32)
+    z[5] = z[6]
+    targets = torch.tensor(squareform(pdist(rng.normal(size=(38, 4)))), dtype=torch.float32)
+    graph = torch.tensor(rng.integers(38, size=(50, 2))), torch.tensor(rng.dirichlet(np.ones(50))).float(), 0.2
+    for fused, plain, arguments in ((stress, plain_stress, [targets]), (neighbour_loss, plain_neighbour_loss, graph)):
+        values = [loss(z.requires_grad_(), *arguments) for loss in (fused, plain)]
+        torch.testing.assert_close(*values)
+        torch.testing.assert_close(*(torch.autograd.grad(3 * value, z)[0] for value in values))
