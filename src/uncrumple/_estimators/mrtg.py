@@ -1,6 +1,7 @@
 """Wang and Zhou's model, as published."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -16,10 +17,14 @@ from uncrumple._estimators.mapper import Mapper, layer_sizes
 from uncrumple._training.devices import resolve_device, serial_torch
 from uncrumple._training.loop import Adam, Term, train
 from uncrumple.nn import ManifoldReconstruction, RelaxedDistortion, SignatureLoss
+from uncrumple.nn._distortion import fused_distortion
 from uncrumple.nn._networks import Affine, dense_layers
+from uncrumple.nn._reconstruction import fused_reconstruction
+from uncrumple.nn._signature import fused_signature
 
 TRAINING_ROWS = 100_000
 REFERENCE_CELLS = 1 << 25
+FUSED_COLUMNS = 16  # above this, torch's matrix products beat the loops of the layer's and the distortion's kernels
 
 
 class MRTG(Mapper):
@@ -113,11 +118,10 @@ class MRTG(Mapper):
         low, span = float(rows.min()), float(rows.max() - rows.min()) or 1.0
         encoder, decoder = _networks([n_columns, *self._hidden_sizes(n_columns), self.n_components], generator)
         layer = ManifoldReconstruction(self.radii, smoothness=self.smoothness).float()
-        signature = SignatureLoss(self.homology_dim, normalize=True, squared=False, lifetimes=True)
-        distortion = RelaxedDistortion(bare_ratio=True, mixup=True)
+        reconstruct, signature, distortion = self._parts(layer, encoder, device)
 
         def objective(x: Tensor) -> dict[str, Term]:
-            manifold = layer(x) if self.reconstruct_manifold else x
+            manifold = reconstruct(x) if self.reconstruct_manifold else x
             z = encoder(manifold)
             terms = {"decoding": Term(nn.functional.mse_loss(decoder(z), x), self.decoder_weight)}
             if self.topology_weight:
@@ -145,6 +149,19 @@ class MRTG(Mapper):
         )
         self._embed(source)
         return self
+
+    def _parts(
+        self, layer: ManifoldReconstruction, encoder: nn.Sequential, device: torch.device
+    ) -> tuple[Callable[..., Tensor], ...]:
+        """The layer and the two regularisers. Kernels stand in where they apply: small steps are mostly overhead."""
+        on_cpu = device.type == "cpu"
+        narrow = on_cpu and self.n_features_in_ <= FUSED_COLUMNS
+        signature = SignatureLoss(self.homology_dim, normalize=True, squared=False, lifetimes=True)
+        return (
+            partial(fused_reconstruction, layer) if narrow else layer,
+            fused_signature if on_cpu and self.homology_dim == 1 else signature,
+            fused_distortion if narrow and len(encoder) == 3 else RelaxedDistortion(bare_ratio=True, mixup=True),
+        )
 
     def _hidden_sizes(self, n_columns: int) -> list[int]:
         if isinstance(self.hidden_layers, str):

@@ -1,9 +1,14 @@
 """The relaxed distortion measure: equation 10 of Wang and Zhou, after Lee et al."""
 
+import math
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from uncrumple._jit import kernel
+from uncrumple.nn._signature import KnownGradients
 
 
 class RelaxedDistortion(nn.Module):
@@ -32,9 +37,8 @@ class RelaxedDistortion(nn.Module):
         `encoder` must treat each row on its own. `generator`, on the CPU, draws the mixtures.
         """
         if self.mixup:
-            partners = torch.randperm(len(points), generator=generator).to(points.device)
-            shares = torch.rand(len(points), 1, generator=generator).to(points)
-            points = torch.lerp(points, points[partners], shares)
+            partners, shares = _mixtures(len(points), generator)
+            points = torch.lerp(points, points[partners.to(points.device)], shares.to(points))
         ratio = trace_ratio(_jacobians(encoder, points))
         return ratio if self.bare_ratio else points.shape[1] ** 2 * ratio - points.shape[1]
 
@@ -55,3 +59,61 @@ def _jacobians(encoder: Callable[[Tensor], Tensor], points: Tensor) -> Tensor:
             for total in encoder(inputs).sum(0)
         ]
     return torch.stack(rows, 1)
+
+
+def _mixtures(n: int, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
+    return torch.randperm(n, generator=generator), torch.rand(n, 1, generator=generator)
+
+
+def fused_distortion(encoder: nn.Sequential, points: Tensor, generator: torch.Generator) -> Tensor:
+    """The bare ratio at mixtures, for a Linear-GELU-Linear `encoder` in float32 on the CPU, from one kernel."""
+    first, bias, last, _ = encoder.parameters()
+    inputs = points, first, bias, last
+    value, *gradients = _shallow_ratio(
+        *(part.detach().numpy() for part in (*inputs, *_mixtures(len(points), generator)))
+    )
+    return KnownGradients.apply(value, gradients, *inputs)
+
+
+@kernel
+def _shallow_ratio(
+    x: np.ndarray, first: np.ndarray, bias: np.ndarray, last: np.ndarray, partners: np.ndarray, shares: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The ratio, and its gradients for the first four arguments. J = last diag(slope) first at each mixture."""
+    (n, dim), (n_out, width) = x.shape, last.shape
+    mixed, slope, bend = np.empty((n, dim)), np.empty((n, width)), np.empty((n, width))
+    jacobian, metric, size, square = np.zeros((n, n_out, dim)), np.zeros((n, n_out, n_out)), 0.0, 0.0
+    for i in range(n):
+        for c in range(dim):
+            mixed[i, c] = x[i, c] + shares[i, 0] * (x[partners[i], c] - x[i, c])
+        for h in range(width):
+            t = np.float64(bias[h])
+            for c in range(dim):
+                t += first[h, c] * mixed[i, c]
+            density = math.exp(-t * t / 2) / math.sqrt(2 * math.pi)
+            slope[i, h], bend[i, h] = (1 + math.erf(t / math.sqrt(2))) / 2 + t * density, (2 - t * t) * density
+            for a, c in np.ndindex(n_out, dim):
+                jacobian[i, a, c] += last[a, h] * slope[i, h] * first[h, c]
+        for a, b in np.ndindex(n_out, n_out):
+            for c in range(dim):
+                metric[i, a, b] += jacobian[i, a, c] * jacobian[i, b, c]
+            size, square = size + (a == b) * metric[i, a, b], square + metric[i, a, b] ** 2
+
+    size = size or 1.0
+    d_x, d_first, d_bias, d_last = np.zeros_like(x), np.zeros_like(first), np.zeros_like(bias), np.zeros_like(last)
+    for i, h in np.ndindex(n, width):
+        d_t = 0.0
+        for a, c in np.ndindex(n_out, dim):
+            d_jacobian = -square / size * jacobian[i, a, c]
+            for b in range(n_out):
+                d_jacobian += metric[i, a, b] * jacobian[i, b, c]
+            d_jacobian *= 4 * n / size**2
+            d_last[a, h] += d_jacobian * slope[i, h] * first[h, c]
+            d_first[h, c] += d_jacobian * last[a, h] * slope[i, h]
+            d_t += d_jacobian * last[a, h] * bend[i, h] * first[h, c]
+        d_bias[h] += d_t
+        for c in range(dim):
+            d_first[h, c] += d_t * mixed[i, c]
+            d_x[i, c] += d_t * first[h, c] * (1 - shares[i, 0])
+            d_x[partners[i], c] += d_t * first[h, c] * shares[i, 0]
+    return n * square / size**2, d_x, d_first, d_bias, d_last

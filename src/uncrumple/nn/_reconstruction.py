@@ -3,8 +3,11 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from uncrumple._jit import kernel
 
 
 class ManifoldReconstruction(nn.Module):
@@ -67,3 +70,86 @@ def _shift_to_mean(weights: Tensor, x: Tensor, others: Tensor) -> Tensor:
     total = weights.sum(1, keepdim=True)
     filled = total > torch.finfo(x.dtype).tiny ** 0.5  # below this the gradient of the quotient overflows
     return filled * (weights @ others / torch.where(filled, total, 1) - x)
+
+
+def fused_reconstruction(layer: ManifoldReconstruction, points: Tensor) -> Tensor:
+    """``layer(points)`` for float32 on the CPU, from one kernel. Only the radii get a gradient."""
+    fixed = layer.log_radii.detach()
+    moved, slopes = _contract(np.ascontiguousarray(points.numpy().T), fixed.exp().numpy(), layer.smoothness)
+    return torch.addmv(torch.from_numpy(moved), torch.from_numpy(slopes), layer.log_radii - fixed).view(points.shape)
+
+
+@kernel
+def _contract(x: np.ndarray, radii: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """For columns `x` (D, n): the contracted points (n D,) and their derivatives by the log radii (n D, 3)."""
+    dim, n = x.shape
+    moved, slopes = np.empty((n, dim), np.float32), np.zeros((n, dim, 3), np.float32)
+    offsets, squares, along = np.empty((dim, n), np.float32), np.empty(n, np.float32), np.empty(n, np.float32)
+    axis, turn, d_weight, d_total = np.empty(dim), np.empty(dim), np.empty(3), np.empty(3)
+    shift, r1, half = np.empty(dim), radii[1], radii[2] / 2
+    for i in range(n):
+        squares[:] = 0
+        along[:] = 0
+        for c in range(dim):
+            moved[i, c] = here = x[c, i]
+            for j in range(n):
+                offsets[c, j] = x[c, j] - here
+                squares[j] += offsets[c, j] * offsets[c, j]
+        if not _ball_axis(offsets, squares, radii[0], k, axis, turn):
+            continue
+        for c in range(dim):
+            part = np.float32(axis[c])
+            for j in range(n):
+                along[j] += part * offsets[c, j]
+
+        total = shift[:] = d_total[:] = 0.0
+        for j in range(n):
+            if squares[j] - along[j] * along[j] >= r1 * r1 or abs(along[j]) >= 2 * half:
+                continue
+            across, past = (squares[j] - along[j] * along[j]) / (r1 * r1), max(abs(along[j]) / half - 1, 0.0)
+            v, u, d_along = 1 - across, 1 - past * past, 0.0
+            for c in range(dim):
+                d_along += turn[c] * offsets[c, j]
+            weight, by_v, by_u = (u * v) ** k, k * u**k * v ** (k - 1), k * v**k * u ** (k - 1)
+            d_weight[0] = 2 * d_along * (by_v * along[j] / (r1 * r1) - by_u * past * np.sign(along[j]) / half)
+            d_weight[1], d_weight[2] = 2 * by_v * across, 2 * by_u * past * (past + 1)
+            total += weight
+            for c in range(dim):
+                shift[c] += weight * offsets[c, j]
+            for r in range(3):
+                d_total[r] += d_weight[r]
+                for c in range(dim):
+                    slopes[i, c, r] += d_weight[r] * offsets[c, j]
+        for c in range(dim):  # the point itself has weight 1, so the total is never 0
+            moved[i, c] += shift[c] / total
+            for r in range(3):
+                slopes[i, c, r] = (slopes[i, c, r] - shift[c] / total * d_total[r]) / total
+    return moved.ravel(), slopes.reshape(-1, 3)
+
+
+@kernel
+def _ball_axis(
+    offsets: np.ndarray, squares: np.ndarray, radius: float, k: int, axis: np.ndarray, turn: np.ndarray
+) -> bool:
+    """Write the unit direction to the ball's mean, and its derivative by the log radius. False if there is none."""
+    n, one, zero, sharpness = len(squares), np.float32(1), np.float32(0), np.float32(1 / (radius * radius))
+    base, power = np.empty(n, np.float32), np.empty(n, np.float32)
+    for j in range(n):
+        base[j] = max(one - squares[j] * sharpness, zero)
+        power[j] = one if base[j] > 0 else zero
+    for _ in range(k - 1):
+        for j in range(n):
+            power[j] *= base[j]
+    length = lean = 0.0
+    for c in range(len(axis)):
+        pull = d_pull = zero
+        for j in range(n):
+            pull += power[j] * base[j] * offsets[c, j]
+            d_pull += power[j] * (one - base[j]) * offsets[c, j]
+        axis[c], turn[c] = pull, 2 * k * d_pull
+        length, lean = length + axis[c] ** 2, lean + axis[c] * turn[c]
+    if length < 1e-18:
+        return False
+    for c in range(len(axis)):
+        axis[c], turn[c] = axis[c] / math.sqrt(length), (turn[c] - axis[c] * lean / length) / math.sqrt(length)
+    return True

@@ -1,10 +1,15 @@
 """The topological signature loss: equations 6 to 8 of Wang and Zhou, after Moor et al."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from uncrumple._jit import kernel
 from uncrumple.topology import Barcode, persistence
+from uncrumple.topology._persistence import _enclosing_radius, _sorted_edges
+from uncrumple.topology._sweep import sweep
 
 
 class SignatureLoss(nn.Module):
@@ -70,3 +75,78 @@ def edge_lengths(points: Tensor, edges: np.ndarray | Tensor) -> Tensor:
 
 def _edges(degree: int, barcode: Barcode) -> np.ndarray:
     return np.concatenate([barcode.birth_edges, barcode.death_edges]) if degree else barcode.death_edges
+
+
+class KnownGradients(torch.autograd.Function):
+    """``apply(value, gradients, *inputs)``: a scalar whose gradient for each input a kernel has already found."""
+
+    @staticmethod
+    def forward(context: Any, value: float, gradients: list[np.ndarray], *inputs: Tensor) -> Tensor:
+        context.gradients = gradients
+        return inputs[0].new_full((), value)
+
+    @staticmethod
+    def backward(context: Any, upstream: Tensor) -> Any:  # type: ignore[override]
+        scale = upstream.item()
+        return None, None, *(torch.from_numpy(scale * gradient) for gradient in context.gradients)
+
+
+def fused_signature(source: Tensor, embedding: Tensor) -> Tensor:
+    """The loss of the paper's runs, in degrees 0 and 1, for float32 on the CPU, with no graph of small operations."""
+    clouds = tuple(np.ascontiguousarray(cloud.detach().numpy().T) for cloud in (source, embedding))
+    matrices, gradients = tuple(map(_distances, clouds)), tuple(map(np.zeros_like, clouds))
+    longest, value = tuple(divmod(int(matrix.argmax()), len(matrix)) for matrix in matrices), 0.0
+    for own in matrices:
+        merges, births, deaths = sweep(len(own), _sorted_edges(own, _enclosing_radius(own)))
+        for starts, ends in ((np.zeros_like(merges), merges), (births, deaths)):
+            value += _lifetime_gap(own, starts, ends, clouds, matrices, longest, gradients)
+    return KnownGradients.apply(value, [gradient.T for gradient in gradients], source, embedding)
+
+
+@kernel
+def _distances(x: np.ndarray) -> np.ndarray:
+    n = x.shape[1]
+    matrix = np.zeros((n, n), np.float32)
+    for i in range(n):
+        row = matrix[i]
+        for c in range(len(x)):
+            column, here = x[c], x[c, i]
+            for j in range(n):
+                row[j] += (column[j] - here) * (column[j] - here)
+        for j in range(n):
+            row[j] = np.sqrt(row[j])
+    return matrix
+
+
+@kernel
+def _lifetime_gap(
+    own: np.ndarray, births: np.ndarray, deaths: np.ndarray, clouds: Any, matrices: Any, longest: Any, gradients: Any
+) -> float:
+    """Half the norm of the difference between two clouds' lifetimes on the bars of `own`. Adds to their gradients."""
+    lives, square = np.zeros((2, len(births))), 0.0
+    for side in range(2):
+        matrix, diameter = matrices[side], matrices[side][longest[side]] or 1.0
+        for bar in range(len(births)):
+            birth, death = (births[bar, 0], births[bar, 1]), (deaths[bar, 0], deaths[bar, 1])
+            if own[death] > own[birth]:
+                lives[side, bar] = (matrix[death] - matrix[birth]) / diameter
+    for bar in range(len(births)):
+        square += (lives[0, bar] - lives[1, bar]) ** 2
+    for side in range(2 if square else 0):
+        x, matrix, gradient, on_diameter = clouds[side], matrices[side], gradients[side], 0.0
+        scale = 2 * np.sqrt(square) * (matrix[longest[side]] or 1.0)
+        for bar in range(len(births)):
+            force = (lives[side, bar] - lives[1 - side, bar]) / scale
+            _stretch(x, matrix, deaths[bar, 0], deaths[bar, 1], force, gradient)
+            _stretch(x, matrix, births[bar, 0], births[bar, 1], -force, gradient)
+            on_diameter -= force * lives[side, bar]
+        _stretch(x, matrix, longest[side][0], longest[side][1], on_diameter, gradient)
+    return np.sqrt(square) / 2
+
+
+@kernel
+def _stretch(x: np.ndarray, matrix: np.ndarray, u: int, v: int, force: float, gradient: np.ndarray) -> None:
+    for c in range(len(x) if matrix[u, v] > 0 else 0):
+        part = force * (x[c, u] - x[c, v]) / matrix[u, v]
+        gradient[c, u] += part
+        gradient[c, v] -= part
