@@ -1,7 +1,6 @@
 """The Vietoris-Rips barcodes of a distance matrix."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -116,11 +115,25 @@ def _sorted_edges(matrix: np.ndarray, radius: float) -> np.ndarray:
     if matrix.dtype == np.float64:
         return edges[np.argsort(lengths, kind="stable")]
     # Floats that are not negative sort as their bits do, once abs has turned -0.0 into 0.0.
-    keys: Any = np.abs(lengths).view(np.uint32).astype(np.uint64)
-    keys <<= np.uint64(32)
-    keys |= edges
-    keys.sort()
-    return keys.astype(np.uint32)
+    return _radix_sorted(np.abs(lengths).view(np.uint32), edges)
+
+
+@kernel
+def _radix_sorted(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`values` in the stable order of their 32-bit `keys`, 11 bits at a time. Both arrays are used up."""
+    spare_keys, spare_values = np.empty_like(keys), np.empty_like(values)
+    for shift in range(0, 32, 11):
+        places = np.zeros(2049, np.uint32)
+        for key in keys:
+            places[(key >> shift & 2047) + 1] += 1
+        for digit in range(2048):
+            places[digit + 1] += places[digit]
+        for i in range(len(keys)):
+            digit = keys[i] >> shift & 2047
+            place = places[digit]
+            spare_keys[place], spare_values[place], places[digit] = keys[i], values[i], place + 1
+        keys, values, spare_keys, spare_values = spare_keys, spare_values, keys, values
+    return values
 
 
 def _barcode(matrix: np.ndarray, births: np.ndarray, deaths: np.ndarray) -> Barcode:

@@ -42,7 +42,7 @@ def _sweep(n: int, edges: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, n
     born_at = np.zeros(64 * words, np.int64)  # per bit: its loop's edge, counted from 1, or 0 when free
     component, label, difference = np.empty(n, np.int64), np.empty(words, np.int64), np.empty(words, np.int64)
     merges, births, deaths = np.empty(n, np.int64), np.empty(len(edges), np.int64), np.empty(len(edges), np.int64)
-    n_merges = n_loops = 0
+    n_merges = n_loops = n_alive = 0
     for u in range(n):
         component[u] = u
 
@@ -50,13 +50,20 @@ def _sweep(n: int, edges: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, n
         edge = np.int64(edges[index])
         u, v = edge >> 16, edge & 0xFFFF
         plain = marked = 0  # the lune: common neighbours without, and with, a labelled edge to u or v
+        odd = even = 0  # and those with exactly one such edge, and the rest
         for s in range(span):
             lune, marks = joined[u, s] & joined[v, s], labelled[u, s] | labelled[v, s]
             plain |= lune & ~marks
             marked |= lune & marks
+            odd |= lune & (labelled[u, s] ^ labelled[v, s])
+            even |= lune & ~(labelled[u, s] ^ labelled[v, s])
 
         has_label = False
-        if marked:
+        if marked and n_alive == 1 and not (odd and even):  # every stored label is the same, so bitsets decide
+            has_label = odd != 0
+            for k in range(words):
+                label[k] = labels[1, k]
+        elif marked:
             reference = -1  # while it is -1 and the lune has a plain point, the reference proposal is zero
             for s in range(span):
                 proposers = joined[u, s] & joined[v, s] & (labelled[u, s] | labelled[v, s])
@@ -73,7 +80,7 @@ def _sweep(n: int, edges: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, n
                     if differs:
                         bit = _youngest(difference, born_at)
                         births[n_loops], deaths[n_loops] = edges[born_at[bit] - 1], edge
-                        n_loops += 1
+                        n_loops, n_alive = n_loops + 1, n_alive - 1
                         born_at[bit] = 0
                         used = _eliminate(bit, difference, labels, owner, used, slot, labelled)
             if reference >= 0:
@@ -91,7 +98,7 @@ def _sweep(n: int, edges: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, n
                 bit += 1
                 if bit == len(born_at):
                     return merges[:0], births[:0], deaths[:0], False
-            born_at[bit], has_label = index + 1, True
+            born_at[bit], has_label, n_alive = index + 1, True, n_alive + 1
             for k in range(words):
                 label[k] = 1 << (bit & 63) if k == bit >> 6 else 0
 
