@@ -1,4 +1,4 @@
-"""The model file: one safetensors file, with everything but the arrays as JSON in its header. See docs/model-format.md."""
+"""The model file: one safetensors file, with all but the arrays as JSON in its header. See docs/model-format.md."""
 
 import json
 import os

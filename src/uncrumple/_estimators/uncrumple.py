@@ -56,7 +56,8 @@ class Uncrumple(Mapper):
         The signature loss, the relaxed distortion and the decoding error, as multiples of the built-in balance.
         0 keeps the term from shaping the map.
     max_steps, batch_size : "auto" or int
-        "auto" is at most 1,200 steps, each on 256 rows and a neighbour of each.
+        "auto" is at most 2,000 steps (1,200 up to three intrinsic dimensions),
+        each on 256 rows and a neighbour of each.
     device : str or torch.device
         Where to train; "auto" is CUDA if there is one. A fitted model lives on the CPU.
     n_jobs : int or None
@@ -201,7 +202,7 @@ class Uncrumple(Mapper):
         return Recipe(
             n_components=self.n_components,
             intrinsic_dim=intrinsic_dim,
-            n_steps=unless_auto(self.max_steps) or min(1200, 400 + n_rows // 2),
+            n_steps=unless_auto(self.max_steps) or min(1200 if intrinsic_dim <= 3 else 2000, 400 + n_rows // 2),
             batch_size=unless_auto(self.batch_size) or 256,
             locality=self.locality,
             unroll=self.unroll,

@@ -6,7 +6,7 @@ from uncrumple._arrays.rows import squares
 from uncrumple._training.blueprint import Blueprint
 
 _PAIRS = 2000
-_ROUGH_WEIGHT, _SMOOTH_WEIGHT = 0.3, 0.06  # on a surface, more weight buys neighbours only by tearing it
+_ROUGH_WEIGHT, _SMOOTH_WEIGHT = 0.4, 0.06  # on a surface, more weight buys neighbours only by tearing it
 _LOCALITY_RANGE = 25.0  # `locality` multiplies or divides the weight and the slack by up to this
 _GIVE = 4.0  # how far below its ceiling the weight may fall
 

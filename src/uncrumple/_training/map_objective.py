@@ -16,7 +16,8 @@ from uncrumple.nn._signature import SignatureLoss, edge_lengths
 from uncrumple.topology._spanning_tree import spanning_tree
 
 # The built-in balance, beside a distance term of weight 1.
-_TREES, _LOOP_SHAPES, _LOOP_INSIDES, _GEOMETRY, _DECODING = 1.5, 0.3, 3.0, 0.02, 0.05
+_SMOOTH_TREES, _ROUGH_TREES = 1.5, 0.7  # in rough data, many of a tree's edges are chance
+_LOOP_SHAPES, _LOOP_INSIDES, _GEOMETRY, _DECODING = 0.3, 3.0, 0.02, 0.05
 _FIRST_WIDTH, _LAST_WIDTH = 0.3, 0.03  # of the neighbourhood kernel, in map radii
 _SETTLING_SHARE = 0.5  # of training, over which the kernel narrows and the unrolled layout lets go
 _VOID_POINTS = 40
@@ -48,7 +49,8 @@ class MapObjective:
             terms["unrolling"] = Term(pull, 10 * (1 - settled))
 
         if batch.tree is not None and self.topology_weight:
-            value = _TREES * _tree_error(seeds, batch.tree, distances) + self._higher_degrees(batch, seeds, extra)
+            trees = (_SMOOTH_TREES if self.is_smooth else _ROUGH_TREES) * _tree_error(seeds, batch.tree, distances)
+            value = trees + self._higher_degrees(batch, seeds, extra)
             terms["topology"] = Term(value, len(Turn) * self.topology_weight)
         elif batch.step_lengths is not None and self.geometry_weight:
             value = _distortion(seeds, extra, self._tensor(batch.step_lengths))
@@ -70,7 +72,7 @@ class MapObjective:
             around = around.view(*batch.loops.shape[:2], -1)
             value = _LOOP_SHAPES * len(around) ** 0.5 * _shape_error(around, self._tensor(batch.loops))
             if not self.is_smooth:
-                value = value + _LOOP_INSIDES * _intrusion(around.detach(), seeds)
+                value = value + _LOOP_INSIDES * _intrusion(around, seeds)
         if self.homology_dim == 2:
             source = self.targets[self._tensor(batch.rows[: len(seeds)][:_VOID_POINTS])]
             value = value + SignatureLoss(2, normalize=True)(source, seeds[:_VOID_POINTS]) / len(source)
@@ -98,8 +100,8 @@ def _shape_error(around: Tensor, wanted: Tensor) -> Tensor:
 
 def _intrusion(around: Tensor, z: Tensor) -> Tensor:
     """How far points reach into the middle of each loop, where they would fill it in."""
-    centres = around.mean(1)
-    radii = (around - centres[:, None]).norm(dim=2).mean(1)
+    centres = around.mean(1)  # not detached: the points would push the whole map along, chasing a fixed centre
+    radii = (around - centres[:, None]).norm(dim=2).mean(1).detach()
     return (torch.relu(0.7 * radii - (z[:, None] - centres).norm(dim=2)) ** 2).mean()
 
 

@@ -65,7 +65,7 @@ class Recipe:
             self.decoder_weight,
         )
         # A network memorises few rows in many dimensions. Shaking them, mostly off the manifold, makes it generalise.
-        jitter = spacing * min(0.75, 1300 / n) * max(0.0, 1 - self.intrinsic_dim / width)
+        jitter = spacing * min(0.75, (1200 / n) ** 1.5) * max(0.0, 1 - self.intrinsic_dim / width)
         n_tangents = min(self.intrinsic_dim, self.n_components, width, 3)
         batches = draw_batches(
             plan, n_steps=self.n_steps, size=self.batch_size, n_tangents=n_tangents, jitter=jitter, rng=rng.spawn(1)[0]
