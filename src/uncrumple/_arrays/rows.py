@@ -11,12 +11,21 @@ Matrix: TypeAlias = Any  # an ndarray or a CSR array, of shape (n, D)
 
 _BLOCK_CELLS = 1 << 21
 _BLOCK_ROWS = 4096
+_SHUFFLED_ROWS = 1_000_000  # a shuffle makes a small sample part of a larger one, but costs memory for every row
 
 
 def blocks(n_rows: int, n_columns: int) -> list[slice]:
     """Runs of rows that are small enough to be made dense and to stay near the cache."""
     size = max(4, min(_BLOCK_ROWS, _BLOCK_CELLS // max(n_columns, 1)))
     return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
+def sample_rows(n_rows: int, count: int, seed: int | np.random.Generator = 0) -> np.ndarray:
+    """The positions of `count` random rows, or of all where there are no more, in rising order."""
+    if n_rows <= count:
+        return np.arange(n_rows)
+    rng = np.random.default_rng(seed)
+    return np.sort(rng.permutation(n_rows)[:count] if n_rows <= _SHUFFLED_ROWS else rng.choice(n_rows, count, False))
 
 
 def in_threads(work: Callable[[slice], Any], parts: list[slice], n_threads: int) -> list[Any]:
@@ -50,7 +59,7 @@ def squared_distances_to(rows: Matrix, centre: np.ndarray) -> np.ndarray:
 def distinct_rows(points: np.ndarray) -> np.ndarray:
     """Sorted indices of the first of each set of equal rows."""
     keys = np.zeros(len(points))
-    for weight, column in zip(np.random.default_rng(0).uniform(1, 2, points.shape[1]), points.T, strict=True):
+    for weight, column in zip(np.random.default_rng(0).uniform(1, 2, (len(points.T),)), points.T, strict=True):
         keys += weight * column
     return np.sort(np.unique(keys, return_index=True)[1])
 

@@ -1,12 +1,12 @@
 """The fitted manifold, and the rule that moves any point onto it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from uncrumple._arrays.frame import Frame, tame_rows
-from uncrumple._arrays.rows import Matrix, dense, distinct_rows, squares
+from uncrumple._arrays.rows import Matrix, dense, distinct_rows, sample_rows, squares
 from uncrumple._manifold.patches import Patches
 from uncrumple._manifold.survey import Survey, signal_axes, survey
 
@@ -52,14 +52,14 @@ class Manifold:
             points = points[:, : signal[0]]
             if signal[1]:
                 width, level = signal[0], level or signal[1]
-        sample = points[rng.choice(len(points), SURVEY_ROWS, replace=False)] if len(points) > SURVEY_ROWS else points
+        sample = points[sample_rows(len(points), SURVEY_ROWS, rng)]
         found = survey(sample, rng, dim, level, insist=bool(dim or noise))
         if noise == 0:
-            return cls(frame, found.dim, 0.0)
+            return cls(frame, found.dim, 0.0, is_smooth=found.is_manifold)
         if width and not found.is_manifold:
             return cls(frame, dim or width, found.noise, width)
         if not found.n_neighbours:
-            return cls(frame, found.dim, found.noise)
+            return cls(frame, found.dim, found.noise, width, is_smooth=found.is_manifold)
         k = min(int(_WIDENING * found.n_neighbours * len(points) / len(sample)), len(points))
         patches, level = _fit_patches(np.ascontiguousarray(points), found, k, level is None, rng, n_threads)
         return cls(frame, found.dim, level, width, patches, found.is_manifold)
@@ -89,8 +89,8 @@ class Manifold:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Manifold":
-        parts = {"frame": Frame(**state["frame"]), "patches": state["patches"] and Patches(**state["patches"])}
-        return cls(**state | parts)
+        patches = state["patches"] and Patches(**state["patches"])
+        return replace(cls(**state), frame=Frame(**state["frame"]), patches=patches)
 
     def _dropped(self, points: np.ndarray, remainder: np.ndarray) -> np.ndarray:
         """(n,) share of each row's trailing axes to drop: all of it, unless it is too long to be noise."""
@@ -123,8 +123,7 @@ def framed(rows: Matrix, rng: np.random.Generator) -> tuple[Frame, np.ndarray, n
     """The frame of `rows`, and in it their distinct, tame points with what the frame leaves out of each."""
     tame = tame_rows(rows)
     rows = rows if tame.all() else rows[tame]
-    n_rows = rows.shape[0]
-    frame = Frame.fit(rows if n_rows <= FRAME_ROWS else rows[np.sort(rng.choice(n_rows, FRAME_ROWS, False))], rng)
+    frame = Frame.fit(rows if rows.shape[0] <= FRAME_ROWS else rows[sample_rows(rows.shape[0], FRAME_ROWS, rng)], rng)
     points = frame.project(rows)
     distinct = distinct_rows(points.round(12))
     return frame, points[distinct], frame.remainder(rows, points)[distinct]

@@ -8,6 +8,7 @@ from scipy.sparse.linalg import splu
 from uncrumple._arrays.rows import blocks, distinct_rows, squares
 from uncrumple._manifold.neighbours import NeighbourIndex, nearest
 from uncrumple._manifold.patches import leading_axes
+from uncrumple._manifold.shortcuts import bridging_points
 from uncrumple.topology._loops import farthest_points
 
 GRAPH_ROWS = 20_000
@@ -28,12 +29,11 @@ def unrolled(points: np.ndarray, seed: int = 0) -> np.ndarray:
         return centred @ np.linalg.svd(centred, full_matrices=False)[2].T
     # Strays hang on the graph and never bridge it: one between two layers would ruin every path.
     core = core[~_strays(core)]
-    graph = _neighbour_graph(core)
-    labels = connected_components(graph, directed=False)[1]
-    sizes = np.bincount(labels)
-    anchored = np.flatnonzero(sizes[labels] >= min(_GRAPH_NEIGHBOURS // 2, sizes.max()))
-    core = core[anchored]
-    graph = _connected(core, graph[anchored][:, anchored])
+    graph, dim = _neighbour_graph(core)
+    core, graph = _in_one_piece(core, graph)
+    if 2 <= dim <= _MAX_SHEET_DIM and len(core) > 10 * _GRAPH_NEIGHBOURS:  # a curve's own loop is no shortcut
+        kept = np.flatnonzero(~bridging_points(core, graph, dim))
+        core, graph = _in_one_piece(core[kept], graph[kept][:, kept])
     landmarks = farthest_points(core, _LANDMARKS)
     layout = _relaxed(_landmark_scaling(dijkstra(graph, directed=False, indices=landmarks), landmarks), graph, core)
     layout = _interpolated(points, core, layout)
@@ -48,8 +48,8 @@ def _strays(points: np.ndarray) -> np.ndarray:
     return spacing > _STRAY_SPACING * np.median(spacing[found], axis=1)
 
 
-def _neighbour_graph(points: np.ndarray) -> sparse.csr_array:
-    """Edges to near neighbours, less those that leave the surface at either end: they lead to another layer."""
+def _neighbour_graph(points: np.ndarray) -> tuple[sparse.csr_array, int]:
+    """Edges to near neighbours, less those that leave the surface for another layer; and the surface's dimension."""
     n = len(points)
     distances, found = nearest(points, min(2 * _GRAPH_NEIGHBOURS, n - 1))
     probes = points[found[:: 1 + n // 200]]
@@ -63,7 +63,7 @@ def _neighbour_graph(points: np.ndarray) -> sparse.csr_array:
             edges = (points[found[:, rank]] - points)[:, :, None]
             along = np.minimum(*(squares((ends @ edges)[:, :, 0]) for ends in (planes, planes[found[:, rank]])))
             kept[:, rank] = along >= _FLATNESS * distances[:, rank] ** 2
-    return sparse.csr_array((distances[kept], (np.nonzero(kept)[0], found[kept])), shape=(n, n))
+    return sparse.csr_array((distances[kept], (np.nonzero(kept)[0], found[kept])), shape=(n, n)), dim
 
 
 def _relaxed(layout: np.ndarray, graph: sparse.csr_array, points: np.ndarray) -> np.ndarray:
@@ -100,8 +100,12 @@ def _interpolated(points: np.ndarray, core: np.ndarray, layout: np.ndarray) -> n
     return placed
 
 
-def _connected(points: np.ndarray, graph: sparse.csr_array) -> sparse.csr_array:
-    """Join each component to its nearest other by their shortest straight edge, until one is left."""
+def _in_one_piece(points: np.ndarray, graph: sparse.csr_array) -> tuple[np.ndarray, sparse.csr_array]:
+    """Drop the crumbs. Join each other component to its nearest by their shortest straight edge, until one is left."""
+    labels = connected_components(graph, directed=False)[1]
+    sizes = np.bincount(labels)
+    kept = np.flatnonzero(sizes[labels] >= min(_GRAPH_NEIGHBOURS // 2, sizes.max()))
+    points, graph = points[kept], graph[kept][:, kept]
     while (parts := connected_components(graph, directed=False))[0] > 1:
         labels, bridges = parts[1], []
         for label in np.argsort(np.bincount(labels))[:-1]:
@@ -111,7 +115,7 @@ def _connected(points: np.ndarray, graph: sparse.csr_array) -> sparse.csr_array:
             bridges.append((gaps.min(), inside[gaps.argmin()], partners[gaps.argmin()]))
         lengths, starts, ends = zip(*bridges, strict=True)
         graph = graph + sparse.csr_array((lengths, (starts, ends)), shape=graph.shape)
-    return graph
+    return points, graph
 
 
 def _landmark_scaling(distances: np.ndarray, landmarks: np.ndarray) -> np.ndarray:

@@ -21,7 +21,8 @@ class NeighbourIndex:
             centred = points - self._origin
             self._squares = squares(centred)
             # float32 halves the work, unless its rounding would be felt between near neighbours.
-            self._table = np.column_stack([-2 * centred, self._squares]).astype(self._sufficient_dtype(centred))
+            table = np.column_stack([-2 * centred, self._squares])
+            self._table: np.ndarray = table.astype(self._sufficient_dtype(centred))
 
     def query(self, queries: np.ndarray, k: int) -> np.ndarray:
         """Indices (m, k) of the k nearest points to each query, in no stated order."""

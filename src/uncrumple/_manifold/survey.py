@@ -17,6 +17,8 @@ MAX_DIM = 6
 _FITTED_POINTS = 160  # larger neighbourhoods are thinned to this
 _CLEAR_GAP, _FAINT_GAP, _ANY_GAP = 1.75, 1.35, 1.2
 _LEAP = 1.7  # a manifold's gap grows by degrees; one that leaps has reached another cluster
+_CURVE_GAP, _CURVE_LEAP = 1.55, 1.28
+_NO_PLATEAU = 1.3  # growth of the residual from the smallest neighbourhood to the next
 _STEADY_SIZE = 60  # smaller neighbourhoods show faint gaps by chance
 _TOLERATED_RISE = 1.15  # of the residual over the noise, at the largest neighbourhood worth using
 
@@ -25,7 +27,7 @@ _TOLERATED_RISE = 1.15  # of the residual over the noise, at the largest neighbo
 class Survey:
     dim: int
     noise: float
-    n_neighbours: int
+    n_neighbours: int  # 0: there is nothing to denoise
     is_manifold: bool  # False: no one dimension stands out, and `dim` and `noise` are rough
 
 
@@ -73,19 +75,13 @@ def survey(
             break
 
     chosen = chosen or _faintly_seen(curves, insist=dim is not None)
-    if chosen:
-        level = _plateau(curves[chosen])
-        # Any oblong blob looks like a noisy line from afar. Only a bend or a wide gap tells them apart.
-        distinct = any(
-            (scale.gap >= _FAINT_GAP and (scale.size <= n / 8 or scale.bent)) or scale.gap > 2 * _CLEAR_GAP
-            for scale in curves[chosen]
-        )
-        if (distinct and (level.isotropic or level.gap > 2 * _CLEAR_GAP)) or insist:
-            ceiling = _TOLERATED_RISE * (noise or level.residual)
-            size = max(
-                scale.size for scale in curves[chosen] if scale.residual <= ceiling or scale == curves[chosen][0]
-            )
-            return Survey(chosen, noise or level.floor, size, True)
+    if chosen and (insist or _is_convincing(curves[chosen], chosen, n)):
+        curve, level = curves[chosen], _plateau(curves[chosen])
+        if not noise and len(curve) > 1 and level == curve[0] and curve[1].residual > _NO_PLATEAU * level.residual:
+            return Survey(chosen, level.floor, 0, True)  # what looks like noise is detail finer than the sampling
+        ceiling = _TOLERATED_RISE * (np.clip(level.residual, noise, 1.3 * noise) if noise else level.residual)
+        size = max(scale.size for scale in curve if scale.residual <= ceiling or scale == curve[0])
+        return Survey(chosen, noise or level.floor, size, True)
     return _rough_survey(points[ranked[:, :40]] - probes[:, None], dim, noise)
 
 
@@ -148,6 +144,21 @@ def _faintly_seen(curves: dict[int, list[_Scale]], insist: bool) -> int | None:
     ]
     gap, dim = max(gaps, default=(0, None))
     return dim if insist or gap >= _FAINT_GAP else None
+
+
+def _is_convincing(curve: list[_Scale], dim: int, n_points: int) -> bool:
+    gaps = np.array([scale.gap for scale in curve])
+    onset = np.diff(np.log(gaps[: gaps.argmax() + 1]))[gaps[: gaps.argmax()] < _CLEAR_GAP]
+    # A filled shape's rim and a row of blobs pass for curves. The rim's gap stays faint, and the row's opens at once.
+    if dim == 1 and (gaps.max() < _CURVE_GAP or (gaps.max() < 2 * _CLEAR_GAP and (onset > np.log(_CURVE_LEAP)).any())):
+        return False
+    # Any oblong blob looks like a noisy line from afar. Only a bend or a wide gap tells them apart.
+    distinct = any(
+        (scale.gap >= _FAINT_GAP and (scale.size <= n_points / 8 or scale.bent)) or scale.gap > 2 * _CLEAR_GAP
+        for scale in curve
+    )
+    level = _plateau(curve)
+    return distinct and (level.isotropic or level.gap > 2 * _CLEAR_GAP)
 
 
 def _plateau(curve: list[_Scale]) -> _Scale:
