@@ -15,12 +15,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, GroupShuffleSplit, ShuffleSplit, check_cv
 
-from uncrumple._arrays.rows import Matrix
+from uncrumple._arrays.rows import Matrix, sample_rows
 from uncrumple._estimators.mrtg import MRTG
 from uncrumple._estimators.uncrumple import Uncrumple
 from uncrumple._extras import require
 from uncrumple.metrics import map_quality
-from uncrumple.metrics._spaces import sample_rows, take, target_space
+from uncrumple.metrics._spaces import take, target_space
 
 _HELD_OUT_SHARE = 0.25
 _SCORED_ROWS = 5000

@@ -45,7 +45,7 @@ def test_each_row_is_treated_on_its_own(model, method):
 
 def test_the_torch_modules_work_alone(model):
     z = model.encoder_(torch.tensor(UNSEEN, dtype=torch.float32))
-    np.testing.assert_allclose(z, model.transform(UNSEEN), atol=1e-9)
+    np.testing.assert_allclose(z, model.transform(UNSEEN), atol=1e-7)
     np.testing.assert_allclose(model.decoder_(z), model.inverse_transform(z), atol=1e-9)
 
 

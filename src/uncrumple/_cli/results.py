@@ -10,12 +10,13 @@ import click
 import numpy as np
 import pandas as pd
 
+from uncrumple._arrays.rows import sample_rows
 from uncrumple._cli.steps import note
 from uncrumple._files import replacing
 from uncrumple._io.cells import mostly_numeric, to_numbers
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.missing import Usable
-from uncrumple._io.stored import loadable_rows, sample_rows
+from uncrumple._io.stored import loadable_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

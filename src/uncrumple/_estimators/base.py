@@ -108,7 +108,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         model = self
         if is_dask(source):  # workers get a frozen copy, without the training rows' map
             model = copy.copy(self)
-            vars(model).pop("embedding_", None)
+            model.__dict__.pop("embedding_", None)
         dtype = np.float32 if source.dtype == np.float32 else np.float64
         with serial_blas():
             return map_rows(source, partial(_run_block, model, method), shape, dtype, thread_count(self.n_jobs))

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from uncrumple._arrays.rows import Matrix
+from uncrumple._arrays.rows import Matrix, sample_rows
 from uncrumple._arrays.sources import is_out_of_core, take_rows
 from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._estimators.base import AUTO, COUNT, NOT_NEGATIVE, Estimator, unless_auto
@@ -59,10 +59,9 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
         source, rng = self._begin_fit(X)
         n_rows, n_columns = source.shape
         count = min(n_rows, max(10_000, STREAMED_CELLS // n_columns)) if is_out_of_core(source) else n_rows
-        chosen = np.sort(rng.choice(n_rows, count, replace=False)) if count < n_rows else np.arange(n_rows)
         noise, dim = unless_auto(self.noise), unless_auto(self.intrinsic_dim)
         with serial_blas():
-            parts = framed(self._preprocessing(take_rows(source, chosen)), rng)
+            parts = framed(self._preprocessing(take_rows(source, sample_rows(n_rows, count, rng))), rng)
             self._keep(Manifold.fit(*parts, rng, noise=noise, dim=dim, n_threads=thread_count(self.n_jobs)))
         return self
 

@@ -9,14 +9,14 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 from torch import nn
 
-from uncrumple._arrays.rows import Matrix, dense
+from uncrumple._arrays.rows import Matrix, dense, sample_rows
 from uncrumple._arrays.sources import map_rows, take_rows
 from uncrumple._estimators.base import COUNT, NOT_NEGATIVE, Estimator, from_torch
 from uncrumple._training.devices import serial_torch
 from uncrumple.nn._networks import Affine
 
 SCORED_ROWS = 20_000
-_ROW_MULTIPLE = 48  # matrix products round ragged last rows differently, which would part duplicates
+_GRID = 2.0**-30  # a matrix product's last bits depend on a row's position, which would part duplicates
 
 
 class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
@@ -67,8 +67,7 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         from uncrumple.metrics import map_quality
 
         source = self._source(X)
-        chosen = np.sort(np.random.default_rng(0).permutation(source.shape[0])[:SCORED_ROWS])
-        rows = take_rows(source, chosen)
+        rows = take_rows(source, sample_rows(source.shape[0], SCORED_ROWS))
         return map_quality(self._preprocessing(rows), self._placed(rows), unroll=getattr(self, "unroll", False))
 
     def _embed(self, source: Any) -> None:
@@ -86,17 +85,14 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         raise NotImplementedError
 
     def _encode(self, rows: Matrix) -> np.ndarray:
-        entry, *stages = self.encoder_
-        n_rows, padding = rows.shape[0], -rows.shape[0] % _ROW_MULTIPLE
+        entry, network, to_units = self.encoder_
         with torch.no_grad():
             if sparse.issparse(rows) and entry.matrix.ndim:
-                matrix = entry.matrix.numpy()
-                z = torch.from_numpy(np.pad(rows @ matrix - entry.before.numpy() @ matrix, ((0, padding), (0, 0))))
+                matrix, centre = np.asarray(entry.matrix), np.asarray(entry.before)
+                inputs = torch.from_numpy(rows @ matrix - centre @ matrix)
             else:
-                z = entry(torch.from_numpy(np.pad(dense(rows), ((0, padding), (0, 0)))))
-            for stage in stages:
-                z = stage(z)
-        return z[:n_rows].numpy()
+                inputs = entry(torch.tensor(dense(rows)))
+            return to_units((network(inputs) / _GRID).round() * _GRID).numpy()
 
     def _decode(self, positions: np.ndarray) -> np.ndarray:
         with torch.no_grad():

@@ -12,7 +12,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from torch import nn
 
 from uncrumple._arrays.preprocessing import Preprocessing, checked_steps
-from uncrumple._arrays.rows import Matrix
+from uncrumple._arrays.rows import Matrix, sample_rows
 from uncrumple._arrays.sources import stacked, take_rows
 from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._estimators.base import AUTO, COUNT, NOT_NEGATIVE, unless_auto
@@ -184,7 +184,7 @@ class Uncrumple(Mapper):
     def _training_rows(self, source: Any, rng: np.random.Generator) -> Matrix:
         """Fit the preprocessing, and return every row or, of many, a uniform sample and the rows that it misses."""
         n_rows = source.shape[0]
-        chosen = np.sort(rng.choice(n_rows, SAMPLE_ROWS, replace=False)) if n_rows > SAMPLE_ROWS else np.arange(n_rows)
+        chosen = sample_rows(n_rows, SAMPLE_ROWS, rng)
         raw = take_rows(source, chosen)
         self._preprocessing = Preprocessing.fit(
             raw, checked_steps(self.preprocess), unit_length=self.metric == "cosine"

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from uncrumple._arrays.rows import sample_rows
 from uncrumple._arrays.sources import stacked
 
 CHUNK_BYTES = 32 * 2**20
@@ -94,13 +95,6 @@ def in_memory(points: Any) -> Any:
 
 def loaded_if_small(points: Any) -> Any:
     return in_memory(points) if isinstance(points, StoredRows) and points.nbytes <= STREAM_ABOVE_BYTES else points
-
-
-def sample_rows(n_rows: int, most: int) -> np.ndarray:
-    """Sorted positions of all rows, or of a seeded sample."""
-    if n_rows <= most:
-        return np.arange(n_rows)
-    return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))
 
 
 def loadable_rows(points: Any) -> np.ndarray:

@@ -51,10 +51,9 @@ def draw_batches(
     # An edge enters a batch by being drawn or by chance. Dividing by the odds of either keeps the loss unbiased.
     importance = (graph.data / ((2 * size / n) ** 2 + size * graph.data)).astype(np.float32)
     starts, ends = graph.indptr.astype(np.int64), graph.indices.astype(np.int32)
-    shakes = rng.normal(0, jitter / np.sqrt(width), (_STORED_SHAKES + 2 * size, width))
-    noisy, denoised, targets, floors, shakes = (
-        array.astype(np.float32)
-        for array in (plan.noisy, plan.denoised, plan.targets / unit, plan.floors / unit, shakes)
+    shakes = rng.normal(0, jitter / np.sqrt(width), (_STORED_SHAKES + 2 * size, width)).astype(np.float32)
+    noisy, denoised, targets, floors = (
+        array.astype(np.float32) for array in (plan.noisy, plan.denoised, plan.targets / unit, plan.floors / unit)
     )
 
     for step in range(n_steps):

@@ -75,6 +75,11 @@ class Blueprint:
         one_way = sparse.csr_array(entries, shape=(n, n))
         return sparse.triu(one_way + one_way.T, format="csr")
 
+    def divergence_offset(self) -> float:
+        """The constant that turns the neighbourhood loss into a Kullback-Leibler divergence, zero at best."""
+        shares = self.graph().data
+        return float(shares @ np.log(shares * len(self.neighbours) ** 2 / 2))
+
     def unit(self, rng: np.random.Generator) -> float:
         """The RMS radius of the wanted map, which is 1 in training."""
         starts, ends = rng.integers(len(self.targets), size=(2, 5000))

@@ -72,6 +72,7 @@ class Recipe:
         )
         batches = prepared_ahead(batches) if self.n_threads > 1 else batches
         history = train(objective, batches, optimisers, ramp(self.n_steps, _LEARNING_RATE), self.verbose)
+        history["neighbours"] += plan.divergence_offset()
 
         with torch.no_grad():
             z = encoder(noisy)

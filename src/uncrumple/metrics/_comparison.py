@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import rankdata
 
-from uncrumple._arrays.rows import Matrix
+from uncrumple._arrays.rows import Matrix, sample_rows
 from uncrumple.metrics import _kernels
 from uncrumple.metrics._distances import SquaredDistances
-from uncrumple.metrics._spaces import sample_rows
 
 EXACT_ROWS = 20_000
 _JUDGED_ROWS = 500

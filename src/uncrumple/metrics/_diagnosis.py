@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from uncrumple._arrays.rows import sample_rows
 from uncrumple._manifold.denoising import denoised
 from uncrumple.metrics._comparison import sampled_pairs
 from uncrumple.metrics._dimension import local_shape
@@ -19,7 +20,6 @@ from uncrumple.metrics._spaces import (
     narrowed,
     paired,
     principal_axes,
-    sample_rows,
     target_space,
 )
 from uncrumple.metrics._verdict import has_local_faults, verdict

@@ -10,18 +10,13 @@ from sklearn.utils import _safe_indexing, check_array
 from sklearn.utils.extmath import row_norms
 
 from uncrumple._arrays.frame import MAX_AXES, Frame
-from uncrumple._arrays.rows import Matrix, dense
+from uncrumple._arrays.rows import Matrix, dense, sample_rows
 from uncrumple._arrays.sources import is_out_of_core, take_rows
 from uncrumple._manifold.denoising import denoised
 from uncrumple._manifold.geodesics import unrolled
 
 MOST_ROWS = 200_000
 _AXES_ROWS = 20_000
-
-
-def sample_rows(n_rows: int, count: int, seed: int) -> np.ndarray:
-    """The positions of `count` rows, or of all where there are no more, in rising order."""
-    return np.sort(np.random.default_rng(seed).permutation(n_rows)[:count])
 
 
 def paired(X: Any, Z: Any, count: int, seed: int) -> tuple[Matrix, np.ndarray, np.ndarray]:

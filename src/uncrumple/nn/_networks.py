@@ -18,7 +18,7 @@ class Affine(nn.Module):
     def __init__(self, before: object, matrix: object, after: object = 0.0) -> None:
         super().__init__()
         for name, value in (("before", before), ("matrix", matrix), ("after", after)):
-            self.register_buffer(name, torch.as_tensor(value, dtype=torch.float64).clone())
+            self.register_buffer(name, torch.as_tensor(value, dtype=torch.float64).contiguous().clone())
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.to(self.matrix.dtype) - self.before

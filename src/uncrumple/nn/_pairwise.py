@@ -60,7 +60,7 @@ class _Fused(torch.autograd.Function):
         return z.new_full((), value)
 
     @staticmethod
-    def backward(context: Any, upstream: Tensor) -> Any:  # type: ignore[override]
+    def backward(context: Any, upstream: Tensor) -> Any:
         return None, upstream * context.gradient, *[None] * context.n_arguments
 
 
@@ -95,7 +95,7 @@ def _stress(z: np.ndarray, gradient: np.ndarray, targets: np.ndarray) -> float:
             error = distance - wanted[j]
             total += error * error
             work[j] = share * error / distance
-        value += total
+        value += float(total)
         _sum_forces(z, i, work, gradient)
     return value / n**2
 
@@ -112,7 +112,7 @@ def _neighbour_loss(z: np.ndarray, gradient: np.ndarray, edges: np.ndarray, weig
             q = one / (one + sharpness * work[j])
             total += q
             work[j] = q * q
-        closeness += total
+        closeness += float(total)
         _sum_forces(z, i, work, gradient)
     closeness += _SOFTENING * n**2
     for axis in range(len(z)):

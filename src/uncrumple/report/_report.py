@@ -13,10 +13,11 @@ import pandas as pd
 from plotly.offline import get_plotlyjs
 from sklearn.utils import check_array
 
+from uncrumple._arrays.rows import sample_rows
 from uncrumple._files import replacing
 from uncrumple._manifold.denoising import denoised
 from uncrumple.metrics import Diagnosis, diagnose
-from uncrumple.metrics._spaces import MOST_ROWS, checked_data, in_metric, narrowed, sample_rows, take, view_in_3d
+from uncrumple.metrics._spaces import MOST_ROWS, checked_data, in_metric, narrowed, take, view_in_3d
 from uncrumple.plot._colours import colouring, diagnostics
 from uncrumple.report import _content
 

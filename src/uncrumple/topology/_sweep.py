@@ -47,7 +47,7 @@ def _sweep(n: int, edges: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, n
         component[u] = u
 
     for index in range(len(edges)):
-        edge = np.int64(edges[index])
+        edge = int(np.int64(edges[index]))
         u, v = edge >> 16, edge & 0xFFFF
         plain = marked = 0  # the lune: common neighbours without, and with, a labelled edge to u or v
         odd = even = 0  # and those with exactly one such edge, and the rest
