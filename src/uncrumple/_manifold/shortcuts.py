@@ -21,7 +21,8 @@ _WORTH_CUTTING = 0.6  # the share of the crookedness that may remain
 def bridging_points(points: np.ndarray, graph: sparse.csr_array, dim: int) -> np.ndarray:
     """Mask (n,) of points whose removal makes a connected `graph` much flatter in `dim` dimensions.
 
-    A bridge carries many shortest paths and, unlike a narrow strip of the sheet, is not flat. The busiest spots are cut in turn, and the best stage is kept.
+    A bridge carries many shortest paths and, unlike a narrow strip of the sheet, is not flat. The busiest such
+    spots are cut in turn, and the best stage is kept.
     """
     index, landmarks = NeighbourIndex(points), farthest_points(points, _LANDMARKS)
     cut, spared = np.zeros(len(points), bool), np.isin(np.arange(len(points)), landmarks)
