@@ -1,6 +1,6 @@
 """Time `MRTG` on the mammoth against the same recipe with torch_topological's persistence and signature loss.
 
-    python benchmarks/mrtg_speed.py [--epochs 3] [--rounds 3] [--data FOLDER]
+    python -m benchmarks.mrtg_speed [--epochs 3] [--rounds 3] [--data FOLDER]
 
 The peer is not a dependency: `pip install torch_topological`. That library has no reconstruction layer or distortion
 measure, so the peer takes the plain torch modules of `uncrumple.nn`.

@@ -1,13 +1,12 @@
 """Place rows from a Zarr store with `uncrumple transform`, and print each process's peak memory.
 
-    python benchmarks/streaming.py [--rows 20000000] [--columns 50] [--workers 2] [--folder DIR]
+    python -m benchmarks.streaming [--rows 20000000] [--columns 50] [--workers 2] [--folder DIR]
 
 The command runs once alone and once on a Dask cluster on loopback. The store needs about rows x columns x 4 bytes
-of disk. Peak memory is Linux's high-water mark of resident memory.
+of disk.
 """
 
 import argparse
-import re
 import subprocess
 import sys
 import tempfile
@@ -18,12 +17,13 @@ import numpy as np
 import zarr
 from distributed import Client, LocalCluster
 
+from benchmarks.memory import own_status, peak_gigabytes
+
 CHUNK_ROWS = 100_000
-# The process reports on itself: the operating system's figure for a child includes the parent that forked it.
 COMMAND = """
-import pathlib, uncrumple._cli
+import benchmarks.memory, uncrumple._cli
 uncrumple._cli.main(standalone_mode=False)
-print(pathlib.Path("/proc/self/status").read_text())
+print(benchmarks.memory.own_status())
 """
 
 
@@ -39,14 +39,6 @@ def write_store(path: Path, n_rows: int, n_columns: int) -> None:
     store = zarr.open_array(path, mode="w", shape=(n_rows, n_columns), chunks=(CHUNK_ROWS, n_columns), dtype="f4")
     for start in range(0, n_rows, CHUNK_ROWS):
         store[start : start + CHUNK_ROWS] = noisy_clusters(min(CHUNK_ROWS, n_rows - start), n_columns, start)
-
-
-def own_status() -> str:
-    return Path("/proc/self/status").read_text()
-
-
-def peak_gigabytes(status: str) -> float:
-    return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[-1]) * 1024 / 1e9
 
 
 def run(label: str, *words: object) -> None:

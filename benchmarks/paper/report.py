@@ -24,10 +24,10 @@ def write_report(planned: Mapping[str, list[Run]], store: Store, folders: Folder
     for name, table in tables(results):
         (output / f"{name}.md").write_text(markdown(table), encoding="utf-8")
     for name, figure in chain(galleries(planned, store, folders), charts(results)):
-        _save(figure, output / f"{name}.png")
+        save_picture(figure, output / f"{name}.png")
 
 
-def _save(figure: Figure, path: Path) -> None:
+def save_picture(figure: Figure, path: Path) -> None:
     """With a palette, which makes pictures of many points a third of the size."""
     figure.savefig(path, dpi=100)
     with Image.open(path) as picture:

@@ -126,3 +126,17 @@ def test_given_settings_are_used():
     Y, model = denoise(X, noise=0.045, intrinsic_dim=2)
     assert (model.noise_, model.intrinsic_dim_) == (pytest.approx(0.045), 2)
     assert rms(off_sphere(Y)) < 0.35 * 0.05
+
+
+def test_a_branching_tree_is_a_curve():
+    cloud = datasets.tree()
+    Y, model = denoise(cloud.points)
+    assert model.intrinsic_dim_ == 1
+    assert rms(Y - cloud.clean) < 0.4 * rms(cloud.points - cloud.clean)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_round_clusters_are_not_flattened(seed):
+    rng = np.random.default_rng(seed)
+    X = np.repeat(rng.uniform(-10, 10, (4, 3)), 400, axis=0) + rng.normal(size=(1600, 3))
+    assert min(np.linalg.eigvalsh(np.cov(cluster.T))[0] for cluster in np.split(denoise(X)[0], 4)) > 0.5
