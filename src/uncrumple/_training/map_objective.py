@@ -17,7 +17,7 @@ from uncrumple.topology._spanning_tree import spanning_tree
 
 # The built-in balance, beside a distance term of weight 1.
 _SMOOTH_TREES, _ROUGH_TREES = 1.5, 0.7  # in rough data, many of a tree's edges are chance
-_LOOP_SHAPES, _LOOP_INSIDES, _GEOMETRY, _DECODING = 0.3, 3.0, 0.02, 0.05
+_LOOP_SHAPES, _LOOP_INSIDES, _GEOMETRY, _DECODING = 0.3, 3.0, 0.02, 0.2
 _FIRST_WIDTH, _LAST_WIDTH = 0.3, 0.03  # of the neighbourhood kernel, in map radii
 _SETTLING_SHARE = 0.5  # of training, over which the kernel narrows and the unrolled layout lets go
 _VOID_POINTS = 40
