@@ -23,7 +23,9 @@ def main(picture: Path) -> None:
     model = Uncrumple(unroll=True, random_state=0).fit(roll.points)
     maps = {"Uncrumple": model.embedding_}
     maps |= {peer: build(peer, ROLL, 0, {}).fit_transform(roll.points) for peer in PEERS}
-    panels = {name: (f"{name}: {metrics.distance_spearman(roll.flat, image):.2f}", image) for name, image in maps.items()}
+    panels = {
+        name: (f"{name}: {metrics.distance_spearman(roll.flat, image):.2f}", image) for name, image in maps.items()
+    }
     panels["noisy"] = "Noisy roll, end on", roll.points[:, [0, 2]]
     panels["denoised"] = "Denoised by Uncrumple", model.denoise(roll.points)[:, [0, 2]]
 

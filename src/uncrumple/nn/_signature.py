@@ -86,7 +86,7 @@ class KnownGradients(torch.autograd.Function):
         return inputs[0].new_full((), value)
 
     @staticmethod
-    def backward(context: Any, upstream: Tensor) -> Any:  # type: ignore[override]
+    def backward(context: Any, upstream: Tensor) -> Any:
         scale = upstream.item()
         return None, None, *(torch.from_numpy(scale * gradient) for gradient in context.gradients)
 
