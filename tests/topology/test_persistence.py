@@ -101,3 +101,13 @@ def test_a_circles_cycle_goes_once_round_it():
     angles = cloud.labels[chosen][cycle_through(distances, loops.birth_edges[np.diff(loops.intervals).argmax()])]
     turning = np.angle(np.exp(1j * (angles - np.roll(angles, 1)))).sum()
     assert abs(turning) == pytest.approx(2 * np.pi)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_tied_edges_give_no_shortcut_round_a_loop(seed):
+    grid = np.random.default_rng(seed).permutation([(x, y) for x in range(-4, 5) for y in range(-4, 5)])
+    frame = grid[np.abs(grid).max(axis=1) >= 3]
+    distances = squareform(pdist(frame, "chebyshev"))
+    (birth_edge,) = persistence(distances)[1].birth_edges
+    around = frame[cycle_through(distances, birth_edge)] @ [1, 1j]
+    assert abs(np.angle(around / np.roll(around, 1)).sum()) == pytest.approx(2 * np.pi)

@@ -103,12 +103,12 @@ def _linked(
 ) -> Cells:
     links = graph(labels[starts], labels[ends], (len(centres), len(centres)))
     links.data = np.linalg.norm(np.subtract(*(centres[end] for end in links.nonzero())), axis=1)
-    paths = dijkstra(links, directed=False)
+    paths = dijkstra(links, directed=False).astype(np.float32)
     component = connected_components(links, directed=False)[1]
     bars = []
     for label in np.flatnonzero(np.bincount(component) >= _FEWEST_CELLS):
         inside = np.flatnonzero(component == label)
-        barcode = persistence(paths[np.ix_(inside, inside)].astype(np.float32))[1]
+        barcode = persistence(paths[np.ix_(inside, inside)])[1]
         chance = _chance_ratio(len(inside), int(np.isin(labels, inside).sum()))
         bars += [
             Bar(float(birth), float(death), inside[edge], death / birth / chance)

@@ -54,7 +54,7 @@ def _winds(turns: np.ndarray) -> bool:
 
 def _followed(bar: Bar, cells: Cells, side: Side, other: Side) -> Found:
     # Squares make the way round take every small step, and so pass through each cell on it.
-    cycle = cycle_through(cells.paths**2, bar.birth_edge)
+    cycle = cycle_through(cells.paths.astype(np.float64) ** 2, bar.birth_edge)
     to_cycle = cells.paths[:, cycle]
     members = np.flatnonzero((to_cycle.min(axis=1) <= max(bar.death / 3, 1.5 * bar.birth))[cells.labels])
     turn = np.full(len(cells.labels), np.nan)

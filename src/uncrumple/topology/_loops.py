@@ -21,12 +21,17 @@ def farthest_points(points: np.ndarray, count: int) -> np.ndarray:
 
 
 def cycle_through(distances: np.ndarray, birth_edge: np.ndarray) -> np.ndarray:
-    """The points, in order, of the shortest cycle that `birth_edge` closes with edges no longer than itself."""
+    """The points, in order, of the shortest cycle that `birth_edge` closes with the edges before it.
+
+    `distances` must order the edges as those given to `persistence` did. As there, the lower triangle is read and
+    ties go by index.
+    """
     start, end = birth_edge
-    earlier = distances <= max(distances[start, end], distances[end, start])
-    earlier[start, end] = earlier[end, start] = False
+    position = np.arange(distances.size).reshape(distances.shape)
+    birth = max(start, end), min(start, end)
+    earlier = np.tril(np.where(distances == distances[birth], position < position[birth], distances < distances[birth]))
     graph = csr_array((distances[earlier].astype(np.float64), np.nonzero(earlier)), shape=distances.shape)
-    before = dijkstra(graph, indices=start, return_predecessors=True)[1]
+    before = dijkstra(graph, directed=False, indices=start, return_predecessors=True)[1]
     cycle = [end]
     while before[cycle[-1]] >= 0:
         cycle.append(before[cycle[-1]])
