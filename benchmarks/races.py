@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
@@ -21,11 +22,12 @@ import click
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
+from scipy.spatial.distance import pdist, squareform
 from sklearn.manifold import trustworthiness
 
 import uncrumple
 from benchmarks.memory import own_status, peak_gigabytes
-from uncrumple import datasets, metrics
+from uncrumple import datasets, metrics, topology
 
 Row = dict[str, str]
 HOMES = {"Uncrumple": "uncrumple", "UMAP": "umap", "PaCMAP": "pacmap", "PCA": "sklearn.decomposition"}
@@ -92,9 +94,9 @@ def fits(data: Callable[[int], Any], n_rows: int, *peers: str) -> Iterator[Row]:
 def duel(job: str, ours: float, peer: str, theirs: float) -> Row:
     return {
         "job": job,
-        "seconds": f"{ours:.2f}",
+        "seconds": f"{ours:.3g}",
         "against": peer,
-        "its seconds": f"{theirs:.2f}",
+        "its seconds": f"{theirs:.3g}",
         "times faster": f"{theirs / ours:.1f}",
     }
 
@@ -138,6 +140,18 @@ def judging() -> Iterator[Row]:
     yield duel("all seven scores of 10,000 x 3", ours, "scikit-learn's trustworthiness", theirs)
 
 
+def loops() -> Iterator[Row]:
+    from ripser import ripser
+
+    for n_rows in (128, 512):
+        distances = squareform(pdist(roll(n_rows))).astype(np.float32)
+        ours, theirs = (
+            min(seconds(function, distances) for _ in range(10))
+            for function in (topology.persistence, partial(ripser, distance_matrix=True))
+        )
+        yield duel(f"persistence of {n_rows} points, best of 10", ours, "Ripser", theirs)
+
+
 RACES: dict[str, Callable[[], Iterator[Row]]] = {
     "small": lambda: fits(roll, 10_000, "UMAP", "PaCMAP", "PCA"),
     "large": lambda: fits(tori, 100_000, "UMAP", "PaCMAP", "PCA"),
@@ -147,6 +161,7 @@ RACES: dict[str, Callable[[], Iterator[Row]]] = {
     "process": whole_process,
     "scan": scan,
     "judge": judging,
+    "persistence": loops,
 }
 
 

@@ -30,6 +30,7 @@ SETTINGS = {
 def cases(folders: Folders) -> Iterator[tuple[str, datasets.PointCloud, bool]]:
     """Each data set's name, its points, and whether to unroll it."""
     yield "ring in 50-D", datasets.circle(n_features=50, noise=0.25), False
+    yield "roll", datasets.swiss_roll(), False
     yield "roll, unrolled", datasets.swiss_roll(5000, noise=0.035), True
     for data in [Data(MAMMOTH), *real_sets(folders.real)]:
         if data.name in (MAMMOTH, "COIL-20", "head direction"):
