@@ -140,3 +140,9 @@ def test_round_clusters_are_not_flattened(seed):
     rng = np.random.default_rng(seed)
     X = np.repeat(rng.uniform(-10, 10, (4, 3)), 400, axis=0) + rng.normal(size=(1600, 3))
     assert min(np.linalg.eigvalsh(np.cov(cluster.T))[0] for cluster in np.split(denoise(X)[0], 4)) > 0.5
+
+
+@pytest.mark.parametrize("n_features", [10, 30, 100])
+def test_a_round_cloud_in_many_dimensions_is_not_shrunk(n_features):
+    points = np.random.default_rng(1).normal(size=(1000, n_features))
+    np.testing.assert_allclose(ManifoldDenoiser(random_state=0).fit_transform(points), points)

@@ -176,8 +176,16 @@ def _plateau(curve: list[_Scale]) -> _Scale:
 def _rough_survey(offsets: np.ndarray, dim: int | None, noise: float | None) -> Survey:
     """With no plateau: the dimension that holds most of a small patch's variance, and what lies off it."""
     count, width = offsets.shape[1:]
-    variances = np.median((_principal_coordinates(offsets) ** 2).mean(1), axis=0)
-    dim = dim or int(np.searchsorted(np.cumsum(variances), 0.9 * variances.sum())) + 1
+    variances, held = _spectrum(offsets)
+    # A small patch looks flat by chance. One that is no flatter than a round blob's has no side to move towards.
+    is_round = not (dim or noise) and held >= _spectrum(np.random.default_rng(0).normal(size=offsets.shape))[1]
+    dim = dim or held
     if dim >= width or count <= dim + 1:
         return Survey(min(dim, width), noise or 0.0, 0, False)
-    return Survey(dim, noise or float(np.sqrt(variances[dim:].mean())), count, False)
+    return Survey(dim, noise or float(np.sqrt(variances[dim:].mean())), 0 if is_round else count, False)
+
+
+def _spectrum(patches: np.ndarray) -> tuple[np.ndarray, int]:
+    """The typical patch's variances, widest axis first, and how many axes hold nine tenths of their sum."""
+    variances = np.median((_principal_coordinates(patches) ** 2).mean(1), axis=0)
+    return variances, int(np.searchsorted(np.cumsum(variances), 0.9 * variances.sum())) + 1
