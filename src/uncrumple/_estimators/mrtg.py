@@ -31,7 +31,8 @@ class MRTG(Mapper):
     """The autoencoder with manifold reconstruction and topological and geometric regularisation (Wang and Zhou 2025).
 
     The defaults are the paper's for the Swiss roll, under the scalings of its published runs. Each ablation of its
-    section 5 is a setting: a weight of 0, or ``reconstruct_manifold=False``.
+    section 5 is a setting: a weight of 0, or ``reconstruct_manifold=False``. Nothing in the loss asks the layer to
+    denoise, and `denoise` often leaves points farther from their manifold: `ManifoldDenoiser` is for that job.
 
     Parameters
     ----------
