@@ -20,8 +20,7 @@ def write_report(planned: Mapping[str, list[Run]], store: Store, folders: Folder
     results = {name: fits for name, runs in planned.items() if len(fits := store.table(runs))}
     if not results:
         return
-    filled = {name: fits.dropna(axis=1, how="all") for name, fits in results.items()}
-    pd.concat(filled, names=["experiment"]).droplevel(1).to_csv(output / "fits.csv")
+    pd.concat(results, names=["experiment"]).droplevel(1).to_csv(output / "fits.csv")
     for name, table in tables(results):
         (output / f"{name}.md").write_text(markdown(table), encoding="utf-8")
     for name, figure in chain(galleries(planned, store, folders), charts(results)):

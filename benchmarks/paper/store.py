@@ -32,7 +32,7 @@ class Store:
 
     def table(self, runs: Iterable[Run]) -> pd.DataFrame:
         """A row for each finished run: what was fitted, and its scores."""
-        return pd.DataFrame([self._row(run) for run in runs if run in self])
+        return pd.DataFrame([self._row(run) for run in runs if run in self]).dropna(axis=1, how="all")
 
     def _row(self, run: Run) -> dict[str, object]:
         with np.load(self._path(run)) as file:

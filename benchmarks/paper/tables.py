@@ -82,5 +82,5 @@ def _comparisons(fits: pd.DataFrame) -> pd.DataFrame:
 
 
 def _mean_and_spread(values: pd.Series) -> str:
-    mean, spread = values.mean(), values.std()
+    mean, spread = values.mean(), (values - values.iloc[0]).std()  # so that equal values have exactly no spread
     return "" if np.isnan(mean) else f"{mean:#.3g}" + ("" if np.isnan(spread) else f" ± {spread:.2g}")
