@@ -98,7 +98,8 @@ def _frames(chunks: Iterable[np.ndarray], names: list[str], carried: pd.DataFram
     for chunk in chunks:
         for values in np.array_split(chunk, math.ceil(len(chunk) / _ROWS_AT_ONCE)):
             beside = carried.iloc[done : done + len(values)].reset_index(drop=True)
-            yield pd.concat([pd.DataFrame(values), beside], axis=1).set_axis(headings, axis=1)
+            parts = [pd.DataFrame(values), *([beside] if beside.shape[1] else [])]
+            yield pd.concat(parts, axis=1).set_axis(headings, axis=1)
             done += len(values)
 
 
