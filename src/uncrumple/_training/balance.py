@@ -8,7 +8,7 @@ from uncrumple._training.blueprint import Blueprint
 _PAIRS = 2000
 _ROUGH_WEIGHT, _SMOOTH_WEIGHT = 0.4, 0.06  # on a surface, more weight buys neighbours only by tearing it
 _LOCALITY_RANGE = 25.0  # `locality` multiplies or divides the weight and the slack by up to this
-_GIVE = 4.0  # how far below its ceiling the weight may fall
+_GIVE = 8.0  # how far below its ceiling the weight may fall
 
 
 class Balance:
@@ -25,7 +25,8 @@ class Balance:
         points = self._judged[rows]
         truth, linear, ours = (_ranks(squares(p[starts] - p[ends])) for p in (points, points[:, : z.shape[1]], z))
         reference, reached = truth @ linear, truth @ ours
-        slack = self._lean * min(0.004 + 0.2 * (1 - reference), 0.02)
+        # The cap is a share of PCA's correlation: a fixed one would give away most where PCA has least.
+        slack = self._lean * min(0.004 + 0.2 * (1 - reference), 0.02 * max(reference, 0.1))
         surplus = np.clip((reached - reference + slack) / slack, -1, 1)
         self.weight = float(np.clip(self.weight * np.exp(self._pace * surplus), self._ceiling / _GIVE, self._ceiling))
 
