@@ -79,6 +79,21 @@ def test_samples_estimate_the_exact_scores_and_repeat(monkeypatch):
     assert sampled == metrics.evaluate(X, Z) != metrics.evaluate(X, Z, random_state=1)
 
 
+def test_a_sample_does_not_follow_the_shuffle_that_made_the_data():
+    X, _ = cloud_and_map(30_000, 2)
+    faithful = np.random.default_rng(0).permutation(len(X))[:1500]
+    Z = np.random.default_rng(1).normal(size=X.shape)
+    Z[faithful] = X[faithful]
+    assert abs(metrics.distance_spearman(X, Z)) < 0.15
+
+
+@pytest.mark.parametrize("seed", [None, -1, 0.5, np.random.default_rng(0), np.random.RandomState(0)])
+@pytest.mark.parametrize("judge", [metrics.evaluate, metrics.distance_spearman, metrics.diagnose])
+def test_a_seed_that_cannot_repeat_is_refused(judge, seed):
+    with pytest.raises(ValueError, match="random_state must be a whole number"):
+        judge(*cloud_and_map(50), random_state=seed)
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.coo_matrix, pd.DataFrame])
 def test_rows_stay_paired_when_there_are_too_many(monkeypatch, form):
     monkeypatch.setattr(_scores, "MOST_ROWS", 100)

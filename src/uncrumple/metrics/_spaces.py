@@ -1,6 +1,7 @@
 """From what a caller hands in to coordinates whose straight distances are the ones to judge by."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,10 @@ _AXES_ROWS = 20_000
 
 def paired(X: Any, Z: Any, count: int, seed: int) -> tuple[Matrix, np.ndarray, np.ndarray]:
     """The same seeded rows of the data and of its map, at most `count`, and their positions."""
+    if not isinstance(seed, Integral) or seed < 0:
+        raise ValueError(
+            f"random_state must be a whole number from 0 up, so that X and Z are sampled alike, not {seed!r}."
+        )
     X, Z = (table if hasattr(table, "shape") else np.asarray(table) for table in (X, Z))
     for name, table in (("X", X), ("Z", Z)):
         if len(table.shape) != 2:
