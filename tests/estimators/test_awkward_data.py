@@ -9,9 +9,10 @@ from scipy.spatial.distance import pdist
 from sklearn.neighbors import KNeighborsClassifier
 
 from uncrumple import MRTG, ManifoldDenoiser, Uncrumple, datasets
-from uncrumple._arrays import frame
+from uncrumple._arrays import pca, sample
 from uncrumple._estimators import denoiser, mrtg, uncrumple
-from uncrumple._manifold import denoising, neighbours
+from uncrumple._graph import neighbors
+from uncrumple._manifold import denoising
 
 MAKERS = {
     "map": lambda **options: Uncrumple(max_steps=12, random_state=0, **options),
@@ -41,11 +42,8 @@ AWKWARD = {
     "equidistant": np.eye(50),
     "tiny": 1e-30 * normal(80, 3),
     "huge": 1e30 * normal(80, 3),
-    **{f"{d} columns": normal(100, d) for d in (neighbours.TREE_DIMENSIONS, frame.MAX_AXES, frame.EXACT_COLUMNS)},
-    **{
-        f"{d + 1} columns": normal(100, d + 1)
-        for d in (neighbours.TREE_DIMENSIONS, frame.MAX_AXES, frame.EXACT_COLUMNS)
-    },
+    **{f"{d} columns": normal(100, d) for d in (neighbors.TREE_DIMENSIONS, pca.MAX_AXES, pca.EXACT_COLUMNS)},
+    **{f"{d + 1} columns": normal(100, d + 1) for d in (neighbors.TREE_DIMENSIONS, pca.MAX_AXES, pca.EXACT_COLUMNS)},
 }
 
 
@@ -91,7 +89,7 @@ def test_a_scan_far_from_the_origin_is_denoised_as_one_near_it():
     [
         (MAKERS["map"], uncrumple, "SAMPLE_ROWS"),
         (MAKERS["mrtg"], mrtg, "TRAINING_ROWS"),
-        (MAKERS["denoiser"], denoising, "FRAME_ROWS"),
+        (MAKERS["denoiser"], sample, "PCA_ROWS"),
         (MAKERS["denoiser"], denoising, "SURVEY_ROWS"),
     ],
 )

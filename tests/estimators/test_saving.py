@@ -94,3 +94,12 @@ def test_onnx_equals_transform(fitted, name, dtype, tmp_path):
     assert [file.name for file in tmp_path.iterdir()] == ["map.onnx"]
     (placed,) = onnxruntime.InferenceSession(tmp_path / "map.onnx").run(None, {"X": rows.to_numpy()})
     np.testing.assert_allclose(placed, model.transform(rows), atol=1e-5 * np.abs(model.embedding_).max())
+
+
+def test_a_changed_array_fails_the_checksum(fitted, tmp_path):
+    fitted["plain"].save(path := tmp_path / "model.safetensors")
+    content = bytearray(path.read_bytes())
+    content[-9] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match="checksum"):
+        Uncrumple.load(path)

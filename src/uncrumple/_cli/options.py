@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from uncrumple._cli.reading_options import READING
+
 Decorator = Callable[[Any], Any]
 
 INPUT = click.Path(exists=True, allow_dash=True, path_type=Path)
@@ -27,13 +29,6 @@ class Several(click.ParamType):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return tuple(self.number.convert(part, param, ctx) for part in value.split(",") if part.strip())
-
-
-def _separator(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
-    value = {"tab": "\t", "\\t": "\t", "space": " "}.get(value or "", value)
-    if value is not None and (len(value) != 1 or not value.isascii() or value in '"\r\n'):
-        raise click.BadParameter("give one character, or the word tab or space.")
-    return value
 
 
 def _together(*decorators: Decorator) -> Decorator:
@@ -62,24 +57,7 @@ log_normalize = click.option(
     "--log-normalize", is_flag=True, help="For counts: equalise row totals, then take log(1+x)."
 )
 
-reading = _together(
-    click.option("--columns", multiple=True, metavar="A,B,...", help="Use only these columns as features."),
-    click.option("--exclude", multiple=True, metavar="A,B,...", help="Keep these columns out of the features."),
-    click.option(
-        "--missing",
-        type=click.Choice(["error", "drop", "impute"]),
-        default="error",
-        help="What to do with missing or infinite values. Dropped rows keep their place in the output.",
-    ),
-    click.option("--transpose", is_flag=True, help="The file has one point to a column."),
-    click.option("--sep", callback=_separator, metavar="CHARACTER", help="The separator, or tab, or space."),
-    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark. The other may group thousands."),
-    click.option("--header", type=click.IntRange(0), metavar="LINE", help="The line of the column names; 0 for none."),
-    click.option("--encoding", metavar="NAME", help="The text encoding, such as cp1252."),
-    click.option("--key", metavar="NAME", help="The array or sheet to read, in a file that has several."),
-    click.option("--use-rep", metavar="NAME", help="AnnData: X or an entry of obsm. Default: X_pca if there is one."),
-    click.option("--layer", metavar="NAME", help="AnnData: a layer to read instead of X."),
-)
+reading = _together(*READING)
 
 denoising = _together(
     click.option("--noise", type=AutoOr(click.FLOAT), help="The noise's standard deviation; 0 turns denoising off."),

@@ -32,7 +32,7 @@ def unless_auto(option: Any) -> Any:
 
 
 class Estimator(TransformerMixin, BaseEstimator):
-    """Subclasses give `fit`, `transform`, `_state` and `_restore`."""
+    """Subclasses give `fit`, `_fit`, `transform`, `_state` and `_restore`."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {"n_jobs": [Integral, None], "random_state": ["random_state"]}
     _preprocessing = Preprocessing()
@@ -66,6 +66,10 @@ class Estimator(TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    def _fit(self, source: Any, rng: np.random.Generator) -> None:
+        """Set every fitted attribute anew. Those of an earlier fit are shared with it, and must not be changed."""
+        raise NotImplementedError
+
     def _state(self) -> dict[str, Any]:
         raise NotImplementedError
 
@@ -81,11 +85,14 @@ class Estimator(TransformerMixin, BaseEstimator):
         model._restore(state)
         return model
 
-    def _begin_fit(self, X: Any) -> tuple[Any, np.random.Generator]:
-        """Check the options and X. Returns X as a source of rows, and this fit's random numbers."""
+    def _fit_atomically(self, X: Any, **known: Any) -> Self:
+        """Fit a copy and then take it over, so that a fit that fails or is interrupted changes nothing."""
         self._validate_params()
         seed = None if self.random_state is None else check_random_state(self.random_state).randint(2**31)
-        return self._source(X, reset=True), np.random.default_rng(seed)
+        draft = copy.copy(self)
+        draft._fit(draft._source(X, reset=True), np.random.default_rng(seed), **known)
+        self.__dict__ = draft.__dict__
+        return self
 
     def _source(self, X: Any, *, reset: bool = False) -> Any:
         """X with its shape and column names checked, and not copied. Its values are checked as blocks are read."""

@@ -6,10 +6,11 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
 from uncrumple._arrays.rows import Matrix, sample_rows
+from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.sources import is_out_of_core, take_rows
 from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._estimators.base import AUTO, COUNT, NOT_NEGATIVE, Estimator, unless_auto
-from uncrumple._manifold.denoising import Manifold, framed
+from uncrumple._manifold.denoising import Manifold
 
 STREAMED_CELLS = 100_000_000  # of an array that is not in memory, `fit` reads a sample of this many values
 
@@ -56,14 +57,15 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the manifold under X (n_samples, n_features)."""
-        source, rng = self._begin_fit(X)
+        return self._fit_atomically(X)
+
+    def _fit(self, source: Any, rng: np.random.Generator) -> None:
         n_rows, n_columns = source.shape
         count = min(n_rows, max(10_000, STREAMED_CELLS // n_columns)) if is_out_of_core(source) else n_rows
         noise, dim = unless_auto(self.noise), unless_auto(self.intrinsic_dim)
         with serial_blas():
-            parts = framed(self._preprocessing(take_rows(source, sample_rows(n_rows, count, rng))), rng)
-            self._keep(Manifold.fit(*parts, rng, noise=noise, dim=dim, n_threads=thread_count(self.n_jobs)))
-        return self
+            sample = Sample.of(self._preprocessing(take_rows(source, sample_rows(n_rows, count, rng))), rng)
+            self._keep(Manifold.fit(sample, rng, noise=noise, dim=dim, n_threads=thread_count(self.n_jobs)))
 
     def transform(self, X: Any) -> Any:
         """Denoise X (n_samples, n_features), each row on its own. A Dask array gives a lazy one."""
@@ -73,7 +75,7 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
         return self._manifold.denoise(rows)
 
     def _keep(self, manifold: Manifold) -> None:
-        self._manifold, self.noise_, self.intrinsic_dim_ = manifold, manifold.noise * manifold.frame.scale, manifold.dim
+        self._manifold, self.noise_, self.intrinsic_dim_ = manifold, manifold.noise * manifold.pca.scale, manifold.dim
 
     def _state(self) -> dict[str, Any]:
         return {"manifold": self._manifold.state()}

@@ -1,5 +1,6 @@
 """The model file: one safetensors file, with all but the arrays as JSON in its header. See docs/model-format.md."""
 
+import hashlib
 import json
 import os
 from pathlib import Path
@@ -10,9 +11,10 @@ import safetensors
 from safetensors.numpy import save_file
 
 import uncrumple
+from uncrumple._estimators.migrations import migrated
 from uncrumple._files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER_KEY = "uncrumple"
 _ESTIMATORS = ("Uncrumple", "MRTG", "ManifoldDenoiser")
 
@@ -27,6 +29,7 @@ def save(path: str | os.PathLike[str], estimator: str, options: dict[str, Any], 
         "options": options,
         "state": _without_arrays(state, "", arrays),
     }
+    header["checksum"] = _checksum(arrays)
     text = json.dumps(header, default=lambda value: value.tolist())
     with replacing(path) as draft:
         draft.touch()  # a bad folder then raises an ordinary OSError, and the file gets ordinary permissions
@@ -53,13 +56,24 @@ def load(path: str | os.PathLike[str]) -> Any:
         header = json.loads(text)
         if header["format_version"] <= FORMAT_VERSION:
             kind = getattr(uncrumple, _ESTIMATORS[_ESTIMATORS.index(header["estimator"])])
-            return kind._from_saved(header["options"], _with_arrays(header["state"], arrays))
+            if header["format_version"] > 1 and header["checksum"] != _checksum(arrays):
+                raise ValueError("its arrays do not match their checksum")
+            header = migrated(header | {"state": _with_arrays(header["state"], arrays)}, FORMAT_VERSION)
+            return kind._from_saved(header["options"], header["state"])
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"{path} is a damaged Uncrumple model ({error!r}).") from error
     raise ValueError(
         f"{path} has format version {header['format_version']}, which is newer than this release reads "
         f"({FORMAT_VERSION}). Upgrade Uncrumple."
     )
+
+
+def _checksum(arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.name} {list(array.shape)}\n".encode())
+        digest.update(array.astype(array.dtype.newbyteorder("<"), copy=False).ravel().view(np.uint8).data)
+    return digest.hexdigest()
 
 
 def _without_arrays(node: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:

@@ -112,7 +112,9 @@ class MRTG(Mapper):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train the networks and the radii together on X (n_samples, n_features)."""
-        source, rng = self._begin_fit(X)
+        return self._fit_atomically(X)
+
+    def _fit(self, source: Any, rng: np.random.Generator) -> None:
         device, generator = resolve_device(self.device), torch.Generator().manual_seed(int(rng.integers(2**62)))
         rows = self._preprocessing(take_rows(source, np.sort(rng.permutation(source.shape[0])[:TRAINING_ROWS])))
         n_rows, n_columns = rows.shape
@@ -149,7 +151,6 @@ class MRTG(Mapper):
             [Affine(0.0, 1 / span), decoder, Affine(0.0, span, low)],
         )
         self._embed(source)
-        return self
 
     def _parts(
         self, layer: ManifoldReconstruction, encoder: nn.Sequential, device: torch.device

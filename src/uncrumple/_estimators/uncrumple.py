@@ -13,11 +13,12 @@ from torch import nn
 
 from uncrumple._arrays.preprocessing import Preprocessing, checked_steps
 from uncrumple._arrays.rows import Matrix, sample_rows
+from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.sources import stacked, take_rows
 from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._estimators.base import AUTO, COUNT, NOT_NEGATIVE, unless_auto
 from uncrumple._estimators.mapper import Mapper, layer_sizes
-from uncrumple._manifold.denoising import Manifold, framed
+from uncrumple._manifold.denoising import Manifold
 from uncrumple._manifold.sampling import Prototypes, unusual_rows
 from uncrumple._training.blueprint import Blueprint
 from uncrumple._training.devices import resolve_device, serial_torch
@@ -136,20 +137,23 @@ class Uncrumple(Mapper):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the manifold under X (n_samples, n_features) and learn its map."""
-        source, rng = self._begin_fit(X)
+        return self._fit_atomically(X)
+
+    def _fit(self, source: Any, rng: np.random.Generator) -> None:
         device, n_threads = resolve_device(self.device), thread_count(self.n_jobs)
         with serial_blas(), serial_torch():
-            frame, points, remainder = framed(self._training_rows(source, rng), rng)
+            sample = self._training_sample(source, rng)
+            pca, points, remainder = sample.pca, sample.points, sample.remainder
             if len(points) < 2:
                 raise ValueError(f"A map needs at least 2 different rows; X has 1 (n_samples={source.shape[0]}).")
             noise, dim = unless_auto(self.noise), unless_auto(self.intrinsic_dim)
-            manifold = Manifold.fit(frame, points, remainder, rng, noise=noise, dim=dim, n_threads=n_threads)
+            manifold = Manifold.fit(sample, rng, noise=noise, dim=dim, n_threads=n_threads)
             plan = Blueprint.draw(
                 points,
                 manifold.project(points, remainder, n_threads),
                 is_smooth=manifold.is_smooth,
                 unroll=self.unroll,
-                n_neighbours=unless_auto(self.n_neighbors) or 60,
+                n_neighbors=unless_auto(self.n_neighbors) or 60,
                 find_loops=self.homology_dim > 0 and self.topology_weight > 0,
                 n_threads=n_threads,
             )
@@ -157,17 +161,16 @@ class Uncrumple(Mapper):
             self._prototypes = Prototypes.fit(points, remainder, _SCORING_PROTOTYPES, rng)
 
         self._keep_manifold(manifold)
-        self.history_, size = trained.history, trained.scale * frame.scale
+        self.history_, size = trained.history, trained.scale * pca.scale
         self._keep_networks(
-            [Affine(frame.centre, frame.axes / frame.scale), trained.encoder, Affine(trained.centre, size)],
+            [Affine(pca.centre, pca.axes / pca.scale), trained.encoder, Affine(trained.centre, size)],
             [
                 Affine(0.0, 1 / size, trained.centre),
                 trained.decoder,
-                Affine(0.0, frame.scale * frame.axes.T, frame.centre),
+                Affine(0.0, pca.scale * pca.axes.T, pca.centre),
             ],
         )
         self._embed(source)
-        return self
 
     def score_samples(self, X: Any) -> Any:
         """How like the training data each row of X (n_samples, n_features) is; higher is more like it.
@@ -181,7 +184,7 @@ class Uncrumple(Mapper):
         tags.input_tags.allow_nan = isinstance(self.preprocess, list | tuple | str) and "impute" in self.preprocess
         return tags
 
-    def _training_rows(self, source: Any, rng: np.random.Generator) -> Matrix:
+    def _training_sample(self, source: Any, rng: np.random.Generator) -> Sample:
         """Fit the preprocessing, and return every row or, of many, a uniform sample and the rows that it misses."""
         n_rows = source.shape[0]
         chosen = sample_rows(n_rows, SAMPLE_ROWS, rng)
@@ -190,13 +193,15 @@ class Uncrumple(Mapper):
             raw, checked_steps(self.preprocess), unit_length=self.metric == "cosine"
         )
         rows = self._preprocessing(raw)
+        sample = Sample.of(rows, rng, chosen)
         if n_rows <= SAMPLE_ROWS:
-            return rows
-        frame, points, remainder = framed(rows, rng)
-        prototypes = Prototypes.fit(points, remainder, _NOVELTY_PROTOTYPES, rng)
-        novelty = np.asarray(self._each_block(source, lambda _, block: prototypes.novelty(frame, block)))
+            return sample
+        prototypes = Prototypes.fit(sample.points, sample.remainder, _NOVELTY_PROTOTYPES, rng)
+        novelty = np.asarray(self._each_block(source, lambda _, block: prototypes.novelty(sample.pca, block)))
         rare = unusual_rows(novelty, chosen, int(_UNUSUAL_SHARE * SAMPLE_ROWS), rng)
-        return stacked([rows, self._preprocessing(take_rows(source, rare))]) if len(rare) else rows
+        if len(rare):
+            rows = stacked([rows, self._preprocessing(take_rows(source, rare))])
+        return Sample.of(rows, rng, np.concatenate([chosen, rare]))
 
     def _recipe(self, n_rows: int, intrinsic_dim: int, device: torch.device) -> Recipe:
         return Recipe(
@@ -216,13 +221,13 @@ class Uncrumple(Mapper):
         )
 
     def _keep_manifold(self, manifold: Manifold) -> None:
-        self._manifold, self.noise_, self.intrinsic_dim_ = manifold, manifold.noise * manifold.frame.scale, manifold.dim
+        self._manifold, self.noise_, self.intrinsic_dim_ = manifold, manifold.noise * manifold.pca.scale, manifold.dim
 
     def _denoise(self, rows: Matrix) -> np.ndarray:
         return self._preprocessing.undo(self._manifold.denoise(rows))
 
     def _likeness(self, rows: Matrix) -> np.ndarray:
-        return -self._manifold.frame.scale * self._prototypes.distances(self._manifold.frame, rows)[0]
+        return -self._manifold.pca.scale * self._prototypes.distances(self._manifold.pca, rows)[0]
 
     def _blank_networks(self, state: dict[str, Any]) -> tuple[nn.Module, nn.Module]:
         encoder, decoder = (

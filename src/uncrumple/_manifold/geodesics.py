@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.sparse.linalg import splu
 
 from uncrumple._arrays.rows import blocks, distinct_rows, squares
-from uncrumple._manifold.neighbours import NeighbourIndex, nearest
+from uncrumple._graph.neighbors import NeighborIndex, nearest
 from uncrumple._manifold.patches import leading_axes
 from uncrumple._manifold.shortcuts import bridging_points
 from uncrumple.topology._loops import farthest_points
@@ -85,7 +85,7 @@ def _relaxed(layout: np.ndarray, graph: sparse.csr_array, points: np.ndarray) ->
 
 def _interpolated(points: np.ndarray, core: np.ndarray, layout: np.ndarray) -> np.ndarray:
     """Each point's place: its nearest core point's, plus its offset along the surface there."""
-    index = NeighbourIndex(core)
+    index = NeighborIndex(core)
     hosts = index.query(points, 1)[:, 0]
     placed, loose = layout[hosts], np.flatnonzero((points != core[hosts]).any(1))
     for part in blocks(len(loose), 4 * _GRAPH_NEIGHBOURS * points.shape[1]):
@@ -110,7 +110,7 @@ def _in_one_piece(points: np.ndarray, graph: sparse.csr_array) -> tuple[np.ndarr
         labels, bridges = parts[1], []
         for label in np.argsort(np.bincount(labels))[:-1]:
             inside, outside = np.flatnonzero(labels == label), np.flatnonzero(labels != label)
-            partners = outside[NeighbourIndex(points[outside]).query(points[inside], 1)[:, 0]]
+            partners = outside[NeighborIndex(points[outside]).query(points[inside], 1)[:, 0]]
             gaps = np.linalg.norm(points[inside] - points[partners], axis=1)
             bridges.append((gaps.min(), inside[gaps.argmin()], partners[gaps.argmin()]))
         lengths, starts, ends = zip(*bridges, strict=True)

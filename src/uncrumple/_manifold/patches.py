@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from uncrumple._arrays.rows import blocks, in_threads, squares
-from uncrumple._manifold.neighbours import NeighbourIndex
+from uncrumple._graph.neighbors import NeighborIndex
 
 _BLENDED = 7
 _NARROWINGS = 2  # how often a patch that fits badly, at an edge or a bend, is tried smaller
@@ -40,7 +40,7 @@ class Patches:
         n_threads: int,
     ) -> "Patches":
         """Fit a patch round each anchor to the k `points` whose cleaner twins, the `guides`, are nearest to it."""
-        index = NeighbourIndex(guides)
+        index = NeighborIndex(guides)
 
         def fit_some(part: slice) -> list[np.ndarray]:
             centres = guides[anchors[part]]
@@ -62,8 +62,8 @@ class Patches:
         return np.concatenate(in_threads(move_some, blocks(len(points), count * self.heights[0].size), n_threads))
 
     @cached_property
-    def _index(self) -> NeighbourIndex:
-        return NeighbourIndex(self.centres)
+    def _index(self) -> NeighborIndex:
+        return NeighborIndex(self.centres)
 
     def _shifts(self, points: np.ndarray, found: np.ndarray, noise: float) -> np.ndarray:
         dim, width = self.frames.shape[1:]

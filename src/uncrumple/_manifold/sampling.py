@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uncrumple._arrays.frame import Frame
+from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.rows import Matrix, squares
-from uncrumple._manifold.neighbours import NeighbourIndex
+from uncrumple._graph.neighbors import NeighborIndex
 
 _SMALLEST_CELL = 4
 
@@ -23,7 +23,7 @@ class Prototypes:
         """Two rounds of k-means. Cells of only a few rows are dropped, so a prototype is never one training row."""
         centres = points[rng.choice(len(points), max(1, min(count, len(points) // 8)), replace=False)]
         for _ in range(2):
-            cells = NeighbourIndex(centres).query(points, 1)[:, 0]
+            cells = NeighborIndex(centres).query(points, 1)[:, 0]
             sizes = np.bincount(cells)
             centres = (
                 np.column_stack([np.bincount(cells, column) for column in points.T]) / np.maximum(sizes, 1)[:, None]
@@ -33,15 +33,15 @@ class Prototypes:
             centres, radii = centres[kept], np.sqrt(spread[kept])
         return cls(centres, radii)
 
-    def distances(self, frame: Frame, rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's distance (n,) to its nearest prototype, in the frame's units, and that prototype's radius."""
-        points = frame.project(rows)
-        cells = NeighbourIndex(self.centres).query(points, 1)[:, 0]
-        return np.sqrt(squares(points - self.centres[cells]) + frame.remainder(rows, points)), self.radii[cells]
+    def distances(self, pca: PrincipalComponents, rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's distance (n,) to its nearest prototype, in the pca's units, and that prototype's radius."""
+        points = pca.project(rows)
+        cells = NeighborIndex(self.centres).query(points, 1)[:, 0]
+        return np.sqrt(squares(points - self.centres[cells]) + pca.remainder(rows, points)), self.radii[cells]
 
-    def novelty(self, frame: Frame, rows: Matrix) -> np.ndarray:
+    def novelty(self, pca: PrincipalComponents, rows: Matrix) -> np.ndarray:
         """(n,) distance to the nearest prototype, in multiples of what is usual there."""
-        distances, radii = self.distances(frame, rows)
+        distances, radii = self.distances(pca, rows)
         return distances / (np.maximum(radii, np.median(self.radii)) + 1e-12)
 
 

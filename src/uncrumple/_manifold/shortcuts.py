@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from uncrumple._arrays.rows import blocks, squares
-from uncrumple._manifold.neighbours import NeighbourIndex
+from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple._manifold.patches import leading_axes
 from uncrumple.topology._loops import farthest_points
 
@@ -24,7 +24,7 @@ def bridging_points(points: np.ndarray, graph: sparse.csr_array, dim: int) -> np
     A bridge carries many shortest paths and, unlike a narrow strip of the sheet, is not flat. The busiest such
     spots are cut in turn, and the best stage is kept.
     """
-    index, landmarks = NeighbourIndex(points), farthest_points(points, _LANDMARKS)
+    index, landmarks = NeighborIndex(points), farthest_points(points, _LANDMARKS)
     cut, spared = np.zeros(len(points), bool), np.isin(np.arange(len(points)), landmarks)
     thickness = np.concatenate(
         [

@@ -27,7 +27,7 @@ _TOLERATED_RISE = 1.15  # of the residual over the noise, at the largest neighbo
 class Survey:
     dim: int
     noise: float
-    n_neighbours: int  # 0: there is nothing to denoise
+    n_neighbors: int  # 0: there is nothing to denoise
     is_manifold: bool  # False: no one dimension stands out, and `dim` and `noise` are rough
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from uncrumple._arrays.rows import distances_within, squares
+from uncrumple._graph.neighbors import nearest
 from uncrumple._manifold.geodesics import unrolled
-from uncrumple._manifold.neighbours import nearest
 from uncrumple.topology import persistence
 from uncrumple.topology._loops import cycle_through, farthest_points
 
@@ -36,14 +36,14 @@ class Blueprint:
         *,
         is_smooth: bool,
         unroll: bool,
-        n_neighbours: int,
+        n_neighbors: int,
         find_loops: bool,
         n_threads: int,
     ) -> "Blueprint":
         targets, is_smooth = unrolled(denoised) if unroll else denoised, is_smooth or unroll
         spread = targets.std(0)
         targets = np.ascontiguousarray(targets[:, spread >= 1e-9 * spread.max()])
-        k = min(n_neighbours, max(1, len(targets) // 3))
+        k = min(n_neighbors, max(1, len(targets) // 3))
         distances, neighbours = nearest(targets, k, n_threads)
         close, spacing = neighbours[:, :_CLOSE_NEIGHBOURS], distances[:, min(k // 6, 10)]
 

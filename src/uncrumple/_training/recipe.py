@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from uncrumple._arrays.rows import squares
-from uncrumple._manifold.neighbours import nearest
+from uncrumple._graph.neighbors import nearest
 from uncrumple._training.balance import Balance
 from uncrumple._training.batches import draw_batches, prepared_ahead
 from uncrumple._training.blueprint import Blueprint

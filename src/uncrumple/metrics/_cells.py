@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import connected_components, dijkstra, minimum_spanning_tree
 
-from uncrumple._manifold.neighbours import NeighbourIndex
+from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple.metrics._neighbourhoods import Side, graph
 from uncrumple.topology import persistence
 
@@ -68,10 +68,10 @@ def _k_means(side: Side, starts: np.ndarray) -> Cells:
         points = mean_of_neighbours @ points
     centres = points[starts]
     for _ in range(_LLOYD_ROUNDS):
-        found = NeighbourIndex(centres).query(points, 1)[:, 0]
+        found = NeighborIndex(centres).query(points, 1)[:, 0]
         _, labels, sizes = np.unique(found, return_inverse=True, return_counts=True)
         centres = graph(labels, np.arange(n), (len(sizes), n)) @ points / sizes[:, None]
-    return _linked(labels, centres, NeighbourIndex(side.points).query(centres, 1)[:, 0], *side.edges())
+    return _linked(labels, centres, NeighborIndex(side.points).query(centres, 1)[:, 0], *side.edges())
 
 
 def _threads(side: Side) -> list[Cells]:

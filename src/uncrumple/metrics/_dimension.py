@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from uncrumple._manifold.neighbours import NeighbourIndex
+from uncrumple._graph.neighbors import NeighborIndex
 
 _PROBES = 500
 _PATCH = 60
@@ -14,7 +14,7 @@ _EDGE_SHARE = 0.005
 def local_shape(points: np.ndarray) -> tuple[int, bool]:
     """The usual dimension of a patch of `points`, and whether the shape has no edge, as a sphere has none."""
     probes = points[:: 1 + len(points) // _PROBES]
-    patches = points[NeighbourIndex(points).query(probes, min(_PATCH, max(len(points) // 8, 3)))]
+    patches = points[NeighborIndex(points).query(probes, min(_PATCH, max(len(points) // 8, 3)))]
     centres = patches.mean(axis=1)
     _, sizes, axes = np.linalg.svd(patches - centres[:, None], full_matrices=False)
     dimension = int(np.median((sizes**2 > _FAINT * sizes[:, :1] ** 2).sum(axis=1)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from uncrumple._manifold.neighbours import NeighbourIndex
+from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple.metrics._kernels import fill_distances_to
 
 AFFECTED = 0.25  # the share of a point's neighbours that must be torn away, or false, for the point to count
@@ -105,7 +105,7 @@ def distances_to(points: np.ndarray, targets: np.ndarray, chosen: np.ndarray) ->
 
 def _nearest(points: np.ndarray, reference: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's k nearest reference rows other than itself, nearest first, and their distances."""
-    found = NeighbourIndex(points[reference]).query(points, k + 1)
+    found = NeighborIndex(points[reference]).query(points, k + 1)
     lengths = distances_to(points, points[reference], found)
     order = np.where(reference[found] == np.arange(len(points))[:, None], np.inf, lengths).argsort(axis=1)[:, :k]
     return np.take_along_axis(found, order, axis=1), np.take_along_axis(lengths, order, axis=1)

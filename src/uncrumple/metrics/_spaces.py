@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import _safe_indexing, check_array
 from sklearn.utils.extmath import row_norms
 
-from uncrumple._arrays.frame import MAX_AXES, Frame
+from uncrumple._arrays.pca import MAX_AXES, PrincipalComponents
 from uncrumple._arrays.rows import Matrix, dense, sample_rows
 from uncrumple._arrays.sources import is_out_of_core, take_rows
 from uncrumple._manifold.denoising import denoised
@@ -60,10 +60,10 @@ def in_metric(data: Matrix, metric: str) -> Matrix:
     return normalize(data)
 
 
-def principal_axes(data: Matrix, count: int) -> Frame:
+def principal_axes(data: Matrix, count: int) -> PrincipalComponents:
     """Up to `count` leading axes of dense or sparse rows, in their units."""
-    frame = Frame.fit(take(data, sample_rows(data.shape[0], _AXES_ROWS, 0)), np.random.default_rng(0))
-    return Frame(frame.centre, frame.axes[:, :count], 1.0)
+    pca = PrincipalComponents.fit(take(data, sample_rows(data.shape[0], _AXES_ROWS, 0)), np.random.default_rng(0))
+    return PrincipalComponents(pca.centre, pca.axes[:, :count], 1.0)
 
 
 def view_in_3d(data: Matrix) -> Callable[[Matrix], np.ndarray]:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from uncrumple._manifold.neighbours import nearest
+from uncrumple._graph.neighbors import nearest
 
 
 @pytest.mark.parametrize("apart", [0, 1e4])

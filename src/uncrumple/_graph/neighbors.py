@@ -10,7 +10,7 @@ TREE_DIMENSIONS = 8  # past this a tree visits most of its leaves
 _BLOCK_CELLS = 1 << 21
 
 
-class NeighbourIndex:
+class NeighborIndex:
     """Finds the rows of `points` (n, D) that are nearest to a query."""
 
     def __init__(self, points: np.ndarray) -> None:
@@ -45,7 +45,7 @@ class NeighbourIndex:
 
 def nearest(points: np.ndarray, k: int, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
     """Distances and indices, both (n, k) and nearest first, of each row's neighbours among the other rows."""
-    index = NeighbourIndex(points)
+    index = NeighborIndex(points)
 
     def search(part: slice) -> tuple[np.ndarray, np.ndarray]:
         found = index.query(points[part], k + 1)

@@ -1,6 +1,7 @@
 """The coordinates that all later stages work in: centred, scaled by one factor, and at most 64 wide."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +14,7 @@ _WILD_RADII = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class PrincipalComponents:
     """Principal axes (D, W) through `centre` (D,). `scale` is the RMS radius, which becomes 1."""
 
     centre: np.ndarray
@@ -21,7 +22,7 @@ class Frame:
     scale: float
 
     @classmethod
-    def fit(cls, rows: Matrix, rng: np.random.Generator) -> "Frame":
+    def fit(cls, rows: Matrix, rng: np.random.Generator) -> "PrincipalComponents":
         centre = np.asarray(rows.mean(axis=0, dtype=np.float64)).ravel()
         variance = squared_distances_to(rows, centre).mean()
         count = min(MAX_AXES, *rows.shape)
@@ -31,6 +32,13 @@ class Frame:
         axes = axes * np.where(np.random.default_rng(0).normal(size=len(axes)) @ axes < 0, -1, 1)
         only_rounding = np.sqrt(variance) <= 64 * np.finfo(np.float64).eps * np.linalg.norm(centre)
         return cls(centre, np.ascontiguousarray(axes), 1.0 if only_rounding else float(np.sqrt(variance)))
+
+    def state(self) -> dict[str, Any]:
+        return {"centre": self.centre, "axes": self.axes, "scale": self.scale}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "PrincipalComponents":
+        return cls(state["centre"], state["axes"], state["scale"])
 
     def project(self, rows: Matrix) -> np.ndarray:
         """(n, D) rows to (n, W) float64 coordinates."""
@@ -50,7 +58,7 @@ class Frame:
         return np.maximum(whole - np.einsum("ij,ij->i", points, points), 0)
 
 
-def tame_rows(rows: Matrix) -> np.ndarray:
+def inliers(rows: Matrix) -> np.ndarray:
     """Mask (n,) that leaves out the few rows so far away that they alone would set the axes and the scale."""
     n_rows = rows.shape[0]
     if n_rows < 10:

@@ -1,0 +1,1 @@
+"""Neighbour search, exact and approximate, and the weighted graph that every consumer shares."""
