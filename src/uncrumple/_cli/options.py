@@ -1,5 +1,7 @@
 """The flags that commands share. This module imports nothing heavy."""
 
+import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -31,6 +33,32 @@ class Several(click.ParamType):
         return tuple(self.number.convert(part, param, ctx) for part in value.split(",") if part.strip())
 
 
+class Periods(click.ParamType):
+    """One period for all columns, or NAME=PERIOD pairs."""
+
+    name = "period|name=period,..."
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not isinstance(value, str):
+            return value
+        if "=" not in value:
+            return self._period(value)
+        pairs = [part.rpartition("=") for part in value.split(",") if part.strip()]
+        if not all(name.strip() for name, _, _ in pairs):
+            self.fail("give each column its own period, as in phi=360,psi=360.")
+        return {name.strip(): self._period(period) for name, _, period in pairs}
+
+    def _period(self, text: str) -> float:
+        factor, has_pi = re.subn(r"\s*\*?\s*(pi|π)$", "", text.strip().lower())
+        try:
+            period = float(factor or 1) * math.pi if has_pi else float(factor)
+        except ValueError:
+            period = math.nan
+        if not 0 < period < math.inf:
+            self.fail(f"a period is a positive number, such as 360 or 2pi, not {text!r}.")
+        return period
+
+
 def _together(*decorators: Decorator) -> Decorator:
     def apply(command: Any) -> Any:
         for decorator in reversed(decorators):
@@ -57,10 +85,20 @@ log_normalize = click.option(
     "--log-normalize", is_flag=True, help="For counts: equalise row totals, then take log(1+x)."
 )
 
+periodic = click.option(
+    "--periodic", type=Periods(), help="Columns that wrap round: 360 or 2pi for all, or phi=360,hour=24 for some."
+)
+
 reading = _together(*READING)
 
 denoising = _together(
     click.option("--noise", type=AutoOr(click.FLOAT), help="The noise's standard deviation; 0 turns denoising off."),
+    click.option(
+        "--noise-model",
+        type=click.Choice(["auto", "isotropic", "correlated", "counts"]),
+        help="The kind of noise. auto, the default, chooses between isotropic and correlated.",
+    ),
+    periodic,
     click.option("--intrinsic-dim", type=AutoOr(click.INT), help="The manifold's dimension: 1 a curve, 2 a surface."),
     click.option("--n-jobs", type=int, help="Threads; -1 for one to a core."),
     seed,

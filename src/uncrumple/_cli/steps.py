@@ -18,6 +18,7 @@ from uncrumple._io.chunks import each_chunk
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable, usable_rows
 from uncrumple._io.models import columns_of
+from uncrumple._io.names import Lookup
 from uncrumple._io.reading import read
 from uncrumple._io.writing import STANDARD_OUTPUT
 
@@ -95,6 +96,14 @@ def _settings(flags: Flags, missing: str) -> Flags:
     if wanted:
         options["preprocess"] = [step for step in STEPS if step in wanted]
     return options | {name: value for name, value in flags.items() if value is not None}
+
+
+def by_position(periodic: Any, dataset: Dataset) -> Any:
+    """--periodic for an estimator that is given bare arrays: its columns as positions among the features."""
+    if not isinstance(periodic, dict):
+        return periodic
+    features = Lookup([dataset.feature_name(at) for at in range(dataset.points.shape[1])])
+    return {features.find(str(name)): period for name, period in periodic.items()}
 
 
 def missing_policy(missing: str, preprocess: list[str] | None) -> str:
