@@ -75,7 +75,8 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
         return self._manifold.denoise(rows)
 
     def _keep(self, manifold: Manifold) -> None:
-        self._manifold, self.noise_, self.intrinsic_dim_ = manifold, manifold.noise * manifold.pca.scale, manifold.dim
+        self._manifold = manifold
+        vars(self).update(manifold.fitted_attributes())
 
     def _state(self) -> dict[str, Any]:
         return {"manifold": self._manifold.state()}

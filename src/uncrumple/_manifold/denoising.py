@@ -11,6 +11,7 @@ from uncrumple._arrays.sample import Sample
 from uncrumple._manifold.patches import Patches
 from uncrumple._manifold.survey import Survey, signal_axes, survey
 
+NOISE_MODELS = ("auto", "isotropic", "correlated", "counts")
 SURVEY_ROWS = 100_000
 _ROUNDS = 5
 _WIDENING = 1.4  # weights taper, so a patch takes more points than the survey's flat fits
@@ -37,6 +38,7 @@ class Manifold:
         *,
         noise: float | None = None,
         dim: int | None = None,
+        noise_model: str = "auto",
         n_threads: int = 1,
     ) -> "Manifold":
         """`noise`, in the data's units, and `dim` are estimated if None."""
@@ -60,6 +62,22 @@ class Manifold:
         k = min(int(_WIDENING * found.n_neighbors * len(points) / len(probed)), len(points))
         patches, level = _fit_patches(np.ascontiguousarray(points), found, k, level is None, rng, n_threads)
         return cls(pca, found.dim, level, width, patches, found.is_manifold)
+
+    @property
+    def smoothness(self) -> float:
+        """From 0 to 1: the evidence that the rows lie on a manifold of few dimensions."""
+        return float(self.is_smooth)
+
+    def fitted_attributes(self) -> dict[str, Any]:
+        """What an estimator sets on itself after a fit and after loading."""
+        noise = self.noise * self.pca.scale
+        return {
+            "noise_": noise,
+            "intrinsic_dim_": self.dim,
+            "noise_model_": "isotropic",
+            "smoothness_": self.smoothness,
+            "denoising_summary_": f"Isotropic noise of {noise:.3g}, intrinsic dimension {self.dim}.",
+        }
 
     def project(self, points: np.ndarray, remainder: np.ndarray, n_threads: int = 1) -> np.ndarray:
         """Move (n, W) coordinates onto the manifold, each on its own."""
