@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +10,14 @@ from scipy import sparse
 from uncrumple._arrays.limits import MAX_VALUE
 from uncrumple._arrays.rows import Matrix, squared_distances_to
 
-STEPS = ("impute", "log_normalize", "standardize")
+ORDER = ("impute", "log_normalize", "arcsinh", "standardize")
+STEPS = ("impute", "log_normalize", "standardize")  # Those that have a flag.
+
+# Cytometry's conventional cofactors.
+_MASS_COFACTOR = 5.0
+_FLUORESCENCE_COFACTOR = 150.0
+# A cell without a marker gives no ions, but some light. So ion counts are often 0, and fluorescence hardly ever is.
+_ZERO_SHARE_OF_ION_COUNTS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +26,7 @@ class Preprocessing:
 
     fill: np.ndarray | None = None  # (D,) column means, for missing and infinite values
     depth: float | None = None  # the total that each row of counts is scaled to, before log(1 + x)
+    cofactor: float | None = None  # of arcsinh(x / cofactor)
     offset: np.ndarray | None = None  # (D,) only angles depend on the origin, so only they need centring
     spread: np.ndarray | None = None  # (D,)
     unit_length: bool = False
@@ -25,13 +34,36 @@ class Preprocessing:
     @classmethod
     def fit(cls, rows: Matrix, steps: Sequence[str], *, unit_length: bool) -> "Preprocessing":
         fill = _finite_means(rows) if "impute" in steps else None
-        depth = offset = spread = None
+        depth = cofactor = offset = spread = None
         if "log_normalize" in steps:
             totals = cls(fill)(rows).sum(axis=1)
             depth = float(np.median(totals[totals > 0])) if (totals > 0).any() else 1.0
+        if "arcsinh" in steps:
+            cofactor = _cofactor(cls(fill, depth)(rows))
         if "standardize" in steps:
-            offset, spread = _moments(cls(fill, depth)(rows))
-        return cls(fill, depth, offset if unit_length else None, spread, unit_length)
+            offset, spread = _moments(cls(fill, depth, cofactor)(rows))
+        return cls(fill, depth, cofactor, offset if unit_length else None, spread, unit_length)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "fill": self.fill,
+            "depth": self.depth,
+            "cofactor": self.cofactor,
+            "offset": self.offset,
+            "spread": self.spread,
+            "unit_length": self.unit_length,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Preprocessing":
+        return cls(
+            fill=state["fill"],
+            depth=state["depth"],
+            cofactor=state.get("cofactor"),  # Format version 1 has none.
+            offset=state["offset"],
+            spread=state["spread"],
+            unit_length=state["unit_length"],
+        )
 
     def __call__(self, rows: Matrix) -> Matrix:
         """Process float64 `rows` (n, D), which are left as they are."""
@@ -43,6 +75,8 @@ class Preprocessing:
                 raise ValueError("log_normalize is for counts, and the input holds negative values.")
             totals = rows.sum(axis=1)
             rows = _with_values(rows, np.log1p(_values(rows) * _by_row(rows, self.depth / np.where(totals, totals, 1))))
+        if self.cofactor is not None:
+            rows = _with_values(rows, np.arcsinh(_values(rows) / self.cofactor))
         if self.offset is not None:
             if sparse.issparse(rows):
                 raise ValueError('standardize with metric="cosine" centres the columns, which needs dense input.')
@@ -62,13 +96,16 @@ class Preprocessing:
             return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
         if self.spread is not None:
             rows = rows * self.spread
+        if self.cofactor is not None:
+            largest = np.arcsinh(MAX_VALUE / self.cofactor)
+            rows = self.cofactor * np.sinh(np.clip(rows, -largest, largest))
         return rows if self.depth is None else np.expm1(np.clip(rows, 0, np.log1p(self.depth)))
 
 
 def checked_steps(preprocess: str | Sequence[str] | None) -> list[str]:
     steps = [preprocess] if isinstance(preprocess, str) else [] if preprocess is None else list(preprocess)
-    if steps != [step for step in STEPS if step in steps]:
-        raise ValueError(f"preprocess takes steps from {list(STEPS)}, each once and in that order; got {preprocess!r}.")
+    if steps != [step for step in ORDER if step in steps]:
+        raise ValueError(f"preprocess takes steps from {list(ORDER)}, each once and in that order; got {preprocess!r}.")
     return steps
 
 
@@ -100,6 +137,12 @@ def _finite_means(rows: Matrix) -> np.ndarray:
     missing = ~np.isfinite(_values(rows))
     known = rows.shape[0] - _with_values(rows, missing).sum(axis=0)
     return _with_values(rows, np.where(missing, 0, _values(rows))).sum(axis=0) / np.maximum(known, 1)
+
+
+def _cofactor(rows: Matrix) -> float:
+    # Mass cytometers spread each zero over (-1, 0].
+    zero_share = 1 - np.count_nonzero(np.abs(_values(rows)) >= 1) / (rows.shape[0] * rows.shape[1])
+    return _MASS_COFACTOR if zero_share > _ZERO_SHARE_OF_ION_COUNTS else _FLUORESCENCE_COFACTOR
 
 
 def _moments(rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
