@@ -11,7 +11,7 @@ from scipy import sparse
 from uncrumple import datasets, diagnose, metrics
 from uncrumple.metrics import _diagnosis
 
-SOUND = "No tears, overlaps, false gaps or false loops of note were found."
+SOUND = "No part of the map has a tear, an overlap, a false gap or a false loop."
 
 
 @dataclasses.dataclass
@@ -87,7 +87,7 @@ def test_a_fold_has_false_neighbours_and_the_rest_has_none(draws):
     from_crease = np.abs(sheet[:, 0])
     assert found.false_neighbors[(from_crease > 1.2) & (from_crease < 1.8)].mean() > 0.35
     assert found.false_neighbors[from_crease > 3].mean() < 0.01
-    assert "overlap" in found.verdict[1]
+    assert "lie in an overlap" in str(found)
     assert "try unroll=True" in str(found)
 
 
@@ -95,7 +95,7 @@ def test_a_turned_and_scaled_copy_has_nothing_wrong(draws):
     X = np.vstack([draws.blob[::2] / 3 + 5, draws.arc(1)[1::2]]) + draws.rng.normal(0, draws.noise, (draws.n, 2))
     Z = 1e3 * X @ np.array([[0.6, 0.8], [-0.8, 0.6]]) + 5e6
     found = diagnose(X, Z)
-    assert found.verdict[1] == SOUND
+    assert found.verdict[-1] == SOUND
     assert (found.neighbors_kept == 1).all()
     assert not (found.false_neighbors.any() or found.on_tear.any() or found.needs_more_dimensions)
     assert found.stretch == pytest.approx(1)
@@ -111,7 +111,7 @@ def test_pure_noise_has_no_loops_or_gaps(draws):
 def test_an_unrolled_roll_is_right_along_the_manifold():
     roll = datasets.swiss_roll(2000, noise=0.015)
     found = diagnose(roll.points, roll.flat, unroll=True)
-    assert found.verdict[1] == SOUND
+    assert found.verdict[-1] == SOUND
     assert statuses(found.loops) == [("data", "kept"), ("map", "kept")]
     assert found.scores["spearman"] > 0.98 > 0.6 > found.pca_scores["spearman"]
 
@@ -120,7 +120,7 @@ def test_a_ring_is_found_under_noise_in_many_dimensions():
     ring = datasets.circle(1000, n_features=50, noise=0.2)
     found = diagnose(ring.points, ring.labels[:, None])
     assert statuses(found.loops) == [("data", "lost")]
-    assert re.search("One dimension is not enough.*a closed curve", str(found))
+    assert re.search("a closed curve.*try n_components=2", str(found))
 
 
 def test_short_evenly_sampled_loops_are_each_found():
@@ -153,8 +153,8 @@ def test_a_torus_seen_from_above_keeps_its_long_loop_and_loses_its_short_one():
 def test_a_closed_surface_needs_three_dimensions():
     X = datasets.sphere(1200, n_features=6, noise=0.01).points
     axes = np.linalg.svd(X, full_matrices=False)[2]
-    assert "Two dimensions are not enough: the data is a closed surface" in str(diagnose(X, X @ axes[:2].T))
-    assert diagnose(X, X @ axes[:3].T).verdict[1:] == (SOUND,)
+    assert "a closed surface, which does not fit in 2 dimensions" in str(diagnose(X, X @ axes[:2].T))
+    assert diagnose(X, X @ axes[:3].T).verdict[2:] == (SOUND,)
 
 
 def test_stretch_is_relative_to_the_median_point():

@@ -1,7 +1,7 @@
 """How faithful a map is to its data, whichever method drew it."""
 
 from uncrumple.metrics._diagnosis import diagnose
-from uncrumple.metrics._findings import Diagnosis, Gap, Loop
+from uncrumple.metrics._findings import Diagnosis, Finding, Gap, Loop
 from uncrumple.metrics._scores import (
     continuity,
     density_kl,
@@ -15,6 +15,7 @@ from uncrumple.metrics._scores import (
 
 __all__ = [
     "Diagnosis",
+    "Finding",
     "Gap",
     "Loop",
     "continuity",

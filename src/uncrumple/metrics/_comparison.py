@@ -100,7 +100,9 @@ def _ranks(squared: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 def sampled_pairs(points: Matrix, seed: int) -> np.ndarray:
     """The distances of all pairs among some seeded rows. One seed gives the same pairs in any space."""
-    some = SquaredDistances(points[sample_rows(points.shape[0], _PAIRED_ROWS, seed)])
+    # Where the other scores are exact, anyone can repeat this one from `default_rng(seed).permutation`.
+    stream = np.random.default_rng(seed) if points.shape[0] <= EXACT_ROWS else seed
+    some = SquaredDistances(points[sample_rows(points.shape[0], _PAIRED_ROWS, stream)])
     everyone = np.arange(some.n_rows)
     pairs = np.concatenate([squared[rows[:, None] < everyone] for rows, squared in some.blocks(everyone)])
     return np.sqrt(np.maximum(pairs, 0))

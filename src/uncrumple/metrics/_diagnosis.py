@@ -1,5 +1,6 @@
 """What a map gets wrong: per point, per loop and per gap."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,25 +12,41 @@ from uncrumple.metrics._comparison import sampled_pairs
 from uncrumple.metrics._dimension import local_shape
 from uncrumple.metrics._findings import Diagnosis, Gap, Loop, Space
 from uncrumple.metrics._gaps import find_borders, find_groups
+from uncrumple.metrics._labels import label_column
 from uncrumple.metrics._loops import Found, find_loops, is_kept
-from uncrumple.metrics._neighbourhoods import AFFECTED, Side, neighbourhoods
+from uncrumple.metrics._neighbourhoods import AFFECTED, COMMON, Side, neighbourhoods
 from uncrumple.metrics._scores import all_scores
 from uncrumple.metrics._spaces import (
     MOST_ROWS,
+    column_names,
+    column_variances,
     in_metric,
     narrowed,
     paired,
     principal_axes,
     target_space,
 )
-from uncrumple.metrics._verdict import has_local_faults, verdict
+from uncrumple.metrics._verdict import findings
+from uncrumple.metrics._verdict.evidence import Evidence
+from uncrumple.metrics._verdict.places import Places
 
 REFERENCE_ROWS = 4000
 _FEWEST_ROWS = 4
 _LISTED_PAIRS = 5000
+_FEW_KEPT = 0.5  # of the neighbours
 
 
-def diagnose(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int = 0) -> Diagnosis:
+def diagnose(
+    X: Any,
+    Z: Any,
+    *,
+    metric: str = "euclidean",
+    unroll: bool = False,
+    labels: Any = None,
+    feature_names: Sequence[str] | None = None,
+    flags: bool = False,
+    random_state: int = 0,
+) -> Diagnosis:
     """Find where a map, from any method, can be trusted and where it cannot.
 
     Every row (up to 200,000) is judged by its 15 nearest among 4000 seeded reference rows, or among all rows where
@@ -49,23 +66,27 @@ def diagnose(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False,
     raw, image, rows = paired(X, Z, MOST_ROWS, random_state)
     if len(rows) < _FEWEST_ROWS:
         raise ValueError(f"A diagnosis needs at least {_FEWEST_ROWS} rows, not {len(rows)}.")
+    column = None if labels is None else label_column(labels, np.shape(Z)[0]).iloc[rows]
+    names = column_names(X, feature_names)
     raw = in_metric(raw, metric)
     data = target_space(raw, "euclidean", unroll, random_state)
     baseline = principal_axes(raw, image.shape[1]).project(raw)
     scores, pca_scores = all_scores(data, [image, baseline], random_state)
     pairs = np.column_stack([sampled_pairs(points, random_state) for points in (data, image)])
 
-    data, reference = narrowed(data), sample_rows(len(rows), REFERENCE_ROWS, random_state)
+    data = narrowed(data)
+    reference = sample_rows(len(rows), REFERENCE_ROWS, random_state)
     clean = data[reference] if unroll else denoised(data[reference], random_state)
-    near = neighbourhoods(data, image, reference, clean)
+    near = neighbourhoods(data, image, baseline, reference, clean)
     (data_loops, data_diagram), (map_loops, map_diagram) = (
         find_loops(*sides, random_state) for sides in ((near.data, near.map), (near.map, near.data))
     )
-    data_groups, map_groups = find_groups(near.data), find_groups(near.map)
-    on_tear, numbers = near.torn >= AFFECTED, rows[reference]
-    dimension, is_edgeless = local_shape(clean)
-    is_closed = bool(data_loops) if dimension == 1 else is_edgeless  # a curve's two ends are too few to sample
-    is_strained = has_local_faults(near.false, on_tear) or near.kept.mean() < 0.5
+    data_groups = find_groups(near.data)
+    map_groups = find_groups(near.map)
+    on_tear = near.torn >= AFFECTED
+    numbers = rows[reference]
+    shape = local_shape(clean, has_loop=bool(data_loops))
+    is_strained = max(np.mean(near.false >= AFFECTED), on_tear.mean()) >= COMMON or near.kept.mean() < _FEW_KEPT
     found = Diagnosis(
         verdict=(),
         scores=scores,
@@ -83,10 +104,16 @@ def diagnose(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False,
         data_diagram=data_diagram,
         map_diagram=map_diagram,
         distances=pairs[sample_rows(len(pairs), _LISTED_PAIRS, random_state)],
-        local_dimension=dimension,
-        needs_more_dimensions=bool(dimension + is_closed > image.shape[1] and is_strained),
+        local_dimension=shape.dimension,
+        needs_more_dimensions=bool(shape.needed > image.shape[1] and is_strained),
+        n_neighbors=near.data.neighbours.shape[1],
+        pca_neighbors_kept=near.baseline_kept,
     )
-    return replace(found, verdict=verdict(found, image.shape[1], unroll))
+    places = Places(image, column)
+    entries = findings(
+        Evidence(found, data, image, reference, near, shape, places, column_variances(raw), names, unroll, flags)
+    )
+    return replace(found, verdict=tuple(finding.text for finding in entries), findings=entries)
 
 
 def _tears(data: Side, on_tear: np.ndarray) -> np.ndarray:
@@ -106,7 +133,13 @@ def _loops(loops: list[Found], others: list[Found], space: Space, numbers: np.nd
 
 
 def _gaps(data_groups: np.ndarray, map_groups: np.ndarray, data: Side, image: Side) -> tuple[Gap, ...]:
-    shown, hidden = find_borders(map_groups, image, data), find_borders(data_groups, data, image)
+    def are_drawn_apart(groups: tuple[int, int]) -> bool:
+        """A few strays can touch where the bodies of two groups are far apart."""
+        first, second = (np.bincount(map_groups[data_groups == group] + 1).argmax() for group in groups)
+        return bool(first != second)
+
+    shown = find_borders(map_groups, image, data)
+    hidden = [gap for gap in find_borders(data_groups, data, image) if not are_drawn_apart(gap.groups)]
     return (
         *(Gap("map", "real" if gap.is_gap_in_other else "invented", gap.groups, gap.contact) for gap in shown),
         *(Gap("data", "lost", gap.groups, gap.contact) for gap in hidden if not gap.is_gap_in_other),

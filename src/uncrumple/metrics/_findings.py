@@ -6,6 +6,35 @@ from typing import Any, Literal
 import numpy as np
 
 Space = Literal["data", "map"]
+Tone = Literal["careful", "note", "good"]
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """One entry of the verdict, with the rows that it is about.
+
+    Attributes
+    ----------
+    kind : str
+        "column", "batch", "neighbors", "distances", "overlap", "mixing", "tear", "outlier", "size", "gap", "loop",
+        "groups" for the real ones, or "sound" where no part of the map has a fault.
+    tone : "careful", "note" or "good"
+    text : str
+    rows : ndarray of shape (m,)
+        Row numbers of `X` at the place that `text` names. Empty if it is about the whole map.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, diagnose
+    >>> X = datasets.circle(200).points
+    >>> [finding.kind for finding in diagnose(X, X).findings][:2]
+    ['neighbors', 'distances']
+    """
+
+    kind: str
+    tone: Tone
+    text: str
+    rows: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +45,8 @@ class Loop:
     ----------
     found_in : "data" or "map"
         A loop that is significant in both is listed once for each.
-    status : "kept", "lost" or "invented"
+    status : "kept", "lost", "invented" or "unconfirmed"
+        A loop of the map is unconfirmed where the data shows neither the loop nor that it is open or filled there.
     birth, death : float
         Its bar in the persistence diagram of the space where it was found.
     path : ndarray of shape (m,)
@@ -25,15 +55,18 @@ class Loop:
         The reference rows that form it.
     break_rows : ndarray
         Where the map cuts a lost loop, or joins an invented one. Empty if there is no such place.
+    angles : ndarray of shape (n,) or None
+        The angle round the loop, in radians, of each of `Diagnosis.rows`. NaN for rows of other components.
     """
 
     found_in: Space
-    status: Literal["kept", "lost", "invented"]
+    status: Literal["kept", "lost", "invented", "unconfirmed"]
     birth: float
     death: float
     path: np.ndarray
     rows: np.ndarray
     break_rows: np.ndarray
+    angles: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -64,13 +97,13 @@ class Diagnosis:
     Attributes
     ----------
     verdict : tuple of str
-        A few plain sentences, the most general first.
+        The text of each of `findings`.
     scores, pca_scores : dict
         `evaluate` of the map, and of as many principal components.
     rows : ndarray of shape (n,)
         The rows that the per-point arrays describe: all of them, up to 200,000.
     neighbors_kept : ndarray of shape (n,)
-        The share of a point's neighbours in the map that are its neighbours in the data.
+        The share of a point's `n_neighbors` nearest in the map that are its neighbours in the data.
     false_neighbors : ndarray of shape (n,)
         The share of them that are far from it in the data.
     stretch : ndarray of shape (n,)
@@ -91,6 +124,12 @@ class Diagnosis:
         The usual dimension of a small patch of the denoised data.
     needs_more_dimensions : bool
         Whether the map's faults are forced by its number of dimensions.
+    findings : tuple of Finding
+        The verdict's entries with their rows: the most general first, then where to be careful, then what holds.
+    n_neighbors : int
+        How many neighbours each point is judged by: 15, or fewer below 350 rows.
+    pca_neighbors_kept : float
+        The mean of `neighbors_kept` for as many principal components.
     """
 
     verdict: tuple[str, ...]
@@ -111,9 +150,18 @@ class Diagnosis:
     distances: np.ndarray
     local_dimension: int
     needs_more_dimensions: bool
+    findings: tuple[Finding, ...] = ()
+    n_neighbors: int = 0
+    pca_neighbors_kept: float = 0.0
 
     def to_dict(self) -> dict[str, Any]:
-        """The same in dicts, lists, strings and numbers, ready for `json.dump`."""
+        """The same in dicts, lists, strings and numbers, ready for `json.dump`.
+
+        Returns
+        -------
+        dict
+            One entry for each attribute. NaN becomes None.
+        """
         return asdict(self, dict_factory=lambda items: {name: _plain(value) for name, value in items})
 
     def __str__(self) -> str:
@@ -125,5 +173,5 @@ class Diagnosis:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return value.tolist()
+        return np.where(np.isnan(value), None, value).tolist()  # type: ignore[call-overload]
     return list(value) if isinstance(value, tuple) else value

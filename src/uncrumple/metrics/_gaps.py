@@ -4,7 +4,6 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
@@ -12,7 +11,9 @@ from scipy.spatial.distance import cdist
 from uncrumple.metrics._neighbourhoods import Side, distances_to, graph
 
 TOUCHING = 0.4  # the least contact of two groups that have no gap between them
-_GAP_IN_RADII = 2.5
+_MORE_THAN_OWN = 3  # times their contact where they were found, which a thin bridge can make high
+_GAP_IN_RADII = 2.5  # neighbourhoods within one Gaussian blob's body vary by less
+_ROWS_FOR_WIDTH = 200
 _FEWEST_POINTS = 15
 _SMALLEST_SHARE = 0.01
 
@@ -31,7 +32,7 @@ def find_groups(side: Side) -> np.ndarray:
     radius = distances_to(side.points, side.points, side.neighbours).max(axis=1)
     starts, ends = side.edges()
     reach = np.maximum(radius[starts], radius[ends]) + np.finfo(float).tiny  # a zero would be read as no edge
-    tree = minimum_spanning_tree(sparse.csr_array((reach, (starts, ends)), shape=(n, n))).tocoo()
+    tree = minimum_spanning_tree(graph(starts, ends, (n, n), reach)).tocoo()
     fewest = max(_FEWEST_POINTS, k + 1, _SMALLEST_SHARE * n)
     sets, total_radius = DisjointSet(range(n)), radius.copy()
     for edge in np.argsort(tree.data, kind="stable"):
@@ -59,8 +60,10 @@ def find_borders(groups: np.ndarray, side: Side, other: Side) -> list[Border]:
     borders = []
     for a, b in combinations(range(count), 2):
         contact = _contact(members[a], members[b], other) if links[a, b] + links[b, a] else 0.0
-        touching = contact >= TOUCHING and contact > 3 * _contact(members[a], members[b], side)
-        width = cdist(*(side.points[members[label][:: 1 + len(members[label]) // 200]] for label in (a, b))).min()
+        touching = contact >= TOUCHING and contact > _MORE_THAN_OWN * _contact(members[a], members[b], side)
+        width = cdist(
+            *(side.points[members[label][:: 1 + len(members[label]) // _ROWS_FOR_WIDTH]] for label in (a, b))
+        ).min()
         borders.append((not touching, width, Border((a, b), contact, not touching)))
     linked = DisjointSet(range(count))
     return [border for is_gap, _, border in sorted(borders) if linked.merge(*border.groups) or not is_gap]
@@ -74,4 +77,6 @@ def _contact(first: np.ndarray, second: np.ndarray, side: Side) -> float:
         return int(np.isin(side.neighbours[one], another).sum() + np.isin(side.neighbours[another], one).sum())
 
     inner = [crossing(*np.array_split(rows[np.argsort(side.points[rows] @ heading)], 2)) for rows in (first, second)]
-    return crossing(first, second) / max(min(inner), 1)
+    # A cut can fall between two pieces of a group and meet no link. One through a mere curve meets about this many.
+    fewest = side.neighbours.shape[1] ** 2 / 4
+    return crossing(first, second) / max(min(inner), fewest)

@@ -1,6 +1,6 @@
 """From what a caller hands in to coordinates whose straight distances are the ones to judge by."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils import _safe_indexing, check_array
 from sklearn.utils.extmath import row_norms
+from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from uncrumple._arrays.pca import MAX_AXES, PrincipalComponents
 from uncrumple._arrays.rows import Matrix, dense, sample_rows
@@ -39,6 +40,19 @@ def paired(X: Any, Z: Any, count: int, seed: int) -> tuple[Matrix, np.ndarray, n
 def checked_data(X: Any) -> Matrix:
     data = check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")
     return sparse.csr_array(data) if sparse.issparse(data) else data
+
+
+def column_names(X: Any, given: Sequence[str] | None) -> list[str] | None:
+    """The names that were `given`, or else those of a data frame."""
+    names = getattr(X, "columns", None) if given is None else given
+    if names is not None and len(names) != np.shape(X)[1]:
+        raise ValueError(f"feature_names has {len(names)} names, and X has {np.shape(X)[1]} columns.")
+    return None if names is None else [str(name) for name in names]
+
+
+def column_variances(data: Matrix) -> np.ndarray:
+    some = take(data, sample_rows(data.shape[0], _AXES_ROWS, 0))
+    return mean_variance_axis(sparse.csr_matrix(some), axis=0)[1] if sparse.issparse(some) else some.var(axis=0)
 
 
 def take(table: Any, rows: np.ndarray) -> Any:

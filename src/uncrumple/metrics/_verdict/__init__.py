@@ -1,0 +1,28 @@
+"""The findings in plain sentences, each about a place that can be shown."""
+
+from dataclasses import replace
+
+from uncrumple.metrics._findings import Finding
+from uncrumple.metrics._verdict import groups, loops, overall, points
+from uncrumple.metrics._verdict.evidence import Evidence
+
+_FAULTS = {"overlap", "mixing", "tear", "gap", "loop"}
+
+
+def findings(evidence: Evidence) -> tuple[Finding, ...]:
+    """What undermines the whole map, then its two scores, then where to be careful, then what holds."""
+    column = list(overall.dominant_column(evidence))
+    places = [
+        *points.overlaps(evidence),
+        *groups.mixed_labels(evidence),
+        *points.tears(evidence),
+        *points.outliers(evidence),
+        *groups.sizes(evidence),
+        *groups.gaps(evidence),
+        *loops.loops(evidence),
+    ]
+    if not column and not any(finding.kind in _FAULTS and finding.tone != "good" for finding in places):
+        places.append(overall.no_faults())
+    places.sort(key=lambda finding: ("careful", "note", "good").index(finding.tone))
+    found = [*column, overall.neighbors(evidence), overall.distances(evidence, is_one_column=bool(column)), *places]
+    return tuple(replace(finding, rows=evidence.found.rows[finding.rows]) for finding in found)

@@ -1,0 +1,128 @@
+"""Sentences about groups of points: their sizes, their mixing and the gaps between them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from uncrumple._arrays.rows import sample_rows
+from uncrumple.metrics._findings import Finding
+from uncrumple.metrics._neighbourhoods import graph
+from uncrumple.metrics._verdict.evidence import Evidence
+from uncrumple.metrics._verdict.places import FEWEST_POINTS, regions
+from uncrumple.metrics._verdict.wording import MOST_NAMED, capitalized, listed, times
+
+_WRONG_SIZE = 1.8  # reads as "twice"; samples of one shape differ by up to about 1.3
+_ROWS_OF_A_GROUP = 200
+_BODY = 0.9
+_DOT = 1e-3  # of the widest group's width: anything narrower is drawn as one dot
+_MIXED_SHARE = 0.15  # of a label's neighbours, that the map adds from one other label
+_MIXED_RATIO = 2.0
+
+
+def sizes(evidence: Evidence) -> Iterator[Finding]:
+    """The groups that the map shrinks most and enlarges most, against the median of the others."""
+    for parts in (evidence.regions, regions(evidence.found.data_groups)):
+        if found := list(_wrong_sizes(evidence, parts)):
+            yield from found
+            return
+
+
+def mixed_labels(evidence: Evidence) -> Iterator[Finding]:
+    """The two labels that the map mixes most, beyond their mixing in the data."""
+    parts = evidence.places.labelled()
+    if len(parts) < 2:
+        return
+    codes = np.full(len(evidence.image), len(parts))
+    for code, rows in enumerate(parts):
+        codes[rows] = code
+    codes = codes[evidence.reference]
+    shares = []
+    for side in (evidence.near.data, evidence.near.map):
+        starts, ends = side.edges()
+        links = graph(codes[starts], codes[ends], (len(parts) + 1, len(parts) + 1)).toarray()
+        shares.append(links / np.maximum(links.sum(axis=1, keepdims=True), 1))
+    in_data, in_map = shares
+    is_sampled = np.bincount(codes, minlength=len(parts) + 1)[:, None] >= FEWEST_POINTS
+    added = np.where(is_sampled & (in_map >= _MIXED_RATIO * in_data), in_map - in_data, 0)[:-1, :-1]
+    np.fill_diagonal(added, 0)
+    a, b = np.unravel_index(added.argmax(), added.shape)
+    if added[a, b] >= _MIXED_SHARE:
+        one, other = evidence.places.names(parts[a], parts[b])
+        text = (
+            f"{capitalized(one)} are more distinct from {other} than they look: those make up {in_map[a, b]:.0%} "
+            f"of their neighbours in the map, and {in_data[a, b]:.0%} in the data."
+        )
+        yield Finding("mixing", "careful", text, np.union1d(parts[a], parts[b]))
+
+
+def gaps(evidence: Evidence) -> Iterator[Finding]:
+    found = evidence.found
+    for status, groups, sentence in (
+        ("invented", found.map_groups, "The gap between {} and {} is made by the map: in the data they are joined."),
+        ("lost", found.data_groups, "The map draws {} together with {}, but in the data a gap parts them."),
+    ):
+        faults = sorted((gap for gap in found.gaps if gap.status == status), key=lambda gap: -gap.contact)
+        for gap in faults[: MOST_NAMED - 1]:
+            first, second = (np.flatnonzero(groups == group) for group in gap.groups)
+            yield Finding(
+                "gap", "careful", sentence.format(*evidence.places.names(first, second)), np.r_[first, second]
+            )
+        if rest := faults[MOST_NAMED - 1 :]:
+            rows = np.flatnonzero(np.isin(groups, [gap.groups for gap in rest]))
+            spot = evidence.places.name(rows[evidence.places.densest(rows)])
+            count = "one more gap" if len(rest) == 1 else f"{len(rest)} more gaps"
+            yield Finding(
+                "gap", "careful", f"The map {'makes' if status == 'invented' else 'hides'} {count}, as by {spot}.", rows
+            )
+    yield from _real_groups(evidence)
+
+
+def _real_groups(evidence: Evidence) -> Iterator[Finding]:
+    """The groups of the map that no invented gap borders."""
+    found = evidence.found
+    doubted = {group for gap in found.gaps if gap.status == "invented" for group in gap.groups}
+    real = sorted({group for gap in found.gaps if gap.status == "real" for group in gap.groups} - doubted)
+    if not real:
+        return
+    parts = [np.flatnonzero(found.map_groups == group) for group in real]
+    example = min(map(evidence.places.name, parts), key=lambda name: (name.startswith("the points"), len(name)))
+    count = found.map_groups.max() + 1
+    if len(real) == 1:
+        subject = capitalized(example)
+    elif len(real) == count:
+        subject = f"{'Both' if count == 2 else f'All {count}'} groups of the map, such as {example},"
+    else:
+        subject = f"{len(real)} of the map's {count} groups, such as {example},"
+    text = f"{subject} stand apart in the data too, or are only thinly joined."
+    yield Finding("groups", "good", text, np.concatenate(parts))
+
+
+def _wrong_sizes(evidence: Evidence, parts: list[np.ndarray]) -> Iterator[Finding]:
+    widths = np.array([[_width(points, rows) for points in (evidence.data, evidence.image)] for rows in parts])
+    parts = [rows for rows, width in zip(parts, widths, strict=True) if width[0] > 0]
+    if len(parts) < 2 or not widths[:, 1].any():
+        return
+    in_data, in_map = widths[widths[:, 0] > 0].T
+    scales = np.maximum(in_map / in_map.max(), _DOT) / np.maximum(in_data / in_data.max(), _DOT)
+    ratios = np.array([scale / np.median(np.delete(scales, place)) for place, scale in enumerate(scales)])
+    for factors, claim in (
+        (1 / ratios, "are {} as spread out as they are drawn"),
+        (ratios, "are drawn {} as spread out as they are"),
+    ):
+        wrong = [place for place in np.argsort(-factors)[:MOST_NAMED] if factors[place] >= _WRONG_SIZE]
+        if not wrong:
+            continue
+        first, *others = ((evidence.places.name(parts[place]), times(factors[place])) for place in wrong)
+        text = f"Compared with the rest, {first[0]} {claim.format(first[1])}."
+        if others:
+            text += f" So are {listed([f'{name} ({factor})' for name, factor in others])}."
+        yield Finding("size", "careful", text, np.concatenate([parts[place] for place in wrong]))
+        if len(parts) == 2:  # the other sentence would say the same
+            return
+
+
+def _width(points: np.ndarray, rows: np.ndarray) -> float:
+    """The mean distance between two of the rows, with the longest held back so that a stray does not set it."""
+    lengths = pdist(points[rows[sample_rows(len(rows), _ROWS_OF_A_GROUP)]])
+    return float(np.minimum(lengths, np.quantile(lengths, _BODY)).mean())

@@ -1,0 +1,119 @@
+"""Sentences about the whole map, each with its best or worst place."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from uncrumple._arrays.rows import sample_rows
+from uncrumple.metrics._findings import Finding, Tone
+from uncrumple.metrics._verdict.evidence import Evidence
+from uncrumple.metrics._verdict.wording import NO_ROWS, capitalized
+
+_DOMINANT_SHARE = 0.9  # of the variance: the other columns then move a typical distance by about 5%
+_GOOD_RECALL = 0.7
+_UNEVEN_RECALL = 0.05  # a smaller shortfall from the mean is within the sampling error of a small region
+_WELL_BELOW_PCA = 0.8  # of PCA's recall
+_TRUSTED_ORDER = 0.9
+_ROUGH_ORDER = 0.6
+_BELOW_PCA_ORDER = 0.1
+_ROWS_OF_A_REGION = 25
+_MISPLACED_RANK = 0.3  # a pair of regions has passed this share of all pairs of points, in the order of distances
+_MISPLACED_RATIO = 1.4  # where all distances are alike, ranks move much on a change too small to see
+
+
+def dominant_column(evidence: Evidence) -> Iterator[Finding]:
+    variances, names = evidence.variances, evidence.feature_names
+    column = int(variances.argmax())
+    is_position = names is not None and [name.lower() for name in names] == ["x", "y", "z"]
+    if len(variances) <= evidence.image.shape[1] or is_position:
+        return
+    if variances[column] > _DOMINANT_SHARE * variances.sum():
+        name = f"Column {column}" if names is None else f"The column “{names[column]}”"
+        share = variances[column] / variances.sum()
+        amount = "over 99%" if share > 0.99 else f"{share:.0%}"
+        remedy = evidence.option("preprocess", "standardize")
+        text = (
+            f"{name} makes up {amount} of the differences between rows, so the map shows little else. "
+            f"If the columns have different units, make the map again with {remedy}."
+        )
+        yield Finding("column", "careful", text, NO_ROWS)
+
+
+def neighbors(evidence: Evidence) -> Finding:
+    found, name = evidence.found, evidence.places.name
+    kept = found.neighbors_kept
+    among = f" among {len(evidence.reference):,} sampled rows" if len(evidence.reference) < len(kept) else ""
+    text = (
+        f"The map keeps {kept.mean():.0%} of each point's {found.n_neighbors} nearest neighbours{among} "
+        f"(PCA: {found.pca_neighbors_kept:.0%})"
+    )
+    worst = min(evidence.regions, key=lambda rows: kept[rows].mean(), default=NO_ROWS)
+    if len(worst) and kept.mean() - kept[worst].mean() >= _UNEVEN_RECALL:
+        text += f", and fewest for {name(worst)} ({kept[worst].mean():.0%})."
+    else:
+        worst = NO_ROWS
+        text += ", and no part of it keeps much fewer." if len(evidence.regions) > 1 else "."
+    if found.needs_more_dimensions and evidence.shape.dimension > evidence.image.shape[1]:
+        text += (
+            f" Close up the data has at least {evidence.shape.dimension} dimensions, "
+            f"so no map in {evidence.image.shape[1]} can keep them all."
+        )
+    if kept.mean() < _WELL_BELOW_PCA * found.pca_neighbors_kept:
+        text += f" If they matter, try Uncrumple with a higher {evidence.option('locality')}"
+        text += f", or with {evidence.option('noise', 0)}."
+    return Finding("neighbors", "good" if kept.mean() >= _GOOD_RECALL else "note", text, worst)
+
+
+def distances(evidence: Evidence, *, is_one_column: bool) -> Finding:
+    order, pca_order = evidence.found.scores["spearman"], evidence.found.pca_scores["spearman"]
+    pair = _most_misplaced(evidence)
+    tone: Tone
+    if order < _ROUGH_ORDER:
+        manner, tone = "should not be read", "careful"
+    elif order < _TRUSTED_ORDER:
+        manner, tone = "are a rough guide", "note"
+    elif is_one_column:
+        manner, tone = "follow that column", "note"
+    else:
+        manner, tone = ("can mostly be trusted", "note") if pair else ("can be trusted across the map", "good")
+    text = (
+        f"Long distances {manner}: their rank correlation with those "
+        f"{'along the manifold' if evidence.unroll else 'in the data'} is {order:.2f} (PCA: {pca_order:.2f})."
+    )
+    rows = NO_ROWS
+    if pair:
+        first, second, is_nearer = pair
+        one, other = evidence.places.names(first, second)
+        text += f" {capitalized(one)} are drawn too {'near to' if is_nearer else 'far from'} {other}."
+        rows = np.union1d(first, second)
+    if order < pca_order - _BELOW_PCA_ORDER and order < _TRUSTED_ORDER:
+        text += f" If distances matter, try PCA, or Uncrumple with a lower {evidence.option('locality')}."
+    return Finding("distances", tone, text, rows)
+
+
+def no_faults() -> Finding:
+    return Finding("sound", "good", "No part of the map has a tear, an overlap, a false gap or a false loop.", NO_ROWS)
+
+
+def _most_misplaced(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, bool] | None:
+    """The two regions whose distance misleads most, and whether they are drawn too near."""
+    parts = evidence.regions
+    if len(parts) < 2:
+        return None
+    samples = [rows[sample_rows(len(rows), _ROWS_OF_A_REGION)] for rows in parts]
+    first, second = np.triu_indices(len(parts), 1)
+    ranks, lengths = [], []
+    for points, all_pairs in zip((evidence.data, evidence.image), np.sort(evidence.found.distances.T), strict=True):
+        between = [cdist(points[samples[a]], points[samples[b]]).mean() for a, b in zip(first, second, strict=True)]
+        ranks.append(np.searchsorted(all_pairs, between) / len(all_pairs))
+        lengths.append(np.array(between) / (all_pairs.mean() or 1))
+    shift = ranks[1] - ranks[0]
+    is_visible = np.where(
+        shift < 0, lengths[0] > _MISPLACED_RATIO * lengths[1], lengths[1] > _MISPLACED_RATIO * lengths[0]
+    )
+    shift = shift * is_visible
+    worst = np.abs(shift).argmax()
+    if abs(shift[worst]) < _MISPLACED_RANK:
+        return None
+    return parts[first[worst]], parts[second[worst]], bool(shift[worst] < 0)

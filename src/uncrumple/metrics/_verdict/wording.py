@@ -1,0 +1,30 @@
+"""Small pieces of English."""
+
+import numpy as np
+
+NO_ROWS = np.empty(0, np.int64)
+MOST_NAMED = 3  # places in one sentence, or sentences of one kind
+
+
+def capitalized(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"one {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def is_or_are(count: int) -> str:
+    return "is" if count == 1 else "are"
+
+
+def listed(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
+def times(ratio: float) -> str:
+    """A ratio above 1, to the precision that a reader can use."""
+    if ratio > 100:
+        return "over 100 times"
+    number = f"{ratio:.1f}".removesuffix(".0") if ratio < 3 else f"{ratio:.0f}"
+    return "twice" if number == "2" else f"{number} times"
