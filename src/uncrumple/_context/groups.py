@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from uncrumple._arrays.rows import sample_rows
+
 
 def one_per_row(values: Any, n_rows: int, argument: str) -> np.ndarray:
     """`values` as an (n_rows,) array. A list keeps its types, so that NaN among text stays missing."""
@@ -27,6 +29,19 @@ def group_codes(values: Any, n_rows: int, argument: str) -> tuple[np.ndarray, li
         raise ValueError(f"{argument} is missing for {len(missing):,} of the rows, first at row {missing[0]}.")
     merged, names = pd.factorize(np.array([_as_text(group) for group in groups], dtype=object))
     return merged[codes], list(names)
+
+
+def rows_by_group(codes: np.ndarray) -> list[np.ndarray]:
+    """The rising row numbers of group 0, of group 1 and so on."""
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+
+
+def stratified_rows(codes: np.ndarray, total: int, least: int, rng: np.random.Generator) -> np.ndarray:
+    """About `total` rising row numbers, with `least` of each group that has as many, however rare it is."""
+    chosen = [
+        own[sample_rows(len(own), max(least, total * len(own) // len(codes)), rng)] for own in rows_by_group(codes)
+    ]
+    return np.sort(np.concatenate(chosen))
 
 
 def refuse_single_rows(codes: np.ndarray, names: list[str], argument: str) -> None:

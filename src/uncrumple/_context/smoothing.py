@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.pca import MAX_AXES, PrincipalComponents, inliers
-from uncrumple._arrays.rows import Matrix, blocks, dense, squares
+from uncrumple._arrays.pca import inliers
+from uncrumple._arrays.rows import Matrix, blocks, squares
 from uncrumple._arrays.sources import stacked
+from uncrumple._context.narrowing import narrowed
 from uncrumple._context.timeline import Timeline
 
 Reader = Callable[[np.ndarray], Matrix]  # rising row numbers to those rows
@@ -45,7 +46,7 @@ class Smoothing:
         timeline = Timeline.from_codes(timeline.sequences[usable])
         if not len(timeline.pairs(2)[0]):
             return cls(0.0, is_ordered=False)
-        points = _narrow(rows[usable])
+        points = narrowed(rows[usable])
         width, errors = _best_width(points, timeline)
         gains = _errors_of_sequence_means(points, timeline) - errors
         if gains.mean() <= _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains)):
@@ -84,12 +85,6 @@ class Smoothing:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Smoothing":
         return cls(state["width"], state["is_ordered"])
-
-
-def _narrow(rows: Matrix) -> np.ndarray:
-    if rows.shape[1] <= MAX_AXES:
-        return dense(rows)
-    return PrincipalComponents.fit(rows, np.random.default_rng(0)).project(rows)
 
 
 def _best_width(points: np.ndarray, timeline: Timeline) -> tuple[float, np.ndarray]:
