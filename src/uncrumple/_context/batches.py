@@ -107,10 +107,10 @@ class Batches:
         centres = self.clusters.centres
         effect = Effect(offset, np.zeros_like(centres), np.zeros(len(centres)))
         ridges = 1 + _RIDGE_SHARE * len(points) * self.shares
+        # Judged once: a foreign type that was let in would draw itself nearer with every round.
+        familiar = self.clusters.gaps(points - offset).min(axis=1) + squares(points - offset) <= self.foreign
         for _ in range(_ROUNDS):
-            corrected = effect.removed(points, self.clusters)
-            familiar = self.clusters.gaps(corrected).min(axis=1) + squares(corrected) <= self.foreign
-            memberships = self.clusters.memberships(corrected[familiar])
+            memberships = self.clusters.memberships(effect.removed(points[familiar], self.clusters))
             counts = memberships.sum(axis=0)
             excess = memberships.T @ (points[familiar] - offset) - counts[:, None] * centres
             effect = replace(effect, shifts=excess / (counts + ridges)[:, None])

@@ -35,18 +35,10 @@ def common_shift(points: np.ndarray, reference: np.ndarray) -> np.ndarray:
     The shift is the mean difference between mutual nearest neighbours (Haghverdi et al. 2018). Unlike the
     difference of the means, it is not misled by types that one side lacks.
     """
-    rank = _rank(min(len(points), len(reference)))
-    shift = np.zeros(points.shape[1])
     radius = np.sqrt(reference.var(axis=0).sum())
-    for _ in range(_MAX_ROUNDS):
-        gaps = cdist(points - shift, reference, "sqeuclidean")
-        near_to_point = gaps <= np.partition(gaps, rank, axis=1)[:, rank, None]
-        near_to_reference = gaps <= np.partition(gaps, rank, axis=0)[rank]
-        ours, theirs = np.nonzero(near_to_point & near_to_reference)
-        step = (points[ours] - reference[theirs]).mean(axis=0) - shift
-        shift += step
-        if np.linalg.norm(step) <= _SETTLED * radius:
-            break
+    # From one start, clusters can lock onto the wrong partners.
+    starts = np.zeros(points.shape[1]), points.mean(axis=0) - reference.mean(axis=0)
+    shift = min((_settled(points, reference, start, radius) for start in starts), key=lambda found: found[1])[0]
     is_short = np.linalg.norm(shift) <= _SHORT_SHIFT * radius
     return shift if is_short or _has_same_shape(points - shift, reference) else np.zeros_like(shift)
 
@@ -64,6 +56,21 @@ def isolated_batches(rows: Matrix, batch: Any) -> dict[str, float]:
         others = np.flatnonzero(owners != code)
         shares[name] = share_among(points[owners == code], points[others[sample_rows(len(others), COMPARED_ROWS)]])
     return {name: share for name, share in shares.items() if share < LITTLE_IN_COMMON}
+
+
+def _settled(points: np.ndarray, reference: np.ndarray, shift: np.ndarray, radius: float) -> tuple[np.ndarray, float]:
+    """The shift that mutual neighbours lead to from `shift`, and the mean distance from each side to the other."""
+    rank = _rank(min(len(points), len(reference)))
+    for _ in range(_MAX_ROUNDS):
+        gaps = cdist(points - shift, reference)
+        near_to_point = gaps <= np.partition(gaps, rank, axis=1)[:, rank, None]
+        near_to_reference = gaps <= np.partition(gaps, rank, axis=0)[rank]
+        ours, theirs = np.nonzero(near_to_point & near_to_reference)
+        step = (points[ours] - reference[theirs]).mean(axis=0) - shift
+        shift = shift + step
+        if np.linalg.norm(step) <= _SETTLED * radius:
+            break
+    return shift, gaps.min(axis=0).mean() + gaps.min(axis=1).mean()
 
 
 def _has_same_shape(points: np.ndarray, reference: np.ndarray) -> bool:
