@@ -60,21 +60,20 @@ class Smoothing:
 
     def __call__(self, rows: Matrix, timeline: Timeline) -> Matrix:
         """All of `rows` (n, D), smoothed. Sparse rows stay sparse."""
-        return self.rows_at(np.arange(rows.shape[0]), rows, timeline)
+        return self.at(np.arange(rows.shape[0]), rows, timeline) if self.width else rows
 
-    def rows_at(self, wanted: np.ndarray, rows: Matrix, timeline: Timeline) -> Matrix:
-        if not self.width:
-            return rows[wanted]
+    def at(self, wanted: np.ndarray, rows: Matrix, timeline: Timeline, *, leave_out: bool = False) -> Matrix:
+        """The smoothed rows `wanted`. With `leave_out`, each comes from the rows around it alone."""
         parts = blocks(len(wanted), 2 * self.reach + 1)
-        return stacked([self.weights(wanted[part], timeline) @ rows for part in parts])
+        return stacked([self._weights(wanted[part], timeline, leave_out) @ rows for part in parts])
 
-    def weights(self, wanted: np.ndarray, timeline: Timeline, *, leave_out: bool = False) -> sparse.csr_array:
+    def _weights(self, wanted: np.ndarray, timeline: Timeline, leave_out: bool) -> sparse.csr_array:
         """(len(wanted), n) weights that turn all rows into the smoothed rows `wanted`."""
         around, exists = timeline.around(wanted, self.reach)
         lags = np.arange(-self.reach, self.reach + 1)
         if leave_out:
             exists &= lags != 0
-        weights = exists * np.exp(-0.5 * (lags / (self.width or 1)) ** 2)
+        weights = exists * np.exp(-0.5 * (lags / self.width) ** 2)
         weights /= weights.sum(axis=1, keepdims=True)
         starts = np.concatenate([[0], np.cumsum(exists.sum(axis=1))])
         return sparse.csr_array((weights[exists], around[exists], starts), (len(wanted), len(timeline.order)))
@@ -93,10 +92,7 @@ def _best_width(points: np.ndarray, timeline: Timeline) -> tuple[float, np.ndarr
     best = 0.0
     least = np.full(len(points), np.inf)
     for width in WIDTHS:
-        kernel = Smoothing(width)
-        parts = blocks(len(points), 2 * kernel.reach + 1)
-        predicted = stacked([kernel.weights(everything[part], timeline, leave_out=True) @ points for part in parts])
-        errors = squares(points - predicted)
+        errors = squares(points - Smoothing(width).at(everything, points, timeline, leave_out=True))
         if errors.mean() >= least.mean():
             break
         best = float(width)

@@ -55,6 +55,17 @@ class Timeline:
         held = np.clip(wanted, self.bounds[sequences], self.bounds[sequences + 1] - 1)
         return self.order[held], held == wanted
 
+    def within(self, rows: np.ndarray, reach: int) -> np.ndarray:
+        """The rising numbers of all rows that are at most `reach` steps from any of `rows`."""
+        positions = np.sort(self.positions[rows])
+        sequences = self.sequences[self.order[positions]]
+        stops = np.minimum(positions + reach + 1, self.bounds[sequences + 1])
+        starts = np.maximum(positions - reach, self.bounds[sequences])
+        starts[1:] = np.maximum(starts[1:], stops[:-1])  # leave out what the row before has covered
+        lengths = stops - starts
+        covered = np.arange(lengths.sum()) + np.repeat(stops - np.cumsum(lengths), lengths)
+        return np.sort(self.order[covered])
+
     def stretches(self, count: int, length: int) -> tuple[np.ndarray, "Timeline"]:
         """Rising rows that make `count` evenly spread stretches of `length` steps, and those rows' own timeline."""
         n_rows = len(self.order)
