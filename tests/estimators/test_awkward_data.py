@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from uncrumple import MRTG, ManifoldDenoiser, Uncrumple, datasets
 from uncrumple._arrays import pca, sample
-from uncrumple._estimators import denoiser, mrtg, uncrumple
+from uncrumple._estimators import denoiser, mrtg, training_rows
 from uncrumple._graph import neighbors
 from uncrumple._manifold import denoising
 
@@ -87,7 +87,7 @@ def test_a_scan_far_from_the_origin_is_denoised_as_one_near_it():
 @pytest.mark.parametrize(
     ("make", "module", "name"),
     [
-        (MAKERS["map"], uncrumple, "SAMPLE_ROWS"),
+        (MAKERS["map"], training_rows, "SAMPLE_ROWS"),
         (MAKERS["mrtg"], mrtg, "TRAINING_ROWS"),
         (MAKERS["denoiser"], sample, "PCA_ROWS"),
         (MAKERS["denoiser"], denoising, "SURVEY_ROWS"),

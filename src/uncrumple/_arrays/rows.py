@@ -52,6 +52,13 @@ def squares(vectors: np.ndarray) -> np.ndarray:
     return np.einsum("...i,...i->...", vectors, vectors)
 
 
+def unit_ranks(values: np.ndarray) -> np.ndarray:
+    """Ranks with zero mean and unit length, whose dot product is Spearman's correlation."""
+    ranks = np.empty(len(values))
+    ranks[np.argsort(values)] = np.linspace(-1, 1, len(values))
+    return ranks / np.linalg.norm(ranks)
+
+
 def squared_distances_to(rows: Matrix, centre: np.ndarray) -> np.ndarray:
     """(n,) squared distances from `centre` (D,)."""
     if sparse.issparse(rows):

@@ -16,8 +16,14 @@ def is_dask(source: Any) -> bool:
     return "dask.array" in sys.modules and isinstance(source, sys.modules["dask.array"].Array)
 
 
+def is_dask_frame(source: Any) -> bool:
+    return "dask.dataframe" in sys.modules and isinstance(source, sys.modules["dask.dataframe"].DataFrame)
+
+
 def is_out_of_core(source: Any) -> bool:
     """Dask, Zarr and HDF5 arrays, and AnnData's backed sparse matrices."""
+    if hasattr(source, "columns"):  # a data frame has an attribute for each column, whatever its name
+        return False
     return is_dask(source) or hasattr(source, "chunks") or (hasattr(source, "to_memory") and hasattr(source, "dtype"))
 
 
@@ -46,7 +52,12 @@ def stacked(parts: Any) -> Matrix:
 
 
 def map_rows(
-    source: Any, function: Callable[[Matrix], np.ndarray], shape: tuple[int, ...], dtype: Any, n_threads: int
+    source: Any,
+    function: Callable[[Matrix], np.ndarray],
+    shape: tuple[int, ...],
+    dtype: Any,
+    n_threads: int,
+    advance: Callable[[int], object] | None = None,
 ) -> Any:
     """`function` of each block of rows, where a row's result has `shape`. Lazy if `source` is a Dask array."""
     if is_dask(source):
@@ -60,6 +71,8 @@ def map_rows(
 
         def fill(part: slice, rows: Matrix = rows, target: np.ndarray = target) -> None:
             target[part] = function(_in_memory(rows[part]))
+            if advance:
+                advance(part.stop - part.start)
 
         stored = rows.nnz // max(rows.shape[0], 1) if sparse.issparse(rows) else rows.shape[1]
         in_threads(fill, blocks(rows.shape[0], max(stored, int(np.prod(shape)))), n_threads)

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from uncrumple._arrays.limits import check_size
 from uncrumple._arrays.preprocessing import Preprocessing
 from uncrumple._arrays.rows import Matrix
-from uncrumple._arrays.sources import is_dask, is_out_of_core, map_rows
+from uncrumple._arrays.sources import is_dask, is_dask_frame, is_out_of_core, map_rows
 from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._estimators import model_file
 
@@ -99,6 +99,13 @@ class Estimator(TransformerMixin, BaseEstimator):
         if not reset:
             check_is_fitted(self)
         X = from_torch(X)
+        if np.ma.isMaskedArray(X):  # scikit-learn would drop the mask, and read what lies under it
+            X = X.astype(np.result_type(X.dtype, np.float32)).filled(np.nan)
+        if is_dask_frame(X):
+            validate_data(self, X._meta, reset=reset, skip_check_array=True)
+            X = X.astype(np.float64).to_dask_array(lengths=True).rechunk({1: -1})
+            check_size(*X.shape)
+            return X
         if is_dask(X) and X.ndim == 2:
             X = (X.copy().compute_chunk_sizes() if np.isnan(X.shape).any() else X).rechunk({1: -1})
         if len(getattr(X, "shape", ())) == 2:
@@ -110,15 +117,24 @@ class Estimator(TransformerMixin, BaseEstimator):
             raise ValueError(f"Expected rows and columns of numbers, got shape {X.shape} and type {X.dtype}.")
         return validate_data(self, X, reset=reset, skip_check_array=True)
 
-    def _each_block(self, source: Any, method: Callable[[Any, Matrix], np.ndarray], *shape: int) -> Any:
+    def _each_block(
+        self,
+        source: Any,
+        method: Callable[[Any, Matrix], np.ndarray],
+        *shape: int,
+        advance: Callable[[int], object] | None = None,
+    ) -> Any:
         """`method(self, processed rows)` for every block of `source`; `shape` is that of one row's result."""
         model = self
-        if is_dask(source):  # workers get a frozen copy, without the training rows' map
+        if is_dask(source):  # workers get a frozen copy, without what placing does not need
             model = copy.copy(self)
-            model.__dict__.pop("embedding_", None)
+            for name in ("embedding_", "encoder_", "decoder_"):
+                vars(model).pop(name, None)
         dtype = np.float32 if source.dtype == np.float32 else np.float64
         with serial_blas():
-            return map_rows(source, partial(_run_block, model, method), shape, dtype, thread_count(self.n_jobs))
+            return map_rows(
+                source, partial(_run_block, model, method), shape, dtype, thread_count(self.n_jobs), advance
+            )
 
 
 def _run_block(model: Estimator, method: Callable[[Any, Matrix], np.ndarray], rows: Matrix) -> np.ndarray:

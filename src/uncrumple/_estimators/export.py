@@ -1,6 +1,5 @@
 """Export a model's `transform` to ONNX."""
 
-import copy
 import os
 import warnings
 
@@ -11,8 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from uncrumple._estimators.mapper import Mapper
+from uncrumple._estimators.modules import as_module
 from uncrumple._extras import require
 from uncrumple._files import replacing
+from uncrumple._training.devices import plain_torch
+
+OPSET = 18  # the oldest that torch's exporter writes
 
 
 def to_onnx(model: Mapper, path: str | os.PathLike[str], *, dtype: DTypeLike = np.float32) -> None:
@@ -20,6 +23,9 @@ def to_onnx(model: Mapper, path: str | os.PathLike[str], *, dtype: DTypeLike = n
 
     The graph takes "X" (n_samples, n_features) and gives "map" (n_samples, n_components). It cannot raise errors,
     so rows that `transform` would refuse come out as NaN or as nonsense.
+
+    The file of a refined model holds the training rows' principal coordinates, and measures each row's distance to
+    all of them, so give it a few thousand rows at a time. With ``refine=False`` it holds the network alone.
 
     Parameters
     ----------
@@ -34,42 +40,50 @@ def to_onnx(model: Mapper, path: str | os.PathLike[str], *, dtype: DTypeLike = n
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {dtype!r}.")
     require("onnxscript", extra="onnx", purpose="Export to ONNX")
-    example = torch.from_numpy(np.ones((2, model.n_features_in_), dtype))
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), plain_torch():
         warnings.simplefilter("ignore", FutureWarning)  # about torch's own internals
         program = torch.onnx.export(
-            _Placement(model).eval(),
-            (example,),
+            _Transform(model).eval(),
+            (torch.from_numpy(np.ones((2, model.n_features_in_), dtype)),),
             input_names=["X"],
             output_names=["map"],
-            dynamic_shapes=({0: "n_samples"},),
+            dynamic_shapes=({0: torch.export.Dim("n_samples")},),
+            opset_version=OPSET,
             dynamo=True,
             verbose=False,
         )
     assert program is not None
+    for node in program.model.graph:
+        node.metadata_props.clear()  # stack traces, which name this machine's folders
     with replacing(path) as draft:
         program.save(draft, external_data=False)
 
 
-class _Placement(nn.Module):
+class _Transform(nn.Module):
     """`Preprocessing` and the encoder as one module. The network runs in float32, which every runtime has."""
 
     def __init__(self, model: Mapper) -> None:
         super().__init__()
         self.steps = model._preprocessing
-        self.entry, core, self.exit = copy.deepcopy(model.encoder_)
-        self.core = core.float()
+        self.entry, self.core, self.exit = as_module(model._map.encoder, model._map.placement)
+        self.is_refined = model._map.placement is not None
+        (self.core.network if self.is_refined else self.core).float()
 
     def forward(self, rows: Tensor) -> Tensor:
-        x, steps = rows.double(), self.steps
+        x = rows.double()
+        steps = self.steps
         if steps.fill is not None:
             x = torch.where(x - x == 0, x, torch.tensor(steps.fill))
         if steps.depth is not None:
             x = (1 + x * steps.depth / x.sum(1, keepdim=True).clamp(min=1e-30)).log()
+        if steps.cofactor is not None:  # onnxruntime has no Asinh in float64
+            x = x / steps.cofactor
+            x = x.sign() * (x.abs() + (x * x + 1).sqrt()).log()
         if steps.offset is not None:
             x = x - torch.tensor(steps.offset)
         if steps.spread is not None:
             x = x / torch.tensor(steps.spread)
         if steps.unit_length:
             x = x / (x * x).sum(1, keepdim=True).sqrt()
-        return self.exit(self.core(self.entry(x).float())).to(rows.dtype)
+        x = self.entry(x)
+        return self.exit(self.core(x if self.is_refined else x.float())).to(rows.dtype)

@@ -8,6 +8,10 @@ Header = dict[str, Any]  # "estimator", "options" and "state", with the arrays i
 
 def _from_version_1(header: Header) -> None:
     """Version 1 has no refinement, and no stage between preprocessing and denoising."""
+    if header["estimator"] != "ManifoldDenoiser":
+        header["state"]["placement"] = None
+    if header["estimator"] == "Uncrumple":
+        header["options"]["refine"] = False
 
 
 MIGRATIONS: dict[int, Callable[[Header], None]] = {1: _from_version_1}

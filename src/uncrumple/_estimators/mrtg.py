@@ -1,30 +1,25 @@
 """Wang and Zhou's model, as published."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-import torch
 from sklearn.utils._param_validation import Interval
-from torch import Tensor, nn
 
 from uncrumple._arrays.rows import Matrix, blocks, dense
 from uncrumple._arrays.sources import take_rows
 from uncrumple._estimators.base import AUTO, COUNT
-from uncrumple._estimators.mapper import Mapper, layer_sizes
-from uncrumple._training.devices import resolve_device, serial_torch
-from uncrumple._training.loop import Adam, Term, train
-from uncrumple.nn import ManifoldReconstruction, RelaxedDistortion, SignatureLoss
-from uncrumple.nn._distortion import fused_distortion
-from uncrumple.nn._networks import Affine, dense_layers
-from uncrumple.nn._reconstruction import fused_reconstruction
-from uncrumple.nn._signature import fused_signature
+from uncrumple._estimators.fitted_map import FittedMap
+from uncrumple._estimators.mapper import Mapper
+from uncrumple._estimators.network import Affine, Network
+from uncrumple._manifold.cylinders import contracted
+
+if TYPE_CHECKING:
+    import torch
 
 TRAINING_ROWS = 100_000
 REFERENCE_CELLS = 1 << 25
-FUSED_COLUMNS = 16  # above this, torch's matrix products beat the loops of the layer's and the distortion's kernels
 
 
 class MRTG(Mapper):
@@ -88,7 +83,7 @@ class MRTG(Mapper):
         epochs: int = 100,
         batch_size: int = 128,
         learning_rate: float = 1e-3,
-        device: str | torch.device = "auto",
+        device: "str | torch.device" = "auto",
         n_jobs: int | None = -1,
         random_state: Any = None,
         verbose: bool = False,
@@ -115,55 +110,40 @@ class MRTG(Mapper):
         return self._fit_atomically(X)
 
     def _fit(self, source: Any, rng: np.random.Generator) -> None:
-        device, generator = resolve_device(self.device), torch.Generator().manual_seed(int(rng.integers(2**62)))
+        from uncrumple._training.devices import plain_torch, resolve_device
+        from uncrumple._training.paper_recipe import PaperRecipe
+
+        seed = int(rng.integers(2**62))
         rows = self._preprocessing(take_rows(source, np.sort(rng.permutation(source.shape[0])[:TRAINING_ROWS])))
         n_rows, n_columns = rows.shape
-        low, span = float(rows.min()), float(rows.max() - rows.min()) or 1.0
-        encoder, decoder = _networks([n_columns, *self._hidden_sizes(n_columns), self.n_components], generator)
-        layer = ManifoldReconstruction(self.radii, smoothness=self.smoothness).float()
-        reconstruct, signature, distortion = self._parts(layer, encoder, device)
-
-        def objective(x: Tensor) -> dict[str, Term]:
-            manifold = reconstruct(x) if self.reconstruct_manifold else x
-            z = encoder(manifold)
-            terms = {"decoding": Term(nn.functional.mse_loss(decoder(z), x), self.decoder_weight)}
-            if self.topology_weight:
-                terms["topology"] = Term(signature(manifold, z), self.topology_weight)
-            if self.geometry_weight:
-                terms["geometry"] = Term(distortion(encoder, manifold, generator=generator), self.geometry_weight)
-            return terms
-
-        def batches() -> Iterator[Tensor]:
-            for _ in range(self.epochs):
-                for chosen in np.split(rng.permutation(n_rows), range(self.batch_size, n_rows, self.batch_size)):
-                    yield torch.from_numpy((dense(rows[chosen]) - low) / span).to(device, torch.float32)
-
-        rates = np.full(self.epochs * -(-n_rows // self.batch_size), self.learning_rate)
-        with serial_torch():
-            optimiser = Adam(nn.ModuleList([layer, encoder, decoder]).to(device))
-            self.history_ = train(objective, batches(), [optimiser], rates, self.verbose)
-        self.radii_ = layer.radii.detach().cpu().numpy().astype(np.float64)
+        low = float(rows.min())
+        span = float(rows.max() - low) or 1.0
+        with plain_torch():
+            recipe = PaperRecipe(
+                sizes=[n_columns, *self._hidden_sizes(n_columns), self.n_components],
+                radii=self.radii,
+                smoothness=self.smoothness,
+                reconstruct_manifold=self.reconstruct_manifold,
+                decoder_weight=self.decoder_weight,
+                topology_weight=self.topology_weight,
+                geometry_weight=self.geometry_weight,
+                homology_dim=self.homology_dim,
+                epochs=self.epochs,
+                batch_size=self.batch_size,
+                learning_rate=self.learning_rate,
+                device=resolve_device(self.device),
+                verbose=self.verbose,
+            )
+            encoder, decoder, self.radii_, history = recipe.train(rows, low, span, seed, rng)
         stored = rng.permutation(n_rows)[: max(self.batch_size, REFERENCE_CELLS // n_columns)]
         self._reference = dense(rows[np.sort(stored)]) if self.reconstruct_manifold else None
-        self._span, self._smoothness = span, self.smoothness
-        self._keep_networks(
-            [Affine(low, 1 / span), encoder, Affine(0.0, span)],
-            [Affine(0.0, 1 / span), decoder, Affine(0.0, span, low)],
+        self._span = span
+        self._smoothness = self.smoothness
+        fitted = FittedMap(
+            Network.of(Affine.of(low, 1 / span), encoder, Affine.of(0, span)),
+            Network.of(Affine.of(0, 1 / span), decoder, Affine.of(0, span, low), ends_in_sigmoid=True),
         )
-        self._embed(source)
-
-    def _parts(
-        self, layer: ManifoldReconstruction, encoder: nn.Sequential, device: torch.device
-    ) -> tuple[Callable[..., Tensor], ...]:
-        """The layer and the two regularisers. Kernels stand in where they apply: small steps are mostly overhead."""
-        on_cpu = device.type == "cpu"
-        narrow = on_cpu and self.n_features_in_ <= FUSED_COLUMNS
-        signature = SignatureLoss(self.homology_dim, normalize=True, squared=False, lifetimes=True)
-        return (
-            partial(fused_reconstruction, layer) if narrow else layer,
-            fused_signature if on_cpu and self.homology_dim == 1 else signature,
-            fused_distortion if narrow and len(encoder) == 3 else RelaxedDistortion(bare_ratio=True, mixup=True),
-        )
+        self._keep_map(fitted, history, source)
 
     def _hidden_sizes(self, n_columns: int) -> list[int]:
         if isinstance(self.hidden_layers, str):
@@ -176,14 +156,11 @@ class MRTG(Mapper):
     def _denoise(self, rows: Matrix) -> np.ndarray:
         if self._reference is None:
             return dense(rows)
-        layer = ManifoldReconstruction(smoothness=self._smoothness)
-        layer.log_radii.data = torch.from_numpy(np.log(self.radii_ * self._span))
-        points, reference = torch.tensor(dense(rows)), torch.tensor(self._reference)
-        with torch.no_grad():
-            return torch.cat([layer(points[part], reference) for part in blocks(len(points), len(reference))]).numpy()
-
-    def _blank_networks(self, state: dict[str, Any]) -> tuple[nn.Module, nn.Module]:
-        return _networks(layer_sizes(state["encoder"]), torch.Generator())
+        radii = self.radii_ * self._span
+        parts = blocks(rows.shape[0], len(self._reference))
+        return np.concatenate(
+            [contracted(dense(rows[part]), self._reference, radii, self._smoothness) for part in parts]
+        )
 
     def _state(self) -> dict[str, Any]:
         layer = {"radii": self.radii_, "smoothness": self._smoothness, "span": self._span, "reference": self._reference}
@@ -192,10 +169,7 @@ class MRTG(Mapper):
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         layer = state["layer"]
-        self.radii_, self._smoothness = layer["radii"], layer["smoothness"]
-        self._span, self._reference = layer["span"], layer["reference"]
-
-
-def _networks(sizes: list[int], generator: torch.Generator) -> tuple[nn.Sequential, nn.Sequential]:
-    bends = [nn.GELU() for _ in sizes[2:]]
-    return dense_layers(sizes, bends, generator), dense_layers(sizes[::-1], [*bends, nn.Sigmoid()], generator)
+        self.radii_ = layer["radii"]
+        self._smoothness = layer["smoothness"]
+        self._span = layer["span"]
+        self._reference = layer["reference"]

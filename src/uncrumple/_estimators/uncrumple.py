@@ -1,33 +1,31 @@
 """The default estimator."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-import torch
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
-from torch import nn
 
 from uncrumple._arrays.preprocessing import Preprocessing, checked_steps
-from uncrumple._arrays.rows import Matrix, sample_rows
+from uncrumple._arrays.rows import Matrix
 from uncrumple._arrays.sample import Sample
-from uncrumple._arrays.sources import stacked, take_rows
+from uncrumple._arrays.sources import take_rows
 from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._estimators.base import AUTO, COUNT, NOT_NEGATIVE, unless_auto
-from uncrumple._estimators.mapper import Mapper, layer_sizes
-from uncrumple._manifold.denoising import Manifold
-from uncrumple._manifold.sampling import Prototypes, unusual_rows
-from uncrumple._training.blueprint import Blueprint
-from uncrumple._training.devices import resolve_device, serial_torch
-from uncrumple._training.recipe import Recipe
-from uncrumple.nn._networks import Affine, LinearPlusNetwork
+from uncrumple._estimators.fitted_map import MapRecipe
+from uncrumple._estimators.label_transfer import LabelTransfer
+from uncrumple._estimators.mapper import Mapper
+from uncrumple._estimators.training_rows import first_rows, with_refined_rows, with_unusual_rows
+from uncrumple._manifold.denoising import NOISE_MODELS, Manifold
+from uncrumple._manifold.sampling import Prototypes
+from uncrumple._progress import announce
 
-SAMPLE_ROWS = 16_000
-_UNUSUAL_SHARE = 0.05
-_NOVELTY_PROTOTYPES, _SCORING_PROTOTYPES = 192, 1024
+if TYPE_CHECKING:
+    import torch
+
+_SCORING_PROTOTYPES = 1024
 _MAX_COMPONENTS = 64
 
 
@@ -38,6 +36,10 @@ class Uncrumple(Mapper):
     ----------
     n_components : int
         Columns of the map, up to 64.
+    refine : bool
+        After the autoencoder, refine every row's place (up to 200,000 rows), and place other rows by their nearest
+        training rows, whose principal coordinates the model then holds. False gives the encoder's map alone: less
+        detail, a small model with no training rows in it, and the fastest `transform`.
     unroll : bool
         Keep distances along the manifold instead of straight through space.
     metric : {"euclidean", "cosine"}
@@ -50,17 +52,18 @@ class Uncrumple(Mapper):
         Standard deviation of the noise on each column. 0 turns denoising off.
     intrinsic_dim : "auto" or int
     n_neighbors : "auto" or int
-        Size of the neighbourhoods that the map keeps, among the training rows. "auto" is 60.
+        Size of the neighbourhoods that the map keeps, among the training rows. "auto" is 60, falling to 30 on
+        large data, and 15 for more than three components.
     homology_dim : {0, 1, 2}
         Highest degree in the topological term. Degree 2 needs the ``voids`` extra.
     topology_weight, geometry_weight, decoder_weight : float
         The signature loss, the relaxed distortion and the decoding error, as multiples of the built-in balance.
         0 keeps the term from shaping the map.
     max_steps, batch_size : "auto" or int
-        "auto" is at most 2,000 steps (1,200 up to three intrinsic dimensions),
-        each on 256 rows and a neighbour of each.
+        The autoencoder's steps, and the rows in each. "auto" is 60 to 500 steps (up to 2,000 with
+        ``refine=False``), each on 256 rows and a neighbour of each.
     device : str or torch.device
-        Where to train; "auto" is CUDA if there is one. A fitted model lives on the CPU.
+        Where to train the autoencoder; "auto" is the CPU. A fitted model lives on the CPU.
     n_jobs : int or None
         Threads; -1 is every core.
     random_state : int, RandomState or None
@@ -82,11 +85,13 @@ class Uncrumple(Mapper):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Mapper._parameter_constraints,
         "n_components": [Interval(Integral, 1, _MAX_COMPONENTS, closed="both")],
+        "refine": ["boolean"],
         "unroll": ["boolean"],
         "metric": [StrOptions({"euclidean", "cosine"})],
         "preprocess": [None, str, "array-like"],
         "locality": [Interval(Real, 0, 1, closed="both")],
         "noise": [AUTO, NOT_NEGATIVE],
+        "noise_model": [StrOptions(set(NOISE_MODELS))],
         "intrinsic_dim": [AUTO, COUNT],
         "n_neighbors": [AUTO, Interval(Integral, 1, 1000, closed="both")],
         "homology_dim": [Interval(Integral, 0, 2, closed="both")],
@@ -98,11 +103,13 @@ class Uncrumple(Mapper):
         self,
         n_components: int = 2,
         *,
+        refine: bool = True,
         unroll: bool = False,
         metric: str = "euclidean",
         preprocess: Sequence[str] | None = None,
         locality: float = 0.5,
         noise: float | str = "auto",
+        noise_model: str = "auto",
         intrinsic_dim: int | str = "auto",
         n_neighbors: int | str = "auto",
         homology_dim: int = 1,
@@ -111,17 +118,19 @@ class Uncrumple(Mapper):
         decoder_weight: float = 1.0,
         max_steps: int | str = "auto",
         batch_size: int | str = "auto",
-        device: str | torch.device = "auto",
+        device: "str | torch.device" = "auto",
         n_jobs: int | None = -1,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
+        self.refine = refine
         self.unroll = unroll
         self.metric = metric
         self.preprocess = preprocess
         self.locality = locality
         self.noise = noise
+        self.noise_model = noise_model
         self.intrinsic_dim = intrinsic_dim
         self.n_neighbors = n_neighbors
         self.homology_dim = homology_dim
@@ -140,37 +149,43 @@ class Uncrumple(Mapper):
         return self._fit_atomically(X)
 
     def _fit(self, source: Any, rng: np.random.Generator) -> None:
-        device, n_threads = resolve_device(self.device), thread_count(self.n_jobs)
-        with serial_blas(), serial_torch():
+        n_threads = thread_count(self.n_jobs)
+        with serial_blas():
+            announce("Finding the manifold", shown=self.verbose)
             sample = self._training_sample(source, rng)
-            pca, points, remainder = sample.pca, sample.points, sample.remainder
-            if len(points) < 2:
-                raise ValueError(f"A map needs at least 2 different rows; X has 1 (n_samples={source.shape[0]}).")
-            noise, dim = unless_auto(self.noise), unless_auto(self.intrinsic_dim)
-            manifold = Manifold.fit(sample, rng, noise=noise, dim=dim, n_threads=n_threads)
-            plan = Blueprint.draw(
-                points,
-                manifold.project(points, remainder, n_threads),
-                is_smooth=manifold.is_smooth,
-                unroll=self.unroll,
-                n_neighbors=unless_auto(self.n_neighbors) or 60,
-                find_loops=self.homology_dim > 0 and self.topology_weight > 0,
+            manifold = Manifold.fit(
+                sample,
+                rng,
+                noise=unless_auto(self.noise),
+                dim=unless_auto(self.intrinsic_dim),
+                noise_model=self.noise_model,
                 n_threads=n_threads,
             )
-            trained = self._recipe(len(points), manifold.dim, device).train(plan, rng)
-            self._prototypes = Prototypes.fit(points, remainder, _SCORING_PROTOTYPES, rng)
+            self._keep_manifold(manifold)
+            self._prototypes = Prototypes.fit(sample.points, sample.remainder, _SCORING_PROTOTYPES, rng)
+            if self.refine:
+                sample = with_refined_rows(source, self._preprocessing, sample, rng)
+            fitted, history = self._recipe().fit(sample, manifold, rng)
+        self._keep_map(fitted, history, source)
 
-        self._keep_manifold(manifold)
-        self.history_, size = trained.history, trained.scale * pca.scale
-        self._keep_networks(
-            [Affine(pca.centre, pca.axes / pca.scale), trained.encoder, Affine(trained.centre, size)],
-            [
-                Affine(0.0, 1 / size, trained.centre),
-                trained.decoder,
-                Affine(0.0, pca.scale * pca.axes.T, pca.centre),
-            ],
-        )
-        self._embed(source)
+    def transfer_labels(self, X: Any, labels: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Label each row of X by a vote of its nearest training rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        labels : array-like of shape (n_training_samples,)
+            One for each row that `fit` was given. Rows labelled None or NaN do not vote.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+        confidence : ndarray of shape (n_samples,)
+            From 0 to 1. It is low for a row between groups, and for a row unlike any training row.
+        """
+        source = self._source(X)
+        transfer = LabelTransfer(self._map, self._manifold.pca, self._prototypes, self.embedding_, labels)
+        return transfer.decoded(np.asarray(self._each_block(source, lambda _, rows: transfer.votes(rows), 2)))
 
     def score_samples(self, X: Any) -> Any:
         """How like the training data each row of X (n_samples, n_features) is; higher is more like it.
@@ -186,42 +201,36 @@ class Uncrumple(Mapper):
 
     def _training_sample(self, source: Any, rng: np.random.Generator) -> Sample:
         """Fit the preprocessing, and return every row or, of many, a uniform sample and the rows that it misses."""
-        n_rows = source.shape[0]
-        chosen = sample_rows(n_rows, SAMPLE_ROWS, rng)
+        chosen = first_rows(source.shape[0], rng)
         raw = take_rows(source, chosen)
-        self._preprocessing = Preprocessing.fit(
-            raw, checked_steps(self.preprocess), unit_length=self.metric == "cosine"
-        )
-        rows = self._preprocessing(raw)
-        sample = Sample.of(rows, rng, chosen)
-        if n_rows <= SAMPLE_ROWS:
-            return sample
-        prototypes = Prototypes.fit(sample.points, sample.remainder, _NOVELTY_PROTOTYPES, rng)
-        novelty = np.asarray(self._each_block(source, lambda _, block: prototypes.novelty(sample.pca, block)))
-        rare = unusual_rows(novelty, chosen, int(_UNUSUAL_SHARE * SAMPLE_ROWS), rng)
-        if len(rare):
-            rows = stacked([rows, self._preprocessing(take_rows(source, rare))])
-        return Sample.of(rows, rng, np.concatenate([chosen, rare]))
+        steps = checked_steps(self.preprocess)
+        process = self._preprocessing = Preprocessing.fit(raw, steps, unit_length=self.metric == "cosine")
+        sample = with_unusual_rows(source, process, chosen, process(raw), rng, thread_count(self.n_jobs))
+        if len(sample.points) < 2:
+            raise ValueError(f"A map needs at least 2 different rows; X has 1 (n_samples={source.shape[0]}).")
+        return sample
 
-    def _recipe(self, n_rows: int, intrinsic_dim: int, device: torch.device) -> Recipe:
-        return Recipe(
+    def _recipe(self) -> MapRecipe:
+        return MapRecipe(
             n_components=self.n_components,
-            intrinsic_dim=intrinsic_dim,
-            n_steps=unless_auto(self.max_steps) or min(1200 if intrinsic_dim <= 3 else 2000, 400 + n_rows // 2),
-            batch_size=unless_auto(self.batch_size) or 256,
-            locality=self.locality,
+            refine=self.refine,
             unroll=self.unroll,
+            locality=self.locality,
+            n_neighbors=unless_auto(self.n_neighbors),
             homology_dim=self.homology_dim,
             topology_weight=self.topology_weight,
             geometry_weight=self.geometry_weight,
             decoder_weight=self.decoder_weight,
-            device=device,
+            max_steps=unless_auto(self.max_steps),
+            batch_size=unless_auto(self.batch_size),
+            device=self.device,
             n_threads=thread_count(self.n_jobs),
             verbose=self.verbose,
         )
 
     def _keep_manifold(self, manifold: Manifold) -> None:
-        self._manifold, self.noise_, self.intrinsic_dim_ = manifold, manifold.noise * manifold.pca.scale, manifold.dim
+        self._manifold = manifold
+        vars(self).update(manifold.fitted_attributes())
 
     def _denoise(self, rows: Matrix) -> np.ndarray:
         return self._preprocessing.undo(self._manifold.denoise(rows))
@@ -229,20 +238,15 @@ class Uncrumple(Mapper):
     def _likeness(self, rows: Matrix) -> np.ndarray:
         return -self._manifold.pca.scale * self._prototypes.distances(self._manifold.pca, rows)[0]
 
-    def _blank_networks(self, state: dict[str, Any]) -> tuple[nn.Module, nn.Module]:
-        encoder, decoder = (
-            LinearPlusNetwork(layer_sizes(state[name]), torch.Generator()) for name in ("encoder", "decoder")
-        )
-        return encoder, decoder
-
     def _state(self) -> dict[str, Any]:
-        parts = {"preprocessing": asdict(self._preprocessing), "prototypes": asdict(self._prototypes)}
-        return super()._state() | parts | {"manifold": self._manifold.state()}
+        return super()._state() | {
+            "preprocessing": self._preprocessing.state(),
+            "prototypes": self._prototypes.state(),
+            "manifold": self._manifold.state(),
+        }
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        self._preprocessing, self._prototypes = (
-            Preprocessing(**state["preprocessing"]),
-            Prototypes(**state["prototypes"]),
-        )
+        self._preprocessing = Preprocessing.from_state(state["preprocessing"])
+        self._prototypes = Prototypes.from_state(state["prototypes"])
         self._keep_manifold(Manifold.from_state(state["manifold"]))

@@ -7,7 +7,8 @@ from uncrumple._arrays.rows import blocks, in_threads, squares
 from uncrumple._jit import kernel
 
 TREE_DIMENSIONS = 8  # past this a tree visits most of its leaves
-_BLOCK_CELLS = 1 << 21
+_BLOCK_CELLS = 1 << 19  # a block of scores stays in the cache
+_RUN = 32
 
 
 class NeighborIndex:
@@ -32,7 +33,7 @@ class NeighborIndex:
         found = np.empty((len(queries), k), np.int64)
         block = max(16, _BLOCK_CELLS // len(self.points))
         for start in range(0, len(queries), block):
-            _smallest(lifted[start : start + block] @ self._table.T, found[start : start + block])
+            found[start : start + block] = smallest(lifted[start : start + block] @ self._table.T, k)
         return found
 
     def _sufficient_dtype(self, centred: np.ndarray) -> type:
@@ -58,29 +59,43 @@ def nearest(points: np.ndarray, k: int, n_threads: int = 1) -> tuple[np.ndarray,
     return np.concatenate(distances), np.concatenate(indices)
 
 
+def smallest(scores: np.ndarray, k: int) -> np.ndarray:
+    """Columns (m, k) of the k least scores in each row, in no stated order."""
+    least = np.full((len(scores), k), np.inf, scores.dtype)
+    found = np.tile(np.arange(k), (len(scores), 1))
+    keep_smallest(scores, np.zeros(len(scores), scores.dtype), np.arange(len(scores)), 0, least, found)
+    return found
+
+
 @kernel
-def _smallest(scores: np.ndarray, found: np.ndarray) -> None:
-    """Fill each row of `found` with the columns of that row's least scores, through a max-heap."""
-    k, width = found.shape[1], scores.shape[1]
-    heap = np.empty(k, scores.dtype)
+def keep_smallest(
+    scores: np.ndarray, offsets: np.ndarray, heaps: np.ndarray, first: int, least: np.ndarray, found: np.ndarray
+) -> None:
+    """Offer ``scores[i] + offsets[i]``, numbered from `first`, to the max-heap in row ``heaps[i]`` of `least`."""
+    k = found.shape[1]
+    width = scores.shape[1]
     for i in range(len(scores)):
-        row, kept = scores[i], found[i]
-        for j in range(k):
-            heap[j], kept[j] = np.inf, j
-        for start in range(0, width, 32):
-            run, bound, hits = row[start : start + 32], heap[0], False
-            for j in range(len(run)):  # this loop vectorises, and rules out most runs
-                hits |= run[j] < bound
+        heap = heaps[i]
+        for start in range(0, width, _RUN):
+            stop = min(start + _RUN, width)
+            bound = least[heap, 0] - offsets[i]
+            hits = False
+            for j in range(np.uint64(start), np.uint64(stop)):  # unsigned, this vectorises, and rules out most runs
+                hits |= scores[i, j] < bound
             if not hits:
                 continue
-            for j in range(len(run)):
-                score = run[j]
-                if score < heap[0]:
-                    node, child = 0, 1
+            for j in range(start, stop):
+                score = scores[i, j] + offsets[i]
+                if score < least[heap, 0]:
+                    node = 0
+                    child = 1
                     while child < k:
-                        child += child + 1 < k and heap[child + 1] > heap[child]
-                        if heap[child] <= score:
+                        child += child + 1 < k and least[heap, child + 1] > least[heap, child]
+                        if least[heap, child] <= score:
                             break
-                        heap[node], kept[node] = heap[child], kept[child]
-                        node, child = child, 2 * child + 1
-                    heap[node], kept[node] = score, start + j
+                        least[heap, node] = least[heap, child]
+                        found[heap, node] = found[heap, child]
+                        node = child
+                        child = 2 * child + 1
+                    least[heap, node] = score
+                    found[heap, node] = first + j

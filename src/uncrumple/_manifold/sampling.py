@@ -1,14 +1,20 @@
 """Keeping rare groups in a bounded training sample, and summarising the data as prototypes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.rows import Matrix, squares
+from uncrumple._graph.kmeans import cell_centres
 from uncrumple._graph.neighbors import NeighborIndex
 
 _SMALLEST_CELL = 4
+_USUAL_QUANTILE = 0.995  # of the uniform sample's novelty
+_TAIL_MARGIN = 1.1  # leaves out the tails of the groups that the sample holds
+_CLEARLY_NOVEL = 2.0  # times the usual novelty, past which all rows are drawn alike
+_PREFERENCE = 8  # a clearly novel row is then over 100 times as likely to be drawn as one at the margin
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,18 +26,21 @@ class Prototypes:
 
     @classmethod
     def fit(cls, points: np.ndarray, remainder: np.ndarray, count: int, rng: np.random.Generator) -> "Prototypes":
-        """Two rounds of k-means. Cells of only a few rows are dropped, so a prototype is never one training row."""
-        centres = points[rng.choice(len(points), max(1, min(count, len(points) // 8)), replace=False)]
-        for _ in range(2):
-            cells = NeighborIndex(centres).query(points, 1)[:, 0]
-            sizes = np.bincount(cells)
-            centres = (
-                np.column_stack([np.bincount(cells, column) for column in points.T]) / np.maximum(sizes, 1)[:, None]
-            )
-            spread = np.bincount(cells, squares(points - centres[cells]) + remainder) / np.maximum(sizes, 1)
-            kept = sizes >= min(_SMALLEST_CELL, sizes.max())
-            centres, radii = centres[kept], np.sqrt(spread[kept])
-        return cls(centres, radii)
+        """Cells of only a few rows are dropped, so that a prototype is never one training row."""
+        centres = cell_centres(points, max(1, min(count, len(points) // (2 * _SMALLEST_CELL))), rng)
+        cells = NeighborIndex(centres).query(points, 1)[:, 0]
+        sizes = np.bincount(cells)
+        centres = np.column_stack([np.bincount(cells, column) for column in points.T]) / np.maximum(sizes, 1)[:, None]
+        spread = np.bincount(cells, squares(points - centres[cells]) + remainder) / np.maximum(sizes, 1)
+        kept = sizes >= min(_SMALLEST_CELL, sizes.max())
+        return cls(centres[kept], np.sqrt(spread[kept]))
+
+    def state(self) -> dict[str, Any]:
+        return {"centres": self.centres, "radii": self.radii}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Prototypes":
+        return cls(state["centres"], state["radii"])
 
     def distances(self, pca: PrincipalComponents, rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
         """Each row's distance (n,) to its nearest prototype, in the pca's units, and that prototype's radius."""
@@ -47,8 +56,9 @@ class Prototypes:
 
 def unusual_rows(novelty: np.ndarray, sampled: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Sorted indices of up to `count` rows that the uniform sample describes badly and does not hold."""
-    usual = np.quantile(novelty[sampled], 0.995)
-    candidates = np.setdiff1d(np.flatnonzero(novelty > 1.1 * usual), sampled)
+    usual = np.quantile(novelty[sampled], _USUAL_QUANTILE)
+    candidates = np.setdiff1d(np.flatnonzero(novelty > _TAIL_MARGIN * usual), sampled)
     # Drawn, not ranked, so that the farthest group cannot crowd out the others.
-    priority = rng.exponential(size=len(candidates)) / np.minimum(novelty[candidates] / max(usual, 1e-12), 2) ** 8
+    odds = np.minimum(novelty[candidates] / max(usual, 1e-12), _CLEARLY_NOVEL) ** _PREFERENCE
+    priority = rng.exponential(size=len(candidates)) / odds
     return np.sort(candidates[np.argsort(priority)[:count]])

@@ -11,12 +11,14 @@ import numpy as np
 from uncrumple._arrays.rows import distances_within, squares
 from uncrumple._jit import kernel
 from uncrumple._manifold.patches import leading_axes
-from uncrumple._training.blueprint import Blueprint
+from uncrumple._training.targets import Targets
 from uncrumple.topology._spanning_tree import spanning_tree
 
-_PROBES, _PROBE_NEIGHBOURS = 48, 16
-_LOOPS_PER_BATCH, _LOOP_POINTS = 24, 12
-_STORED_SHAKES = 8192
+_PROBES = 48  # seeds at which the distortion is measured
+_PROBE_NEIGHBORS = 16
+_LOOPS_PER_BATCH = 24
+_LOOP_POINTS = 12
+_STORED_JITTER = 2048  # drawing afresh for each batch would cost as much as the rest of it
 _PREPARED_AHEAD = 8
 
 
@@ -44,34 +46,42 @@ class Batch:
 
 
 def draw_batches(
-    plan: Blueprint, *, n_steps: int, size: int, n_tangents: int, jitter: float, rng: np.random.Generator
+    targets: Targets, *, n_steps: int, size: int, n_tangents: int, jitter: float, rng: np.random.Generator
 ) -> Iterator[Batch]:
-    (n, width), size, unit = plan.noisy.shape, min(size, len(plan.noisy)), plan.unit(rng)
-    graph, position, ranks = plan.graph(), np.full(n, -1, np.int32), np.cumsum(plan.affinities)[:-1]
-    # An edge enters a batch by being drawn or by chance. Dividing by the odds of either keeps the loss unbiased.
-    importance = (graph.data / ((2 * size / n) ** 2 + size * graph.data)).astype(np.float32)
-    starts, ends = graph.indptr.astype(np.int64), graph.indices.astype(np.int32)
-    shakes = rng.normal(0, jitter / np.sqrt(width), (_STORED_SHAKES + 2 * size, width)).astype(np.float32)
-    noisy, denoised, targets, floors = (
-        array.astype(np.float32) for array in (plan.noisy, plan.denoised, plan.targets / unit, plan.floors / unit)
-    )
+    n, width = targets.noisy.shape
+    size = min(size, n)
+    radius = targets.radius(rng)
+    neighbors = targets.affinities.neighbors
+    graph = targets.affinities.matrix
+    rank_odds = np.cumsum(targets.affinities.rank_weights)[:-1]
+    position = np.full(n, -1, np.int32)
+    stored_jitter = rng.normal(0, jitter / np.sqrt(width), (_STORED_JITTER + 2 * size, width)).astype(np.float32)
+
+    def noisy(rows: np.ndarray) -> np.ndarray:
+        return targets.noisy[rows].astype(np.float32)
+
+    def wanted(rows: np.ndarray) -> np.ndarray:
+        return (targets.points[rows] / radius).astype(np.float32)
 
     for step in range(n_steps):
         seeds = rng.choice(n, size, replace=False)
-        rows = np.concatenate([seeds, plan.neighbours[seeds, np.searchsorted(ranks, rng.random(size))]])
-        inputs = noisy[rows] + shakes[rng.integers(_STORED_SHAKES) :][: 2 * size]
-        distances = distances_within(targets[seeds])
-        wanted = np.maximum(distances - floors[seeds] - floors[seeds, None], 0)
-        edges, weights = _edges_among(rows, starts, ends, importance, position)
-        batch = Batch(step / n_steps, Turn(step % len(Turn)), rows, inputs, wanted, edges, weights / weights.sum())
+        rows = np.concatenate([seeds, neighbors[seeds, np.searchsorted(rank_odds, rng.random(size))]])
+        inputs = noisy(rows) + stored_jitter[rng.integers(_STORED_JITTER) :][: 2 * size]
+        distances = distances_within(wanted(seeds))
+        offsets = (targets.offsets[seeds] / radius).astype(np.float32)
+        edges, affinities = _edges_among(rows, graph.indptr, graph.indices, graph.data, position)
+        # An edge enters a batch by being drawn or by chance. Dividing by the odds of either keeps the loss unbiased.
+        weights = affinities / (2 * size / n + affinities)
+        shortened = np.maximum(distances - offsets - offsets[:, None], 0)
+        batch = Batch(step / n_steps, Turn(step % len(Turn)), rows, inputs, shortened, edges, weights / weights.sum())
         if batch.turn == Turn.TOPOLOGY:
             batch.tree = spanning_tree(distances)
-            if plan.loops:
-                around = _points_round(plan.loops, rng)
-                batch.loops = _loop_shapes(targets[around], plan.is_smooth)
-                batch.inputs = np.concatenate([inputs, noisy[around.ravel()]])
+            if targets.loops:
+                around = _points_round(targets.loops, rng)
+                batch.loops = _loop_shapes(wanted(around), targets.smoothness)
+                batch.inputs = np.concatenate([inputs, noisy(around.ravel())])
         elif batch.turn == Turn.GEOMETRY:
-            patches = denoised[plan.neighbours[seeds[:_PROBES], :_PROBE_NEIGHBOURS]]
+            patches = targets.denoised[neighbors[seeds[:_PROBES], :_PROBE_NEIGHBORS]].astype(np.float32)
             batch.step_lengths, steps = _tangent_steps(patches, n_tangents)
             batch.inputs = np.concatenate([inputs, (inputs[: len(steps), None] + steps).reshape(-1, width)])
         yield batch
@@ -93,13 +103,13 @@ def _points_round(loops: list[np.ndarray], rng: np.random.Generator) -> np.ndarr
     return np.stack([loop[(turns * len(loop)).astype(int)] for loop in chosen])
 
 
-def _loop_shapes(around: np.ndarray, is_smooth: bool) -> np.ndarray:
+def _loop_shapes(around: np.ndarray, smoothness: float) -> np.ndarray:
     """A loop on a manifold keeps its shape. One that winds through many dimensions has no flat shape but a circle."""
-    if is_smooth:
-        return np.sqrt(squares(around[:, :, None] - around[:, None]))
+    chords = np.sqrt(squares(around[:, :, None] - around[:, None]))
     travelled = np.sqrt(squares(around - np.roll(around, 1, axis=1))).cumsum(1)
     half_angles = np.float32(np.pi) * travelled / (travelled[:, -1:] + np.float32(1e-20))
-    return np.abs(np.sin(half_angles[:, :, None] - half_angles[:, None]))
+    circle = chords.max((1, 2), keepdims=True) * np.abs(np.sin(half_angles[:, :, None] - half_angles[:, None]))
+    return circle + np.float32(smoothness) * (chords - circle)
 
 
 def _tangent_steps(patches: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -112,19 +122,23 @@ def _tangent_steps(patches: np.ndarray, count: int) -> tuple[np.ndarray, np.ndar
 
 @kernel
 def _edges_among(
-    rows: np.ndarray, starts: np.ndarray, ends: np.ndarray, importance: np.ndarray, position: np.ndarray
+    rows: np.ndarray, starts: np.ndarray, ends: np.ndarray, affinities: np.ndarray, position: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The graph's edges with both ends in `rows`, as positions in it. `position` is scratch space, all -1."""
     room = 1
     for i in range(len(rows)):
         position[rows[i]] = i
         room += starts[rows[i] + 1] - starts[rows[i]]
-    edges, weights, count = np.empty((room, 2), np.int64), np.empty(room, np.float32), 0
+    edges = np.empty((room, 2), np.int64)
+    weights = np.empty(room, np.float32)
+    count = 0
     for i in range(len(rows)):
         if position[rows[i]] == i:
             for e in range(starts[rows[i]], starts[rows[i] + 1]):
-                edges[count, 0], edges[count, 1], weights[count] = i, position[ends[e]], importance[e]
-                count += position[ends[e]] >= 0
+                edges[count, 0] = i
+                edges[count, 1] = position[ends[e]]
+                weights[count] = affinities[e]
+                count += position[ends[e]] > i
     for i in range(len(rows)):
         position[rows[i]] = -1
     return edges[:count], weights[:count]

@@ -7,7 +7,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
-from tqdm import tqdm
+
+from uncrumple._progress import progress
 
 Batch = TypeVar("Batch")
 _HISTORY_POINTS = 100
@@ -24,10 +25,13 @@ class Adam:
     """Adam on one flat vector. Small networks spend more time in torch.optim than in its arithmetic."""
 
     def __init__(self, module: nn.Module, *, decay: float = 0.999) -> None:
-        self.parameters, self._decay, self._count = list(module.parameters()), decay, 0
+        self.parameters = list(module.parameters())
+        self._decay = decay
+        self._count = 0
         self._values = nn.utils.parameters_to_vector(self.parameters).detach()
         nn.utils.vector_to_parameters(self._values, self.parameters)  # each parameter becomes a view of the vector
-        self._mean, self._square = torch.zeros_like(self._values), torch.zeros_like(self._values)
+        self._mean = torch.zeros_like(self._values)
+        self._square = torch.zeros_like(self._values)
 
     def step(self, rate: float) -> None:
         """Use up the gradients. A module that took no part in this step is left as it is."""
@@ -52,10 +56,10 @@ def train(
     verbose: bool,
 ) -> dict[str, np.ndarray]:
     """Take one step per learning rate. Returns "step" and each term's unweighted mean over the steps up to it."""
-    window, pending = -(-len(rates) // _HISTORY_POINTS), defaultdict(list)
+    window = -(-len(rates) // _HISTORY_POINTS)
+    pending = defaultdict(list)
     records: list[dict[str, float]] = []
-    bar = tqdm(total=len(rates), desc="Training", unit="step") if verbose else None
-    with torch.enable_grad():
+    with torch.enable_grad(), progress("Training", len(rates), shown=verbose) as advance:
         for step, (rate, batch) in enumerate(zip(rates.tolist(), batches, strict=False), 1):
             terms = objective(batch)
             values = torch.stack([term.value for term in terms.values()])
@@ -70,10 +74,7 @@ def train(
                     raise ValueError(f"Training diverged at step {step}. Lower the learning rate or the weights.")
                 records.append({**(records[-1] if records else {}), **means, "step": step})
                 pending.clear()
-                if bar is not None:
-                    bar.update(step - bar.n)
-    if bar is not None:
-        bar.close()
+            advance(1)
     names = sorted(records[-1], key=lambda name: name != "step")
     first = {name: next(record[name] for record in records if name in record) for name in names}
     return {name: np.array([record.get(name, first[name]) for record in records]) for name in names}

@@ -18,7 +18,7 @@ class Affine(nn.Module):
     def __init__(self, before: object, matrix: object, after: object = 0.0) -> None:
         super().__init__()
         for name, value in (("before", before), ("matrix", matrix), ("after", after)):
-            self.register_buffer(name, torch.as_tensor(value, dtype=torch.float64).contiguous().clone())
+            self.register_buffer(name, torch.tensor(value, dtype=torch.float64))
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.to(self.matrix.dtype) - self.before
@@ -57,6 +57,12 @@ class LinearPlusNetwork(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.addmm(self.network(self.gain * x), x, self.linear, beta=0.3)
+
+
+def gelu_network(sizes: Sequence[int], generator: torch.Generator, *, ends_in_sigmoid: bool = False) -> nn.Sequential:
+    """The paper's encoder or, ending in a sigmoid, its decoder."""
+    bends: list[nn.Module] = [nn.GELU() for _ in sizes[2:]]
+    return dense_layers(sizes, [*bends, nn.Sigmoid()] if ends_in_sigmoid else bends, generator)
 
 
 def dense_layers(sizes: Sequence[int], activations: Sequence[nn.Module], generator: torch.Generator) -> nn.Sequential:

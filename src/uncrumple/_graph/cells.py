@@ -1,0 +1,152 @@
+"""Approximate nearest neighbours: an inverted file, in which a query searches only the cells nearest to it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from uncrumple._arrays.rows import blocks, in_threads, squares
+from uncrumple._graph.kmeans import cell_centres
+from uncrumple._graph.neighbors import keep_smallest, smallest
+from uncrumple._jit import kernel
+
+_CELL_ROWS = 128  # large enough for a matrix product to pay
+_PROBES = 16  # finds 99% of 15 neighbours among Fashion-MNIST's 70,000
+_EXACT_ROWS = 6000  # up to here, searching every cell costs next to nothing
+_QUERY_BLOCK = 4096
+_SCORES = 1 << 17  # in one matrix product, so that they stay in the cache
+
+
+@dataclass(frozen=True, eq=False)
+class CellIndex:
+    """Points sorted by cell. What a query finds depends on that query alone."""
+
+    points: np.ndarray  # (n, W)
+    centres: np.ndarray  # (C, W)
+    starts: np.ndarray  # (C + 1,) cell c holds the points from starts[c] to starts[c + 1]
+    n_probes: int
+
+    @classmethod
+    def fit(
+        cls, points: np.ndarray, rng: np.random.Generator, n_threads: int = 1, k: int = 1
+    ) -> tuple["CellIndex", np.ndarray]:
+        """An index fit to find k neighbours, and the row of `points` (n, W) that each of its points was."""
+        centres = cell_centres(points, max(1, len(points) // _CELL_ROWS), rng)
+        parts = blocks(len(points), len(centres))
+        cells = np.concatenate(in_threads(lambda part: _scores(points[part], centres).argmin(1), parts, n_threads))
+        sizes = np.bincount(cells, minlength=len(centres))
+        centres = centres[sizes > 0]
+        sizes = sizes[sizes > 0]
+        enough = int(np.searchsorted(np.cumsum(np.sort(sizes)), k + 1)) + 1  # even if they are the smallest cells
+        n_probes = len(sizes) if len(points) <= _EXACT_ROWS else min(max(_PROBES, enough), len(sizes))
+        order = np.argsort(cells, kind="stable")
+        return cls(points[order], centres, np.r_[0, np.cumsum(sizes)], n_probes), order
+
+    def query(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Distances and positions in `points`, both (m, k) and nearest first."""
+        queries = np.ascontiguousarray(queries, dtype=np.float64)
+        probes = np.concatenate([self._probes(queries[part]) for part in blocks(len(queries), 8 * len(self.centres))])
+        least = np.full((len(queries), k), np.inf, np.float32)
+        found = np.tile(np.arange(k), (len(queries), 1))
+        # Each query's own cell goes first: it sets a bound that rules out most rows of the others.
+        for cells in (probes[:, :1], probes[:, 1:]):
+            if cells.size:
+                askers = np.argsort(cells.astype(np.uint16).ravel(), kind="stable") // cells.shape[1]
+                ends = np.cumsum(np.bincount(cells.ravel(), minlength=len(self.centres)))
+                _search(queries, askers, ends, self.centres, self.starts, self._table, least, found)
+        gaps = _squared_gaps(queries, self.points, found)
+        order = np.argsort(gaps, axis=1)
+        return np.sqrt(np.take_along_axis(gaps, order, 1)), np.take_along_axis(found, order, 1)
+
+    def state(self) -> dict[str, Any]:
+        return {"points": self.points, "centres": self.centres, "starts": self.starts, "n_probes": self.n_probes}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "CellIndex":
+        return cls(state["points"], state["centres"], state["starts"], state["n_probes"])
+
+    def _probes(self, queries: np.ndarray) -> np.ndarray:
+        """(m, n_probes) the cells to search, the nearest one first."""
+        scores = _scores(queries, self.centres)
+        cells = smallest(scores, self.n_probes)
+        return np.take_along_axis(cells, np.argsort(np.take_along_axis(scores, cells, 1), axis=1), 1)
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        """(n, W + 1) offsets from the cells' centres, which are short enough for float32, and their squares."""
+        table = np.empty((len(self.points), self.points.shape[1] + 1), np.float32)
+        for centre, start, stop in zip(self.centres, self.starts, self.starts[1:], strict=False):
+            offsets = self.points[start:stop] - centre
+            table[start:stop, :-1] = -2 * offsets
+            table[start:stop, -1] = squares(offsets)
+        return table
+
+
+def approximate_nearest(
+    points: np.ndarray, k: int, rng: np.random.Generator, n_threads: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Distances and indices, both (n, k) and nearest first, of each row's neighbours among the other rows."""
+    index, order = CellIndex.fit(points, rng, n_threads, k)
+    distances = np.empty((len(points), k), np.float32)
+    neighbors = np.empty((len(points), k), np.int32)
+
+    def search(part: slice) -> None:
+        lengths, found = index.query(index.points[part], k + 1)
+        is_self = found == np.arange(part.start, part.stop)[:, None]
+        is_self[:, -1] |= ~is_self.any(1)  # among many equal points, a row need not find itself
+        distances[order[part]] = lengths[~is_self].reshape(-1, k)
+        neighbors[order[part]] = order[found[~is_self].reshape(-1, k)]
+
+    size = min(_QUERY_BLOCK, -(-len(points) // 4))
+    in_threads(search, [slice(at, min(at + size, len(points))) for at in range(0, len(points), size)], n_threads)
+    return distances, neighbors
+
+
+def _scores(queries: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """(m, C) squared distances, less each query's own square."""
+    return np.column_stack([queries, np.ones(len(queries))]) @ np.column_stack([-2 * centres, squares(centres)]).T
+
+
+@kernel
+def _search(
+    queries: np.ndarray,
+    askers: np.ndarray,
+    ends: np.ndarray,
+    centres: np.ndarray,
+    starts: np.ndarray,
+    table: np.ndarray,
+    least: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    """Offer each cell's points to the heaps of its `askers`, which are sorted by cell and end at `ends`."""
+    width = queries.shape[1]
+    for cell in range(len(centres)):
+        members = table[starts[cell] : starts[cell + 1]]
+        size = max(8, _SCORES // len(members))
+        for first in range(ends[cell - 1] if cell else 0, ends[cell], size):
+            heaps = askers[first : min(first + size, ends[cell])]
+            lifted = np.empty((len(heaps), width + 1), np.float32)
+            lengths = np.empty(len(heaps), np.float32)
+            for i in range(len(heaps)):
+                total = 0.0
+                for axis in range(width):
+                    offset = queries[heaps[i], axis] - centres[cell, axis]
+                    lifted[i, axis] = offset
+                    total += offset * offset
+                lifted[i, width] = 1
+                lengths[i] = total
+            keep_smallest(np.dot(lifted, members.T), lengths, heaps, starts[cell], least, found)
+
+
+@kernel
+def _squared_gaps(queries: np.ndarray, points: np.ndarray, found: np.ndarray) -> np.ndarray:
+    gaps = np.empty(found.shape)
+    for i in range(len(found)):
+        for j in range(found.shape[1]):
+            total = 0.0
+            for axis in range(queries.shape[1]):
+                offset = queries[i, axis] - points[found[i, j], axis]
+                total += offset * offset
+            gaps[i, j] = total
+    return gaps

@@ -1,0 +1,89 @@
+"""Holding the layout: springs to landmarks that keep the order of the data's distances, and no more."""
+
+import numpy as np
+
+from uncrumple._arrays.rows import squares, unit_ranks
+from uncrumple._layout.forces import landmark_stress
+
+_GROUPS = 8  # of landmarks, which take turns
+_GROUP_SIZE = 32
+_LEVELS = 256  # a distance is stored in one byte
+_MATCHED_PAIRS = 8192
+_JUDGED_PAIRS = 32_768  # a rank correlation is then known to about 0.005
+_STEERING_INTERVAL = 4  # steps
+_STEERING_PACE = 0.25  # the most by which the logarithm of the stiffness changes at once
+_FULL_PACE_SHORTFALL = 0.02  # of PCA's correlation
+_MAX_STIFFNESS = 30.0
+
+
+class DistanceOrder:
+    """Pulls each distance towards the map's own distance of the same rank, as non-metric MDS does.
+
+    The springs are as slack as they can be while the order stays nearly as good as in the principal components.
+    """
+
+    def __init__(
+        self,
+        points: np.ndarray,
+        remainder: np.ndarray,
+        rng: np.random.Generator,
+        *,
+        n_axes: int,
+        slack: float,
+        least_stiffness: float,
+    ) -> None:
+        """`points` (n, W) are float32 principal coordinates, of which the first `n_axes` are the map to equal."""
+        n = len(points)
+        self._landmarks = np.resize(rng.permutation(n), (_GROUPS, _GROUP_SIZE))
+        self._levels = _distance_levels(points, remainder, self._landmarks)
+        group, member, rows = (rng.integers(size, size=_MATCHED_PAIRS) for size in self._levels.shape)
+        self._matched = self._landmarks[group, member], rows
+        counts = np.bincount(self._levels[group, member, rows], minlength=_LEVELS)
+        self._middle_ranks = np.minimum(np.cumsum(counts) - (counts + 1) // 2, _MATCHED_PAIRS - 1)
+
+        starts, ends = self._judged = tuple(rng.integers(n, size=(2, _JUDGED_PAIRS)))
+        offsets = points[starts] - points[ends]
+        self._true_ranks = unit_ranks(squares(offsets) + (remainder[starts] + remainder[ends]) * (starts != ends))
+        self._linear = max(float(self._true_ranks @ unit_ranks(squares(offsets[:, :n_axes]))), 0.05)
+        # Where PCA keeps little order, all of it comes cheaply. Where it keeps much, the last few percent cost most.
+        self._goal = self._linear * (1 - slack - np.interp(self._linear, [0.5, 0.9], [0, 0.025]))
+        self._least_stiffness = least_stiffness
+        self.stiffness = max(1.0, least_stiffness)
+
+    def forces(self, z: np.ndarray, step: int) -> np.ndarray:
+        """(d, n) pulls on the centred map `z`, for a stiffness of 1."""
+        if step % _STEERING_INTERVAL == 0:
+            self._steer(z)
+        lengths = np.sqrt(np.sort(_pair_squares(z, *self._matched))[self._middle_ranks])
+        forces = np.empty_like(z)
+        landmark_stress(z, self._landmarks[step % _GROUPS], self._levels[step % _GROUPS], lengths, forces)
+        # Springs that disagree shrink a map, and its size is not theirs to set.
+        forces -= np.vdot(forces, z) / np.vdot(z, z) * z
+        return forces
+
+    def _steer(self, z: np.ndarray) -> None:
+        reached = self._true_ranks @ unit_ranks(_pair_squares(z, *self._judged))
+        shortfall = np.clip((self._goal - reached) / (self._linear * _FULL_PACE_SHORTFALL), -1, 1)
+        stiffness = self.stiffness * np.exp(_STEERING_PACE * shortfall)
+        self.stiffness = float(np.clip(stiffness, self._least_stiffness, _MAX_STIFFNESS))
+
+
+def _pair_squares(z: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    offsets = z.take(starts, 1) - z.take(ends, 1)
+    return np.einsum("ij,ij->j", offsets, offsets)
+
+
+def _distance_levels(points: np.ndarray, remainder: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+    """(groups, size, n) each row's distance from each landmark, in even steps up to nearly the largest."""
+    lengths = squares(points) + remainder.astype(np.float32)
+    levels = np.empty((*landmarks.shape, len(points)), np.uint8)
+    top = None
+    for group, rows in zip(levels, landmarks, strict=True):
+        distances = points[rows] @ points.T
+        distances *= -2
+        distances += lengths
+        distances += lengths[rows, None]
+        np.sqrt(np.maximum(distances, 0, out=distances), out=distances)
+        top = top or 1.5 * float(np.quantile(distances[:, :: 1 + len(points) // 2000], 0.995)) or 1.0
+        group[:] = np.minimum(distances * np.float32(_LEVELS / top), _LEVELS - 1)
+    return levels

@@ -1,0 +1,176 @@
+"""Placing a row on a refined map, by its nearest training rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from uncrumple._arrays.rows import sample_rows, squares
+from uncrumple._graph.cells import CellIndex
+from uncrumple._jit import kernel
+
+N_NEIGHBORS = 15
+ROUNDS = 5  # of reweighted means
+SOFTENING = 1e-12  # of a distance, in radii of the data; also the least weight, for a row that is equally far from all
+FAMILIAR = 2.0  # strangeness up to which a row is like its neighbours; unseen digits stay below 1.5
+FOREIGN = 6.0  # and from which it is unlike them
+_PROBED_ROWS = 1000
+
+Encoder = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Each neighbour proposes its own place, shifted by a share of what the encoder sees between the two rows.
+
+    The row goes to the mode of the proposals, so it never falls into the gap between two groups. A training row gives
+    itself all the weight, and lands on its own place.
+    """
+
+    index: CellIndex  # of the training rows' principal coordinates; the arrays below are in its order
+    rows: np.ndarray  # (n,) numbers in the source
+    places: np.ndarray  # (n, d)
+    encoded: np.ndarray  # (n, d) where the encoder alone puts them
+    width: float  # of the Cauchy kernel by which proposals support one another
+    encoder_share: float  # near 1 on a surface and near 0 in rough data; foreign rows get 1, and land outside
+
+    @classmethod
+    def fit(
+        cls,
+        points: np.ndarray,
+        rows: np.ndarray,
+        places: np.ndarray,
+        encoded: np.ndarray,
+        width: float,
+        rng: np.random.Generator,
+        n_threads: int,
+    ) -> "Placement":
+        index, order = CellIndex.fit(points.astype(np.float32), rng, n_threads, N_NEIGHBORS + 1)
+        placement = cls(index, rows[order], places[order], encoded[order], width, 0.0)
+        return replace(placement, encoder_share=placement._best_share(rng))
+
+    @property
+    def n_neighbors(self) -> int:
+        return min(N_NEIGHBORS, len(self.rows))
+
+    def place(self, points: np.ndarray, encoder: Encoder) -> np.ndarray:
+        """(m, d) places of `points` (m, W)."""
+        found, weights, strangeness = self.neighborhoods(points)
+        shares = self.encoder_share + (1 - self.encoder_share) * foreignness(strangeness)
+        proposals = self.places[found]
+        if len(shifted := np.flatnonzero(shares)):
+            shifts = encoder(points[shifted])[:, None] - self.encoded[found[shifted]]
+            proposals[shifted] += shares[shifted, None, None] * shifts
+        return self.width * _modes(proposals / self.width, weights)
+
+    def neighborhoods(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each point's nearest training rows (m, k), their weights (m, k), and its strangeness (m,).
+
+        Strangeness is the mean squared distance to those rows over that among them, and is about 1 for a usual row.
+        """
+        distances, found = self.index.query(points, self.n_neighbors)
+        spreads = _spreads(self.index.points, found)
+        return found, neighbor_weights(distances), (distances**2).mean(1) / (2 * spreads + SOFTENING)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "index": self.index.state(),
+            "rows": self.rows,
+            "places": self.places,
+            "encoded": self.encoded,
+            "width": self.width,
+            "encoder_share": self.encoder_share,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Placement":
+        index = CellIndex.from_state(state["index"])
+        return cls(index, state["rows"], state["places"], state["encoded"], state["width"], state["encoder_share"])
+
+    def _best_share(self, rng: np.random.Generator) -> float:
+        """How much of a training row's offset from its neighbours on the map the encoder accounts for."""
+        probed = sample_rows(len(self.rows), _PROBED_ROWS, rng)
+        found = self.index.query(self.index.points[probed], self.n_neighbors)[1]
+        refined = (self.places[found] - self.places[probed, None]).reshape(len(probed), -1)
+        encoded = (self.encoded[found] - self.encoded[probed, None]).reshape(len(probed), -1)
+        share = np.median(1 - squares(refined - encoded) / (squares(encoded) + SOFTENING**2))
+        return float(np.clip(share, 0, 1))
+
+
+def neighbor_weights(distances: np.ndarray) -> np.ndarray:
+    """Franke and Nielson's weights (m, k), for distances that are nearest first. Each row sums to 1.
+
+    They fall to nothing at the last neighbour, so a row moves smoothly as its neighbours change.
+    """
+    nearness = (distances[:, :1] + SOFTENING) / (distances + SOFTENING)
+    weights = (nearness - nearness[:, -1:]) ** 2 + SOFTENING**2
+    return weights / weights.sum(1, keepdims=True)
+
+
+def foreignness(strangeness: np.ndarray) -> np.ndarray:
+    """From 0, for a row like its neighbours, to 1."""
+    return np.clip((strangeness - FAMILIAR) / (FOREIGN - FAMILIAR), 0, 1)
+
+
+@kernel
+def _spreads(points: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """(m,) the total variance of each set of `found` points."""
+    m, k = found.shape
+    spreads = np.empty(m)
+    sums = np.empty(points.shape[1])
+    for i in range(m):
+        sums[:] = 0
+        total = 0.0
+        for j in range(1, k):
+            for axis in range(len(sums)):
+                offset = np.float64(points[found[i, j], axis]) - np.float64(points[found[i, 0], axis])
+                sums[axis] += offset
+                total += offset * offset
+        for axis in range(len(sums)):
+            total -= sums[axis] * sums[axis] / k
+        spreads[i] = total / k
+    return spreads
+
+
+@kernel
+def _modes(proposals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each row of `proposals` (m, k, d): start at the best supported one, and climb by reweighted means."""
+    m, k, n_axes = proposals.shape
+    modes = np.empty((m, n_axes))
+    columns = np.empty((n_axes, k))
+    support = np.empty(k)
+    for i in range(m):
+        for j in range(k):
+            for axis in range(n_axes):
+                columns[axis, j] = proposals[i, j, axis]
+        best = 0
+        most = -1.0
+        for j in range(k):
+            total = _support(columns, proposals[i, j], weights[i], support)
+            if total > most:
+                best = j
+                most = total
+        for axis in range(n_axes):
+            modes[i, axis] = columns[axis, best]
+        for _ in range(ROUNDS):
+            total = _support(columns, modes[i], weights[i], support)
+            for axis in range(n_axes):
+                shift = 0.0
+                for j in range(k):
+                    shift += support[j] * (columns[axis, j] - modes[i, axis])
+                modes[i, axis] += shift / total
+    return modes
+
+
+@kernel
+def _support(columns: np.ndarray, place: np.ndarray, weights: np.ndarray, support: np.ndarray) -> float:
+    """Fill `support` (k,) with what each of the proposals (d, k) gives to `place` (d,), and return the sum."""
+    total = 0.0
+    for j in range(len(weights)):
+        stretch = 1.0
+        for axis in range(len(place)):
+            stretch += (columns[axis, j] - place[axis]) * (columns[axis, j] - place[axis])
+        support[j] = weights[j] / stretch
+        total += support[j]
+    return total

@@ -1,0 +1,144 @@
+"""Letting every row move on the neighbour graph, with the layout, the loops and any surface held."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from uncrumple._layout.distance_order import DistanceOrder
+from uncrumple._layout.forces import attraction
+from uncrumple._layout.open_loops import OpenLoops
+from uncrumple._layout.repulsion import repulsion
+from uncrumple._progress import progress
+from uncrumple._training.targets import Targets
+
+PICTURE_COMPONENTS = 3  # a wider map is for clustering, not for looking at
+_MOMENTUM = 0.8  # with the gains below, t-SNE's optimiser (van der Maaten and Hinton 2008)
+_START_RADIUS = 0.1  # kernel widths, for each row along the side of a square map
+_EARLY_EXAGGERATION = 10.0  # lets groups pass through one another before they swell
+_EARLY_SHARE = 0.4  # of the steps, over which it fades
+_COOLING_SHARE = 0.2  # of the steps, over which the step size falls to nothing
+_CRUMBLING_ROWS = 8000  # past this, plain t-SNE forces break a held map into crumbs
+_CLUSTER_EXAGGERATION = 2.0  # opens the gaps that density-based clustering needs
+_LEAST_STIFFNESS = 0.05  # keeps groups that share no edges from drifting
+_LOCAL_SLACK = 0.1  # the share of PCA's distance order that locality=1 gives away
+_TETHER = 4.0  # on a surface; a quarter of this already draws the mammoth's hide as threads
+_ROWS_PER_TASK = 8192
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """The settings that follow from the options and the data."""
+
+    n_steps: int
+    exaggeration: float  # of attraction over repulsion, at the end
+    slack: float
+    least_stiffness: float
+    tether: float  # stiffness of each row's spring to where the encoder put it
+    loop_weight: float
+
+    @classmethod
+    def chosen(
+        cls, n_rows: int, n_components: int, *, locality: float, rigidity: float, topology_weight: float
+    ) -> "Refinement":
+        """`rigidity` is 1 for a surface, which the encoder has drawn rightly, and 0 for rough data."""
+        local = max(2 * locality - 1, 0)
+        distant = max(1 - 2 * locality, 0)
+        # The cube root fits what kept flow cytometry (19,000 rows) and Fashion-MNIST (70,000) in one piece.
+        exaggeration = max(n_rows / _CRUMBLING_ROWS, 1) ** (1 / 3)
+        if n_components > PICTURE_COMPONENTS:
+            exaggeration *= _CLUSTER_EXAGGERATION
+        held = rigidity * (1 - local)
+        # Stronger attraction settles sooner, and a held surface has little to settle.
+        n_steps = max(200, 400 / exaggeration ** (1 - local)) * (1 - 0.8 * held)
+        return cls(
+            n_steps=round(n_steps),
+            exaggeration=exaggeration ** (1 - local),
+            slack=_LOCAL_SLACK * local,
+            least_stiffness=_LEAST_STIFFNESS * 200**distant,
+            tether=_TETHER * held**4,  # even a slack tether holds much, so it must start slowly
+            loop_weight=topology_weight * (1 - rigidity),
+        )
+
+    def refine(
+        self, start: np.ndarray, targets: Targets, rng: np.random.Generator, n_threads: int, verbose: bool
+    ) -> tuple[np.ndarray, float]:
+        """The refined map (n, d), laid over `start` (n, d) and at its size, and the kernel's width in those units."""
+        n, n_components = start.shape
+        anchors = np.ascontiguousarray((start - start.mean(0)).T, np.float32)
+        anchors /= np.sqrt(np.vdot(anchors, anchors) / n) or 1
+        radius = _START_RADIUS * n**0.5 if n_components <= 2 else 3 * _START_RADIUS * n ** (1 / n_components)
+        # An axis on which all rows agree would never be used.
+        z = (radius * (anchors + rng.normal(0, 1e-5, anchors.shape))).astype(np.float32)
+        order = DistanceOrder(
+            targets.reference,
+            targets.remainder,
+            rng.spawn(1)[0],
+            n_axes=n_components if n_components <= PICTURE_COMPONENTS else 2,
+            slack=self.slack,
+            least_stiffness=self.least_stiffness,
+        )
+        has_loops = targets.loops and self.loop_weight and n_components > 1
+        loops = OpenLoops(targets.loops, targets.points, self.loop_weight) if has_loops else None
+        with (
+            ThreadPoolExecutor(n_threads) as pool,
+            progress("Refining", self.n_steps, shown=verbose) as advance,
+        ):
+            self._descend(z, anchors, targets.affinities.matrix, order, loops, rng, pool, advance)
+        return _laid_over(z.T.astype(np.float64), start)
+
+    def _descend(
+        self,
+        z: np.ndarray,
+        anchors: np.ndarray,
+        graph: sparse.csr_array,
+        order: DistanceOrder,
+        loops: OpenLoops | None,
+        rng: np.random.Generator,
+        pool: Executor,
+        advance: Callable[[int], object],
+    ) -> None:
+        """Move the centred map `z` (d, n) in place."""
+        n = z.shape[1]
+        degrees = np.maximum(graph.sum(1), 1).astype(np.float32)
+        edges = graph.indptr.astype(np.int64), graph.indices.astype(np.uint32), graph.data
+        pulls = np.empty_like(z)
+        velocity = np.zeros_like(z)
+        gains = np.ones_like(z)
+        for step in range(self.n_steps):
+            done = step / self.n_steps
+            early = max(_EARLY_EXAGGERATION / self.exaggeration, 1) ** max(1 - done / _EARLY_SHARE, 0)
+            tasks = [partial(repulsion, z, rng), partial(order.forces, z, step)]
+            tasks += [
+                partial(attraction, z, *edges, i, min(i + _ROWS_PER_TASK, n), pulls)
+                for i in range(0, n, _ROWS_PER_TASK)
+            ]
+            pushes, springs, *_ = pool.map(lambda task: task(), tasks)
+
+            # Each row's step is its force over its stiffness, which makes 1 a safe step size everywhere.
+            spring = np.float32(order.stiffness * n / np.vdot(z, z))
+            forces = pulls + pushes / np.float32(early * self.exaggeration) + spring * springs
+            stiffness = degrees + spring + np.float32(self.tether)
+            if self.tether:
+                forces += np.float32(self.tether) * (np.vdot(z, anchors) / n * anchors - z)
+            if loops is not None:
+                loop_forces, loop_stiffness = loops.forces(z)
+                forces += loop_forces
+                stiffness += loop_stiffness
+            gains = np.where(forces * velocity > 0, gains + 0.2, np.maximum(0.8 * gains, 0.01))
+            velocity *= _MOMENTUM
+            velocity += min(1, (1 - done) / _COOLING_SHARE) * gains * forces / stiffness
+            z += velocity
+            z -= z.mean(1, keepdims=True)
+            advance(1)
+
+
+def _laid_over(z: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, float]:
+    """Centred `z` turned, sized and moved to lie over `start`, and the factor by which it grew."""
+    centred = start - start.mean(0)
+    left, _, right = np.linalg.svd(z.T @ centred)
+    factor = float(np.linalg.norm(centred) / np.linalg.norm(z)) or 1.0
+    return factor * z @ left @ right + start.mean(0), factor

@@ -1,0 +1,164 @@
+"""t-SNE's repulsion, in time and memory proportional to the rows.
+
+Maps are (d, n) float32, in widths of the Cauchy kernel w = 1 / (1 + distance²). The force on row i is
+n / Z times the sum of w² (z_i - z_j), where Z is the sum of w over all pairs.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy import fft
+
+from uncrumple._jit import kernel
+
+_EXACT_ROWS = 1200  # up to here, all pairs cost less than the grid
+_BLOCK_ROWS = 512  # keeps 98% of exact repulsion's recall on MNIST in 3-D; more axes leave more room, and need fewer
+_CELL = 0.6  # in kernel widths; cubic splines then give the force to a few percent
+_MAX_CELLS = 640  # along an axis
+_CELL_STEP = 16  # grids come in few sizes, so that the kernel's spectrum is seldom remade
+_MARGIN = 2  # cells beyond a point that its spline reaches
+
+
+def repulsion(z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Forces (d, n): exact among few rows, else from a grid in a plane, and from random blocks of rows in more axes."""
+    n_axes, n = z.shape
+    if n_axes > 2 or n <= _EXACT_ROWS:
+        n_blocks = 1 if n <= _EXACT_ROWS else n // (_BLOCK_ROWS if n_axes == 3 else _BLOCK_ROWS // 2)
+        return block_repulsion(z, rng.permutation(n), n_blocks)
+    return grid_repulsion(z) if n_axes == 2 else grid_repulsion(np.vstack([z, np.zeros_like(z)]))[:1]
+
+
+def block_repulsion(z: np.ndarray, order: np.ndarray, n_blocks: int) -> np.ndarray:
+    """Forces (d, n) among the rows of each of `n_blocks` equal runs of `order`. One block gives the exact force."""
+    forces = np.empty_like(z)
+    total = 0.0
+    for rows in np.array_split(order, n_blocks):
+        block = np.ascontiguousarray(z[:, rows])
+        pushes = np.empty_like(block)
+        share = (len(order) - 1) / max(len(rows) - 1, 1)
+        total += share * _all_pairs(block, pushes)
+        forces[:, rows] = share * pushes
+    return forces * np.float32(len(order) / max(total, 1e-12))
+
+
+def grid_repulsion(z: np.ndarray) -> np.ndarray:
+    """Forces (2, n) from a grid: spread the points by cubic splines, convolve by FFT, and take the slope.
+
+    This is the smooth particle-mesh method of Essmann et al. (1995), used as Linderman et al. (2019) use a grid.
+    """
+    low = z.min(1)
+    high = z.max(1)
+    if (high - low).max() > _CELL * _MAX_CELLS:  # far rows feel next to nothing, and must not coarsen the grid
+        inner = np.quantile(z[:, :: 1 + z.shape[1] // 4096], [0.002, 0.998], axis=1)
+        slack = max(0.1 * np.ptp(inner, axis=0).max(), (_CELL * _MAX_CELLS - np.ptp(inner, axis=0).max()) / 2.01)
+        low = np.maximum(low, inner[0] - slack).astype(np.float32)
+        high = np.minimum(high, inner[1] + slack).astype(np.float32)
+    cell = _CELL * 1.25 ** np.ceil(np.log(max((high - low).max() / (_CELL * _MAX_CELLS), 1)) / np.log(1.25))
+    shape = tuple(_CELL_STEP * int((size / cell + 2 * _MARGIN) // _CELL_STEP + 1) for size in high - low)
+    padded = tuple(fft.next_fast_len(2 * size, real=True) for size in shape)
+
+    density = np.zeros(shape, np.float32)
+    _spread(z, low, high, np.float32(1 / cell), density)
+    # Axis by axis, so that the padding's empty rows are never transformed.
+    spectrum = fft.fft(fft.rfft(density, padded[1], axis=1), padded[0], axis=0, overwrite_x=True)
+    spectrum *= _kernel_spectrum(padded, float(cell))
+    potential = fft.irfft(fft.ifft(spectrum, axis=0, overwrite_x=True)[: shape[0]], padded[1], axis=1)
+    forces = np.zeros_like(z)
+    total = _slopes(z, low, high, np.float32(1 / cell), np.ascontiguousarray(potential), forces)
+    return forces * np.float32(z.shape[1] / max(total, 1.0))
+
+
+@lru_cache(maxsize=4)
+def _kernel_spectrum(padded: tuple[int, int], cell: float) -> np.ndarray:
+    """The Cauchy kernel's spectrum, sharpened by as much as spreading and gathering blur it."""
+    across, along = (cell * size * fft.fftfreq(size) for size in padded)
+    spectrum = fft.rfft2((1 / (1 + across[:, None] ** 2 + along**2)).astype(np.float32)).real
+    blur = [((2 + np.cos(2 * np.pi * f)) / 3) ** 2 for f in (fft.fftfreq(padded[0]), fft.rfftfreq(padded[1]))]
+    return (spectrum / np.outer(*blur)).astype(np.float32)
+
+
+@kernel
+def _all_pairs(z: np.ndarray, forces: np.ndarray) -> float:
+    n_axes, n = z.shape
+    work = np.empty(n, np.float32)
+    total = 0.0
+    for i in range(n):
+        for j in range(n):
+            work[j] = 1
+        for axis in range(n_axes):
+            here = z[axis, i]
+            for j in range(n):
+                work[j] += (here - z[axis, j]) * (here - z[axis, j])
+        work[i] = np.inf
+        closeness = np.float32(0)
+        for j in range(n):
+            w = np.float32(1) / work[j]
+            closeness += w
+            work[j] = w * w
+        total += float(closeness)
+        for axis in range(n_axes):
+            here = z[axis, i]
+            push = np.float32(0)
+            for j in range(n):
+                push += work[j] * (here - z[axis, j])
+            forces[axis, i] = push
+    return total
+
+
+@kernel
+def _spline(t: float) -> tuple[float, float, float, float]:
+    """Cubic B-spline weights of the four nodes round a point that is `t` past the second."""
+    s = 1 - t
+    return s * s * s / 6, (0.5 * t - 1) * t * t + 2 / 3, (0.5 * s - 1) * s * s + 2 / 3, t * t * t / 6
+
+
+@kernel
+def _spline_slope(t: float) -> tuple[float, float, float, float]:
+    s = 1 - t
+    return -0.5 * s * s, (1.5 * t - 2) * t, (2 - 1.5 * s) * s, 0.5 * t * t
+
+
+@kernel
+def _spread(z: np.ndarray, low: np.ndarray, high: np.ndarray, per_unit: float, density: np.ndarray) -> None:
+    for i in range(z.shape[1]):
+        if low[0] <= z[0, i] <= high[0] and low[1] <= z[1, i] <= high[1]:
+            x = (z[0, i] - low[0]) * per_unit
+            y = (z[1, i] - low[1]) * per_unit
+            row = np.uint32(x)
+            column = np.uint32(y)
+            across = _spline(x - row)
+            along = _spline(y - column)
+            for a in range(4):
+                for b in range(4):
+                    density[row + a, column + b] += across[a] * along[b]
+
+
+@kernel
+def _slopes(
+    z: np.ndarray, low: np.ndarray, high: np.ndarray, per_unit: float, potential: np.ndarray, forces: np.ndarray
+) -> float:
+    """Fill `forces` with minus half the potential's slope, and return its sum without each point's own 1."""
+    total = 0.0
+    for i in range(z.shape[1]):
+        if low[0] <= z[0, i] <= high[0] and low[1] <= z[1, i] <= high[1]:
+            x = (z[0, i] - low[0]) * per_unit
+            y = (z[1, i] - low[1]) * per_unit
+            row = np.uint32(x)
+            column = np.uint32(y)
+            across = _spline(x - row)
+            across_slope = _spline_slope(x - row)
+            along = _spline(y - column)
+            along_slope = _spline_slope(y - column)
+            slope_x = slope_y = 0.0
+            for a in range(4):
+                level = slope = 0.0
+                for b in range(4):
+                    level += along[b] * potential[row + a, column + b]
+                    slope += along_slope[b] * potential[row + a, column + b]
+                total += across[a] * level
+                slope_x += across_slope[a] * level
+                slope_y += across[a] * slope
+            total -= 1
+            forces[0, i] = -0.5 * per_unit * slope_x
+            forces[1, i] = -0.5 * per_unit * slope_y
+    return total
