@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from uncrumple import ManifoldDenoiser, Uncrumple, datasets
 from uncrumple._arrays import sources
-from uncrumple._estimators import uncrumple
+from uncrumple._estimators import training_rows
 
 X = datasets.tree(2500, n_features=6).points
 
@@ -48,7 +48,7 @@ STORES = {
 
 @pytest.mark.parametrize("store", STORES.values(), ids=STORES)
 def test_stored_arrays_give_the_in_memory_result(store, tmp_path, monkeypatch):
-    monkeypatch.setattr(uncrumple, "SAMPLE_ROWS", 500)
+    monkeypatch.setattr(training_rows, "SAMPLE_ROWS", 500)
     source = store(tmp_path)
     streamed, local = (Uncrumple(max_steps=8, random_state=0).fit(rows) for rows in (source, X))
     np.testing.assert_allclose(streamed.embedding_, local.embedding_, atol=1e-4)

@@ -113,7 +113,7 @@ def test_the_distortion_kernel_equals_the_module(sizes):
 def test_each_side_of_the_kernels_limit_trains_alike(n_features, monkeypatch):
     X, model = batch(200, n_features).numpy(), MRTG(hidden_layers=[4], epochs=3, random_state=0)
     usual = model.fit_transform(X)
-    monkeypatch.setattr("uncrumple._estimators.mrtg.FUSED_COLUMNS", 0 if n_features == 16 else 17)
+    monkeypatch.setattr("uncrumple._training.paper_recipe.FUSED_COLUMNS", 0 if n_features == 16 else 17)
     np.testing.assert_allclose(model.fit_transform(X), usual, atol=1e-4)
 
 

@@ -51,7 +51,7 @@ def attraction(
 def landmark_stress(
     z: np.ndarray, landmarks: np.ndarray, levels: np.ndarray, lengths: np.ndarray, out: np.ndarray
 ) -> None:
-    """Set `out` to the mean pull of springs from `landmarks` (L,), whose rest lengths are ``lengths[levels]`` (L, n)."""
+    """Set `out` to the mean pull of springs from `landmarks` (L,), of rest lengths ``lengths[levels]`` (L, n)."""
     n_axes, n = z.shape
     work = np.empty(1024, np.float32)
     share = np.float32(1 / len(landmarks))

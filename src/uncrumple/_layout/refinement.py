@@ -4,6 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -105,6 +106,7 @@ class Refinement:
         n = z.shape[1]
         degrees = np.maximum(graph.sum(1), 1).astype(np.float32)
         edges = graph.indptr.astype(np.int64), graph.indices.astype(np.uint32), graph.data
+        runs = list(pairwise([*range(0, n, _ROWS_PER_TASK), n]))
         pulls = np.empty_like(z)
         velocity = np.zeros_like(z)
         gains = np.ones_like(z)
@@ -112,10 +114,7 @@ class Refinement:
             done = step / self.n_steps
             early = max(_EARLY_EXAGGERATION / self.exaggeration, 1) ** max(1 - done / _EARLY_SHARE, 0)
             tasks = [partial(repulsion, z, rng), partial(order.forces, z, step)]
-            tasks += [
-                partial(attraction, z, *edges, i, min(i + _ROWS_PER_TASK, n), pulls)
-                for i in range(0, n, _ROWS_PER_TASK)
-            ]
+            tasks += [partial(attraction, z, *edges, first, last, pulls) for first, last in runs]
             pushes, springs, *_ = pool.map(lambda task: task(), tasks)
 
             # Each row's step is its force over its stiffness, which makes 1 a safe step size everywhere.
