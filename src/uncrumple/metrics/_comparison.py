@@ -61,7 +61,8 @@ def compare(
     diameters = [space.largest(n_rows if exact else _OUTER_ROWS) if sigmas else 0.0 for space in spaces]
     parts: list[list[tuple[np.ndarray, ...]]] = [[] for _ in maps]
     for (rows, source), *images in zip(*(space.blocks(judged) for space in spaces), strict=True):
-        near_in_data, density = _nearest(source, rows, n_neighbors), _density(source, sigmas, diameters[0])
+        near_in_data = _nearest(source, rows, n_neighbors)
+        density = _density(source, sigmas, diameters[0])
         for (_, image), diameter, found in zip(images, diameters[1:], parts, strict=True):
             ranks = _ranks(source, _nearest(image, rows, n_neighbors)), _ranks(image, near_in_data)
             error = np.empty(len(rows))
@@ -92,7 +93,8 @@ def _ranks(squared: np.ndarray, others: np.ndarray) -> np.ndarray:
     ranks = np.zeros(others.shape, dtype=np.int32)
     if others.size:
         wanted = np.take_along_axis(squared, others, axis=1)
-        order, counts = wanted.argsort(axis=1), np.zeros_like(ranks)
+        order = wanted.argsort(axis=1)
+        counts = np.zeros_like(ranks)
         _kernels.count_between(squared, np.take_along_axis(wanted, order, axis=1), counts)
         np.put_along_axis(ranks, order, counts.cumsum(axis=1), axis=1)
     return np.maximum(ranks, 1)

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from uncrumple._arrays.rows import sample_rows
+from uncrumple._context.groups import one_per_row
 from uncrumple._manifold.denoising import denoised
 from uncrumple.metrics._comparison import sampled_pairs
+from uncrumple.metrics._context import Known
 from uncrumple.metrics._dimension import local_shape
 from uncrumple.metrics._findings import Diagnosis, Gap, Loop, Space
 from uncrumple.metrics._gaps import find_borders, find_groups
@@ -18,6 +20,7 @@ from uncrumple.metrics._neighbourhoods import AFFECTED, COMMON, Side, neighbourh
 from uncrumple.metrics._scores import all_scores
 from uncrumple.metrics._spaces import (
     MOST_ROWS,
+    as_table,
     column_names,
     column_variances,
     in_metric,
@@ -42,6 +45,13 @@ def diagnose(
     *,
     metric: str = "euclidean",
     unroll: bool = False,
+    periodic: Any = None,
+    sequential: bool = False,
+    sequence: Any = None,
+    batch: Any = None,
+    supervision: float = 0.0,
+    y: Any = None,
+    prepared: bool = False,
     labels: Any = None,
     feature_names: Sequence[str] | None = None,
     flags: bool = False,
@@ -56,18 +66,44 @@ def diagnose(
     ----------
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
     Z : array of shape (n_samples, n_components)
-    metric, unroll, random_state
+    metric, unroll, periodic, sequential, sequence, batch, supervision, y
         As in `uncrumple.metrics.evaluate`.
+    prepared : bool, default=False
+        `X` comes from a model's `prepare`, so nothing is smoothed or corrected again. `sequential` and `sequence`
+        still inform the loops, and `batch` the verdict.
+    labels : array of shape (n_samples,), default=None
+        Categories, such as cell types, by which the verdict names places. Without them it says where in the picture.
+    feature_names : sequence of str of length n_features, default=None
+        By default those of a data frame, or else the columns' positions.
+    flags : bool, default=False
+        Word the verdict's advice as flags of the command.
+    random_state : int, default=0
+        Seed of the samples.
 
     Returns
     -------
     uncrumple.metrics.Diagnosis
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from uncrumple import datasets, diagnose
+    >>> ring = datasets.circle(400, noise=0.02)
+    >>> cut_open = np.column_stack([np.cos(0.8 * ring.labels), np.sin(0.8 * ring.labels)])
+    >>> [loop.status for loop in diagnose(ring.points, cut_open).loops]
+    ['lost']
     """
+    X = as_table(X, "X")
+    n_rows, n_columns = X.shape
+    names = column_names(X, feature_names)
+    if not prepared:
+        known = Known(periodic, sequential, sequence, batch, supervision, y)
+        X, metric = known.applied(X, metric, names, random_state)
     raw, image, rows = paired(X, Z, MOST_ROWS, random_state)
     if len(rows) < _FEWEST_ROWS:
         raise ValueError(f"A diagnosis needs at least {_FEWEST_ROWS} rows, not {len(rows)}.")
-    column = None if labels is None else label_column(labels, np.shape(Z)[0]).iloc[rows]
-    names = column_names(X, feature_names)
+    column = None if labels is None else label_column(labels, n_rows).iloc[rows]
+    names = names if X.shape[1] == n_columns else None
     raw = in_metric(raw, metric)
     data = target_space(raw, "euclidean", unroll, random_state)
     baseline = principal_axes(raw, image.shape[1]).project(raw)
@@ -109,10 +145,21 @@ def diagnose(
         n_neighbors=near.data.neighbours.shape[1],
         pca_neighbors_kept=near.baseline_kept,
     )
-    places = Places(image, column)
-    entries = findings(
-        Evidence(found, data, image, reference, near, shape, places, column_variances(raw), names, unroll, flags)
+    evidence = Evidence(
+        found=found,
+        data=data,
+        image=image,
+        reference=reference,
+        near=near,
+        shape=shape,
+        places=Places(image, column),
+        variances=column_variances(raw),
+        feature_names=names,
+        batch=None if batch is None else one_per_row(batch, n_rows, "batch")[rows],
+        unroll=unroll,
+        flags=flags,
     )
+    entries = findings(evidence)
     return replace(found, verdict=tuple(finding.text for finding in entries), findings=entries)
 
 

@@ -30,7 +30,8 @@ class SquaredDistances:
             self._columns = np.ascontiguousarray(points.T)
         else:
             lifted = np.column_stack([points, self._norms, np.ones(self.n_rows)])
-            self._points, self._columns = lifted[:, :-2], lifted.T
+            self._points = lifted[:, :-2]
+            self._columns = lifted.T
 
     def blocks(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield a few of `rows` at a time, with their distances to all rows. Each block overwrites the last."""
@@ -53,7 +54,8 @@ class SquaredDistances:
         return best
 
     def _fill(self, rows: np.ndarray, squared: np.ndarray) -> None:
-        some, norms = self._points[rows], self._norms[rows, None]
+        some = self._points[rows]
+        norms = self._norms[rows, None]
         if sparse.issparse(some):
             (-2 * some @ self._columns).toarray(out=squared)
             squared += self._norms

@@ -34,7 +34,8 @@ def find_groups(side: Side) -> np.ndarray:
     reach = np.maximum(radius[starts], radius[ends]) + np.finfo(float).tiny  # a zero would be read as no edge
     tree = minimum_spanning_tree(graph(starts, ends, (n, n), reach)).tocoo()
     fewest = max(_FEWEST_POINTS, k + 1, _SMALLEST_SHARE * n)
-    sets, total_radius = DisjointSet(range(n)), radius.copy()
+    sets = DisjointSet(range(n))
+    total_radius = radius.copy()
     for edge in np.argsort(tree.data, kind="stable"):
         a, b = sets[tree.row[edge]], sets[tree.col[edge]]
         sizes = sets.subset_size(a), sets.subset_size(b)

@@ -14,7 +14,8 @@ def fill_squared_distances(some: np.ndarray, columns: np.ndarray, squared: np.nd
         for j in range(len(row)):
             row[j] = 0
         for axis in range(len(columns)):
-            own, others = some[i, axis], columns[axis]
+            own = some[i, axis]
+            others = columns[axis]
             for j in range(len(row)):
                 row[j] += (own - others[j]) * (own - others[j])
 
@@ -23,7 +24,8 @@ def fill_squared_distances(some: np.ndarray, columns: np.ndarray, squared: np.nd
 def sum_gaussians(squared: np.ndarray, rate: float, totals: np.ndarray) -> None:
     """Sum exp(-rate * squared) along rows, to about 1e-9. A series and squaring vectorise; libm's exp does not."""
     for i in range(len(squared)):
-        row, total = squared[i], 0.0
+        row = squared[i]
+        total = 0.0
         for j in range(len(row)):
             x = rate * row[j]
             x = (x if x < 40 else 40.0) * (-1 / 64)
@@ -35,7 +37,9 @@ def sum_gaussians(squared: np.ndarray, rate: float, totals: np.ndarray) -> None:
 @kernel
 def sum_squared_errors(first: np.ndarray, second: np.ndarray, totals: np.ndarray) -> None:
     for i in range(len(first)):
-        a, b, total = first[i], second[i], 0.0
+        a = first[i]
+        b = second[i]
+        total = 0.0
         for j in range(len(a)):
             error = np.sqrt(abs(a[j])) - np.sqrt(abs(b[j]))
             total += error * error
@@ -47,7 +51,10 @@ def fill_nearest(squared: np.ndarray, rows: np.ndarray, bounds: np.ndarray, near
     """The columns of each row's least values, least first and without its own. Enough are within `bounds`."""
     k = nearest.shape[1]
     for i in range(len(squared)):
-        row, found, bound, count = squared[i], nearest[i], bounds[i], 0
+        row = squared[i]
+        found = nearest[i]
+        bound = bounds[i]
+        count = 0
         for j in range(len(row)):
             if row[j] <= bound and j != rows[i] and (count < k or row[j] < row[found[k - 1]]):
                 count += count < k
@@ -63,8 +70,11 @@ def count_between(squared: np.ndarray, limits: np.ndarray, counts: np.ndarray) -
     """Count each value under the first of its row's rising `limits` that exceeds it."""
     passed = np.empty(_BUCKETS + 1, np.int64)  # how many limits lie in lower buckets: where a search may start
     for i in range(len(squared)):
-        row, limit, count = squared[i], limits[i], counts[i]
-        top, place = limit[-1], 0
+        row = squared[i]
+        limit = limits[i]
+        count = counts[i]
+        top = limit[-1]
+        place = 0
         if top <= 1e-300:
             continue
         scale = _BUCKETS / top
@@ -85,7 +95,9 @@ def fill_distances_to(points: np.ndarray, targets: np.ndarray, chosen: np.ndarra
     """The distance from each of `points` to each of its `chosen` rows of `targets`."""
     for i in range(len(points)):
         for j in range(chosen.shape[1]):
-            a, b, total = points[i], targets[chosen[i, j]], 0.0
+            a = points[i]
+            b = targets[chosen[i, j]]
+            total = 0.0
             for axis in range(len(a)):
                 total += (a[axis] - b[axis]) * (a[axis] - b[axis])
             distances[i, j] = np.sqrt(total)

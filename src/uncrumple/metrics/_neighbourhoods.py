@@ -91,7 +91,7 @@ def neighbourhoods(
     torn = far(across_map, own_in_map.mean(axis=1), in_data, own_in_data)
     # Data of many dimensions has its neighbours scattered everywhere. A tear stands out from the scatter round it.
     scatter = np.median(np.median(across_map[reference], axis=1)[in_data], axis=1, keepdims=True)
-    torn &= across_map > np.minimum(_FAR_IN_SCATTERS * scatter, _FAR_IN_SPREADS[1])
+    torn &= across_map > _FAR_IN_SCATTERS * scatter
     false = far(across_data, _MEAN_OVER_LONGEST * own_in_data.max(axis=1), in_map, own_in_map) & ~kept
     return Neighbourhoods(
         kept=kept.mean(axis=1),
@@ -138,7 +138,8 @@ def _nearest(points: np.ndarray, reference: np.ndarray, k: int) -> tuple[np.ndar
 
 def _relative(in_map: np.ndarray, in_data: np.ndarray) -> np.ndarray:
     """Ratios over their median. A row whose neighbours all equal it has no length to stretch, and gets 1."""
-    ratios, known = np.ones(len(in_map)), in_data > 0
+    ratios = np.ones(len(in_map))
+    known = in_data > 0
     if known.any():
         ratios[known] = in_map[known] / in_data[known]
         ratios[known] /= np.median(ratios[known]) or 1

@@ -8,13 +8,25 @@ import numpy as np
 
 from uncrumple._arrays.rows import Matrix
 from uncrumple.metrics._comparison import Comparison, compare, rank_correlation, sampled_pairs
-from uncrumple.metrics._spaces import MOST_ROWS, paired, target_space
+from uncrumple.metrics._context import Known
+from uncrumple.metrics._spaces import MOST_ROWS, column_names, paired, target_space
 
 
 def evaluate(
-    X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int = 0
+    X: Any,
+    Z: Any,
+    *,
+    metric: str = "euclidean",
+    unroll: bool = False,
+    periodic: Any = None,
+    sequential: bool = False,
+    sequence: Any = None,
+    batch: Any = None,
+    supervision: float = 0.0,
+    y: Any = None,
+    random_state: int = 0,
 ) -> dict[str, float]:
-    """Score a map against its data.
+    """Score a map against its data, by the distances that it set out to keep.
 
     Spearman uses the pairs of 1000 seeded rows. The other scores are exact up to 20,000 rows. Above that, 500
     seeded rows are each compared with all rows, or with 200,000 seeded rows where there are more.
@@ -24,18 +36,45 @@ def evaluate(
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
     Z : array of shape (n_samples, n_components)
         The map, from any method, with its rows in the order of `X`.
-    metric : "euclidean" or "cosine"
+    metric : {"euclidean", "cosine"}, default="euclidean"
         With "cosine", distances in `X` are those between its rows scaled to length 1.
-    unroll : bool
+    unroll : bool, default=False
         Judge by distances along the denoised manifold instead of straight ones.
-    random_state : int
+    periodic : float or dict, default=None
+        A period for every column, or for the columns that the dict names. Those wrap round.
+    sequential : bool, default=False
+        The rows are in time order, and are smoothed as `Uncrumple` smooths them.
+    sequence : array of shape (n_samples,), default=None
+        With `sequential`, each row's trial or trajectory. Nothing crosses from one to the next.
+    batch : array of shape (n_samples,), default=None
+        Each row's sample, donor or instrument, whose effect is removed.
+    supervision : float, default=0.0
+        From 0 to 1: how much `y` shapes the distances.
+    y : array of shape (n_samples,) or (n_samples, n_targets), default=None
+        Classes or numbers, as in `Uncrumple.fit`. Ignored without `supervision`.
+    random_state : int, default=0
         Seed of the samples.
 
     Returns
     -------
     dict
         `knn`, `trust`, `continuity` and `spearman`, where 1 is best; `kl_0.1`, `kl_100` and `rmse`, where 0 is best.
+
+    Notes
+    -----
+    With a fitted model, pass ``model.prepare(X)`` as `X` and no option but `unroll`: it has applied the others.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from uncrumple import metrics
+    >>> degrees = np.linspace(0, 360, 100, endpoint=False)[:, None]
+    >>> ring = np.hstack([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
+    >>> round(metrics.evaluate(degrees, ring, periodic=360)["spearman"], 2)
+    1.0
     """
+    known = Known(periodic, sequential, sequence, batch, supervision, y)
+    X, metric = known.applied(X, metric, column_names(X, None), random_state)
     data, image = _spaces(X, Z, metric, unroll, random_state)
     return all_scores(data, [image], random_state)[0]
 
@@ -59,9 +98,30 @@ def all_scores(data: Matrix, maps: Sequence[np.ndarray], seed: int) -> list[dict
 
 
 def map_quality(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int = 0) -> float:
-    """The mean of `knn_recall` and `distance_spearman`: one figure for both scales, where 1 is best.
+    """The mean of `knn_recall` and `distance_spearman`: one figure for both scales.
 
-    It is the objective of `uncrumple.tune` and the estimators' `score`. Shapes and options are those of `evaluate`.
+    It is the objective of `uncrumple.tune` and the estimators' `score`.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+    Z : array of shape (n_samples, n_components)
+    metric : {"euclidean", "cosine"}, default="euclidean"
+    unroll : bool, default=False
+    random_state : int, default=0
+        These three are as in `evaluate`.
+
+    Returns
+    -------
+    float
+        1 is best.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, metrics
+    >>> X = datasets.circle(100).points
+    >>> round(metrics.map_quality(X, 2 * X), 2)
+    1.0
     """
     data, image = _spaces(X, Z, metric, unroll, random_state)
     recall = knn_recall(data, image, random_state=random_state)
@@ -77,9 +137,30 @@ def knn_recall(
     unroll: bool = False,
     random_state: int = 0,
 ) -> float:
-    """The share of each row's `n_neighbors` nearest in the map that are as near in the data.
+    """The share of each row's nearest neighbours in the map that are as near in the data.
 
-    By default the mean over 10, 20, ..., 100 neighbours. Shapes and other options are those of `evaluate`.
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+    Z : array of shape (n_samples, n_components)
+    n_neighbors : int, default=None
+        Under half of the rows. By default the score is the mean over 10, 20, ..., 100.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+    unroll : bool, default=False
+    random_state : int, default=0
+        These three are as in `evaluate`.
+
+    Returns
+    -------
+    float
+        From 0 to 1, where 1 is best.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, metrics
+    >>> X = datasets.circle(100).points
+    >>> round(metrics.knn_recall(X, 2 * X, n_neighbors=15), 2)
+    1.0
     """
     return Comparison.recall(*_ranks(X, Z, n_neighbors, metric, unroll, random_state))
 
@@ -93,7 +174,35 @@ def trustworthiness(
     unroll: bool = False,
     random_state: int = 0,
 ) -> float:
-    """1, less a penalty for neighbours in the map that are far apart in the data. Arguments as in `knn_recall`."""
+    """1, less a penalty for neighbours in the map that are far apart in the data [1]_.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+    Z : array of shape (n_samples, n_components)
+    n_neighbors : int, default=None
+        Under half of the rows. By default the score is the mean over 10, 20, ..., 100.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+    unroll : bool, default=False
+    random_state : int, default=0
+        These three are as in `evaluate`.
+
+    Returns
+    -------
+    float
+        From 0 to 1, where 1 is best.
+
+    References
+    ----------
+    .. [1] Venna and Kaski (2001). Neighborhood preservation in nonlinear projection methods: an experimental study.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, metrics
+    >>> X = datasets.circle(100).points
+    >>> round(metrics.trustworthiness(X, 2 * X), 2)
+    1.0
+    """
     return Comparison.trust(*_ranks(X, Z, n_neighbors, metric, unroll, random_state))
 
 
@@ -106,7 +215,35 @@ def continuity(
     unroll: bool = False,
     random_state: int = 0,
 ) -> float:
-    """1, less a penalty for neighbours in the data that are far apart in the map. Arguments as in `knn_recall`."""
+    """1, less a penalty for neighbours in the data that are far apart in the map [1]_.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+    Z : array of shape (n_samples, n_components)
+    n_neighbors : int, default=None
+        Under half of the rows. By default the score is the mean over 10, 20, ..., 100.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+    unroll : bool, default=False
+    random_state : int, default=0
+        These three are as in `evaluate`.
+
+    Returns
+    -------
+    float
+        From 0 to 1, where 1 is best.
+
+    References
+    ----------
+    .. [1] Venna and Kaski (2001). Neighborhood preservation in nonlinear projection methods: an experimental study.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, metrics
+    >>> X = datasets.circle(100).points
+    >>> round(metrics.continuity(X, 2 * X), 2)
+    1.0
+    """
     return Comparison.continuity(*_ranks(X, Z, n_neighbors, metric, unroll, random_state))
 
 
@@ -115,8 +252,28 @@ def density_kl(
 ) -> float:
     """The Kullback-Leibler divergence of the rows' densities in the map from those in the data.
 
-    A row's density is the sum of exp(-(distance / diameter)**2 / sigma) over all rows. Shapes and other options are
-    those of `evaluate`.
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+    Z : array of shape (n_samples, n_components)
+    sigma : float, default=0.1
+        A row's density is the sum of exp(-(distance / diameter)**2 / sigma) over all rows.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+    unroll : bool, default=False
+    random_state : int, default=0
+        These three are as in `evaluate`.
+
+    Returns
+    -------
+    float
+        0 is best.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, metrics
+    >>> X = datasets.circle(100).points
+    >>> round(metrics.density_kl(X, 2 * X), 2)
+    0.0
     """
     if not 0 < sigma < np.inf:
         raise ValueError(f"sigma must be a positive number, not {sigma!r}.")
@@ -125,7 +282,29 @@ def density_kl(
 
 
 def distance_rmse(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int = 0) -> float:
-    """The root mean squared difference of the two distance matrices, in X's units. Arguments as in `evaluate`."""
+    """The root mean squared difference of the two distance matrices.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+    Z : array of shape (n_samples, n_components)
+    metric : {"euclidean", "cosine"}, default="euclidean"
+    unroll : bool, default=False
+    random_state : int, default=0
+        These three are as in `evaluate`.
+
+    Returns
+    -------
+    float
+        In the units of `X`. 0 is best.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, metrics
+    >>> X = datasets.circle(100).points
+    >>> round(metrics.distance_rmse(X, X + 5), 2)
+    0.0
+    """
     data, image = _spaces(X, Z, metric, unroll, random_state)
     return compare(data, [image], random_state)[0].rmse()
 
@@ -133,7 +312,29 @@ def distance_rmse(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = F
 def distance_spearman(
     X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int = 0
 ) -> float:
-    """The rank correlation of the distances among 1000 seeded rows. Arguments as in `evaluate`."""
+    """The rank correlation of the distances among 1000 seeded rows.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+    Z : array of shape (n_samples, n_components)
+    metric : {"euclidean", "cosine"}, default="euclidean"
+    unroll : bool, default=False
+    random_state : int, default=0
+        These three are as in `evaluate`.
+
+    Returns
+    -------
+    float
+        From -1 to 1, where 1 is best.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, metrics
+    >>> X = datasets.circle(100).points
+    >>> round(metrics.distance_spearman(X, 2 * X), 2)
+    1.0
+    """
     data, image = _spaces(X, Z, metric, unroll, random_state)
     return rank_correlation(sampled_pairs(data, random_state), sampled_pairs(image, random_state))
 

@@ -23,18 +23,27 @@ _AXES_ROWS = 20_000
 
 def paired(X: Any, Z: Any, count: int, seed: int) -> tuple[Matrix, np.ndarray, np.ndarray]:
     """The same seeded rows of the data and of its map, at most `count`, and their positions."""
-    if not isinstance(seed, Integral) or seed < 0:
+    X = as_table(X, "X")
+    Z = as_table(Z, "Z")
+    if X.shape[0] != Z.shape[0]:
+        raise ValueError(f"X has {X.shape[0]} rows and Z has {Z.shape[0]}. A map needs one row for each row of X.")
+    rows = sample_rows(X.shape[0], count, checked_seed(seed))
+    return checked_data(take(X, rows)), check_array(take(Z, rows), dtype=np.float64, input_name="Z"), rows
+
+
+def checked_seed(seed: Any) -> int:
+    if not isinstance(seed, Integral) or int(seed) < 0:
         raise ValueError(
             f"random_state must be a whole number from 0 up, so that X and Z are sampled alike, not {seed!r}."
         )
-    X, Z = (table if hasattr(table, "shape") else np.asarray(table) for table in (X, Z))
-    for name, table in (("X", X), ("Z", Z)):
-        if len(table.shape) != 2:
-            raise ValueError(f"{name} must have one row per point and two axes, but its shape is {tuple(table.shape)}.")
-    if X.shape[0] != Z.shape[0]:
-        raise ValueError(f"X has {X.shape[0]} rows and Z has {Z.shape[0]}. A map needs one row for each row of X.")
-    rows = sample_rows(X.shape[0], count, seed)
-    return checked_data(take(X, rows)), check_array(take(Z, rows), dtype=np.float64, input_name="Z"), rows
+    return int(seed)
+
+
+def as_table(rows: Any, name: str) -> Any:
+    table = rows if hasattr(rows, "shape") else np.asarray(rows)
+    if len(table.shape) != 2:
+        raise ValueError(f"{name} must have one row per point and two axes, but its shape is {tuple(table.shape)}.")
+    return table
 
 
 def checked_data(X: Any) -> Matrix:

@@ -21,8 +21,12 @@ def findings(evidence: Evidence) -> tuple[Finding, ...]:
         *groups.gaps(evidence),
         *loops.loops(evidence),
     ]
-    if not column and not any(finding.kind in _FAULTS and finding.tone != "good" for finding in places):
+    scores = [overall.neighbors(evidence), overall.distances(evidence, is_one_column=bool(column))]
+    has_faults = any(finding.kind in _FAULTS and finding.tone != "good" for finding in places)
+    if column:  # to be faithful to one column is no praise
+        scores = [replace(finding, tone="note") if finding.tone == "good" else finding for finding in scores]
+    elif not has_faults and all(finding.tone != "careful" for finding in scores):  # chaos has no one place to blame
         places.append(overall.no_faults())
     places.sort(key=lambda finding: ("careful", "note", "good").index(finding.tone))
-    found = [*column, overall.neighbors(evidence), overall.distances(evidence, is_one_column=bool(column)), *places]
+    found = [*column, *groups.batches(evidence), *scores, *places]
     return tuple(replace(finding, rows=evidence.found.rows[finding.rows]) for finding in found)

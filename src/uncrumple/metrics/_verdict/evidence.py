@@ -25,6 +25,7 @@ class Evidence:
     places: Places
     variances: np.ndarray  # of the data's own columns
     feature_names: Sequence[str] | None
+    batch: np.ndarray | None
     unroll: bool
     flags: bool
 

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from uncrumple._arrays.rows import sample_rows
+from uncrumple._context.groups import group_codes
+from uncrumple._context.overlap import isolated_batches
 from uncrumple.metrics._findings import Finding
 from uncrumple.metrics._neighbourhoods import graph
 from uncrumple.metrics._verdict.evidence import Evidence
@@ -14,10 +16,27 @@ from uncrumple.metrics._verdict.wording import MOST_NAMED, capitalized, listed, 
 
 _WRONG_SIZE = 1.8  # reads as "twice"; samples of one shape differ by up to about 1.3
 _ROWS_OF_A_GROUP = 200
-_BODY = 0.9
+_NEARER_PAIRS = 1 / 3  # the longer ones would measure the gap, where a label is in two pieces
 _DOT = 1e-3  # of the widest group's width: anything narrower is drawn as one dot
+_CLOSEST = 5  # neighbours. With more, a small label that stands alone would reach into the next
 _MIXED_SHARE = 0.15  # of a label's neighbours, that the map adds from one other label
 _MIXED_RATIO = 2.0
+
+
+def batches(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.batch is None:
+        return
+    codes, names = group_codes(evidence.batch, len(evidence.image), "batch")
+    isolated = sorted(isolated_batches(evidence.data, evidence.batch).items(), key=lambda item: item[1])
+    if isolated:
+        rows = np.flatnonzero(np.isin(codes, [names.index(name) for name, _ in isolated]))
+        parts = [f"“{name}” ({share:.0%})" for name, share in isolated[:MOST_NAMED]]
+        parts += [f"{len(isolated) - MOST_NAMED} more"] * (len(isolated) > MOST_NAMED)
+        text = (
+            f"Few rows of {'batch' if len(isolated) == 1 else 'the batches'} {listed(parts)} lie among other batches. "
+            "With so little in common, the batch effect cannot be told from a real difference."
+        )
+        yield Finding("batch", "careful", text, rows)
 
 
 def sizes(evidence: Evidence) -> Iterator[Finding]:
@@ -39,8 +58,10 @@ def mixed_labels(evidence: Evidence) -> Iterator[Finding]:
     codes = codes[evidence.reference]
     shares = []
     for side in (evidence.near.data, evidence.near.map):
-        starts, ends = side.edges()
-        links = graph(codes[starts], codes[ends], (len(parts) + 1, len(parts) + 1)).toarray()
+        closest = side.neighbours[:, :_CLOSEST]
+        links = graph(
+            codes.repeat(closest.shape[1]), codes[closest.ravel()], (len(parts) + 1, len(parts) + 1)
+        ).toarray()
         shares.append(links / np.maximum(links.sum(axis=1, keepdims=True), 1))
     in_data, in_map = shares
     is_sampled = np.bincount(codes, minlength=len(parts) + 1)[:, None] >= FEWEST_POINTS
@@ -51,7 +72,7 @@ def mixed_labels(evidence: Evidence) -> Iterator[Finding]:
         one, other = evidence.places.names(parts[a], parts[b])
         text = (
             f"{capitalized(one)} are more distinct from {other} than they look: those make up {in_map[a, b]:.0%} "
-            f"of their neighbours in the map, and {in_data[a, b]:.0%} in the data."
+            f"of their closest neighbours in the map, and {in_data[a, b]:.0%} in the data."
         )
         yield Finding("mixing", "careful", text, np.union1d(parts[a], parts[b]))
 
@@ -99,7 +120,7 @@ def _real_groups(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _wrong_sizes(evidence: Evidence, parts: list[np.ndarray]) -> Iterator[Finding]:
-    widths = np.array([[_width(points, rows) for points in (evidence.data, evidence.image)] for rows in parts])
+    widths = np.array([_widths(evidence, rows) for rows in parts])
     parts = [rows for rows, width in zip(parts, widths, strict=True) if width[0] > 0]
     if len(parts) < 2 or not widths[:, 1].any():
         return
@@ -122,7 +143,9 @@ def _wrong_sizes(evidence: Evidence, parts: list[np.ndarray]) -> Iterator[Findin
             return
 
 
-def _width(points: np.ndarray, rows: np.ndarray) -> float:
-    """The mean distance between two of the rows, with the longest held back so that a stray does not set it."""
-    lengths = pdist(points[rows[sample_rows(len(rows), _ROWS_OF_A_GROUP)]])
-    return float(np.minimum(lengths, np.quantile(lengths, _BODY)).mean())
+def _widths(evidence: Evidence, rows: np.ndarray) -> tuple[float, float]:
+    """The mean distance, in the data and in the map, of the pairs of `rows` that are nearer in the data."""
+    some = rows[sample_rows(len(rows), _ROWS_OF_A_GROUP)]
+    in_data = pdist(evidence.data[some])
+    nearer = in_data <= np.quantile(in_data, _NEARER_PAIRS)
+    return float(in_data[nearer].mean()), float(pdist(evidence.image[some])[nearer].mean())

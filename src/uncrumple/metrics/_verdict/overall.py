@@ -23,7 +23,8 @@ _MISPLACED_RATIO = 1.4  # where all distances are alike, ranks move much on a ch
 
 
 def dominant_column(evidence: Evidence) -> Iterator[Finding]:
-    variances, names = evidence.variances, evidence.feature_names
+    variances = evidence.variances
+    names = evidence.feature_names
     column = int(variances.argmax())
     is_position = names is not None and [name.lower() for name in names] == ["x", "y", "z"]
     if len(variances) <= evidence.image.shape[1] or is_position:
@@ -41,7 +42,7 @@ def dominant_column(evidence: Evidence) -> Iterator[Finding]:
 
 
 def neighbors(evidence: Evidence) -> Finding:
-    found, name = evidence.found, evidence.places.name
+    found = evidence.found
     kept = found.neighbors_kept
     among = f" among {len(evidence.reference):,} sampled rows" if len(evidence.reference) < len(kept) else ""
     text = (
@@ -50,7 +51,7 @@ def neighbors(evidence: Evidence) -> Finding:
     )
     worst = min(evidence.regions, key=lambda rows: kept[rows].mean(), default=NO_ROWS)
     if len(worst) and kept.mean() - kept[worst].mean() >= _UNEVEN_RECALL:
-        text += f", and fewest for {name(worst)} ({kept[worst].mean():.0%})."
+        text += f", and fewest for {evidence.places.name(worst)} ({kept[worst].mean():.0%})."
     else:
         worst = NO_ROWS
         text += ", and no part of it keeps much fewer." if len(evidence.regions) > 1 else "."
@@ -66,7 +67,8 @@ def neighbors(evidence: Evidence) -> Finding:
 
 
 def distances(evidence: Evidence, *, is_one_column: bool) -> Finding:
-    order, pca_order = evidence.found.scores["spearman"], evidence.found.pca_scores["spearman"]
+    order = evidence.found.scores["spearman"]
+    pca_order = evidence.found.pca_scores["spearman"]
     pair = _most_misplaced(evidence)
     tone: Tone
     if order < _ROUGH_ORDER:
@@ -103,7 +105,8 @@ def _most_misplaced(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, bool] |
         return None
     samples = [rows[sample_rows(len(rows), _ROWS_OF_A_REGION)] for rows in parts]
     first, second = np.triu_indices(len(parts), 1)
-    ranks, lengths = [], []
+    ranks = []
+    lengths = []
     for points, all_pairs in zip((evidence.data, evidence.image), np.sort(evidence.found.distances.T), strict=True):
         between = [cdist(points[samples[a]], points[samples[b]]).mean() for a, b in zip(first, second, strict=True)]
         ranks.append(np.searchsorted(all_pairs, between) / len(all_pairs))

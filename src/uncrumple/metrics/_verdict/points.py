@@ -34,7 +34,8 @@ def overlaps(evidence: Evidence) -> Iterator[Finding]:
 
 
 def tears(evidence: Evidence) -> Iterator[Finding]:
-    found, places = evidence.found, evidence.places
+    found = evidence.found
+    places = evidence.places
     if not len(found.tears):
         return
     # Each pair is taken from both ends, so that the spot holds one whole side of the tear.
@@ -56,7 +57,8 @@ def tears(evidence: Evidence) -> Iterator[Finding]:
 
 
 def outliers(evidence: Evidence) -> Iterator[Finding]:
-    in_data, in_map = evidence.near.data_isolation, evidence.near.map_isolation
+    in_data = evidence.near.data_isolation
+    in_map = evidence.near.map_isolation
     is_outlier = in_data > max(_OUTLIER_RADII * np.median(in_data), _OUTLIER_SPREADS)
     rows = np.flatnonzero(is_outlier & (in_map < _HIDDEN * in_data))
     if len(rows):
@@ -72,7 +74,8 @@ def outliers(evidence: Evidence) -> Iterator[Finding]:
 
 def _more_dimensions(evidence: Evidence) -> str:
     """Advice to add a column, given only where the data would then fit and could still be looked at."""
-    shape, n_components = evidence.shape, evidence.image.shape[1]
+    shape = evidence.shape
+    n_components = evidence.image.shape[1]
     if not (evidence.found.needs_more_dimensions and shape.is_thin and shape.needed <= _VISIBLE_DIMENSIONS):
         return ""
     closed = "a closed curve" if shape.dimension == 1 else "a closed surface"

@@ -1,0 +1,31 @@
+"""What else is known about the rows, applied as a fit applies it, for a map that comes with no model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from uncrumple._context.fitting import in_context
+from uncrumple.metrics._spaces import as_table, checked_data, checked_seed, in_metric, take
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    """The arguments of `evaluate` that have these names."""
+
+    periodic: Any
+    sequential: bool
+    sequence: Any
+    batch: Any
+    supervision: float
+    y: Any
+
+    def applied(self, X: Any, metric: str, names: Sequence[str] | None, seed: int) -> tuple[Any, str]:
+        """The rows whose distances a map with these options sets out to keep, and the metric still to be applied."""
+        given = (self.periodic, self.sequence, self.batch)
+        if not (self.sequential or self.supervision) and all(option is None for option in given):
+            return X, metric  # which may stay on disk, to be sampled
+        X = as_table(X, "X")
+        rows = in_metric(checked_data(take(X, np.arange(X.shape[0]))), metric)
+        return in_context(rows, names=names, seed=checked_seed(seed), **vars(self)), "euclidean"
