@@ -112,6 +112,20 @@ def test_distortion_draws_the_tear_and_the_lost_loop(ax, cut_circle, show):
     assert legend(rendered(plot.distortion(*cut_circle, show, ax))) == ["tear", "lost loop"]
 
 
+def test_no_line_has_the_colour_of_a_category(ax, cut_circle):
+    lines = {to_hex(line.get_color()) for line in plot.distortion(*cut_circle, ax=ax).lines}
+    handles = plot.embedding(Z, [f"name {row}" for row in range(60)]).get_legend().legend_handles
+    assert lines.isdisjoint(to_hex(handle.get_color()) for handle in handles)
+
+
+def test_the_path_joins_each_row_to_the_next_of_its_sequence(ax):
+    (line,) = plot.embedding(Z, ax=ax, path=True, sequence=["a", "b"] * 30).lines
+    pen_up = [[np.nan, np.nan]]
+    np.testing.assert_array_equal(line.get_xydata(), np.vstack([Z[::2], pen_up, Z[1::2], pen_up]))
+    with pytest.raises(ValueError, match="path=True"):
+        plot.embedding(Z, ax=ax, sequence=["a", "b"] * 30)
+
+
 def test_the_diagram_marks_the_significant_bar(ax, cut_circle):
     (loop,) = cut_circle[1].loops
     assert plot.diagram(cut_circle[1], ax=ax).collections[-1].get_offsets().tolist() == [[loop.birth, loop.death]]

@@ -11,15 +11,36 @@ from uncrumple.metrics import Diagnosis
 from uncrumple.plot._axes import axes_for, finish, literal
 from uncrumple.plot._colours import FAULT, GREY, PALETTE
 
-STATUS_COLOURS = {"kept": PALETTE[0], "lost": FAULT, "invented": FAULT}
+_STATUS_COLOURS = {"kept": PALETTE[0], "lost": FAULT, "invented": FAULT, "unconfirmed": PALETTE[1]}
 _CURVE_POINTS = 200
 
 
 def diagram(diagnosis: Diagnosis, of: str = "data", ax: Axes | None = None, title: str | None = None) -> Axes:
-    """Draw the persistence diagram `of` the "data" or the "map", with the fate of each significant loop."""
+    """Draw a persistence diagram, with the fate of each significant loop.
+
+    Parameters
+    ----------
+    diagnosis : uncrumple.metrics.Diagnosis
+    of : {"data", "map"}, default="data"
+    ax : matplotlib axes, default=None
+        By default those of a new figure.
+    title : str, default=None
+
+    Returns
+    -------
+    matplotlib axes
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, diagnose, plot
+    >>> ring = datasets.circle(100, n_features=3)
+    >>> found = diagnose(ring.points, ring.points[:, :2])
+    >>> ax = plot.diagram(found, "map")
+    """
     if of not in ("data", "map"):
         raise ValueError(f"of must be 'data' or 'map', not {of!r}.")
-    ax, groups = axes_for(ax), diagram_groups(diagnosis, of)
+    ax = axes_for(ax)
+    groups = _diagram_groups(diagnosis, of)
     for name, (bars, colour) in groups.items():
         ax.scatter(*bars.T, color=colour, s=12 if colour == GREY else 40, linewidths=0, label=name, clip_on=False)
     top = 1.08 * max((bars.max() for bars, _ in groups.values()), default=1)
@@ -30,17 +51,36 @@ def diagram(diagnosis: Diagnosis, of: str = "data", ax: Axes | None = None, titl
     return finish(ax, f"Loops of the {of}" if title is None else title)
 
 
-def diagram_groups(diagnosis: Diagnosis, of: str) -> dict[str, tuple[np.ndarray, str]]:
+def _diagram_groups(diagnosis: Diagnosis, of: str) -> dict[str, tuple[np.ndarray, str]]:
     """Bars (m, 2) and a colour for each status that occurs. The significant ones come last, to be drawn on top."""
     groups = {"not significant": (diagnosis.data_diagram if of == "data" else diagnosis.map_diagram, GREY)}
-    for status, colour in STATUS_COLOURS.items():
+    for status, colour in _STATUS_COLOURS.items():
         bars = [(loop.birth, loop.death) for loop in diagnosis.loops if (loop.found_in, loop.status) == (of, status)]
         groups[status] = np.array(bars), colour
     return {name: group for name, group in groups.items() if len(group[0])}
 
 
 def distances(diagnosis: Diagnosis, ax: Axes | None = None, title: str | None = None) -> Axes:
-    """Draw the distances of pairs of rows in the map against those in the data: a Shepard diagram."""
+    """Draw the distances of pairs of rows in the map against those in the data: a Shepard diagram.
+
+    Parameters
+    ----------
+    diagnosis : uncrumple.metrics.Diagnosis
+    ax : matplotlib axes, default=None
+        By default those of a new figure.
+    title : str, default=None
+
+    Returns
+    -------
+    matplotlib axes
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, diagnose, plot
+    >>> ring = datasets.circle(100, n_features=3)
+    >>> found = diagnose(ring.points, ring.points[:, :2])
+    >>> ax = plot.distances(found)
+    """
     ax = axes_for(ax)
     ax.scatter(*diagnosis.distances.T, color=PALETTE[0], s=5, alpha=0.3, linewidths=0, rasterized=True)
     ax.set(xlabel="distance in the data", ylabel="distance in the map", xlim=0, ylim=0)
@@ -48,9 +88,26 @@ def distances(diagnosis: Diagnosis, ax: Axes | None = None, title: str | None = 
 
 
 def history(model: Any, ax: Axes | None = None, title: str | None = None) -> Axes:
-    """Draw each loss term of a fitted `model`, or of its `history_`, against the step."""
+    """Draw each loss term against the step.
+
+    Parameters
+    ----------
+    model : fitted Uncrumple or MRTG, or its `history_`
+    ax : matplotlib axes, default=None
+        By default those of a new figure.
+    title : str, default=None
+
+    Returns
+    -------
+    matplotlib axes
+
+    Examples
+    --------
+    >>> from uncrumple import plot
+    >>> ax = plot.history({"step": [0, 1, 2], "distances": [4.0, 2.0, 1.5]})
+    """
     ax = axes_for(ax)
-    curves, scale, label = loss_curves(model if isinstance(model, Mapping) else model.history_)
+    curves, scale, label = _loss_curves(model if isinstance(model, Mapping) else model.history_)
     for (name, curve), colour in zip(curves.items(), cycle(PALETTE)):
         ax.plot(*curve.T, color=colour, label=literal(name))
     ax.set(xlabel="step", ylabel=label)
@@ -60,7 +117,7 @@ def history(model: Any, ax: Axes | None = None, title: str | None = None) -> Axe
     return finish(ax, title)
 
 
-def loss_curves(record: Mapping[str, Any]) -> tuple[dict[str, np.ndarray], Literal["log", "linear"], str]:
+def _loss_curves(record: Mapping[str, Any]) -> tuple[dict[str, np.ndarray], Literal["log", "linear"], str]:
     """Steps and losses, (m, 2), as means over short runs, with the scale and the label of an axis that shows all.
 
     Steps at which a term was not taken are left out.

@@ -7,50 +7,119 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils import check_array
 
+from uncrumple._context.timeline import Timeline
 from uncrumple.metrics import Diagnosis
 from uncrumple.metrics._spaces import checked_data, view_in_3d
 from uncrumple.plot._axes import axes_for, finish
 from uncrumple.plot._colours import Colouring, colouring, diagnostics
-from uncrumple.plot._marks import marks
+from uncrumple.plot._marks import marks, path_mark
 from uncrumple.plot._scatter import coordinates, scatter
 
 _PANELS_IN_A_ROW = 4
+_UNDER_POINTS = 0.9  # matplotlib draws points at 1
 
 
-def embedding(Z: Any, color: Any = None, ax: Axes | None = None, title: str | None = None) -> Axes:
+def embedding(
+    Z: Any,
+    color: Any = None,
+    ax: Axes | None = None,
+    title: str | None = None,
+    *,
+    path: bool = False,
+    sequence: Any = None,
+) -> Axes:
     """Draw a map.
 
     Parameters
     ----------
     Z : array of shape (n_samples, n_components)
         One column gives a strip and three give a 3-D view. Columns that `ax` has no axis for are left out.
-    color : array of shape (n_samples,), optional
+    color : array of shape (n_samples,), default=None
         Text, booleans and up to 24 distinct whole numbers get a legend, and other numbers a colour bar. Missing
         values are grey. A pandas Series lends its name.
-    ax : matplotlib axes, optional
-    title : str, optional
+    ax : matplotlib axes, default=None
+        By default those of a new figure.
+    title : str, default=None
+    path : bool, default=False
+        Join each row to the next, for rows in time order.
+    sequence : array of shape (n_samples,), default=None
+        With `path`, each row's trial or trajectory. The path never crosses from one to another.
+
+    Returns
+    -------
+    matplotlib axes
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, plot
+    >>> ring = datasets.circle(100, n_features=3)
+    >>> ax = plot.embedding(ring.points[:, :2], color=ring.labels, title="A ring")
     """
+    if sequence is not None and not path:
+        raise ValueError("sequence says where the path through time breaks, so it needs path=True.")
     image = check_array(Z, input_name="Z")
     ax = axes_for(ax, solid=image.shape[1] > 2)
     scatter(ax, image, _colours(color, len(image)))
+    if path:
+        path_mark(Timeline.of(len(image), sequence), coordinates(image, ax)).draw(ax).set_zorder(_UNDER_POINTS)
     return finish(ax, title)
 
 
 def cloud(X: Any, color: Any = None, ax: Axes | None = None, title: str | None = None) -> Axes:
-    """Draw data, (n_samples, n_features), in 3-D: its own columns, or its three leading principal components.
+    """Draw data in 3-D: its own columns, or its three leading principal components.
 
-    The other arguments are those of `embedding`.
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+    color : array of shape (n_samples,), default=None
+        As in `embedding`.
+    ax : matplotlib axes, default=None
+        By default those of a new figure.
+    title : str, default=None
+
+    Returns
+    -------
+    matplotlib axes
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, plot
+    >>> ring = datasets.circle(100, n_features=3)
+    >>> ax = plot.cloud(ring.points, color=ring.labels)
     """
     data = checked_data(X)
     return embedding(view_in_3d(data)(data), color, ax, title)
 
 
 def denoising(X: Any, denoised: Any, color: Any = None, ax: Axes | None = None, title: str | None = None) -> Axes:
-    """Draw data in grey, and its `denoised` rows over it. Both are (n_samples, n_features), viewed as in `cloud`."""
-    before, after = checked_data(X), checked_data(denoised)
+    """Draw data in grey, and its denoised rows over it, viewed as in `cloud`.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+    denoised : array of shape (n_samples, n_features)
+    color : array of shape (n_samples,), default=None
+        As in `embedding`.
+    ax : matplotlib axes, default=None
+        By default those of a new figure.
+    title : str, default=None
+
+    Returns
+    -------
+    matplotlib axes
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, plot
+    >>> ring = datasets.circle(100, n_features=3)
+    >>> ax = plot.denoising(ring.points, ring.clean)
+    """
+    before = checked_data(X)
+    after = checked_data(denoised)
     if before.shape != after.shape:
         raise ValueError(f"X has shape {before.shape} and denoised has {after.shape}. They must be the same rows.")
-    view, n_rows = view_in_3d(before), before.shape[0]
+    view = view_in_3d(before)
+    n_rows = before.shape[0]
     ax = axes_for(ax, solid=before.shape[1] > 2)
     ax.computed_zorder = False  # in 3-D too, the denoised points stay on top
     stages = Colouring(np.repeat([-1, 0], n_rows), categories=("denoised",), rest="noisy")
@@ -65,9 +134,27 @@ def denoising(X: Any, denoised: Any, color: Any = None, ax: Axes | None = None, 
 def distortion(
     Z: Any, diagnosis: Diagnosis, show: str = "neighbors_kept", ax: Axes | None = None, title: str | None = None
 ) -> Axes:
-    """Draw a map, (n_samples, n_components), coloured by its `diagnosis`, with its loops and tears.
+    """Draw a map coloured by its diagnosis, with its loops and tears.
 
-    `show` is "neighbors_kept", "false_neighbors", "stretch" or "on_tear".
+    Parameters
+    ----------
+    Z : array of shape (n_samples, n_components)
+    diagnosis : uncrumple.metrics.Diagnosis
+    show : {"neighbors_kept", "false_neighbors", "stretch", "on_tear"}, default="neighbors_kept"
+    ax : matplotlib axes, default=None
+        By default those of a new figure.
+    title : str, default=None
+
+    Returns
+    -------
+    matplotlib axes
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, diagnose, plot
+    >>> ring = datasets.circle(100, n_features=3)
+    >>> found = diagnose(ring.points, ring.points[:, :2])
+    >>> ax = plot.distortion(ring.points[:, :2], found, "stretch")
     """
     choices = diagnostics(diagnosis)
     if show not in choices:
@@ -77,16 +164,7 @@ def distortion(
     scatter(ax, image[diagnosis.rows], choices[show])
     if choices[show].categories:
         ax.add_artist(ax.get_legend())
-    lines = [
-        ax.plot(
-            *mark.line.T,
-            color=mark.colour,
-            linestyle="--" if mark.is_dashed else "-",
-            linewidth=mark.width,
-            label=mark.name,
-        )[0]
-        for mark in marks(diagnosis, coordinates(image, ax))
-    ]
+    lines = [mark.draw(ax) for mark in marks(diagnosis, coordinates(image, ax))]
     if lines:
         ax.legend(
             handles=lines, loc="upper center", bbox_to_anchor=(0.5, -0.06), ncols=4, frameon=False, fontsize="small"
@@ -97,7 +175,24 @@ def distortion(
 def compare(maps: Mapping[str, Any], color: Any = None, ax: Sequence[Axes] | None = None) -> list[Axes]:
     """Draw several maps of the same rows side by side, each under its name, with one legend or colour bar.
 
-    `maps` holds arrays of shape (n_samples, n_components). `ax` holds one axes for each, and is returned as a list.
+    Parameters
+    ----------
+    maps : dict from str to array of shape (n_samples, n_components)
+    color : array of shape (n_samples,), default=None
+        As in `embedding`.
+    ax : sequence of matplotlib axes, default=None
+        One for each map. By default those of a new figure.
+
+    Returns
+    -------
+    list of matplotlib axes
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, plot
+    >>> ring = datasets.circle(100, n_features=3)
+    >>> len(plot.compare({"front": ring.points[:, :2], "side": ring.points[:, 1:]}, ring.labels))
+    2
     """
     images = {name: check_array(Z, input_name=str(name)) for name, Z in maps.items()}
     if len({len(image) for image in images.values()}) != 1:

@@ -1,43 +1,64 @@
-"""The lines that a diagnosis draws on a map. The report uses these too."""
+"""The lines that are drawn over a map: tears, loops and the path through time. The report uses these too."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.lines import Line2D
 
-from uncrumple.metrics import Diagnosis
-from uncrumple.plot._colours import FAULT
+from uncrumple._context.timeline import Timeline
+from uncrumple.metrics import Diagnosis, Loop
+from uncrumple.metrics._verdict.loops import distinct_loops
+from uncrumple.plot._colours import INK
 
 _MOST_TEARS = 120
-_LOOP_STYLES = {"kept": ("#111111", False), "lost": ("#111111", True), "invented": ("#C51B7D", True)}
+_LOOP_DASHES = {"kept": (), "lost": (5, 2), "invented": (1, 1.5), "unconfirmed": (5, 1.5, 1, 1.5)}
+_CLEAR_STEPS = 400  # a longer path is drawn fainter, so that the points still show through it
 
 
 class Mark(NamedTuple):
+    """Colours belong to the points, so lines differ in weight and dashes alone."""
+
     name: str
     line: np.ndarray  # rows of NaN part its strokes
-    colour: str
-    is_dashed: bool
+    dashes: tuple[float, ...]  # in widths
     width: float
+    opacity: float
+
+    def draw(self, ax: Any) -> Line2D:
+        style = (0, self.dashes) if self.dashes else "-"
+        (line,) = ax.plot(*self.line.T, color=INK, linestyle=style, linewidth=self.width, alpha=self.opacity)
+        line.set_label(self.name)
+        return line
 
 
 def marks(diagnosis: Diagnosis, positions: np.ndarray) -> list[Mark]:
     """One mark for each kind of finding that there is. `positions` has a row for every row of the data."""
-
-    def joined(strokes: list[np.ndarray]) -> np.ndarray:
-        return np.vstack([np.vstack([stroke, np.full(positions.shape[1], np.nan)]) for stroke in strokes])
-
     found = []
     if len(diagnosis.tears):
         tears = diagnosis.tears[:: -(-len(diagnosis.tears) // _MOST_TEARS)]
-        found.append(Mark("tear", joined(list(positions[tears])), FAULT, False, 0.6))
-    in_map = [loop for loop in diagnosis.loops if loop.found_in == "map"]
-    # A loop of both spaces is drawn once, by the map's own path, which is the smoother one there.
-    shown = np.concatenate([np.empty(0, int), *(loop.rows for loop in in_map if loop.status == "kept")])
-    in_data = [
-        loop
-        for loop in diagnosis.loops
-        if loop.found_in == "data" and (loop.status == "lost" or np.isin(loop.path, shown).mean() < 0.5)
-    ]
-    for status, (colour, is_dashed) in _LOOP_STYLES.items():
-        if paths := [np.r_[loop.path, loop.path[0]] for loop in in_map + in_data if loop.status == status]:
-            found.append(Mark(f"{status} loop", joined([positions[path] for path in paths]), colour, is_dashed, 1.4))
+        found.append(Mark("tear", _strokes(positions, tears), (), 0.5, 0.55))
+    loops = distinct_loops(diagnosis.loops)
+    for status in _LOOP_DASHES:
+        if chosen := [loop for loop in loops if loop.status == status]:
+            found.append(loop_mark(chosen, positions))
     return found
+
+
+def loop_mark(loops: list[Loop], positions: np.ndarray) -> Mark:
+    """Loops of one status."""
+    status = loops[0].status
+    line = _strokes(positions, (np.r_[loop.path, loop.path[0]] for loop in loops))
+    return Mark(f"{status} loop", line, _LOOP_DASHES[status], 1.4, 1.0)
+
+
+def path_mark(timeline: Timeline, positions: np.ndarray) -> Mark:
+    """One stroke for each sequence, through its rows in time order."""
+    line = _strokes(positions, np.split(timeline.order, timeline.bounds[1:-1]))
+    opacity = float(np.clip(0.6 * np.sqrt(_CLEAR_STEPS / len(positions)), 0.06, 0.6))
+    return Mark("path through time", line, (), 0.5, opacity)
+
+
+def _strokes(positions: np.ndarray, runs: Iterable[np.ndarray]) -> np.ndarray:
+    pen_up = np.full(positions.shape[1], np.nan)
+    return np.vstack([part for rows in runs for part in (positions[rows], pen_up)])

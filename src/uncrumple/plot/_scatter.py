@@ -24,6 +24,7 @@ def coordinates(points: np.ndarray, ax: Any) -> np.ndarray:
 
 def scatter(ax: Any, points: np.ndarray, colours: Colouring | None, *, key: bool = True) -> None:
     """Draw in random order, so that no group hides another for coming last. `key` adds the legend or the bar."""
+    colours = colours and colours.within_palette()
     order = np.random.default_rng(0).permutation(len(points))
     placed = coordinates(points, ax)[order]
     style = {"s": marker_area(len(points)), "linewidths": 0, "rasterized": len(points) > _VECTOR_POINTS}
@@ -32,7 +33,8 @@ def scatter(ax: Any, points: np.ndarray, colours: Colouring | None, *, key: bool
     if colours is None:
         ax.scatter(*placed.T, color=PALETTE[0], **style)
     elif colours.categories is None:
-        values, (low, high) = colours.values[order], colours.limits or (None, None)
+        values = colours.values[order]
+        low, high = colours.limits or (None, None)
         known = np.isfinite(values)
         if not known.all():
             ax.scatter(*placed[~known].T, color=GREY, **style)
@@ -40,6 +42,8 @@ def scatter(ax: Any, points: np.ndarray, colours: Colouring | None, *, key: bool
         if key:
             bar = ax.figure.colorbar(drawn, ax=ax, shrink=0.6, pad=0.1 if ax.name == "3d" else 0.03)
             bar.set_label(literal(colours.name or ""))
+            if colours.limits and colours.ends:
+                bar.set_ticks(colours.limits, labels=colours.ends)
             bar.outline.set_visible(False)
     else:
         codes = colours.values[order]
