@@ -1,87 +1,119 @@
-"""The data that the page's script draws, as JSON. Long arrays travel as base64 of float32."""
+"""The data that the page's script draws, as JSON. Points are numbered by their place among those that are drawn."""
 
-import base64
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import cycle
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.colors import to_hex
 
+from uncrumple._context.timeline import Timeline
 from uncrumple.metrics import Diagnosis
-from uncrumple.plot._charts import diagram_groups, loss_curves
-from uncrumple.plot._colours import CATEGORY_COLOURS, GREY, PALETTE, Colouring, colouring
-from uncrumple.plot._marks import marks
+from uncrumple.plot._colours import CATEGORY_COLOURS, CYCLIC, GREY, INK, PALETTE, Colouring, diagnostics
+from uncrumple.plot._marks import Mark, loop_mark, marks, path_mark
+from uncrumple.report._packing import packed
 
-_SYMBOLS = ("circle", "triangle-up", "square")
+_SYMBOLS = ("circle", "triangle", "square")
+_SCALE_STEPS = 64
+_STRIP_HEIGHT = 1 / 6  # of its length, for a map of one column
+_PATH_STRETCHES = 100
+_PATH_STEPS = 500  # in each stretch. A longer path would only be a darker tangle
+_MOST_ANGLES = 6  # colourings by a loop's angle, each of which costs as much as a label
 
 
-def packed(values: np.ndarray) -> dict[str, str]:
-    return {"float32": base64.b64encode(np.asarray(values, dtype="<f4").tobytes()).decode()}
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    """The points that the page draws, in drawing order."""
+
+    diagnosis: Diagnosis
+    shown: np.ndarray  # positions in `diagnosis.rows`
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.diagnosis.rows[self.shown]
+
+    def places_of(self, rows: np.ndarray) -> dict[str, str]:
+        return packed(np.flatnonzero(np.isin(self.rows, rows)))
 
 
-def the_map(image: np.ndarray, numbers: np.ndarray, diagnosis: Diagnosis) -> dict[str, Any]:
-    flat = image[:, :2] - np.median(image[numbers, :2], axis=0)  # float32 keeps no digits far from the origin
+def the_map(image: np.ndarray, drawn: Drawn, timeline: Timeline | None) -> dict[str, Any]:
+    flat = image[:, :2] - np.median(image[drawn.rows, :2], axis=0)  # float32 keeps no digits far from the origin
     flat /= np.abs(flat).max() or 1
-    if flat.shape[1] == 1:  # a strip, so that the points can be seen
-        flat = np.column_stack([flat, np.random.default_rng(0).random(len(flat)) * np.ptp(flat) / 6])
+    if flat.shape[1] == 1:
+        flat = np.column_stack([flat, np.random.default_rng(0).random(len(flat)) * np.ptp(flat) * _STRIP_HEIGHT])
+    diagnosis = drawn.diagnosis
+    # A few torn points are no reason to draw over the whole map, until the reader asks for them.
+    has_few_tears = any(finding.kind == "tear" and finding.tone != "careful" for finding in diagnosis.findings)
+    path = None
+    if timeline is not None:
+        rows, stretches = timeline.stretches(_PATH_STRETCHES, _PATH_STEPS)
+        path = _line(path_mark(stretches, flat[rows]))
     return {
-        "map": [packed(column) for column in flat[numbers].T],
-        "rows": numbers.tolist(),
-        "marks": [
-            mark._asdict() | {"line": [packed(column) for column in mark.line.T]} for mark in marks(diagnosis, flat)
+        "map": _columns(flat[drawn.rows]),
+        "rows": packed(drawn.rows),
+        "marks": [_line(mark) | {"isMinor": has_few_tears and mark.name == "tear"} for mark in marks(diagnosis, flat)],
+        "path": path,
+        "loops": [
+            {"mark": _line(loop_mark([loop], flat)), "points": drawn.places_of(loop.rows)} for loop in diagnosis.loops
         ],
+        "findings": [{"kind": finding.kind, "points": drawn.places_of(finding.rows)} for finding in diagnosis.findings],
+        "grey": GREY,
+        "ink": INK,
     }
 
 
 def solid(**stages: np.ndarray) -> dict[str, Any]:
-    """Clouds of up to three columns, with one set of ranges, so that a change of stage does not move the view."""
+    """Clouds of up to three columns within one unit ball, so that no turn and no stage leaves the view."""
     both = np.stack([np.pad(points, ((0, 0), (0, 3 - points.shape[1]))) for points in stages.values()])
-    low, high = both.min(axis=(0, 1)), both.max(axis=(0, 1))
-    size = (high - low).max() or 1
-    both = (both - (low + high) / 2) / size
-    clouds = {name: [packed(column) for column in points.T] for name, points in zip(stages, both, strict=True)}
-    return clouds | {"extent": np.maximum((high - low) / size, 0.05).tolist()}
+    both = both - (both.min(axis=(0, 1)) + both.max(axis=(0, 1))) / 2
+    both /= np.linalg.norm(both, axis=2).max() or 1
+    return {name: _columns(points) for name, points in zip(stages, both, strict=True)}
 
 
-def colours(found: Colouring, chosen: np.ndarray, name: str) -> dict[str, Any]:
+def colours(found: Colouring, chosen: np.ndarray, role: str) -> dict[str, Any]:
+    """The `chosen` points' colouring. Its `role` is "label", or the name that the script knows it by."""
     values = found.values[chosen]
+    common = {"name": found.name, "role": role, "meaning": found.meaning}
     if found.categories is not None:
-        styles = ((colour, _SYMBOLS[code // len(PALETTE)]) for code, colour in enumerate(CATEGORY_COLOURS))
-        entries = [(found.rest, GREY, _SYMBOLS[0])]
-        entries += [(category, *style) for category, style in zip(found.categories, styles, strict=False)]
-        return {"name": name, "values": packed(values + 1), "categories": entries}
+        entries = [{"name": name, "colour": GREY, "symbol": _SYMBOLS[0]} for name in (*found.categories, found.rest)]
+        for style, place in enumerate(found.largest_categories()):
+            entries[place] |= {"colour": CATEGORY_COLOURS[style], "symbol": _SYMBOLS[style // len(PALETTE)]}
+        return common | {"values": packed(values % len(entries)), "categories": entries}
     known = values[np.isfinite(values)]
     low, high = found.limits or ((known.min(), known.max()) if len(known) else (0, 1))
-    span = float(high - low) or 1.0
-    scale = [to_hex(colour) for colour in found.scale(np.linspace(0, 1, 11))]
-    return {"name": name, "values": packed((values - low) / span), "low": float(low), "span": span, "scale": scale}
+    limits = {"low": float(low), "high": float(high), "ends": found.ends}
+    return common | limits | {"values": packed(values), "scale": scale_of(found)}
 
 
-def groups(diagnosis: Diagnosis, chosen: np.ndarray) -> Iterator[dict[str, Any]]:
+def scale_of(found: Colouring) -> list[str]:
+    return [to_hex(colour) for colour in found.scale(np.linspace(0, 1, _SCALE_STEPS))]
+
+
+def found_colourings(drawn: Drawn) -> Iterator[dict[str, Any]]:
+    diagnosis = drawn.diagnosis
+    for role, found in diagnostics(diagnosis).items():
+        yield colours(found, drawn.shown, role)
     for space, labels in (("map", diagnosis.map_groups), ("data", diagnosis.data_groups)):
         if labels.max() > 0:
-            numbered = pd.Categorical.from_codes(labels, [f"group {label}" for label in range(labels.max() + 1)])
-            yield colours(replace(colouring(numbered, len(labels)), rest="others"), chosen, f"groups in the {space}")
+            names = tuple(f"group {label}" for label in range(labels.max() + 1))
+            found = Colouring(labels, f"groups in the {space}", names, "others")
+            yield colours(found, drawn.shown, f"{space}_groups")
+    loops = [(number, loop) for number, loop in enumerate(diagnosis.loops) if loop.found_in == "data"]
+    for number, loop in loops[:_MOST_ANGLES]:
+        if loop.angles is not None:
+            found = Colouring(
+                np.degrees(loop.angles).astype(np.float32),
+                f"angle round loop {number + 1}",
+                scale=CYCLIC,
+                limits=(0, 360),
+                meaning="How far round this loop of the data a point lies, in degrees. Where 0 falls is arbitrary.",
+            )
+            yield colours(found, drawn.shown, "angle")
 
 
-def charts(diagnosis: Diagnosis, model: Any) -> dict[str, Any]:
-    def series(name: str, points: np.ndarray, colour: str) -> dict[str, Any]:
-        return {"name": name, "x": packed(points[:, 0]), "y": packed(points[:, 1]), "colour": colour}
+def _columns(points: np.ndarray) -> list[dict[str, str]]:
+    return [packed(column) for column in points.T.astype(np.float32)]
 
-    curves, scale, label = loss_curves({} if model is None else model.history_)
-    return {
-        "diagrams": {
-            space: [series(name, *group) for name, group in diagram_groups(diagnosis, space).items()]
-            for space in ("data", "map")
-        },
-        "distances": series("pairs", diagnosis.distances, PALETTE[0]),
-        "loss": {
-            "curves": [series(*curve, colour) for curve, colour in zip(curves.items(), cycle(PALETTE))],
-            "scale": scale,
-            "label": label,
-        },
-        "grey": GREY,
-    }
+
+def _line(mark: Mark) -> dict[str, Any]:
+    return mark._asdict() | {"line": _columns(mark.line)}

@@ -2,34 +2,48 @@
 
 import html
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
-import pandas as pd
-from plotly.offline import get_plotlyjs
 from sklearn.utils import check_array
 
-from uncrumple._arrays.rows import sample_rows
+from uncrumple._arrays.rows import Matrix, dense
+from uncrumple._context.timeline import checked_timeline
 from uncrumple._files import replacing
 from uncrumple._manifold.denoising import denoised
 from uncrumple.metrics import Diagnosis, diagnose
-from uncrumple.metrics._spaces import MOST_ROWS, checked_data, in_metric, narrowed, take, view_in_3d
-from uncrumple.plot._colours import colouring, diagnostics
+from uncrumple.metrics._context import Known
+from uncrumple.metrics._labels import has_categories, label_column
+from uncrumple.metrics._spaces import (
+    MOST_ROWS,
+    as_table,
+    checked_data,
+    column_names,
+    in_metric,
+    narrowed,
+    take,
+    view_in_3d,
+)
+from uncrumple.plot._colours import colouring
 from uncrumple.report import _content
+from uncrumple.report._charts import charts
+from uncrumple.report._columns import columns
 
 MOST_POINTS = 100_000
 _SOLID_POINTS = 10_000  # the 3-D view, whose points are also denoised
-_SOLID_CELLS = 1 << 25
+_SOLID_CELLS = 1 << 25  # 256 MB of dense rows
+_FEWEST_SOLID_POINTS = 100
+_MOST_OUTLIERS = 50  # that are drawn whatever the sample
 _SCORES = {
-    "knn": ("Neighbours kept", "1 is best"),
+    "knn": ("Recall", "of 10 to 100 neighbours, 1 is best"),
     "trust": ("Trustworthiness", "1: no false neighbours"),
     "continuity": ("Continuity", "1: no tears"),
     "spearman": ("Order of distances", "1 is best"),
-    "rmse": ("Error of distances", "in the data's units"),
+    "rmse": ("Error of distances", "in the data's units, 0 is best"),
     "kl_0.1": ("Local density", "KL, 0 is best"),
     "kl_100": ("Global density", "KL, 0 is best"),
 }
@@ -37,11 +51,12 @@ _SCORES = {
 
 @dataclass(frozen=True)
 class Report:
-    """A finished page. It shows itself in a notebook.
+    """A finished page, as `build` returns it. It shows itself in a notebook.
 
     Attributes
     ----------
     html : str
+        The whole page, which needs no other file and no network.
     diagnosis : uncrumple.metrics.Diagnosis
     """
 
@@ -49,7 +64,13 @@ class Report:
     diagnosis: Diagnosis
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the page. An earlier file is replaced only on success."""
+        """Write the page.
+
+        Parameters
+        ----------
+        path : str or path-like
+            An earlier file there is replaced only on success.
+        """
         with replacing(path) as draft:
             draft.write_text(self.html, encoding="utf-8", errors="replace")
 
@@ -65,10 +86,19 @@ def build(
     *,
     labels: Mapping[str, Any] | None = None,
     names: Any = None,
+    feature_names: Sequence[str] | None = None,
     model: Any = None,
     metric: str | None = None,
     unroll: bool | None = None,
+    periodic: Any = None,
+    sequential: bool = False,
+    sequence: Any = None,
+    batch: Any = None,
+    supervision: float = 0.0,
+    y: Any = None,
     title: str | None = None,
+    notes: Sequence[str] = (),
+    flags: bool = False,
     diagnosis: Diagnosis | None = None,
 ) -> Report:
     """Make the report on a map, from any method.
@@ -78,86 +108,146 @@ def build(
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
     Z : array of shape (n_samples, n_components)
         The page draws its first two columns, and at most 100,000 seeded rows.
-    labels : dict or data frame of columns of shape (n_samples,), optional
-        What the points can be coloured by. The first is shown first.
-    names : array of shape (n_samples,), optional
-        Shown on hover, in place of row numbers.
-    model : fitted Uncrumple or MRTG, optional
-        Gives the denoised points, the training curves and the settings. `X` is then the raw rows that it takes.
-    metric, unroll : optional
-        As in `uncrumple.metrics.evaluate`. By default the model's, or else "euclidean" and False.
-    title : str, optional
-    diagnosis : uncrumple.metrics.Diagnosis, optional
+    labels : dict or data frame of columns of shape (n_samples,), default=None
+        What the points can be coloured by. The first is shown first, and the first that has categories names the
+        places in the verdict.
+    names : array of shape (n_samples,), default=None
+        Shown on hover and listed for a selection, in place of row numbers.
+    feature_names : sequence of str of length n_features, default=None
+        By default those of a data frame, or else the columns' positions.
+    model : fitted Uncrumple or MRTG, default=None
+        Gives the distances to judge by, the denoised points, the training curves and the settings. `X` is then the
+        raw rows that it takes.
+    metric : {"euclidean", "cosine"}, default=None
+        As in `uncrumple.metrics.evaluate`. By default the model's, or else "euclidean".
+    unroll : bool, default=None
+        As in `uncrumple.metrics.evaluate`. By default the model's, or else False.
+    periodic, sequential, sequence, batch, supervision, y
+        As in `uncrumple.metrics.evaluate`. A model brings its own options, and needs only `sequence` and `batch`.
+        The page of sequential rows can draw their path.
+    title : str, default=None
+    notes : sequence of str, default=()
+        Shown under the verdict, such as what was said while the file was read.
+    flags : bool, default=False
+        Word the verdict's advice as flags of the command.
+    diagnosis : uncrumple.metrics.Diagnosis, default=None
         The result of `diagnose` on the same rows and options, to save making it again.
+
+    Returns
+    -------
+    Report
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, report
+    >>> ring = datasets.circle(200, n_features=3)
+    >>> page = report.build(ring.points, ring.points[:, :2], labels={"angle": ring.labels}, title="A ring")
+    >>> "<h1>A ring</h1>" in page.html
+    True
     """
     settings = model.get_params() if model is not None else {}
     metric = metric or settings.get("metric", "euclidean")
     unroll = settings.get("unroll", False) if unroll is None else unroll
-    X = X if hasattr(X, "shape") else np.asarray(X)
-    if diagnosis is None:
-        diagnosis = diagnose(X if model is None else model.prepare(X), Z, metric=metric, unroll=unroll)
-    n_rows, image = X.shape[0], check_array(Z, dtype=np.float64, input_name="Z")
-    _check_lengths(n_rows, image, names, diagnosis)
-
-    shown = sample_rows(len(diagnosis.rows), MOST_POINTS, 0)
-    shown = np.random.default_rng(0).permutation(shown)  # so that no group hides another for coming last
-    numbers = diagnosis.rows[shown]
-    solid = np.sort(numbers[: min(_SOLID_POINTS, max(100, _SOLID_CELLS // X.shape[1]))])
-    noisy, clean = _noisy_and_clean(take(X, solid), model, metric)
-    back = np.searchsorted(solid, numbers[: len(solid)])
-    columns = {} if labels is None else dict(labels.items())
-
-    content = {
-        **_content.the_map(image, numbers, diagnosis),
-        "names": None if names is None else [str(name) for name in np.asarray(names, dtype=object)[numbers]],
-        "solid": _content.solid(noisy=noisy[back], denoised=clean[back]),
-        "colourings": [
-            *(_content.colours(colouring(values, n_rows), numbers, str(name)) for name, values in columns.items()),
-            *(_content.colours(found, shown, found.name or "") for found in diagnostics(diagnosis).values()),
-            *_content.groups(diagnosis, shown),
-        ],
-        **_content.charts(diagnosis, model),
-    }
-    page = _templates().get_template("page.html")
-    return Report(
-        page.render(
-            title=title or "Where this map can be trusted",
-            verdict=diagnosis.verdict,
-            scores=[(*words, diagnosis.scores[key], diagnosis.pca_scores[key]) for key, words in _SCORES.items()],
-            counts={"rows": n_rows, "shown": len(shown), "solid": len(solid)},
-            columns={"data": X.shape[1], "map": image.shape[1]},
-            unroll=unroll,
-            gaps=diagnosis.gaps,
-            settings=settings | {"metric": metric, "unroll": unroll} | _estimates(model),
-            method=type(model).__name__ if model is not None else None,
-            content=content,
-            plotly=get_plotlyjs(),
-        ),
-        diagnosis,
-    )
-
-
-def _check_lengths(n_rows: int, image: np.ndarray, names: Any, diagnosis: Diagnosis) -> None:
+    sequential = settings.get("sequential", sequential)
+    X = as_table(X, "X")
+    n_rows = X.shape[0]
+    image = check_array(Z, dtype=np.float64, input_name="Z")
+    feature_names = column_names(X, feature_names)
+    labels = {} if labels is None else labels
+    label_columns = [label_column(values, n_rows).rename(str(name)) for name, values in labels.items()]
     if names is not None and np.shape(names) != (n_rows,):
         raise ValueError(f"names needs one entry for each of the {n_rows} rows, but has shape {np.shape(names)}.")
+
+    if model is None:
+        known = Known(periodic, sequential, sequence, batch, supervision, y)
+        judged, remaining_metric = known.applied(X, metric, feature_names, 0)
+    else:
+        given = {name: value for name, value in (("sequence", sequence), ("batch", batch)) if value is not None}
+        judged = model.prepare(X, **given)
+        remaining_metric = "euclidean" if metric == settings.get("metric") else metric
+    if diagnosis is None:
+        diagnosis = diagnose(
+            judged,
+            image,
+            metric=remaining_metric,
+            unroll=unroll,
+            sequential=sequential,
+            sequence=sequence,
+            batch=batch,
+            prepared=True,
+            labels=next(filter(has_categories, label_columns), None),
+            feature_names=feature_names if judged.shape == X.shape else None,
+            flags=flags,
+        )
     if len(image) != n_rows or len(diagnosis.rows) != min(n_rows, MOST_ROWS) or diagnosis.rows[-1] >= n_rows:
         raise ValueError(f"Z and the diagnosis must both be of the {n_rows} rows of X.")
 
+    drawn = _content.Drawn(diagnosis, _drawing_order(diagnosis))
+    rows = drawn.rows
+    solid = rows[: min(_SOLID_POINTS, max(_FEWEST_SOLID_POINTS, _SOLID_CELLS // X.shape[1]))]
+    noisy, clean = _noisy_and_clean(checked_data(take(judged, np.sort(solid))), model, remaining_metric)
+    back = np.searchsorted(np.sort(solid), solid)
+    steps = settings.get("preprocess")
+    content = {
+        **_content.the_map(image, drawn, checked_timeline(n_rows, sequential, sequence)),
+        "names": None if names is None else [str(name) for name in np.asarray(names, dtype=object)[rows]],
+        "solid": _content.solid(noisy=noisy[back], denoised=clean[back]),
+        "colourings": [
+            *(_content.colours(colouring(column, n_rows), rows, "label") for column in label_columns),
+            *_content.found_colourings(drawn),
+        ],
+        "columns": columns(X, rows, feature_names, log_normalize=steps is not None and "log_normalize" in steps),
+    }
+    page = _templates().get_template("page.html")
+    text = page.render(
+        title=title or "Where this map can be trusted",
+        findings=diagnosis.findings,
+        notes=list(dict.fromkeys(filter(None, [*notes, getattr(model, "denoising_summary_", None)]))),
+        scores=list(_scores(diagnosis)),
+        counts={"rows": n_rows, "shown": len(rows), "solid": len(solid)},
+        widths={"data": X.shape[1], "judged": judged.shape[1], "map": image.shape[1]},
+        is_prepared=judged is not X,
+        unroll=unroll,
+        gaps=diagnosis.gaps,
+        charts=list(charts(diagnosis, model)),
+        settings=settings | {"metric": metric, "unroll": unroll} | _estimates(model),
+        method=type(model).__name__ if model is not None else None,
+        content=content,
+    )
+    return Report(text, diagnosis)
 
-def _noisy_and_clean(rows: Any, model: Any, metric: str) -> tuple[np.ndarray, np.ndarray]:
-    """Raw `rows` before and after denoising, in one view of up to three dimensions."""
+
+def _drawing_order(diagnosis: Diagnosis) -> np.ndarray:
+    """Positions in `diagnosis.rows`, at random so that any first few are a sample and no group hides another."""
+    order = np.random.default_rng(0).spawn(1)[0].permutation(len(diagnosis.rows))
+    # A sample would miss the few outliers that the verdict points to.
+    outliers = [row for finding in diagnosis.findings if finding.kind == "outlier" for row in finding.rows]
+    is_first = np.isin(diagnosis.rows[order], outliers[:_MOST_OUTLIERS])
+    return np.r_[order[is_first], order[~is_first]][:MOST_POINTS]
+
+
+def _noisy_and_clean(rows: Matrix, model: Any, metric: str) -> tuple[np.ndarray, np.ndarray]:
+    """The judged `rows` before and after denoising, in one view of up to three dimensions."""
     if model is None:
-        noisy = narrowed(in_metric(checked_data(rows), metric))
+        noisy = narrowed(in_metric(rows, metric))
         clean = denoised(noisy, 0)
     else:
-        moved = model.denoise(rows)
-        if hasattr(rows, "columns"):  # the model checks column names
-            moved = pd.DataFrame(moved, columns=list(rows.columns))
-        noisy, clean = (in_metric(model.prepare(stage), metric) for stage in (rows, moved))
+        # `denoise` takes and gives raw rows, and there is no way back from those to the prepared ones.
+        moved = model._manifold.denoise(rows) if hasattr(model, "_manifold") else model._denoise(rows)
+        noisy = in_metric(rows, metric)
+        clean = in_metric(dense(moved), metric)
     view = view_in_3d(noisy)
     # The page looks along the second axis, which is where the weakest component belongs.
     order = [0, 2, 1] if min(noisy.shape) > 3 else slice(None)
     return view(noisy)[:, order], view(clean)[:, order]
+
+
+def _scores(diagnosis: Diagnosis) -> Iterator[tuple[str, str, str, str]]:
+    """Each score's name, its meaning, and its value for the map and for PCA."""
+    kept = f"{diagnosis.neighbors_kept.mean():.0%}", f"{diagnosis.pca_neighbors_kept:.0%}"
+    yield "Neighbours kept", f"of the {diagnosis.n_neighbors} nearest, 100% is best", *kept
+    for key, (name, meaning) in _SCORES.items():
+        yield name, meaning, f"{diagnosis.scores[key]:#.3g}", f"{diagnosis.pca_scores[key]:#.3g}"
 
 
 def _estimates(model: Any) -> dict[str, str]:

@@ -1,0 +1,57 @@
+"""The data's columns, compactly, so that the page can say which of them set a selection apart."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from uncrumple._arrays.preprocessing import Preprocessing
+from uncrumple._arrays.rows import Matrix, dense
+from uncrumple.metrics._spaces import column_variances, take
+from uncrumple.plot._colours import Colouring
+from uncrumple.report._content import scale_of
+from uncrumple.report._packing import packed
+
+_MOST_CELLS = 5_000_000  # a byte each, which keeps the page small enough to send by mail
+_FEWEST_ROWS = 5000  # wide data gives up columns first: a rare group still has some points among so many
+_MOST_COLUMNS = 2000  # as many as single-cell studies keep of their genes
+_MISSING = 255  # the levels below it are for values
+
+
+def columns(X: Any, rows: np.ndarray, names: Sequence[str] | None, *, log_normalize: bool) -> dict[str, Any]:
+    """The columns that vary most, most first, for the first of `rows`. Each value is the number of its quantile."""
+    rows = rows[: max(_FEWEST_ROWS, _MOST_CELLS // X.shape[1])]
+    table = check_array(take(X, np.sort(rows)), accept_sparse="csr", dtype=np.float64, ensure_all_finite=False)
+    table = sparse.csr_array(table) if sparse.issparse(table) else table
+    filled = _processed(table, ["impute", "log_normalize"] if log_normalize else ["impute"])
+    variances = column_variances(filled)
+    chosen = np.argsort(-variances, kind="stable")[: min(_MOST_COLUMNS, _MOST_CELLS // len(rows))]
+    values = dense((filled if log_normalize else table)[:, chosen])[np.searchsorted(np.sort(rows), rows)]
+    codes, levels = zip(*map(_quantised, np.ascontiguousarray(values.T)), strict=True)
+    return {
+        "names": [f"column {column}" if names is None else names[column] for column in chosen],
+        "count": len(rows),
+        "codes": packed(np.concatenate(codes)),
+        "levels": packed(np.concatenate(levels)),
+        "starts": np.cumsum([0, *map(len, levels)]).tolist(),
+        "scale": scale_of(Colouring(values)),
+        "isLogNormalized": log_normalize,
+    }
+
+
+def _processed(table: Matrix, steps: list[str]) -> Matrix:
+    return Preprocessing.fit(table, steps, unit_length=False)(table)
+
+
+def _quantised(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A level for each value, in their order, and each level's mean. Few distinct values are kept exactly."""
+    known = np.isfinite(values)
+    _, level, counts = np.unique(values[known], return_inverse=True, return_counts=True)
+    if len(counts) > _MISSING:
+        middles = (counts.cumsum() - counts / 2) / counts.sum()
+        level = np.unique((middles * _MISSING).astype(int), return_inverse=True)[1][level]
+    codes = np.full(len(values), _MISSING, np.uint8)
+    codes[known] = level
+    return codes, np.bincount(level, values[known]) / np.bincount(level)

@@ -1,0 +1,81 @@
+// The controls, the verdict's sentences and the loops' dots; and the start.
+
+const ZOOM_STEP = 1.6;
+const FINDING_COLOURINGS = { neighbors: "neighbors_kept", overlap: "false_neighbors", sound: "false_neighbors", groups: "map_groups" };
+const colouringFor = (wanted) => content.colourings.find(({ role }) => role === wanted);
+const menuColourings = () => Array.from(new Set([...content.colourings, state.ownColouring, state.colouring]));
+const bringIntoView = (id) => byId(id).scrollIntoView({ block: "nearest" });
+
+function showFinding(finding) {
+  if (state.finding === finding) return clearSelection();
+  const { kind, points } = content.findings[finding];
+  // The columns come in the order of their variance, so the one that dominates is the first.
+  const colouring = kind === "column" ? columnColouring(0) : (colouringFor(FINDING_COLOURINGS[kind]) ?? state.ownColouring);
+  act({ ...spotlight(points), finding, colouring, marks: state.marks || kind === "tear" || kind === "loop" });
+  return bringIntoView(kind === "distances" && !points.length ? "distances" : "map");
+}
+
+function showLoop(loop) {
+  if (state.loop === loop) return clearSelection();
+  act({ ...spotlight(content.loops[loop].points), loop, marks: true });
+  return bringIntoView("map");
+}
+
+function showGap(space, ...groups) {
+  const colouring = colouringFor(`${space}_groups`);
+  act({ ...spotlight(everyPoint.filter((point) => groups.includes(String(colouring.values[point])))), colouring });
+  bringIntoView("map");
+}
+
+function drawControls() {
+  const menu = menuColourings();
+  byId("colouring").replaceChildren(...menu.map(({ name }) => element("option", {}, name)));
+  byId("colouring").selectedIndex = menu.indexOf(state.colouring);
+  byId("marks").checked = state.marks;
+  byId("marks").disabled = state.marks && !shownMarks().some((mark) => mark !== content.path);
+  byId("path").checked = state.path;
+  for (const choice of all("[name=stage]")) choice.checked = choice.value === state.stage;
+  for (const part of ["finding", "loop", "tool"]) {
+    for (const button of all(`[data-${part}]`)) button.setAttribute("aria-pressed", button.dataset[part] === String(state[part]));
+  }
+  mapCanvas.classList.toggle("has-tool", state.tool !== null);
+  mapCanvas.classList.toggle("pans", state.tool === "pan");
+  byId("clear").disabled = !state.selected && state.finding === null;
+  byId("hide").disabled = !state.selected;
+  byId("show-all").disabled = !state.hidden;
+  byId("undo").disabled = !state.earlier.length;
+}
+
+watch(["colouring", "marks", "path", "stage", "finding", "loop", "tool", "selected", "hidden", "earlier"], drawControls);
+byId("colouring").onchange = ({ target }) => {
+  const colouring = menuColourings()[target.selectedIndex];
+  act({ colouring, ownColouring: colouring });
+};
+byId("marks").onchange = ({ target }) => update({ marks: target.checked });
+byId("path").onchange = ({ target }) => update({ path: target.checked });
+byId("zoom-in").onclick = () => zoomMap(ZOOM_STEP);
+byId("zoom-out").onclick = () => zoomMap(1 / ZOOM_STEP);
+byId("reset").onclick = () => update({ window: WHOLE_MAP });
+byId("clear").onclick = clearSelection;
+byId("hide").onclick = () => act({ ...NO_SELECTION, hidden: pointsWhere((point) => isSelected(point) || !isVisible(point)) });
+byId("show-all").onclick = () => act({ hidden: null });
+byId("undo").onclick = undo;
+for (const choice of all("[name=stage]")) choice.onchange = () => update({ stage: choice.value });
+for (const button of all("[data-tool]")) button.onclick = () => update({ tool: state.tool === button.dataset.tool ? null : button.dataset.tool });
+for (const button of all("[data-finding]")) button.onclick = () => showFinding(Number(button.dataset.finding));
+for (const button of all("[data-gap]")) button.onclick = () => showGap(...button.dataset.gap.split(" "));
+for (const dot of all("[data-loop]")) {
+  dot.onclick = () => showLoop(Number(dot.dataset.loop));
+  dot.onpointermove = (event) => showTip(dot.getAttribute("aria-label"), event);
+  dot.onpointerleave = hideTip;
+}
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape") clearSelection();
+  if (event.key === "z" && (event.ctrlKey || event.metaKey)) undo();
+});
+
+// On Back a browser may refill the controls as they were left, so they are drawn again once it has.
+addEventListener("pageshow", () => setTimeout(drawControls));
+new ResizeObserver(() => [drawMap, drawCloud].forEach((draw) => draw())).observe(mapCanvas);
+render();
+document.body.dataset.drawn = "";

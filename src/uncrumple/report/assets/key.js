@@ -1,0 +1,77 @@
+// The key under the map. Its swatches are canvases, because a printer may leave out backgrounds.
+
+const MOST_KEY_ENTRIES = 300;
+
+function smallCanvas(width, paint, className = "") {
+  const canvas = element("canvas", { width, height: 36, className });
+  paint(canvas.getContext("2d"));
+  return canvas;
+}
+
+// The categories that have points, each with how many there are, are visible and are selected.
+function keyEntries() {
+  const { categories, values } = state.colouring;
+  const entries = categories.map((category, code) => ({ ...category, code, count: 0, visible: 0, selected: 0 }));
+  values.forEach((code, point) => {
+    entries[code].count += 1;
+    entries[code].visible += isVisible(point);
+    entries[code].selected += isSelected(point);
+  });
+  return entries.filter(({ count }) => count);
+}
+
+function scaleEnds() {
+  const { low, high, ends } = state.colouring;
+  return [low, high].map((limit, end) => formatted(limit, high - low) + (ends ? `: ${ends[end]}` : ""));
+}
+
+function clickKey({ code, visible, selected }, event) {
+  const isMember = (point) => state.colouring.values[point] === code;
+  const isChosen = selected === visible;
+  if (!visible) return act({ hidden: pointsWhere((point) => !isVisible(point) && !isMember(point)) });
+  if (event.altKey) {
+    const hidden = pointsWhere((point) => !isVisible(point) || isMember(point));
+    return act({ ...selection((point) => isSelected(point) && !isMember(point)), hidden });
+  }
+  // A finger has no Shift, so its taps always add.
+  if (event.shiftKey || event.ctrlKey || event.metaKey || event.pointerType === "touch") {
+    return act(selection((point) => (isMember(point) ? !isChosen : isSelected(point))));
+  }
+  const isAlone = isChosen && !pointsWhere((point) => isSelected(point) && !isMember(point));
+  return act(selection((point) => !isAlone && isMember(point)));
+}
+
+function keyButton(entry) {
+  const swatch = smallCanvas(36, (pen) => paintSwatch(pen, entry, 18, 19, 15));
+  const properties = { title: `${counted(entry.count)} points`, className: entry.visible ? "" : "is-hidden" };
+  const button = element("button", { ...properties, onclick: (event) => clickKey(entry, event) }, swatch, entry.name);
+  button.setAttribute("aria-pressed", entry.visible > 0 && entry.selected === entry.visible);
+  return button;
+}
+
+function drawKey() {
+  const { categories, scale, meaning } = state.colouring;
+  const key = byId("key");
+  byId("meaning").textContent = meaning;
+  if (!categories) {
+    const [low, high] = scaleEnds();
+    return key.replaceChildren(low, smallCanvas(256, (pen) => paintScale(pen, scale, 0, 0, 256, 36), "bar"), high);
+  }
+  const entries = keyEntries();
+  const listed = entries.filter(({ colour }, place) => colour !== content.grey || place < MOST_KEY_ENTRIES);
+  const more = listed.length < entries.length ? [`and ${counted(entries.length - listed.length)} more`] : [];
+  const focused = Array.from(key.children).indexOf(document.activeElement);
+  key.replaceChildren(...listed.map(keyButton), ...more);
+  return key.children[focused]?.focus({ preventScroll: true });
+}
+
+// A line of the mark's kind, dark enough to be seen alone.
+const paintLineSample = (pen, mark, x, y, length, pixel) => paintLine(pen, { ...mark, opacity: Math.max(mark.opacity, 0.6) }, [x, x + length], [y, y], pixel);
+
+function drawLineKey() {
+  const entry = (mark) => element("span", {}, smallCanvas(96, (pen) => paintLineSample(pen, mark, 0, 18, 96, 3)), mark.name);
+  byId("lines").replaceChildren(...shownMarks().map(entry));
+}
+
+watch(["colouring", "selected", "hidden"], drawKey);
+watch(["marks", "path", "finding", "loop"], drawLineKey);

@@ -1,0 +1,322 @@
+"""The page in headless Chromium with no network. What a view shows is read from its pixels."""
+
+import csv
+import io
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.colors import to_rgb
+from matplotlib.image import imread
+from sklearn.metrics import roc_auc_score
+
+from uncrumple import diagnose, report
+from uncrumple.plot._colours import PALETTE
+
+pytestmark = pytest.mark.slow
+
+MARKUP = "</script><b id=injected>x</b> &amp; é"
+LONG = "a name that is far too long to fit on one line of any key, and differs only at its end: "
+N = 360
+RNG = np.random.default_rng(0)
+# A ring at the left and three blobs in a row. The map draws the last blob a quarter as wide as it is.
+GROUP = np.repeat([0, 1, 2, 3], [180, 60, 60, 60])
+KINDS = [MARKUP, "=1+1", LONG + "1", LONG + "2"]
+TURN = np.linspace(0, 2 * np.pi, N // 2, endpoint=False)
+SHAPES = np.vstack([2 * np.column_stack([np.cos(TURN), np.sin(TURN)]), RNG.uniform(-1, 1, (N // 2, 2))])
+CENTRES = np.column_stack([8.0 * GROUP, np.zeros(N)])
+X = pd.DataFrame(np.column_stack([CENTRES + SHAPES, GROUP == 2]), columns=["x", "y", "z"]) + RNG.normal(0, 0.02, (N, 3))
+Z = CENTRES + SHAPES * np.where(GROUP == 3, 0.25, 1)[:, None]
+Z[200] += 0, 1.8 - Z[200, 1]  # one point stands alone, for the pointer to find
+NAMES = [f'=HYPERLINK("x"),é {row}' if row % 2 else f"{MARKUP} {row}" for row in range(N)]
+LABELS = {
+    "kind": pd.Categorical.from_codes(GROUP, KINDS),
+    "tiny": np.where(np.arange(N) == 200, 1.4e-6, RNG.random(N)),
+    "time": 1735269501 + np.arange(N),
+    "many": [f"type {(row - 160) % 60:02}" for row in range(N)],
+}
+ALL = {0, 1, 2, 3}
+PIXELS_OF = """([id, colours]) => {
+  const canvas = document.getElementById(id);
+  const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+  copy.drawImage(canvas, 0, 0);
+  const pixels = new Uint32Array(copy.getImageData(0, 0, canvas.width, canvas.height).data.buffer);
+  return colours.map(([r, g, b]) => pixels.reduce((n, one) => n + ((one & 0xffffff) === r + (g << 8) + (b << 16)), 0));
+}"""
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    found = diagnose(X, Z, labels=LABELS["kind"])
+    options = {"labels": LABELS, "names": NAMES, "title": MARKUP, "notes": [MARKUP], "sequential": True}
+    made = report.build(X, Z, diagnosis=found, **options)
+    folder = tmp_path_factory.mktemp("report")
+    made.save(folder / "page.html")
+    (folder / "notebook.html").write_text(f"<!doctype html><meta charset=utf-8>{made._repr_html_()}", encoding="utf-8")
+    return made, folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not chromium:
+        pytest.skip("There is no Chromium on PATH.")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+
+
+@pytest.fixture(scope="module")
+def desktop(browser):
+    return watched(browser.new_page(offline=True, viewport={"width": 1300, "height": 900}))
+
+
+@pytest.fixture
+def page(desktop, made):
+    tab, complaints = desktop
+    complaints.clear()
+    yield opened(tab, made)
+    assert complaints == []
+
+
+def watched(tab):
+    complaints = []
+    tab.set_default_timeout(60_000)
+    tab.on("console", lambda message: complaints.append(message.text))
+    tab.on("pageerror", lambda error: complaints.append(error))
+    tab.on("request", lambda sent: sent.url.startswith(("file:", "data:", "blob:")) or complaints.append(sent.url))
+    return tab, complaints
+
+
+def opened(tab, made):
+    tab.goto((made[1] / "page.html").as_uri())
+    tab.wait_for_selector("body[data-drawn]")
+    return tab
+
+
+def rgb(colour):
+    return [round(255 * channel) for channel in to_rgb(colour)]
+
+
+def pixels_of(page, view, colours):
+    return page.evaluate(PIXELS_OF, [view, [rgb(colour) for colour in colours]])
+
+
+def lit(page):
+    """The groups that are in colour, which must be the same in both views."""
+    on_map, in_3d = (set(np.flatnonzero(pixels_of(page, view, PALETTE[:4]))) for view in ("map", "input"))
+    assert on_map == in_3d
+    return on_map
+
+
+def picture(page, selector):
+    return imread(io.BytesIO(page.locator(selector).screenshot()))[..., :3]
+
+
+def on_screen(page, x, y):
+    box = page.locator("#map").bounding_box()
+    scale = 0.94 * box["width"] / np.ptp(Z[:, 0])
+    middle = (Z.min(axis=0) + Z.max(axis=0)) / 2
+    return box["x"] + box["width"] / 2 + scale * (x - middle[0]), box["y"] + box["height"] / 2 - scale * (y - middle[1])
+
+
+def drag(page, *positions):
+    first, *others = (on_screen(page, *position) for position in positions)
+    page.mouse.move(*first)
+    page.mouse.down()
+    for position in others:
+        page.mouse.move(*position)
+    page.mouse.up()
+
+
+def lasso(page, x, y=0):
+    drag(page, (x - 2.5, y - 2.5), (x - 2.5, y + 2.5), (x + 2.5, y + 2.5), (x + 2.5, y - 2.5))
+
+
+def key(page, group):
+    return page.locator("#key button").nth(group)
+
+
+def tip_at_the_lone_point(page):
+    page.mouse.move(*on_screen(page, *Z[200]))
+    return page.locator("#tip:visible").text_content()
+
+
+def downloaded(page, button):
+    with page.expect_download() as download:
+        page.click(button)
+    return download.value.path()
+
+
+def test_the_page_draws_in_a_notebook_and_users_text_stays_text(page, made):
+    page.goto((made[1] / "notebook.html").as_uri())
+    frame = page.frames[1]
+    frame.wait_for_selector("body[data-drawn]")
+    assert lit(frame) == ALL
+    assert frame.locator("#verdict li").all_text_contents() == list(made[0].diagnosis.verdict)
+    assert frame.locator("#key button").all_text_contents() == KINDS
+    assert frame.locator("h1").text_content() == frame.locator("#notes li").text_content() == MARKUP
+    assert frame.locator("#injected").count() == 0
+
+
+def test_both_views_follow_the_lasso(page):
+    lasso(page, 8)
+    assert lit(page) == {1}
+    assert tip_at_the_lone_point(page) == f"{NAMES[200]}\nkind: {KINDS[1]}"
+    drag(page, (8, 0), (12, 0), (16, 0))  # from inside, which moves it
+    assert lit(page) == {2}
+    key(page, 0).click()
+    assert lit(page) == {0}
+    lasso(page, 24)
+    assert lit(page) == {3}
+    page.click("#clear")
+    assert lit(page) == ALL
+    lasso(page, 8)
+    lasso(page, 8, 7)  # empty space
+    assert lit(page) == ALL
+    assert page.locator("#selection").text_content() == "Nothing selected"
+
+
+def test_the_key_chooses_adds_hides_and_undoes(page):
+    def marked():
+        return [KINDS.index(text) for text in page.locator("#key [aria-pressed=true]").all_text_contents()]
+
+    key(page, 1).click()
+    key(page, 3).click(modifiers=["Shift"])
+    assert lit(page) == set(marked()) == {1, 3}
+    page.click("#hide")
+    key(page, 0).click(modifiers=["Alt"])
+    assert (lit(page), marked(), page.locator("#key .is-hidden").count()) == ({2}, [], 3)
+    key(page, 1).click()
+    assert lit(page) == {1, 2}
+    for shown in ({2}, {0, 2}, {1, 3}, {1}, ALL):
+        page.click("#undo")
+        assert lit(page) == shown
+    assert key(page, 3).evaluate("(button) => button.scrollWidth <= button.clientWidth")
+
+
+def test_a_selection_gives_its_names_as_text(page):
+    lasso(page, 16)
+    expected = [f"'{name}" if name[0] == "=" else name for name in np.array(NAMES)[GROUP == 2]]
+    header, *rows = csv.reader(io.StringIO(downloaded(page, "#save-names").read_text(encoding="utf-8-sig")))
+    assert header == ["name", *LABELS]
+    assert [row[0] for row in rows] == expected
+    assert [int(row[3]) for row in rows] == LABELS["time"][GROUP == 2].tolist()
+    page.click("#copy")
+    page.evaluate("document.body.append(document.createElement('textarea'))")
+    page.locator("body > textarea").press("ControlOrMeta+v")
+    assert page.locator("body > textarea").input_value().split("\n") == expected
+
+
+def test_a_selection_lists_the_columns_that_set_it_apart(page):
+    key(page, 2).click()
+    chosen = GROUP == 2
+    listed = [row.locator("td").all_text_contents() for row in page.locator("#apart tbody tr").all()]
+    assert [cells[0][-1] for cells in listed] == ["z", "x", "y"]
+    for name, *numbers in listed:
+        column = X[name[-1]]
+        expected = [column[chosen].mean(), column[~chosen].mean(), roc_auc_score(chosen, column)]
+        assert list(map(float, numbers)) == pytest.approx(expected, rel=0.01, abs=0.01)
+    page.locator("#apart button").first.click()
+    assert page.locator("#colouring option:checked").text_content() == "z"
+
+
+def test_a_sentence_shows_its_place(page):
+    page.locator("#verdict button", has_text="as spread out as").click()
+    assert lit(page) == {3}
+    page.locator("#verdict button").first.click()
+    assert page.locator("#colouring option:checked").text_content() == "neighbours kept"
+    assert "all (best)" in page.locator("#key").text_content()
+    mean = page.locator("#scores tr", has_text="Neighbours kept").locator("b").text_content()
+    assert f"The mean is {mean}" in page.locator("#meaning").text_content()
+    page.click("#clear")
+    assert lit(page) == ALL
+
+
+def test_a_loops_dot_says_its_status_and_lights_it(page):
+    page.uncheck("#marks")
+    dot = page.locator("#diagram-data .dot")
+    assert np.median(picture(page, "#diagram-data .dot")[6:10, 6:10], axis=(0, 1)) == pytest.approx(to_rgb(PALETTE[0]))
+    dot.hover()
+    assert page.locator("#tip:visible").text_content().endswith(": kept")
+    dot.click()
+    assert lit(page) == {0}
+    assert page.locator("#lines").text_content() == "kept loop"
+
+
+def test_hover_gives_the_exact_value_within_the_window(page):
+    for label, value in (("tiny", "1.4e-6"), ("time", "1735269701"), ("many", "type 40")):
+        page.select_option("#colouring", label=label)
+        assert f"\n{label}: {value}\n" in tip_at_the_lone_point(page)
+    height = int(on_screen(page, *Z[200])[1]) + 8
+    page.evaluate("(shift) => (document.body.style.marginTop = `${shift}px`)", 900 - height)
+    tip_at_the_lone_point(page)
+    box = page.locator("#tip").bounding_box()
+    assert 800 < box["y"] + box["height"] <= 900
+
+
+def test_each_control_changes_its_picture_and_matches_it_after_back(page):
+    for view, act in (
+        ("#map", lambda: page.uncheck("#marks")),
+        ("#map", lambda: page.check("#path")),
+        ("#map", lambda: page.click("#zoom-in")),
+        ("#input", lambda: page.select_option("#colouring", label="stretch (log₂)")),
+    ):
+        before = picture(page, view)
+        act()
+        assert (picture(page, view) != before).any(axis=2).sum() > 100
+    page.check("[value=denoised]")
+    page.goto("about:blank")
+    page.go_back()
+    page.wait_for_selector("body[data-drawn]")
+    assert lit(page) == ALL
+    assert page.locator("#colouring").input_value() == "kind"
+    assert [page.is_checked(control) for control in ("#marks", "#path", "[value=noisy]")] == [True, False, True]
+
+
+def test_the_saved_picture_is_large_and_has_its_key(page):
+    saved = (255 * imread(downloaded(page, "#save-picture"), format="png")[..., :3]).round()
+    assert saved.shape[1] > 2400
+    for part in (saved[:, :2400], saved[:, 2400:]):
+        assert all((part == rgb(colour)).all(axis=2).sum() > 500 for colour in PALETTE[:4])
+
+
+def test_a_long_cloud_stays_whole_at_every_turn(page):
+    box = page.locator("#input").bounding_box()
+    pictures = []
+    for across, down in ((0, 0), (45, 0), (157, 120)):
+        page.mouse.move(box["x"] + 20, box["y"] + 20)
+        page.mouse.down()
+        page.mouse.move(box["x"] + 20 + across, box["y"] + 20 + down)
+        page.mouse.up()
+        pictures.append(drawn := np.ptp(picture(page, "#input"), axis=2) > 0.1)
+        assert drawn.any()
+        assert not (drawn[[0, -1]].any() or drawn[:, [0, -1]].any())
+    assert (pictures[0] != pictures[2]).any()
+
+
+def test_print_keeps_the_keys_colours(page):
+    page.emulate_media(media="print")
+    page.add_style_tag(content="* { background: none !important; }")  # as a printer does by default
+    printed = (255 * picture(page, "#key")).round()
+    page.emulate_media(media="screen")
+    assert all((printed == rgb(colour)).all(axis=2).any() for colour in PALETTE[:4])
+
+
+def test_on_a_phone_a_swipe_scrolls_and_a_tap_names(browser, made):
+    options = {"viewport": {"width": 390, "height": 700}, "has_touch": True, "is_mobile": True}
+    phone, complaints = watched(browser.new_page(offline=True, **options))
+    opened(phone, made).locator("#map").evaluate("(map) => map.scrollIntoView({ block: 'center' })")
+    assert phone.evaluate("document.documentElement.scrollWidth") == 390
+    phone.touchscreen.tap(*on_screen(phone, *Z[200]))
+    assert phone.locator("#tip:visible").text_content().startswith(NAMES[200])
+    before = phone.evaluate("scrollY")
+    x, y = on_screen(phone, 4, -5)
+    screen = phone.context.new_cdp_session(phone)
+    for step, kind in enumerate(["touchStart", *["touchMove"] * 5]):
+        screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y - 25 * step}]})
+    screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    phone.wait_for_function("(before) => scrollY > before + 50", arg=before)
+    assert lit(phone) == ALL
+    assert complaints == []
