@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -13,18 +12,16 @@ from typing import Any
 import joblib
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import GroupKFold, GroupShuffleSplit, ShuffleSplit, check_cv
 
-from uncrumple._arrays.rows import Matrix, sample_rows
+from uncrumple._arrays.rows import sample_rows
+from uncrumple._context.stages import Grouping
 from uncrumple._estimators.mrtg import MRTG
 from uncrumple._estimators.uncrumple import Uncrumple
 from uncrumple._extras import require
-from uncrumple.metrics import map_quality
-from uncrumple.metrics._spaces import take, target_space
+from uncrumple._folds import Data, Fold, make_folds
+from uncrumple.metrics._spaces import take
 
-_HELD_OUT_SHARE = 0.25
-_SCORED_ROWS = 5000
-_UNROLLED_ROWS = 20_000
+_HASHED_ROWS = 1000
 _RANDOM_TRIALS = 6  # before the sampler starts to follow the scores
 _JOURNAL_START = b'{"op_code"'
 
@@ -48,7 +45,10 @@ _RANGES: dict[type, dict[str, Any]] = {
 def tune(
     estimator: Uncrumple | MRTG,
     X: Any,
+    y: Any = None,
     *,
+    batch: Any = None,
+    sequence: Any = None,
     cv: Any = None,
     groups: Any = None,
     time_budget: float | None = 300.0,
@@ -66,11 +66,16 @@ def tune(
     estimator : Uncrumple or MRTG
         It is not changed. Its options that are not searched, such as `unroll`, hold in every trial.
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
+    y : array of shape (n_samples,) or (n_samples, n_targets), optional
+        Labels, for an estimator with `supervision`. Those of held-out rows are not used.
+    batch, sequence : array of shape (n_samples,), optional
+        As in `Uncrumple.fit`.
     cv : int, scikit-learn splitter or iterable of (train, test) row numbers, optional
-        As in scikit-learn. By default a random quarter of the rows, or of the groups, is held out.
+        As in scikit-learn. By default a random quarter of the rows, or of the groups, is held out;
+        with ``sequential=True`` and no `groups`, the last quarter.
     groups : array of shape (n_samples,), optional
         Rows of one group are held out together.
-    time_budget : float or None
+    time_budget : float or None, default=300
         Seconds. No trial starts that would be expected to end later.
     n_trials : int, optional
         The most trials that this call searches, beside the defaults.
@@ -78,25 +83,35 @@ def tune(
         An Optuna journal file. Calls with the same estimator, data and folds share its trials, in turn or at once.
     random_state : int, optional
         Makes the search repeat. The split, and the fits of an estimator without a seed, use it too, or else 0.
-    verbose : bool
+    verbose : bool, default=False
         Print each trial on standard error.
 
     Returns
     -------
     dict
         The best values of the searched options, ready for `set_params` and for JSON.
+
+    Examples
+    --------
+    >>> from uncrumple import Uncrumple, datasets, tune
+    >>> best = tune(Uncrumple(max_steps=10), datasets.circle(100).points, n_trials=1)
+    >>> sorted(best)
+    ['geometry_weight', 'locality', 'n_neighbors', 'topology_weight']
     """
-    started, ranges = time.monotonic(), _ranges(estimator)
+    started = time.monotonic()
+    ranges = _ranges(estimator)
     _check_budget(time_budget, n_trials)
-    X, seed = X if hasattr(X, "shape") else np.asarray(X), random_state or 0
+    data = _checked_data(estimator, X, y, batch, sequence)
+    seed = random_state or 0
     base = clone(estimator).set_params(verbose=False)
     if not isinstance(base.random_state, Integral):
         base.set_params(random_state=seed)
-    folds = [_Fold(X, train, test) for train, test in _splits(X, cv, groups, seed)]
+    folds = list(make_folds(data, cv, groups, seed))
     optuna = require("optuna", extra="tune", purpose="Tuning")
 
     with _quiet(optuna):
-        journal, name = _journal(optuna, storage), _study_name(base, X, folds)
+        journal = _journal(optuna, storage)
+        name = _study_name(base, data, folds)
         study = optuna.create_study(storage=journal, study_name=name, direction="maximize", load_if_exists=True)
 
         def scored() -> list[Any]:
@@ -128,26 +143,18 @@ def tune(
         return dict(study.best_trial.user_attrs["settings"])
 
 
-@dataclass
-class _Fold:
-    X: Any
-    train: np.ndarray
-    test: np.ndarray
-    target: Matrix | None = None  # the held-out rows in the space to judge by, which no searched option changes
-
-    def score(self, model: Any) -> float:
-        model.fit(take(self.X, self.train))
-        if self.target is None:
-            self.target = self._target(model)
-        image = np.asarray(model.transform(take(self.X, self.test)))
-        return map_quality(self.target, image) if np.isfinite(image).all() else -1.0
-
-    def _target(self, model: Any) -> Matrix:
-        if not getattr(model, "unroll", False):
-            return model.prepare(take(self.X, self.test))
-        # The held-out rows alone may be too sparse to follow the manifold.
-        rows = np.union1d(self.test, self.train[sample_rows(len(self.train), _UNROLLED_ROWS, 0)])
-        return target_space(model.prepare(take(self.X, rows)), "euclidean", True, 0)[np.isin(rows, self.test)]
+def _checked_data(estimator: Any, X: Any, y: Any, batch: Any, sequence: Any) -> Data:
+    X = X if hasattr(X, "shape") else np.asarray(X)
+    if isinstance(estimator, MRTG) and (batch is not None or sequence is not None):
+        raise ValueError("MRTG takes no batch and no sequence. Use Uncrumple, or pass them as groups.")
+    if not getattr(estimator, "supervision", 0):
+        y = None
+    if y is not None and len(y) != X.shape[0]:
+        raise ValueError(f"y has {len(y):,} values for {X.shape[0]:,} rows.")
+    sequential = getattr(estimator, "sequential", False)
+    grouping = Grouping.of(X.shape[0], sequential=sequential, sequence=sequence, batch=batch)
+    grouping.refuse_single_rows()
+    return Data(X, y, grouping)
 
 
 def _ranges(estimator: Any) -> dict[str, Any]:
@@ -177,25 +184,22 @@ def _check_budget(time_budget: float | None, n_trials: int | None) -> None:
         raise ValueError(f"n_trials must be a whole number that is not negative, not {n_trials!r}.")
 
 
-def _splits(X: Any, cv: Any, groups: Any, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    if cv is None:
-        cv = (ShuffleSplit if groups is None else GroupShuffleSplit)(1, test_size=_HELD_OUT_SHARE, random_state=seed)
-    elif groups is not None and isinstance(cv, Integral):
-        cv = GroupKFold(cv)
-    everyone = np.arange(X.shape[0])
-    for parts in check_cv(cv).split(everyone, groups=groups):
-        train, test = (np.unique(everyone[part]) for part in parts)
-        if len(test) < 3:
-            raise ValueError(f"A fold holds out {len(test)} rows, and at least 3 are needed to score a map.")
-        yield train, test[sample_rows(len(test), _SCORED_ROWS, seed)]
-
-
-def _study_name(base: Any, X: Any, folds: list[_Fold]) -> str:
+def _study_name(base: Any, data: Data, folds: list[Fold]) -> str:
     """Trials are comparable only for one estimator, data set and split, so each of those has a study of its own."""
     options = {name: value for name, value in base.get_params().items() if name not in ("device", "n_jobs")}
-    some = take(X, sample_rows(X.shape[0], 1000, 0))
+    rows = sample_rows(data.X.shape[0], _HASHED_ROWS, 0)
+    some = take(data.X, rows)
     values = some.tocsr().data if hasattr(some, "tocsr") else np.ascontiguousarray(some, dtype=np.float64)
-    parts = (repr(options), repr(tuple(X.shape)), values, [(fold.train, fold.test) for fold in folds])
+    labels = None if data.y is None else repr(np.asarray(data.y)[rows].tolist())
+    known = data.arguments(np.arange(data.X.shape[0]))
+    parts = (
+        repr(options),
+        repr(tuple(data.X.shape)),
+        values,
+        labels,
+        known,
+        [(fold.train, fold.test) for fold in folds],
+    )
     return f"{type(base).__name__}-{joblib.hash(parts)}"
 
 
@@ -206,7 +210,8 @@ def _journal(optuna: Any, storage: str | os.PathLike[str] | None) -> Any:
         file.seek(0)
         if not _JOURNAL_START.startswith(file.read(len(_JOURNAL_START))):
             raise ValueError(f"{storage} is not an Optuna journal. Give a new path, or one from an earlier search.")
-    files, path = optuna.storages.journal, os.fspath(storage)
+    files = optuna.storages.journal
+    path = os.fspath(storage)
     return optuna.storages.JournalStorage(files.JournalFileBackend(path, files.JournalFileOpenLock(path)))
 
 

@@ -73,9 +73,15 @@ class Timeline:
             return np.arange(n_rows), self
         starts = np.linspace(0, n_rows - length, count).astype(int)
         rows = self.order[(starts[:, None] + np.arange(length)).ravel()]
-        pieces = self.sequences[rows].astype(np.int64) * count + np.repeat(np.arange(count), length)
-        rising = np.argsort(rows)
-        return rows[rising], Timeline.from_codes(np.unique(pieces[rising], return_inverse=True)[1])
+        rows = np.sort(rows)
+        return rows, Timeline.from_codes(self.runs(rows))
+
+    def runs(self, rows: np.ndarray) -> np.ndarray:
+        """For each of `rows`, the number of the unbroken run of steps among them that it belongs to."""
+        by_time = np.argsort(self.positions[rows])
+        breaks = self.lags(rows[by_time], np.roll(rows[by_time], 1)) != 1
+        breaks[:1] = False
+        return np.cumsum(breaks)[np.argsort(by_time)]
 
 
 def checked_timeline(n_rows: int, sequential: bool, sequence: Any) -> Timeline | None:
