@@ -62,6 +62,10 @@ WRITERS = {
     "a.xlsx": lambda path: FRAME.to_excel(path, startrow=2, startcol=1),
     "rows.json": lambda path: path.write_text(json.dumps(VALUES.tolist())),
     "records.json": lambda path: path.write_text(json.dumps(FRAME.to_dict("records"))),
+    "lines.jsonl": lambda path: path.write_text("".join(json.dumps(row) + "\n\n" for row in FRAME.to_dict("records"))),
+    "lines.json": lambda path: path.write_text("\n".join(map(json.dumps, VALUES.tolist()))),
+    "index.json": lambda path: path.write_text(json.dumps(FRAME.to_dict("index"))),
+    "split.json": lambda path: path.write_text(json.dumps(FRAME.to_dict("split"))),
     "columns.json": lambda path: path.write_text(json.dumps(FRAME.to_dict("list"))),
     "nested.json": lambda path: path.write_text(json.dumps({"unit": "m", "points": VALUES.tolist()})),
     "a.h5ad": save_cells,
@@ -95,7 +99,7 @@ def test_large_files_stream(load, tmp_path, streaming, name):
         np.testing.assert_array_equal(points[rows], expected[rows])
 
 
-@pytest.mark.parametrize("name", [name for name in WRITERS if not name.endswith("zarr")])
+@pytest.mark.parametrize("name", [name for name in WRITERS if not name.endswith("zarr") and "lines" not in name])
 def test_a_truncated_file_is_an_error_that_names_it(load, tmp_path, name):
     WRITERS[name](tmp_path / name)
     content = (tmp_path / name).read_bytes()

@@ -1,6 +1,9 @@
 """A scan's features are x, y and z, and a rewritten scan keeps everything else."""
 
+import struct
+
 import laspy
+import lzf
 import numpy as np
 import pypcd4
 import pytest
@@ -96,3 +99,55 @@ def test_xyz_with_normals(load, tmp_path):
     assert dataset.has_normals
     dataset.rewrite(tmp_path / "out.xyz", 2 * MOVED)
     np.testing.assert_allclose(np.loadtxt(tmp_path / "out.xyz"), np.hstack([2 * MOVED, MESH.vertex_normals]), atol=1e-6)
+
+
+POINTS = MOVED.astype("<f4")
+HISTOGRAMS = np.arange(2 * len(POINTS), dtype="<u2").reshape(-1, 2)
+
+
+def pcd(encoding, fields="x y z", size="4 4 4", kind="F F F", count="1 1 1"):
+    lines = ["# .PCD", "VERSION .5", f"FIELDS {fields}", f"SIZE {size}", f"TYPE {kind}", f"COUNT {count}"]
+    return "\n".join([*lines, f"WIDTH {len(POINTS)}", "HEIGHT 1", f"DATA {encoding}", ""]).encode()
+
+
+def compressed(points):
+    content = HISTOGRAMS.tobytes() + points.T.tobytes()
+    packed = lzf.compress(content, 2 * len(content))
+    header = pcd("binary_compressed", "h x y z", "2 4 4 4", "U F F F", "2 1 1 1")
+    return header + struct.pack("<II", len(packed), len(content)) + packed
+
+
+def as_text(points):
+    rows = "".join(" ".join(row) + "\n" for row in points.astype(str))
+    return pcd("ascii").replace(b" ", b"\t") + rows.encode()
+
+
+PCD_FORMS = {
+    "a field of several numbers": compressed,
+    "tabs": as_text,
+    "an empty field": lambda points: pcd("binary", "x y z _", "4 4 4 1", "F F F U", "1 1 1 0") + points.tobytes(),
+    "padding": lambda points: (
+        pcd("binary", "x y z _", "4 4 4 1", "F F F U", "1 1 1 4") + np.pad(points, [(0, 0), (0, 1)]).tobytes()
+    ),
+}
+
+
+@pytest.mark.parametrize("form", PCD_FORMS)
+def test_pcd_as_other_programs_write_it(load, tmp_path, form):
+    dataset = load("a.pcd", PCD_FORMS[form](POINTS))
+    np.testing.assert_array_equal(dataset.points, POINTS)
+    assert dataset.carried.empty or dataset.carried.to_numpy().tolist() == HISTOGRAMS.tolist()
+    dataset.rewrite(tmp_path / "out.pcd", 2 * POINTS)
+    assert (tmp_path / "out.pcd").read_bytes() == PCD_FORMS[form](2 * POINTS)
+    with pytest.raises(ValueError, match="its header declares"):
+        load("a.pcd", PCD_FORMS[form](POINTS)[:-40])
+
+
+def test_copc_is_written_back_as_plain_laz(load, tmp_path):
+    survey = laspy.create(point_format=6)
+    survey.x, survey.y, survey.z = MESH.vertices.T
+    survey.vlrs.append(laspy.VLR("copc", 1, record_data=bytes(160)))
+    survey.evlrs = laspy.vlrs.vlrlist.VLRList([laspy.VLR("copc", 1000, record_data=bytes(32))])
+    survey.write(tmp_path / "a.copc.laz")
+    load("a.copc.laz").rewrite(tmp_path / "out.laz", MOVED)
+    np.testing.assert_allclose(laspy.read(tmp_path / "out.laz").xyz, MOVED, atol=0.01)

@@ -13,6 +13,9 @@ from uncrumple._io.stored import StoredRows
 _SAMPLE_CELLS = 4_000_000
 _DOMINANT_SHARE = 0.8
 _DEPTH_RATIO = 2
+# What instruments and surveys write for "no value", with either sign.
+_SENTINELS = np.array([99, 99.9, 99.99, 999, 999.25, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 32767, 32768], "f4")
+_HUGE = 1e30
 
 
 def summary(dataset: Dataset) -> list[str]:
@@ -23,12 +26,14 @@ def summary(dataset: Dataset) -> list[str]:
     features = set(map(dataset.feature_name, range(width)))
     if carried := [name for name in dataset.carried if name not in features]:
         lines.append(f"Carried along, not embedded: {listing(carried, 20)}.")
-    return lines + dataset.notes
+    return lines + dataset.notes + _sentinel_advice(dataset)
 
 
 def scaling_advice(dataset: Dataset, preprocess: Collection[str]) -> str | None:
-    """A suggestion of --log-normalize for raw counts, or of --standardize where one column decides the distances."""
-    if {"log_normalize", "standardize"} & set(preprocess):
+    """A suggestion of --arcsinh, of --log-normalize for raw counts, or of --standardize where one column decides."""
+    if dataset.is_cytometry and "arcsinh" not in preprocess:
+        return "The brightest cells would dominate the map. Unless the file is transformed already, add --arcsinh."
+    if {"log_normalize", "arcsinh", "standardize"} & set(preprocess):
         return None
     rows = _sample(dataset.points)
     if len(rows) > 1 and _are_counts(rows):
@@ -50,6 +55,24 @@ def units_advice(dataset: Dataset) -> str | None:
             "distances. If the columns have different units, add --standardize."
         )
     return None
+
+
+def _sentinel_advice(dataset: Dataset) -> list[str]:
+    """A note on values such as -999 that lie far from the rest of their column."""
+    rows = _sample(dataset.points)
+    if len(rows) < 2:
+        return []
+    for extremes in (rows.min(axis=0), rows.max(axis=0)):
+        for at in np.flatnonzero(
+            np.isin(np.abs(extremes).clip(max=_HUGE).astype(np.float32), _SENTINELS) | (np.abs(extremes) >= _HUGE)
+        ):
+            rest = rows[rows[:, at] != extremes[at], at]
+            if len(rest) > 1 and np.abs(rest - extremes[at]).min() > 2 * np.ptp(rest):
+                return [
+                    f"The column {dataset.feature_name(int(at))!r} holds {extremes[at]:.7g}, far from the rest. "
+                    f"If that stands for a missing value, add --na-values {extremes[at]:.7g}."
+                ]
+    return []
 
 
 def _sample(points: Any) -> np.ndarray:

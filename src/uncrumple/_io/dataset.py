@@ -1,5 +1,6 @@
 """What every reader is asked, and what it returns."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from uncrumple._io.numerals import typed
 
 Rewriter = Callable[[Path, np.ndarray], None]
 
@@ -19,11 +22,17 @@ class Request:
     exclude: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()  # Must exist and be carried, like the column of --color.
     model_columns: tuple[str, ...] = ()  # The features of a saved model, in its order.
+    fitted_model: Any = None  # Supplies its layer, and values for genes that the file lacks.
     known_labels: tuple[str, ...] = ()  # Carried if they exist.
+    preferred: re.Pattern[str] | None = None  # Names the features, if any column fits it.
     transpose: bool = False
     sep: str | None = None
     decimal: str | None = None
     header: int | None = None
+    skip_footer: int | None = None
+    totals: str | None = None  # "skip" or "keep".
+    na_values: tuple[str, ...] = ()
+    compensate: bool | None = None
     encoding: str | None = None
     key: str | None = None
     use_rep: str | None = None
@@ -42,6 +51,7 @@ class Dataset:
     labels: list[str] = field(default_factory=list)  # The carried columns that answer `Request.labels`.
     notes: list[str] = field(default_factory=list)
     has_normals: bool = False
+    is_cytometry: bool = False
     rewrite: Rewriter | None = None  # Writes the file again with other values for `points`.
 
     def feature_name(self, position: int) -> str:
@@ -49,12 +59,23 @@ class Dataset:
             return self.names[position]
         return positional_name(self.positions[position] if self.positions else position)
 
+    def typed(self, name: str) -> pd.Series:
+        """A carried column for use and not for copying: numbers if it spells numbers, or else trimmed text."""
+        column = typed(self.carried[name])
+        if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+            return column
+        return column.astype(str).str.strip().str.normalize("NFC").where(column.notna())
+
     def row_names(self, rows: np.ndarray) -> np.ndarray:
         """Names for some rows: the first carried column that tells them apart, or else their numbers in the file."""
         for _, column in self.carried.iloc[rows if self.carried.shape[1] else []].items():
-            if column.dtype.kind != "f" and column.astype(str).is_unique:
+            if not _are_fractions(column) and column.astype(str).is_unique:
                 return column.astype(str).to_numpy()
         return np.char.add("row ", (rows + 1).astype(str))
+
+
+def _are_fractions(column: pd.Series) -> bool:
+    return typed(column).dtype.kind == "f" and not column.astype(str).str.isdigit().all()
 
 
 def positional_name(position: int) -> str:

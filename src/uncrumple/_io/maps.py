@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from uncrumple._io.content import format_of
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable
-from uncrumple._io.reading import format_of, read
+from uncrumple._io.reading import read
 from uncrumple._io.single_cell import MAP_KEY
 from uncrumple._io.stored import dense, in_memory, keep_rows
 
@@ -27,17 +28,15 @@ def read_map(path: Path, *, columns: tuple[str, ...] = (), key: str | None = Non
     is_anndata = format_of(path) == ".h5ad"
     request = Request(
         columns=columns,
+        preferred=_COORDINATE,
         known_labels=() if label is None else (label,),
         use_rep=(key or MAP_KEY) if is_anndata else None,
+        totals="keep",
         key=None if is_anndata else key,
     )
     dataset = read(path, request)
-    embedding, names = dense(in_memory(dataset.points)), dataset.names or []
-    ours = [at for at, name in enumerate(names) if _COORDINATE.fullmatch(name)]
-    if columns or not ours:
-        return MapFile(embedding, dataset.carried, tuple(dataset.carried) if request.use_rep == MAP_KEY else ())
-    others = [name for name in [*names, *dataset.carried] if not _COORDINATE.fullmatch(name)]
-    return MapFile(embedding[:, ours], dataset.carried, tuple(others))
+    is_ours = request.use_rep == MAP_KEY or (not columns and _COORDINATE.fullmatch(dataset.feature_name(0)))
+    return MapFile(dense(in_memory(dataset.points)), dataset.carried, tuple(dataset.carried) if is_ours else ())
 
 
 def paired(dataset: Dataset, usable: Usable, map_file: MapFile) -> tuple[Usable, np.ndarray]:
@@ -58,6 +57,6 @@ def paired(dataset: Dataset, usable: Usable, map_file: MapFile) -> tuple[Usable,
 
 def _check_order(data: pd.DataFrame, mapped: pd.DataFrame) -> None:
     for name in data.columns.intersection(mapped.columns):
-        here, there = data[name].astype(str).to_numpy(), mapped[name].astype(str).to_numpy()
+        here, there = (frame[name].astype(str).to_numpy() for frame in (data, mapped))
         if (here != there).any() and sorted(here) == sorted(there):
             raise ValueError(f"The input and the map have their rows in different orders, to judge by {name!r}.")

@@ -1,6 +1,8 @@
-"""Missing and infinite values: counted and refused, dropped, or left for the model to impute."""
+"""Missing and infinite values: marked, then counted and refused, dropped, or left for the model to impute."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,8 @@ from scipy import sparse
 from uncrumple._io.chunks import each_chunk
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.names import counted, listing
-from uncrumple._io.stored import keep_rows
+from uncrumple._io.numerals import is_number
+from uncrumple._io.stored import keep_rows, mapped
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,27 @@ class Usable:
         return rows if self.kept is None else np.flatnonzero(self.kept)[rows]
 
 
+def with_gaps_for(points: Any, spellings: Iterable[str]) -> Any:
+    """`points` with NaN for each number among the user's `spellings` of a missing value."""
+    values = [float(spelling.replace(",", ".")) for spelling in spellings if is_number(spelling) and spelling.isascii()]
+    return mapped(points, partial(blanked, values=values)) if values else points
+
+
+def blanked(rows: Any, values: list[float]) -> Any:
+    if not sparse.issparse(rows):
+        return np.where(np.isin(rows, np.array(values, rows.dtype)), np.nan, rows)
+    if 0 in values:
+        raise ValueError("In a sparse matrix, 0 cannot stand for a missing value.")
+    rows = rows.astype(np.result_type(rows.dtype, np.float32))
+    rows.data = blanked(rows.data, values)
+    return rows
+
+
 def usable_rows(dataset: Dataset, policy: str, client: Any = None, *, remedy: str | None = None) -> Usable:
     """Apply the policy `error`, `drop` or `impute`."""
-    masks, first_gap, per_column = [], None, np.zeros(dataset.points.shape[1], np.int64)
+    masks = []
+    first_gap = None
+    per_column = np.zeros(dataset.points.shape[1], np.int64)
     for complete, counts, first_column in each_chunk(dataset.points, _gaps, client):
         masks.append(complete)
         per_column += counts
@@ -61,7 +82,8 @@ def _gaps(rows: Any) -> tuple[np.ndarray, np.ndarray, int | None]:
     """Which rows are complete, the number of gaps in each column, and the column of the first gap."""
     if sparse.issparse(rows):
         entries = np.flatnonzero(~np.isfinite(rows.data))
-        in_row, in_column = np.searchsorted(rows.indptr, entries, side="right") - 1, rows.indices[entries]
+        in_row = np.searchsorted(rows.indptr, entries, side="right") - 1
+        in_column = rows.indices[entries]
     else:
         in_row, in_column = np.nonzero(~np.isfinite(rows))
     complete = np.bincount(in_row, minlength=rows.shape[0]) == 0

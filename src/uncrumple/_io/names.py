@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 
 def counted(count: int, noun: str) -> str:
@@ -20,7 +20,8 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 def made_unique(names: Iterable[object], joint: str = ".") -> list[str]:
     """Number the repeats: `a`, `a.1` as pandas does, or `a`, `a-1` as scanpy does."""
     unique = [str(name) for name in names]
-    taken, seen = set(unique), Counter[str]()
+    taken = set(unique)
+    seen = Counter[str]()
     for position, name in enumerate(unique):
         if seen[name]:
             while f"{name}{joint}{seen[name]}" in taken:
@@ -34,12 +35,14 @@ def made_unique(names: Iterable[object], joint: str = ".") -> list[str]:
 class Lookup:
     """Positions by name. Case and word separators may differ where only one column fits."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], aliases: Mapping[str, str] | None = None) -> None:
         self.names = list(names)
-        self._exact = {name: position for position, name in enumerate(names)}
+        own = {name: position for position, name in enumerate(names)}
+        self._exact = {alias: own[name] for alias, name in (aliases or {}).items() if name in own} | own
         self._loose: dict[str, int | None] = {}
-        for position, spelling in enumerate(map(_plain_spelling, names)):
-            self._loose[spelling] = None if spelling in self._loose else position
+        for name, position in self._exact.items():
+            spelling = _plain_spelling(name)
+            self._loose[spelling] = position if self._loose.get(spelling, position) == position else None
 
     def get(self, name: str) -> int | None:
         return self._exact[name] if name in self._exact else self._loose.get(_plain_spelling(name))
@@ -57,18 +60,20 @@ class Lookup:
 
     def find_all(self, wanted: Iterable[str]) -> list[int]:
         """Like `find`, where each entry may be a list with commas."""
-        parts = (part for entry in wanted for part in ([entry] if entry in self._exact else entry.split(",")))
-        return list(dict.fromkeys(self.find(part.strip()) for part in parts))
+        return list(dict.fromkeys(map(self.find, self.split(wanted))))
 
-    def find_for_model(self, features: Sequence[str], *, holder: str = "It") -> list[int]:
+    def split(self, wanted: Iterable[str]) -> list[str]:
+        return [part.strip() for entry in wanted for part in ([entry] if entry in self._exact else entry.split(","))]
+
+    def get_for_model(self, features: Sequence[str]) -> list[int | None]:
         found = [self.get(name) for name in features]
         # A column that has one feature's exact name cannot also stand in for another.
         uses = Counter(found)
-        absent = [
-            name
-            for name, position in zip(features, found, strict=True)
-            if position is None or (uses[position] > 1 and name not in self._exact)
-        ]
+        return [at if uses[at] == 1 or name in self._exact else None for name, at in zip(features, found, strict=True)]
+
+    def find_for_model(self, features: Sequence[str], *, holder: str = "It") -> list[int]:
+        found = self.get_for_model(features)
+        absent = [name for name, position in zip(features, found, strict=True) if position is None]
         if absent:
             raise ValueError(
                 f"{holder} lacks {len(absent):,} of the model's {len(features):,} columns: {listing(absent)}."
@@ -77,4 +82,4 @@ class Lookup:
 
 
 def _plain_spelling(name: str) -> str:
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"^[#%]\s*(?=\w)|[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())

@@ -1,47 +1,55 @@
 """From a path to a `Dataset`, whatever the format."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
-from uncrumple._io import arrays, scans, single_cell
+from uncrumple._io.arrays.matlab import read_mat
+from uncrumple._io.arrays.numpy_files import read_npy, read_npz
+from uncrumple._io.arrays.stores import opened_store, read_store
+from uncrumple._io.cells.annotated import read_anndata
+from uncrumple._io.cells.cell_ranger import read_tenx_h5, tenx_groups
+from uncrumple._io.cells.fcs import read_fcs
+from uncrumple._io.cells.matrix_market import read_matrix_market
+from uncrumple._io.content import STANDARD_INPUT, format_of, zip_member
 from uncrumple._io.dataset import Dataset, Request
-from uncrumple._io.excel import read_excel
-from uncrumple._io.json_tables import read_json
-from uncrumple._io.parquet import read_parquet
-from uncrumple._io.ply import read_ply
+from uncrumple._io.missing import with_gaps_for
+from uncrumple._io.scans.las import read_las
+from uncrumple._io.scans.obj import read_obj
+from uncrumple._io.scans.pcd import read_pcd
+from uncrumple._io.scans.ply import read_ply
 from uncrumple._io.stored import loaded_if_small
-from uncrumple._io.text import STANDARD_INPUT, read_text
+from uncrumple._io.tables.json_rows import LINES_FORMATS, read_json
+from uncrumple._io.tables.parquet import PARQUET_FORMATS, parquet_parts, read_parquet
+from uncrumple._io.tables.sheets import read_sheet
+from uncrumple._io.tables.text import read_text
 
 Reader = Callable[[Path, Request], Dataset]
 
-_read_text_scan = partial(read_text, scan=True)
 _READERS: dict[str, Reader] = {
-    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_excel),
-    **dict.fromkeys([".parquet", ".pq"], read_parquet),
-    **dict.fromkeys([".xyz", ".pts"], _read_text_scan),
-    **dict.fromkeys([".las", ".laz"], scans.read_las),
-    ".json": read_json,
-    ".npy": arrays.read_npy,
-    ".npz": arrays.read_npz,
-    ".mat": arrays.read_mat,
-    ".h5ad": single_cell.read_anndata,
-    ".mtx": single_cell.read_tenx_folder,
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_sheet),
+    **dict.fromkeys(PARQUET_FORMATS, read_parquet),
+    **dict.fromkeys([".json", *LINES_FORMATS], read_json),
+    **dict.fromkeys([".las", ".laz"], read_las),
+    ".npy": read_npy,
+    ".npz": read_npz,
+    ".mat": read_mat,
+    ".h5ad": read_anndata,
+    ".mtx": read_matrix_market,
+    ".fcs": read_fcs,
     ".ply": read_ply,
-    ".obj": scans.read_obj,
-    ".pcd": scans.read_pcd,
+    ".obj": read_obj,
+    ".pcd": read_pcd,
 }
-_TEXT_READERS = (read_text, _read_text_scan)
-_SHEET_READERS = (*_TEXT_READERS, read_excel)
-_KEYED_READERS = (read_parquet, read_excel, read_json, arrays.read_npz, arrays.read_mat, arrays.read_store)
-_READERS_OF_OPTION = {
-    "sep": _TEXT_READERS,
-    "encoding": _TEXT_READERS,
-    "header": _SHEET_READERS,
-    "decimal": (*_SHEET_READERS, read_json),
-    "key": (*_KEYED_READERS, single_cell.read_tenx_h5),
-    "use_rep": (single_cell.read_anndata,),
-    "layer": (single_cell.read_anndata,),
+_READERS_OF_OPTION: dict[str, tuple[Reader, ...]] = {
+    "sep": (read_text,),
+    "encoding": (read_text,),
+    "header": (read_text, read_sheet),
+    "skip_footer": (read_text, read_sheet),
+    "decimal": (read_text, read_sheet, read_json),
+    "key": (read_parquet, read_sheet, read_json, read_npz, read_mat, read_store, read_tenx_h5),
+    "use_rep": (read_anndata,),
+    "layer": (read_anndata,),
+    "compensate": (read_fcs,),
 }
 
 
@@ -49,12 +57,13 @@ def read(path: Path, request: Request) -> Dataset:
     """Read a file, a folder or standard input (`-`). Whatever is wrong with it is a ValueError that names it."""
     name = "Standard input" if path == STANDARD_INPUT else str(path)
     try:
-        reader = _reader(path)
+        reader = _reader(path, request.key)
         for option, readers in _READERS_OF_OPTION.items():
-            if getattr(request, option) is not None and reader not in readers:
+            applies = reader in readers or (option == "key" and path.suffix.lower() == ".zip")
+            if getattr(request, option) is not None and not applies:
                 raise ValueError(f"--{option.replace('_', '-')} does not apply to this kind of file.")
         dataset = reader(path, request)
-        dataset.points = loaded_if_small(dataset.points)
+        dataset.points = with_gaps_for(loaded_if_small(dataset.points), request.na_values)
     except (ImportError, MemoryError):
         raise
     except ValueError as error:
@@ -64,18 +73,19 @@ def read(path: Path, request: Request) -> Dataset:
     return dataset
 
 
-def format_of(path: Path) -> str:
-    """The suffix in small letters, looking through `.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-def _reader(path: Path) -> Reader:
+def _reader(path: Path, key: str | None) -> Reader:
     is_folder = path != STANDARD_INPUT and path.is_dir()
     if is_folder and not any((path / marker).exists() for marker in ("zarr.json", ".zarray", ".zgroup")):
-        return single_cell.read_tenx_folder
+        has_counts = any(format_of(file) == ".mtx" for file in path.iterdir())
+        return read_parquet if not has_counts and parquet_parts(path) else read_matrix_market
     if is_folder or format_of(path) in (".h5", ".hdf5"):
-        with arrays.opened_store(path) as root:
+        with opened_store(path) as root:
             if root.attrs.get("encoding-type") == "anndata":
-                return single_cell.read_anndata
-            return single_cell.read_tenx_h5 if not is_folder and single_cell.tenx_groups(root) else arrays.read_store
+                return read_anndata
+            return read_tenx_h5 if not is_folder and tenx_groups(root) else read_store
+    if member := zip_member(path, key):
+        reader = _READERS.get(format_of(Path(member)), read_text)
+        if reader not in (read_text, read_json, read_obj):
+            raise ValueError(f"Only text is read from a .zip. Unpack {member} first.")
+        return reader
     return _READERS.get(format_of(path), read_text)

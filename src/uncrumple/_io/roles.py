@@ -1,23 +1,21 @@
-"""Which columns are features and which are carried along."""
+"""Which columns of a table are features and which are carried along."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from uncrumple._arrays.limits import check_size
-from uncrumple._io.cells import mostly_numeric, to_numbers
+from uncrumple._io.bookkeeping import bookkeeping_columns, is_annotation
 from uncrumple._io.dataset import Dataset, Request, positional_name
+from uncrumple._io.matrix import from_matrix, left_out, listed_features
 from uncrumple._io.names import Lookup, listing, made_unique
-from uncrumple._io.stored import dense, in_memory, keep_columns
+from uncrumple._io.numerals import mostly_numeric, to_numbers, unit_of
+from uncrumple._io.totals import summary_rows
 
-_DATE_NAME = re.compile(r"(.*[ _.])?(date|datetime|timestamp)", re.IGNORECASE)
-_IDENTIFIER_NAME = re.compile(r"(?i:(.*[ _.])?id)|.*[a-z]I[dD]")
-_INDEX_NAME = re.compile(r"index|idx|row|row[ _.]?(number|names?)|Unnamed: \d+", re.IGNORECASE)
-_CLOCK_NAME = re.compile(r"time([ _.(].*)?", re.IGNORECASE)
 _AXES = ("x", "y", "z")
 
 
@@ -27,9 +25,12 @@ class Table:
 
     frame: pd.DataFrame
     names: list[str] | None
-    decimal: str = "."
+    decimal: str | None = None  # The mark that the table as a whole proves.
     notes: list[str] = field(default_factory=list)
     write: Callable[[Path, dict[int, np.ndarray]], None] | None = None  # Takes new columns by position.
+    as_written: Callable[[list[int]], dict[int, pd.Series]] = lambda positions: {}  # The text of parsed columns.
+    unmeasured: frozenset[int] = frozenset()  # Columns that the file itself declares to be no measurements.
+    aliases: dict[str, str] = field(default_factory=dict)  # From a column's other name to its name.
 
 
 @dataclass
@@ -43,21 +44,21 @@ class Roles:
 
 def from_table(table: Table, request: Request, *, scan: bool = False) -> Dataset:
     if request.transpose:
-        return from_matrix(from_table(table, Request(decimal=request.decimal)), request)
+        return _from_turned_table(table, request)
     roles = assign_roles(table, request, scan=scan)
-    features = table.frame.iloc[:, list(roles.features.values())].set_axis(list(roles.features), axis=1)
-    columns = [
-        to_numbers(column, decimal=table.decimal, grouped=bool(request.decimal)) for _, column in features.items()
-    ]
-    carried = table.frame.iloc[:, list(roles.carried.values())].set_axis(list(roles.carried), axis=1)
+    points, notes = _points(table, roles.features, request)
+    carried = _carried(table, roles.carried)
+    if not scan and (totals := summary_rows(points, _row_labels(carried), request.totals)):
+        # Without them, the columns may look different: row numbers rise by one, for instance.
+        return from_table(_without_rows(table, totals), replace(request, totals="keep"))
     dataset = Dataset(
-        points=np.column_stack(columns),
+        points=points,
         names=list(roles.features) if table.names else None,
         positions=list(roles.features.values()),
-        carried=carried.reset_index(drop=True),
+        carried=carried,
         labels=roles.labels,
-        notes=table.notes,
-        has_normals=scan and _has_normals(carried),
+        notes=table.notes + notes,
+        has_normals=scan and _has_normals(table.frame.iloc[:100, list(roles.carried.values())], list(carried)),
     )
     if write := table.write:
         dataset.rewrite = lambda path, points: write(path, dict(zip(roles.features.values(), points.T, strict=True)))
@@ -68,23 +69,27 @@ def assign_roles(table: Table, request: Request, *, scan: bool = False) -> Roles
     if table.frame.empty:
         raise ValueError("It holds no rows.")
     check_size(*table.frame.shape)
-    columns = [column for _, column in table.frame.items()]
-    headings = table.names or [""] * len(columns)
+    headings = table.names or [""] * table.frame.shape[1]
+    is_filled = table.frame.notna().to_numpy().any(axis=0)
     # An unnamed, empty column is a trailing separator.
-    present = [at for at, column in enumerate(columns) if headings[at] or column.notna().any()]
-    names = made_unique(headings[at] or ("index" if table.names and at == 0 else positional_name(at)) for at in present)
-    lookup = Lookup(names)
+    present = [at for at, heading in enumerate(headings) if heading or is_filled[at]]
+    row_names = set(takewhile(lambda at: not headings[at], present)) if any(headings) else set()
+    names = made_unique(headings[at] or ("index" if at in row_names else positional_name(at)) for at in present)
+    lookup = Lookup(names, table.aliases)
     labels = [lookup.find(label) for label in request.labels]
 
-    features = _chosen(lookup, request, labels, named=bool(table.names))
+    features = listed_features(lookup, request, labels, named=bool(table.names))
     if features is None:
         # A scan may be coloured by height and still keep its z.
-        left_out = set(lookup.find_all(request.exclude)) if scan else _left_out(lookup, request, labels)
-        numeric = [at for at in range(len(names)) if at not in left_out and mostly_numeric(columns[present[at]])]
+        unwanted = set(lookup.find_all(request.exclude)) if scan else left_out(lookup, request, labels)
+        is_numeric = _are_numeric(table.frame, request) & is_filled
+        numeric = [at for at, position in enumerate(present) if at not in unwanted and is_numeric[position]]
         if scan:
             features = _axes(lookup, numeric)
         else:
-            features = [at for at in numeric if not _is_bookkeeping(names[at], columns[present[at]])] or numeric
+            unmeasured = bookkeeping_columns(table.frame, {present[at]: headings[present[at]] for at in numeric})
+            unmeasured |= row_names | table.unmeasured
+            features = [at for at in numeric if present[at] not in unmeasured] or numeric
     if not features:
         raise ValueError(f"None of its columns holds numbers to embed. They are {listing(names)}.")
     chosen = set(features)
@@ -95,82 +100,102 @@ def assign_roles(table: Table, request: Request, *, scan: bool = False) -> Roles
     )
 
 
-def from_matrix(whole: Dataset, request: Request, annotations: pd.DataFrame | None = None) -> Dataset:
-    """Apply a request to a matrix of numbers. Of the matrix's columns that it leaves out, only labels are carried.
-
-    `annotations` describe the rows after any transposing.
-    """
-    whole = _turned(whole) if request.transpose else whole
-    width = whole.points.shape[1]
-    if not all(whole.points.shape):
-        raise ValueError(f"It holds no data: the shape is {whole.points.shape}.")
-    check_size(*whole.points.shape)
-    carried = (whole.carried if annotations is None else annotations).copy(deep=False)
-    own, beside = Lookup([whole.feature_name(at) for at in range(width)]), Lookup(list(carried))
-    label_names, labels = [], []
-    for label in request.labels:
-        if (at := beside.get(label)) is not None:
-            label_names.append(beside.names[at])
-            continue
-        labels.append(own.find(label, others=beside.names))
-        label_names.append(own.names[labels[-1]])
-        carried[label_names[-1]] = dense(in_memory(keep_columns(whole.points, labels[-1:])))[:, 0]
-
-    request = replace(request, exclude=tuple(name for name in request.exclude if beside.get(name) is None))
-    features = _chosen(own, request, labels, named=bool(whole.names))
-    if features is None:
-        features = sorted(set(range(width)) - _left_out(own, request, labels))
-    if not features:
-        raise ValueError("No column is left to embed.")
-    chosen = replace(whole, carried=carried, labels=label_names)
-    if features == list(range(width)):
-        return chosen
-    chosen.points, chosen.positions = keep_columns(whole.points, features), features
-    chosen.names = [own.names[at] for at in features] if whole.names else None
-    if rewrite := whole.rewrite:
-
-        def rewrite_chosen(path: Path, points: np.ndarray) -> None:
-            matrix = dense(in_memory(whole.points))
-            matrix = matrix.astype(np.result_type(matrix, points))
-            matrix[:, features] = points
-            rewrite(path, matrix)
-
-        chosen.rewrite = rewrite_chosen
-    return chosen
+def _are_numeric(frame: pd.DataFrame, request: Request) -> np.ndarray:
+    return np.array(
+        [
+            mostly_numeric(_with_gaps(frame.iloc[:, at], request)) if dtype.kind == "O" else dtype.kind in "fiu"
+            for at, dtype in enumerate(frame.dtypes)
+        ]
+    )
 
 
-def _chosen(lookup: Lookup, request: Request, labels: list[int], *, named: bool) -> list[int] | None:
-    """The features, where the user or a saved model lists them."""
-    if request.model_columns and named:
-        return lookup.find_for_model(request.model_columns)
-    if request.columns:
-        left_out = {*labels, *lookup.find_all(request.exclude)}
-        return [at for at in lookup.find_all(request.columns) if at not in left_out]
-    return None
+def _with_gaps(column: pd.Series, request: Request) -> pd.Series:
+    return column.mask(column.astype(str).str.strip().isin(request.na_values)) if request.na_values else column
 
 
-def _left_out(lookup: Lookup, request: Request, labels: list[int]) -> set[int]:
-    known = (at for at in map(lookup.get, request.known_labels) if at is not None)
-    return {*labels, *lookup.find_all(request.exclude), *known}
+def _points(table: Table, features: dict[str, int], request: Request) -> tuple[np.ndarray, list[str]]:
+    """The features as a matrix, and notes on how they were read."""
+    frame = table.frame.iloc[:, list(features.values())]
+    dtypes = frame.dtypes.tolist()
+    points = np.empty(frame.shape, np.float32 if all(dtype == np.float32 for dtype in dtypes) else np.float64)
+    is_plain = np.array([isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes])
+    points[:, is_plain] = frame.iloc[:, is_plain].to_numpy(points.dtype)
+    names = list(features)
+    signed = []
+    for at in np.flatnonzero(~is_plain).tolist():
+        column = _with_gaps(frame.iloc[:, at], request).rename(names[at])
+        points[:, at] = to_numbers(column, stated=request.decimal, usual=table.decimal)
+        if unit := unit_of(column.tolist()):
+            signed.append(f"{names[at]} ({unit})")
+    return points, [f"Read as the numbers shown, without their signs: {listing(signed)}."] if signed else []
 
 
-def _is_bookkeeping(name: str, column: pd.Series) -> bool:
-    """Row numbers, identifiers, dates and clocks that happen to be written as numbers."""
-    if _DATE_NAME.fullmatch(name) or (_INDEX_NAME.fullmatch(name) and column.is_unique):
-        return True
-    if column.dtype.kind == "O":
-        return bool(_IDENTIFIER_NAME.fullmatch(name)) or _are_codes(column)
-    values = to_numbers(column).astype(np.float64)
-    if _CLOCK_NAME.fullmatch(name) and (np.diff(values) > 0).all():
-        return True
-    if _IDENTIFIER_NAME.fullmatch(name):
-        return bool((values == np.round(values))[~np.isnan(values)].all())
-    return len(values) >= 5 and values[0].is_integer() and bool((np.diff(values) == 1).all())
+def _carried(table: Table, positions: dict[str, int]) -> pd.DataFrame:
+    """The columns as they were written: as numbers only where those spell the same text again."""
+    texts = table.as_written(list(positions.values()))
+    columns = {}
+    for name, at in positions.items():
+        columns[name] = column = table.frame.iloc[:, at]
+        if at in texts:
+            text = texts[at].loc[column.index]
+            is_same = column.dtype.kind in "fiu" and text.tolist() == list(map(str, column.tolist()))
+            columns[name] = column if is_same and column.notna().all() else text
+    return pd.DataFrame(columns, table.frame.index).reset_index(drop=True)
 
 
-def _are_codes(column: pd.Series) -> bool:
-    cells = column.dropna().astype(str).str.strip()
-    return bool(cells.str.isdigit().all() and cells.str.match(r"0\d").any())
+def _row_labels(carried: pd.DataFrame) -> pd.Series | None:
+    """Each row's first cell of text."""
+    texts = [column.astype(object) for _, column in carried.items() if column.dtype.kind == "O"][:2]
+    return texts[0].where(texts[0].notna(), texts[-1]) if texts else None
+
+
+def _without_rows(table: Table, rows: list[int]) -> Table:
+    kept = np.ones(len(table.frame), bool)
+    kept[rows] = False
+    note = f"Skipped as totals or other statistics: data row {listing(f'{row + 1:,}' for row in rows)}."
+    shorter = replace(table, frame=table.frame[kept], notes=[*table.notes, f"{note} --totals keep reads them."])
+    if write := table.write:
+
+        def write_kept(path: Path, columns: dict[int, np.ndarray]) -> None:
+            padded = {at: np.full(len(kept), np.nan, values.dtype) for at, values in columns.items()}
+            for at, values in columns.items():
+                padded[at][kept] = values
+            write(path, padded)
+
+        shorter.write = write_kept
+    return shorter
+
+
+def _from_turned_table(table: Table, request: Request) -> Dataset:
+    """Columns of the file that describe its rows, or that the user leaves out, do not become points."""
+    headings = Lookup(made_unique(table.names or []))
+    excluded = headings.split(request.exclude)
+    listed = headings.split(request.columns)
+    lists_points = bool(listed) and None not in map(headings.get, listed)
+    before = Request(
+        columns=tuple(listed) if lists_points else (),
+        exclude=tuple(name for name in excluded if headings.get(name) is not None),
+        decimal=request.decimal,
+        na_values=request.na_values,
+        totals=request.totals,
+    )
+    table = replace(table, unmeasured=table.unmeasured | _annotations(table, request))
+    whole = from_table(table, before)
+    labels = pd.Series(whole.names) if whole.names else None
+    if not lists_points and (totals := summary_rows(whole.points.T, labels, request.totals, "Column")):
+        positions = whole.positions or []
+        whole = from_table(replace(table, unmeasured=table.unmeasured | {positions[at] for at in totals}), before)
+    remaining = tuple(name for name in excluded if name not in before.exclude)
+    return from_matrix(whole, replace(request, exclude=remaining, columns=() if lists_points else request.columns))
+
+
+def _annotations(table: Table, request: Request) -> set[int]:
+    """Columns with such a name, and all that come before a column of text and before most numbers."""
+    is_numeric = _are_numeric(table.frame, request)
+    is_text = ~is_numeric & table.frame.notna().to_numpy().any(axis=0)
+    leads = is_text & (np.cumsum(is_numeric) < is_numeric.sum() / 2)
+    named = {at for at, name in enumerate(table.names or []) if is_annotation(name)}
+    return named | set(range(np.flatnonzero(leads).max(initial=0)))
 
 
 def _axes(lookup: Lookup, numeric: list[int]) -> list[int]:
@@ -180,26 +205,9 @@ def _axes(lookup: Lookup, numeric: list[int]) -> list[int]:
     return named if len(named) == 3 else numeric[:3]
 
 
-def _has_normals(fields: pd.DataFrame) -> bool:
+def _has_normals(fields: pd.DataFrame, names: list[str]) -> bool:
     """Whether fields are named as normals, or three in a row make unit vectors."""
-    if {"nx", "normal_x"} & {str(name).lower() for name in fields}:
+    if {"nx", "normal_x"} & {name.lower() for name in names}:
         return True
-    squares = fields.iloc[:100].select_dtypes("number").to_numpy(np.float64) ** 2
+    squares = fields.select_dtypes("number").to_numpy(np.float64) ** 2
     return any(np.allclose(squares[:, at : at + 3].sum(axis=1), 1, atol=0.01) for at in range(squares.shape[1] - 2))
-
-
-def _turned(dataset: Dataset) -> Dataset:
-    """Rows become columns, named by the first column of text; the header becomes the row names."""
-    text = [column for _, column in dataset.carried.items() if not mostly_numeric(column)]
-    turned = Dataset(
-        points=in_memory(dataset.points).T,
-        names=made_unique(text[0]) if text else None,
-        carried=pd.DataFrame({"name": dataset.names} if dataset.names else {}),
-        notes=dataset.notes,
-    )
-    if dataset.carried.shape[1] > bool(text):
-        dropped = [name for name in dataset.carried if not text or name != text[0].name]
-        turned.notes.append(f"Left out before transposing: {listing(dropped)}.")
-    if rewrite := dataset.rewrite:
-        turned.rewrite = lambda path, points: rewrite(path, points.T)
-    return turned

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from uncrumple._io.cells import MISSING, is_number
+from uncrumple._io.numerals import MISSING, is_number
 
 
 def as_inert_text(column: pd.Series) -> pd.Series:

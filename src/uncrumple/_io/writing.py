@@ -16,15 +16,18 @@ import pandas as pd
 
 from uncrumple._extras import require
 from uncrumple._files import replacing
+from uncrumple._io.cells.annotated import copy_with
+from uncrumple._io.cells.matrix_market import role_of
 from uncrumple._io.chunks import gathered
+from uncrumple._io.content import format_of, is_packed
 from uncrumple._io.names import listing, made_unique
-from uncrumple._io.reading import format_of
-from uncrumple._io.single_cell import MAP_KEY, copy_with
+from uncrumple._io.numerals import MISSING, typed
+from uncrumple._io.single_cell import MAP_KEY
 from uncrumple._io.spreadsheet_text import as_inert_text
 
 STANDARD_OUTPUT = Path("-")
 TABLE_FORMATS = (".csv", ".tsv", ".parquet", ".npy", ".h5ad")
-_COMPRESSIBLE = (".csv", ".tsv", ".txt", ".dat", ".xyz", ".pts")
+_COMPRESSIBLE = (".csv", ".tsv", ".txt", ".dat", ".xyz", ".pts", ".asc")
 _EXTRAS = {".parquet": ("pyarrow", "tables"), ".xlsx": ("openpyxl", "tables"), ".h5ad": ("anndata", "cells")}
 _ROWS_AT_ONCE = 250_000
 
@@ -36,8 +39,10 @@ def check_outputs(outputs: Iterable[tuple[Path | None, Collection[str]]], inputs
     for path, formats in outputs:
         if path is None or (path == STANDARD_OUTPUT and ".csv" in formats):
             continue
-        target, kind = path.resolve(), format_of(path)
-        if formats and (kind not in formats or (path.suffix.lower() == ".gz" and kind not in _COMPRESSIBLE)):
+        target = path.resolve()
+        kind = format_of(path)
+        can_pack = path.suffix.lower() == ".gz" and kind in _COMPRESSIBLE
+        if formats and (kind not in formats or (is_packed(path) and not can_pack)):
             raise ValueError(f"Cannot write {path}: its name must end in one of {listing(formats, 12)}.")
         if target.exists() and any(
             target.samefile(source) or (source in target.parents and _is_part_of_input(target))
@@ -60,7 +65,7 @@ def check_outputs(outputs: Iterable[tuple[Path | None, Collection[str]]], inputs
 
 def _is_part_of_input(path: Path) -> bool:
     """Whether a file inside an input folder is one that the readers use."""
-    return path.name.removesuffix(".gz").endswith(("barcodes.tsv", "features.tsv", "genes.tsv", ".mtx", "zarr.json"))
+    return path.name == "zarr.json" or format_of(path) in (".mtx", ".parquet") or role_of(path) is not None
 
 
 def write_map(path: Path, embedding: np.ndarray, carried: pd.DataFrame, *, source: Path) -> None:
@@ -94,7 +99,8 @@ def write_table(path: Path, chunks: Iterable[np.ndarray], n_rows: int, names: li
 
 
 def _frames(chunks: Iterable[np.ndarray], names: list[str], carried: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    headings, done = made_unique([*names, *carried]), 0
+    headings = made_unique([*names, *carried])
+    done = 0
     for chunk in chunks:
         for values in np.array_split(chunk, math.ceil(len(chunk) / _ROWS_AT_ONCE)):
             beside = carried.iloc[done : done + len(values)].reset_index(drop=True)
@@ -153,5 +159,18 @@ def _write_anndata(path: Path, carried: pd.DataFrame, n_rows: int, **matrices: o
 
 
 def _typed(carried: pd.DataFrame) -> pd.DataFrame:
-    """Columns of Python objects as text, since binary formats take one type to a column."""
-    return carried.astype({name: "string" for name, column in carried.items() if column.dtype == object})
+    """One type to a column, as binary formats need: measurements as numbers, and any other objects as text."""
+    carried = carried.copy(deep=False)
+    for name, column in carried.items():
+        if column.dtype.kind == "O" and not isinstance(column.dtype, pd.CategoricalDtype):
+            numbers = typed(column)
+            # Whole numbers may be identifiers, and 1.1 and 1.10 may be two codes.
+            is_measured = (
+                numbers.dtype.kind == "f" and (numbers % 1 > 0).any() and numbers.nunique() == _n_distinct(column)
+            )
+            carried[name] = numbers if is_measured else column.astype("string")
+    return carried
+
+
+def _n_distinct(column: pd.Series) -> int:
+    return len(set(column.dropna().astype(str).str.strip()) - MISSING)

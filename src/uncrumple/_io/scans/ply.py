@@ -12,6 +12,7 @@ import pandas as pd
 from uncrumple._arrays.limits import check_size
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.roles import Table, from_table
+from uncrumple._io.scans.records import with_fields, with_words
 from uncrumple._io.stored import check_loadable
 
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
@@ -35,7 +36,8 @@ class _Element:
 def read_ply(path: Path, request: Request) -> Dataset:
     with path.open("rb") as stream:
         encoding, (*earlier, vertex) = _header(stream)
-        order, is_text = _BYTE_ORDERS[encoding], encoding == "ascii"
+        order = _BYTE_ORDERS[encoding]
+        is_text = encoding == "ascii"
         dtype = vertex.dtype(order)
         check_size(vertex.count, 3)
         check_loadable(vertex.count * dtype.itemsize)
@@ -48,28 +50,19 @@ def read_ply(path: Path, request: Request) -> Dataset:
     def write(target: Path, columns: dict[int, np.ndarray]) -> None:
         changed = with_fields(vertices, columns)
         content = path.read_bytes()
-        moved = _with_words(block, changed, columns) if is_text else changed.tobytes()
+        moved = with_words(block, changed, columns) if is_text else changed.tobytes()
         target.write_bytes(content[:start] + moved + content[start + len(block) :])
 
     frame = pd.DataFrame(vertices.astype(dtype.newbyteorder("=")))
     return from_table(Table(frame, list(frame), write=write), request, scan=True)
 
 
-def with_fields(records: np.ndarray, columns: dict[int, np.ndarray]) -> np.ndarray:
-    """A copy of structured records with some fields replaced. NaN keeps the old value."""
-    changed = records.copy()
-    for position, values in columns.items():
-        name = (records.dtype.names or ())[position]
-        values = np.where(np.isnan(values), records[name], values)
-        changed[name] = values if records.dtype[name].kind == "f" else np.round(values)
-    return changed
-
-
 def _header(stream: BinaryIO) -> tuple[str, list[_Element]]:
     """The encoding, and the elements up to the vertices."""
     if stream.readline(8).strip() != b"ply":
         raise ValueError("It does not begin with 'ply'.")
-    encoding, elements = "", []
+    encoding = ""
+    elements = []
     for line in stream:
         match line.decode("latin-1").split():
             case ["format", encoding, *_]:
@@ -89,7 +82,8 @@ def _header(stream: BinaryIO) -> tuple[str, list[_Element]]:
 def _block(stream: BinaryIO, element: _Element, byte_order: str) -> bytes:
     if byte_order == "=":
         lines = list(islice(stream, element.count))
-        block, found = b"".join(lines), len(lines)
+        block = b"".join(lines)
+        found = len(lines)
     else:
         size = element.dtype(byte_order).itemsize
         block = stream.read(element.count * size)
@@ -97,12 +91,3 @@ def _block(stream: BinaryIO, element: _Element, byte_order: str) -> bytes:
     if found < element.count:
         raise ValueError(f"It is cut short: it has {found:,} of the {element.count:,} entries of {element.name!r}.")
     return block
-
-
-def _with_words(block: bytes, records: np.ndarray, columns: dict[int, np.ndarray]) -> bytes:
-    lines = [line.split() for line in block.splitlines()]
-    for position in columns:
-        for words, value in zip(lines, records[(records.dtype.names or ())[position]].astype("S32"), strict=True):
-            words[position] = value
-    ending = b"\r\n" if block.endswith(b"\r\n") else b"\n"
-    return b"".join(b" ".join(words) + ending for words in lines)

@@ -1,0 +1,1 @@
+"""NumPy, MATLAB, HDF5 and Zarr."""

@@ -1,0 +1,112 @@
+"""AnnData, as .h5ad or Zarr."""
+
+import shutil
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from uncrumple._arrays.limits import check_size
+from uncrumple._extras import require
+from uncrumple._io.arrays.stores import opened_store, stored_array
+from uncrumple._io.cells.sparse_rows import stored_sparse
+from uncrumple._io.dataset import Dataset, Request
+from uncrumple._io.keys import choose_key
+from uncrumple._io.matrix import from_matrix
+from uncrumple._io.models import layer_of
+from uncrumple._io.names import Lookup, made_unique
+from uncrumple._io.single_cell import component_names, default_representation
+from uncrumple._io.stored import check_loadable, dense, in_memory, keep_columns
+
+
+def read_anndata(path: Path, request: Request) -> Dataset:
+    anndata = require("anndata", extra="cells", purpose="Reading AnnData")
+    if request.layer and request.use_rep not in (None, "X"):
+        raise ValueError("Give --layer or --use-rep, not both.")
+    with opened_store(path) as root, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # anndata warns about every element that an older version wrote.
+        if "X" in root:
+            check_size(*_shape(root["X"]))
+        if hasattr(root["obs"], "shape"):
+            raise ValueError("anndata 0.6 or older wrote it. Read it with anndata and save it again.")
+        obs, genes = (anndata.io.read_elem(root[key]) for key in ("obs", "var"))
+        keys, layers = (list(root[name].keys()) if name in root else [] for name in ("obsm", "layers"))
+        layer, notes = _layer(request, layers)
+        by_gene = layer or request.columns or request.prefer_genes
+        rep = request.use_rep or ("X" if by_gene else default_representation(keys, len(genes), request.model_columns))
+        choose_key(["X", *keys] if "X" in root or layer else keys, rep, flag="--use-rep")
+        key = f"obsm/{rep}" if rep != "X" else "X"
+        if layer:
+            key = f"layers/{choose_key(layers, layer, flag='--layer')}"
+        points = _matrix(path, root, key)
+        gene_names = made_unique(genes.index, "-")
+        carried = obs.reset_index(drop=True)
+        carried.insert(0, made_unique([*obs.columns, obs.index.name or "cell"])[-1], obs.index.to_numpy())
+        for label in request.labels:
+            if Lookup(list(carried)).get(label) is None:
+                carried = carried.assign(**_expression(path, root, label, key if layer else None))
+    whole = Dataset(
+        points=points,
+        names=gene_names if rep == "X" else component_names(rep, points.shape[1]),
+        carried=carried,
+        notes=notes
+        if request.use_rep or layer
+        else [*notes, f"Read {rep}. --use-rep and --layer choose another matrix."],
+    )
+    if path.is_file():
+        whole.rewrite = lambda target, matrix: copy_with(path, target, key, matrix.astype(points.dtype))
+    return from_matrix(whole, request)
+
+
+def _layer(request: Request, layers: list[str]) -> tuple[str | None, list[str]]:
+    """The layer that the user names, or else the one that the model was fitted on; and a note."""
+    fitted_on = layer_of(request.fitted_model)
+    if request.layer or request.use_rep or fitted_on is None:
+        return request.layer, []
+    if fitted_on in layers:
+        return fitted_on, [f"Read the layer {fitted_on!r}, on which the model was fitted."]
+    return None, [f"The model was fitted on the layer {fitted_on!r}, which this file lacks."]
+
+
+def _expression(path: Path, root: Any, gene: str, layer_key: str | None) -> dict[str, np.ndarray]:
+    """A gene's values by its name, if there is such a gene. Like scanpy, prefers `.raw` unless a layer is chosen."""
+    import anndata
+
+    for key, genes in [(layer_key, "var")] if layer_key else [("raw/X", "raw/var"), ("X", "var")]:
+        if key in root:
+            lookup = Lookup(made_unique(anndata.io.read_elem(root[genes]).index, "-"))
+            if (at := lookup.get(gene)) is not None:
+                return {lookup.names[at]: dense(in_memory(keep_columns(_matrix(path, root, key), [at])))[:, 0]}
+    return {}
+
+
+def copy_with(source: Path, target: Path, key: str, matrix: np.ndarray) -> None:
+    """Copy an .h5ad file and set one matrix in the copy, without loading the others."""
+    import anndata
+    import h5py
+
+    shutil.copyfile(source, target)
+    with h5py.File(target, "r+") as file:
+        if key.startswith("obsm/") and "obsm" not in file:
+            anndata.io.write_elem(file, "obsm", {})
+        anndata.io.write_elem(file, key, matrix)
+
+
+def _shape(element: Any) -> tuple[int, ...]:
+    return tuple(int(size) for size in (element.shape if hasattr(element, "shape") else element.attrs["shape"]))
+
+
+def _matrix(path: Path, root: Any, key: str) -> Any:
+    import anndata
+
+    element = root[key]
+    if hasattr(element, "shape"):
+        return stored_array(path, root, key)
+    if element.attrs["encoding-type"] == "dataframe":
+        return anndata.io.read_elem(element).to_numpy(np.float64)
+    if element.attrs["encoding-type"] == "csr_matrix":
+        return stored_sparse(path, element, key, _shape(element))
+    check_loadable(element["data"].shape[0] * 12)  # Stored by gene, so its rows cannot be streamed.
+    return sparse.csr_matrix(anndata.io.read_elem(element))

@@ -1,0 +1,1 @@
+"""PLY, OBJ, PCD and LAS."""

@@ -1,0 +1,195 @@
+"""Parquet files and folders of them, which stream by row group when they are large."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+
+from uncrumple._arrays.limits import check_size
+from uncrumple._extras import require
+from uncrumple._io import stored
+from uncrumple._io.content import is_hidden
+from uncrumple._io.dataset import Dataset, Request
+from uncrumple._io.roles import Table, assign_roles, from_table
+from uncrumple._io.tables.vectors import from_vectors, stacked_vectors, vector_column
+
+PARQUET_FORMATS = (".parquet", ".pq", ".parq")
+_UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
+_ROWS_JUDGED = 1000
+
+
+@dataclass(frozen=True)
+class _Groups:
+    """The row groups that hold rows, in order."""
+
+    places: list[tuple[Path, int]]
+    bounds: np.ndarray
+
+    def at(self, start: int) -> tuple[Path, int]:
+        return self.places[int(np.searchsorted(self.bounds, start))]
+
+
+def parquet_parts(folder: Path) -> list[Path]:
+    """The files of a partitioned table, with part 10 after part 9. Names that begin with `_` are not data."""
+    found = (path.relative_to(folder) for path in folder.rglob("*") if path.suffix.lower() in PARQUET_FORMATS)
+    parts = [part for part in found if not is_hidden(part) and not any(name.startswith("_") for name in part.parts)]
+    parts.sort(key=lambda part: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(part)))
+    return [folder / part for part in parts if (folder / part).is_file()]
+
+
+def read_parquet(path: Path, request: Request) -> Dataset:
+    parquet = require("pyarrow.parquet", extra="tables", purpose="Reading Parquet")
+    if (path / "_delta_log").is_dir():
+        raise ValueError("It is a Delta table, whose folder also holds deleted rows. Save it as plain Parquet.")
+    footers = {part: parquet.read_metadata(part) for part in (parquet_parts(path) if path.is_dir() else [path])}
+    footers = {part: footer for part, footer in footers.items() if footer.num_rows}
+    if not footers:
+        raise ValueError("It holds no rows.")
+    schemas = [footer.schema.to_arrow_schema() for footer in footers.values()]
+    names = schemas[0].names
+    if any(set(schema.names) != set(names) for schema in schemas):
+        raise ValueError("Its files have different columns, so they are not one table. Name the file that you mean.")
+    groups = _groups(footers)
+    n_rows = int(groups.bounds[-1])
+    check_size(n_rows, len(names))
+    partitions = _partitions(path, footers).drop(columns=names, errors="ignore")
+    headings = ["index" if _UNNAMED_INDEX.fullmatch(name) else name for name in names] + list(partitions)
+
+    def load(positions: Any) -> pd.DataFrame:
+        frame = _read(list(footers), [names[at] for at in positions if at < len(names)], n_rows)
+        beside = partitions.iloc[:, [at - len(names) for at in positions if at >= len(names)]]
+        return pd.concat([frame, beside], axis=1).set_axis([headings[at] for at in positions], axis=1)
+
+    def write(target: Path, columns: dict[int, np.ndarray]) -> None:
+        content = parquet.read_table(path)
+        for position, values in columns.items():
+            values = np.where(np.isnan(values), content.column(position).to_numpy(), values)
+            values = values.astype(np.float32 if content.field(position).type == "float" else np.float64)
+            content = content.set_column(position, content.field(position).name, [values])
+        parquet.write_table(content.replace_schema_metadata(_retyped(content, columns)), target)
+
+    with parquet.ParquetFile(next(iter(footers))) as file:
+        head = _frame(next(file.iter_batches(_ROWS_JUDGED)))
+    head = pd.concat([head, partitions.iloc[: len(head)]], axis=1).set_axis(headings, axis=1)
+    table = Table(head, headings, write=write if path.is_file() else None, unmeasured=_declared_labels(schemas[0]))
+    if vectors := vector_column(head, request):
+        first = np.asarray(head[vectors].iloc[0])
+        check_size(n_rows, len(first))
+        dtype = np.dtype(np.float64 if first.dtype == np.float64 else np.float32)
+        read = partial(_vector_group, groups, vectors, dtype, len(first))
+        points = stored.StoredRows(read, groups.bounds, len(first), dtype, n_rows * first.nbytes)
+        return from_vectors(points, vectors, load([at for at, name in enumerate(headings) if name != vectors]), request)
+    if request.transpose or n_rows * len(names) * 8 <= stored.STREAM_ABOVE_BYTES:
+        stored.check_loadable(n_rows * len(names) * 8)
+        return from_table(replace(table, frame=load(range(len(headings)))), request)
+
+    roles = assign_roles(table, request)
+    features = [headings[at] if at >= len(names) else names[at] for at in roles.features.values()]
+    is_single = all(schemas[0].field(name).type == "float" for name in features)
+    dtype = np.dtype(np.float32 if is_single else np.float64)
+    read = partial(_row_group, groups, features, dtype)
+    dataset = Dataset(
+        points=stored.StoredRows(read, groups.bounds, len(features), dtype, n_rows * len(features) * 8),
+        names=list(roles.features),
+        carried=load(list(roles.carried.values())).set_axis(list(roles.carried), axis=1),
+        labels=roles.labels,
+    )
+    if table.write:
+        dataset.rewrite = lambda target, points: write(
+            target, dict(zip(roles.features.values(), points.T, strict=True))
+        )
+    return dataset
+
+
+def _groups(footers: dict[Path, Any]) -> _Groups:
+    sizes = {
+        (part.resolve(), at): footer.row_group(at).num_rows
+        for part, footer in footers.items()
+        for at in range(footer.num_row_groups)
+    }
+    return _Groups([place for place, size in sizes.items() if size], np.unique(np.cumsum([0, *sizes.values()])))
+
+
+def _partitions(root: Path, footers: dict[Path, Any]) -> pd.DataFrame:
+    """The columns that folders such as `year=2024` stand for."""
+    folders = (part.relative_to(root).parts[:-1] for part in footers)
+    values = pd.DataFrame(
+        [dict(map(unquote, name.split("=", 1)) for name in names if "=" in name) for names in folders]
+    )
+    if not values.shape[1]:
+        return pd.DataFrame(index=range(sum(footer.num_rows for footer in footers.values())))
+    rows = values.index.repeat([footer.num_rows for footer in footers.values()])
+    return values.astype("category").loc[rows].reset_index(drop=True)
+
+
+def _declared_labels(schema: Any) -> frozenset[int]:
+    """The columns that pandas saved as its index or as categories."""
+    described = schema.pandas_metadata or {}
+    categories = [
+        column["field_name"] for column in described.get("columns", []) if column["pandas_type"] == "categorical"
+    ]
+    labels = [*described.get("index_columns", []), *categories]
+    return frozenset(at for at, name in enumerate(schema.names) if name in labels)
+
+
+def _retyped(content: Any, changed: Iterable[int]) -> dict[bytes, bytes] | None:
+    """The metadata, without pandas' note of the changed columns' former types, to which it would cast them back."""
+    described = content.schema.pandas_metadata
+    if not described:
+        return content.schema.metadata
+    dtypes = {content.field(at).name: np.dtype(content.field(at).type.to_pandas_dtype()).name for at in changed}
+    for column in described["columns"]:
+        if dtype := dtypes.get(column["field_name"]):
+            column.update(pandas_type=dtype, numpy_type=dtype, metadata=None)
+    return content.schema.metadata | {b"pandas": json.dumps(described).encode()}
+
+
+def _read(parts: list[Path], names: list[str], n_rows: int) -> pd.DataFrame:
+    import pyarrow
+    from pyarrow import parquet
+
+    if not names:
+        return pd.DataFrame(index=range(n_rows))
+    contents = []
+    for part in parts:
+        with parquet.ParquetFile(part) as file:
+            contents.append(file.read(names).select(names) if len(parts) > 1 else file.read(names))
+    return _frame(pyarrow.concat_tables(contents, promote_options="permissive"))
+
+
+def _frame(content: Any) -> pd.DataFrame:
+    """Whole numbers stay whole beside a gap: as floats, long identifiers would lose digits."""
+    import pyarrow
+
+    frame = content.to_pandas(ignore_metadata=True)
+    for at, column in enumerate(content.columns):
+        if column.null_count and pyarrow.types.is_integer(column.type):
+            values = pd.arrays.IntegerArray(np.array(column.fill_null(0)), np.array(column.is_null()))
+            frame.isetitem(at, values)
+    return frame
+
+
+def _row_group(groups: _Groups, names: list[str], dtype: np.dtype, start: int, stop: int) -> np.ndarray:
+    from pyarrow import parquet
+
+    rows = np.empty((stop - start, len(names)), dtype)
+    path, group = groups.at(start)
+    with parquet.ParquetFile(path) as file:
+        for position, name in enumerate(names):  # One column at a time, so that the group is never held twice.
+            rows[:, position] = file.read_row_group(group, [name]).column(0).to_numpy()
+    return rows
+
+
+def _vector_group(groups: _Groups, name: str, dtype: np.dtype, width: int, start: int, stop: int) -> np.ndarray:
+    from pyarrow import parquet
+
+    path, group = groups.at(start)
+    with parquet.ParquetFile(path) as file:
+        return stacked_vectors(file.read_row_group(group, [name]).column(0).to_numpy(), width, dtype, start)

@@ -1,0 +1,113 @@
+"""Rows that sum up other rows: totals, subtotals, means and the statistics that come with them."""
+
+import re
+import warnings
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from uncrumple._io.names import listing
+
+_SUM_OR_MEAN = (
+    "(?:grand |sub-?)?totals?|sums?|means?|averages?|avg|gesamt|summe|mittelwert|somme|moyenne|suma|promedio|totale|"
+    "totaal|итого|合计|总计|合計|平均"
+)
+_OTHERS = r"all|overall|median|sd|std|st\.? ?dev|std\.? dev|standard (?:deviation|error)|sem?|var|variance|cv|n|count"
+STATISTIC = re.compile(rf"\W*(?:{_SUM_OR_MEAN}|{_OTHERS}|min|max|minimum|maximum|range)\W*", re.IGNORECASE)
+_SAYS_TOTAL = re.compile(rf"\W*(?:{_SUM_OR_MEAN}|median|std|st\.? ?dev|standard deviation)\W*", re.IGNORECASE)
+_MENTIONS_TOTAL = re.compile(rf"\b(?:{_SUM_OR_MEAN})\b", re.IGNORECASE)
+_LONGEST_BLOCK = 10
+_COLUMNS_JUDGED = 30
+_FEWEST_ROWS = 5  # Of fewer, one may be the sum of the others by chance.
+_COINCIDENCE = 1e-5  # The share of ordinary tables that may be stopped for a question.
+_SUM_ERROR = 1e-3  # A sum of rounded cells is not quite the rounded sum.
+
+
+def summary_rows(points: np.ndarray, labels: pd.Series | None, policy: str | None, noun: str = "Data row") -> list[int]:
+    """The rows to skip: those whose label and numbers both say so. Raises where only one does and `policy` is None."""
+    if policy == "keep" or len(points) < 3:
+        return []
+    points = np.asarray(points[:, :_COLUMNS_JUDGED], np.float64)
+    names = (
+        [""] * len(points) if labels is None else labels.astype(object).where(labels.notna(), "").astype(str).tolist()
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # Empty columns and infinite values match nothing.
+        proven = _subtotals(points, names)
+        doubtful: set[int] = set()
+        for order in (np.arange(len(points)), np.arange(len(points))[::-1]):
+            rows = order[~np.isin(order, list(proven))]
+            length, is_proven = _closing_block(points[rows], [names[row] for row in rows[-_LONGEST_BLOCK:]])
+            (proven if is_proven else doubtful).update(rows[len(rows) - length :].tolist())
+    # A table of words may have `total` among them, and a rating may be `average` many times.
+    doubtful = {row for row in doubtful if not names[row] or names.count(names[row]) == 1}
+    if doubtful and policy is None:
+        found = listing(f"{row + 1:,}" + (f" ({names[row]})" if names[row] else "") for row in sorted(doubtful))
+        raise ValueError(f"{noun} {found} may sum up the others. Say with --totals skip or --totals keep.")
+    return sorted(proven | doubtful)
+
+
+def _subtotals(points: np.ndarray, names: list[str]) -> set[int]:
+    """Rows anywhere that are called a total, and are that of the run of rows before or after them."""
+    called = {name for name in set(names) if _MENTIONS_TOTAL.search(name)}
+    marked = [row for row, name in enumerate(names) if name in called] if called else []
+    ends = [-1, *marked, len(points)]
+    runs = [points[start + 1 : stop] for start, stop in pairwise(ends)]
+    matching = {
+        row
+        for at, row in enumerate(marked)
+        if any(len(run) > 1 and _coincidence(points[row], run) is not None for run in runs[at : at + 2])
+    }
+    # Among many rows that are rated `average`, one is bound to be.
+    return matching if len(matching) > len(marked) / 2 and len(marked) > 2 else set()
+
+
+def _closing_block(points: np.ndarray, last_names: list[str]) -> tuple[int, bool]:
+    """How many of the last rows are statistics of the others, and whether both labels and numbers say so."""
+    is_called = [bool(STATISTIC.fullmatch(name) or _MENTIONS_TOTAL.search(name)) for name in last_names]
+    found = (0, False)
+    for length in range(1, min(_LONGEST_BLOCK, len(points) // 2) + 1):
+        body = points[:-length]
+        if not is_called[-length] and _is_ordinary(points[-length], body):
+            continue
+        chances = [_coincidence(row, body) for row in points[-length:]]
+        called = is_called[-length:]
+        is_striking = [chance is not None and chance < _COINCIDENCE and len(body) >= _FEWEST_ROWS for chance in chances]
+        if all(called) and any(chance is not None for chance in chances):
+            found = (length, True)
+        elif is_striking[0] or (all(called) and any(map(_SAYS_TOTAL.fullmatch, last_names[-length:])) and not found[1]):
+            found = (length, False)
+    return found
+
+
+def _is_ordinary(row: np.ndarray, body: np.ndarray) -> bool:
+    """A cheap first look, at two columns."""
+    return row.size > 2 and bool(np.isfinite(row[-2:]).all()) and not _matches(row[-2:], body[:, -2:])[0].any()
+
+
+def _matches(row: np.ndarray, body: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which cells are their column's sum or mean, to the digits shown; and how near that is."""
+    decimals = np.array([len(np.format_float_positional(value).partition(".")[2]) for value in row])
+    total = np.nansum(body, axis=0)
+    rounding = 0.501 * 10.0**-decimals + 1e-9 * np.abs(row)
+    is_sum = np.abs(row - total) <= rounding + _SUM_ERROR * np.abs(total)
+    is_mean = np.abs(row - total / np.isfinite(body).sum(axis=0)) <= rounding + _SUM_ERROR * np.nanstd(body, axis=0)
+    return is_sum | is_mean, rounding
+
+
+def _coincidence(row: np.ndarray, body: np.ndarray) -> float | None:
+    """If most of the row is sums or means of `body`, the chance that an ordinary row would be so near them."""
+    matches, rounding = _matches(row, body)
+    if matches.sum() <= np.isfinite(row).sum() / 2:
+        return None
+    row = row[matches]
+    body = body[:, matches]
+    rounding = rounding[matches]
+    is_near = np.abs(body - row) <= rounding
+    if is_near.all(axis=1).any() or not np.ptp(row):
+        return 1.0
+    is_inside = (np.nanmin(body, axis=0) <= row) & (row <= np.nanmax(body, axis=0))
+    expected = np.where(is_inside, rounding / np.nanstd(body, axis=0), 0) + _SUM_ERROR
+    # Where only some cells match, they were picked from many, and prove less.
+    return float(np.prod(np.clip(np.fmax(is_near.mean(axis=0), expected), 0, 1))) * 10.0 ** (~matches).sum()
