@@ -136,9 +136,10 @@ class MapRecipe:
             self.n_components,
             locality=self.locality,
             rigidity=rigidity,
+            is_flat=self.unroll or targets.points.shape[1] <= self.n_components,
             topology_weight=self.topology_weight,
         )
-        start = self._encoded(encoder, targets.denoised) if rigidity else encoded
+        start = encoded + rigidity * (self._encoded(encoder, targets.denoised) - encoded) if rigidity else encoded
         z, width = refinement.refine(start, targets, rng, self.n_threads, self.verbose)
         return z, Placement.fit(sample.points, sample.rows, z, encoded, width, rng, self.n_threads)
 

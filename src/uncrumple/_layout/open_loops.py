@@ -6,8 +6,8 @@ from uncrumple._arrays.rows import squares
 from uncrumple._jit import kernel
 from uncrumple._training.targets import HOLE_SHARE
 
-_SHAPE_STIFFNESS = 0.3  # beside a pull of about 1 from all of a row's neighbours
-_HOLE_STIFFNESS = 0.1
+_SHAPE_STIFFNESS = 0.05  # beside a pull of about 1 from all of a row's neighbours
+_HOLE_STIFFNESS = 0.05
 
 
 class OpenLoops:

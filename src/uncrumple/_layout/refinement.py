@@ -17,6 +17,8 @@ from uncrumple._progress import progress
 from uncrumple._training.targets import Targets
 
 PICTURE_COMPONENTS = 3  # a wider map is for clustering, not for looking at
+_STEPS = 400
+_SURFACE_STEPS = 60
 _MOMENTUM = 0.8  # with the gains below, t-SNE's optimiser (van der Maaten and Hinton 2008)
 _START_RADIUS = 0.1  # kernel widths, for each row along the side of a square map
 _EARLY_EXAGGERATION = 10.0  # lets groups pass through one another before they swell
@@ -25,8 +27,12 @@ _COOLING_SHARE = 0.2  # of the steps, over which the step size falls to nothing
 _CRUMBLING_ROWS = 8000  # past this, plain t-SNE forces break a held map into crumbs
 _CLUSTER_EXAGGERATION = 2.0  # opens the gaps that density-based clustering needs
 _LEAST_STIFFNESS = 0.05  # keeps groups that share no edges from drifting
+_DISTANT_STIFFNESS = 10.0  # the least at locality=0
 _LOCAL_SLACK = 0.1  # the share of PCA's distance order that locality=1 gives away
-_TETHER = 4.0  # on a surface; a quarter of this already draws the mammoth's hide as threads
+_SURFACE_RADIUS = 3.0  # times the usual start, so that a surface starts at the size that it would swell to
+_SURFACE_TETHER = 0.02  # lets a band unfold across its width, and keeps a ring from meandering
+_FLAT_TETHER = 4.0  # where the map can have the true distances, there is next to nothing to gain
+_SURFACE_PASSES = 4  # without these, the mammoth's two flanks part into threads
 _ROWS_PER_TASK = 8192
 
 
@@ -35,33 +41,41 @@ class Refinement:
     """The settings that follow from the options and the data."""
 
     n_steps: int
-    exaggeration: float  # of attraction over repulsion, at the end
+    radius: float  # of the map at the start, in kernel widths
+    first_exaggeration: float  # of attraction over repulsion
+    exaggeration: float
     slack: float
     least_stiffness: float
     tether: float  # stiffness of each row's spring to where the encoder put it
+    n_passes: float  # of averaging the rows' moves over the graph, so that a surface bends and does not break
     loop_weight: float
 
     @classmethod
     def chosen(
-        cls, n_rows: int, n_components: int, *, locality: float, rigidity: float, topology_weight: float
+        cls, n_rows: int, n_components: int, *, locality: float, rigidity: float, is_flat: bool, topology_weight: float
     ) -> "Refinement":
-        """`rigidity` is 1 for a surface, which the encoder has drawn rightly, and 0 for rough data."""
+        """`rigidity` is 1 for a surface and 0 for rough data. One that `is_flat` fits in the map undistorted."""
         local = max(2 * locality - 1, 0)
         distant = max(1 - 2 * locality, 0)
+        held = rigidity * (1 - local)
         # The cube root fits what kept flow cytometry (19,000 rows) and Fashion-MNIST (70,000) in one piece.
         exaggeration = max(n_rows / _CRUMBLING_ROWS, 1) ** (1 / 3)
         if n_components > PICTURE_COMPONENTS:
             exaggeration *= _CLUSTER_EXAGGERATION
-        held = rigidity * (1 - local)
-        # Stronger attraction settles sooner, and a held surface has little to settle.
-        n_steps = max(200, 400 / exaggeration ** (1 - local)) * (1 - 0.8 * held)
+        exaggeration **= (1 - local) * (1 - held)
+        side = n_rows**0.5 if n_components <= 2 else 3 * n_rows ** (1 / n_components)
+        rough_steps = max(_STEPS / exaggeration, _STEPS / 2)  # stronger attraction settles sooner
         return cls(
-            n_steps=round(n_steps),
-            exaggeration=exaggeration ** (1 - local),
+            n_steps=round(rough_steps + held * (_SURFACE_STEPS - rough_steps)),
+            radius=_START_RADIUS * side * _SURFACE_RADIUS**held,
+            first_exaggeration=max(_EARLY_EXAGGERATION ** (1 - held), exaggeration),
+            exaggeration=exaggeration,
             slack=_LOCAL_SLACK * local,
-            least_stiffness=_LEAST_STIFFNESS * 200**distant,
-            tether=_TETHER * held**4,  # even a slack tether holds much, so it must start slowly
-            loop_weight=topology_weight * (1 - rigidity),
+            least_stiffness=_LEAST_STIFFNESS * (_DISTANT_STIFFNESS / _LEAST_STIFFNESS) ** distant,
+            # A little of either costs rough data much detail, so both set in slowly.
+            tether=(_FLAT_TETHER if is_flat else _SURFACE_TETHER) * held**4,
+            n_passes=_SURFACE_PASSES * held**3,
+            loop_weight=topology_weight * (1 - held),
         )
 
     def refine(
@@ -71,9 +85,8 @@ class Refinement:
         n, n_components = start.shape
         anchors = np.ascontiguousarray((start - start.mean(0)).T, np.float32)
         anchors /= np.sqrt(np.vdot(anchors, anchors) / n) or 1
-        radius = _START_RADIUS * n**0.5 if n_components <= 2 else 3 * _START_RADIUS * n ** (1 / n_components)
         # An axis on which all rows agree would never be used.
-        z = (radius * (anchors + rng.normal(0, 1e-5, anchors.shape))).astype(np.float32)
+        z = (self.radius * (anchors + rng.normal(0, 1e-5, anchors.shape))).astype(np.float32)
         order = DistanceOrder(
             targets.reference,
             targets.remainder,
@@ -89,7 +102,8 @@ class Refinement:
             progress("Refining", self.n_steps, shown=verbose) as advance,
         ):
             self._descend(z, anchors, targets.affinities.matrix, order, loops, rng, pool, advance)
-        return _laid_over(z.T.astype(np.float64), start)
+        refined, width = _laid_over(z.T.astype(np.float64), start)
+        return start + _averaged(refined - start, targets.affinities.matrix, self.n_passes), width
 
     def _descend(
         self,
@@ -112,7 +126,7 @@ class Refinement:
         gains = np.ones_like(z)
         for step in range(self.n_steps):
             done = step / self.n_steps
-            early = max(_EARLY_EXAGGERATION / self.exaggeration, 1) ** max(1 - done / _EARLY_SHARE, 0)
+            early = (self.first_exaggeration / self.exaggeration) ** max(1 - done / _EARLY_SHARE, 0)
             tasks = [partial(repulsion, z, rng), partial(order.forces, z, step)]
             tasks += [partial(attraction, z, *edges, first, last, pulls) for first, last in runs]
             pushes, springs, *_ = pool.map(lambda task: task(), tasks)
@@ -133,6 +147,14 @@ class Refinement:
             z += velocity
             z -= z.mean(1, keepdims=True)
             advance(1)
+
+
+def _averaged(moves: np.ndarray, graph: sparse.csr_array, n_passes: float) -> np.ndarray:
+    """`moves` (n, d) replaced by their neighbours' mean, so many times. The last pass may go part of the way."""
+    degrees = graph.sum(1)[:, None]
+    for done in range(int(np.ceil(n_passes))):
+        moves = moves + min(n_passes - done, 1) * (graph @ moves.astype(np.float32) / degrees - moves)
+    return moves
 
 
 def _laid_over(z: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, float]:

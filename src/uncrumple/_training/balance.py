@@ -7,7 +7,7 @@ from uncrumple._training.targets import Targets
 
 _PAIRS = 2000
 _ROUGH_WEIGHT = 0.4
-_SMOOTH_WEIGHT = 0.06  # on a surface, more weight buys neighbours only by tearing it
+_SMOOTH_WEIGHT = 0.03  # on a surface, more weight buys neighbours only by tearing it
 _LOCALITY_RANGE = 25.0  # `locality` multiplies or divides the weight and the slack by up to this
 _GIVE = 8.0  # how far below its ceiling the weight may fall
 
