@@ -43,7 +43,7 @@ def the_map(image: np.ndarray, drawn: Drawn, timeline: Timeline | None) -> dict[
         flat = np.column_stack([flat, np.random.default_rng(0).random(len(flat)) * np.ptp(flat) * _STRIP_HEIGHT])
     diagnosis = drawn.diagnosis
     # A few torn points are no reason to draw over the whole map, until the reader asks for them.
-    has_few_tears = any(finding.kind == "tear" and finding.tone != "careful" for finding in diagnosis.findings)
+    has_many_tears = any(finding.kind == "tear" and finding.tone == "careful" for finding in diagnosis.findings)
     path = None
     if timeline is not None:
         rows, stretches = timeline.stretches(_PATH_STRETCHES, _PATH_STEPS)
@@ -51,7 +51,8 @@ def the_map(image: np.ndarray, drawn: Drawn, timeline: Timeline | None) -> dict[
     return {
         "map": _columns(flat[drawn.rows]),
         "rows": packed(drawn.rows),
-        "marks": [_line(mark) | {"isMinor": has_few_tears and mark.name == "tear"} for mark in marks(diagnosis, flat)],
+        "marks": [_line(mark) for mark in marks(diagnosis, flat)],
+        "showsMarks": has_many_tears or bool(diagnosis.loops),
         "path": path,
         "loops": [
             {"mark": _line(loop_mark([loop], flat)), "points": drawn.places_of(loop.rows)} for loop in diagnosis.loops

@@ -11,13 +11,13 @@ function showFinding(finding) {
   const { kind, points } = content.findings[finding];
   // The columns come in the order of their variance, so the one that dominates is the first.
   const colouring = kind === "column" ? columnColouring(0) : (colouringFor(FINDING_COLOURINGS[kind]) ?? state.ownColouring);
-  act({ ...spotlight(points), finding, colouring, marks: state.marks || kind === "tear" || kind === "loop" });
+  act({ ...spotlight(points), finding, colouring });
   return bringIntoView(kind === "distances" && !points.length ? "distances" : "map");
 }
 
 function showLoop(loop) {
   if (state.loop === loop) return clearSelection();
-  act({ ...spotlight(content.loops[loop].points), loop, marks: true });
+  act({ ...spotlight(content.loops[loop].points), loop });
   return bringIntoView("map");
 }
 
@@ -31,8 +31,7 @@ function drawControls() {
   const menu = menuColourings();
   byId("colouring").replaceChildren(...menu.map(({ name }) => element("option", {}, name)));
   byId("colouring").selectedIndex = menu.indexOf(state.colouring);
-  byId("marks").checked = state.marks;
-  byId("marks").disabled = state.marks && !shownMarks().some((mark) => mark !== content.path);
+  byId("marks").checked = shownMarks().some((mark) => mark !== content.path);
   byId("path").checked = state.path;
   for (const choice of all("[name=stage]")) choice.checked = choice.value === state.stage;
   for (const part of ["finding", "loop", "tool"]) {
@@ -51,7 +50,7 @@ byId("colouring").onchange = ({ target }) => {
   const colouring = menuColourings()[target.selectedIndex];
   act({ colouring, ownColouring: colouring });
 };
-byId("marks").onchange = ({ target }) => update({ marks: target.checked });
+byId("marks").onchange = ({ target }) => update({ marks: target.checked, finding: null, loop: null });
 byId("path").onchange = ({ target }) => update({ path: target.checked });
 byId("zoom-in").onclick = () => zoomMap(ZOOM_STEP);
 byId("zoom-out").onclick = () => zoomMap(1 / ZOOM_STEP);

@@ -27,9 +27,8 @@ function projection({ width, height }) {
 function shownMarks() {
   const kind = content.findings[state.finding]?.kind;
   const path = state.path ? [content.path] : [];
-  if (!state.marks) return path;
   if (state.loop !== null) return [...path, content.loops[state.loop].mark];
-  return [...path, ...content.marks.filter(({ name, isMinor }) => (kind ? name.endsWith(kind) : !isMinor))];
+  return [...path, ...content.marks.filter(({ name }) => (kind ? name.endsWith(kind) : state.marks))];
 }
 
 // Returns the points' pixels. `pixel` is the size of one of the page's.

@@ -102,8 +102,8 @@ function paintPoints(pen, points, xs, ys, radius) {
   pen.putImageData(image, 0, 0);
 }
 
-// A radius at which `count` points cover about a tenth of a picture that is `side` across.
-const pointRadius = (count, side) => side * clamp(0.15 / Math.sqrt(count), 0.0014, 0.0065);
+// Chosen by eye, from 300 to 100,000 points in a picture that is `side` across.
+const pointRadius = (count, side) => side * clamp(0.07 / count ** 0.35, 0.0014, 0.0065);
 
 // The pen of a canvas, with as many pixels as the screen gives it.
 function penOf(canvas) {

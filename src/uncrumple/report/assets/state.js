@@ -8,7 +8,7 @@ let state = {
   colouring: content.colourings[0],
   ownColouring: content.colourings[0], // the reader's choice, which comes back after a sentence has shown another
   stage: "noisy",
-  marks: true,
+  marks: content.showsMarks,
   path: false,
   ...NO_SELECTION, // `selected` and `hidden` have a 1 or a 0 for each point, or are null for none
   hidden: null,
