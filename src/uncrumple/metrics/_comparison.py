@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import rankdata
 
 from uncrumple._arrays.rows import Matrix, sample_rows
 from uncrumple.metrics import _kernels
@@ -51,11 +50,17 @@ class Comparison:
 
 
 def compare(
-    data: Matrix, maps: Sequence[np.ndarray], seed: int, *, n_neighbors: int = 0, sigmas: Sequence[float] = ()
+    data: Matrix,
+    maps: Sequence[np.ndarray],
+    seed: int,
+    *,
+    n_neighbors: int = 0,
+    sigmas: Sequence[float] = (),
+    is_quick: bool = False,
 ) -> list[Comparison]:
-    """Judge every row, or a sample of many rows, against all rows. The data's share of the work is done once."""
+    """Judge every row, or a sample if `is_quick` or of many, against all rows. The data's share of the work is done once."""
     n_rows = data.shape[0]
-    exact = n_rows <= EXACT_ROWS
+    exact = n_rows <= EXACT_ROWS and not is_quick
     judged = np.arange(n_rows) if exact else sample_rows(n_rows, _JUDGED_ROWS, seed)
     spaces = [SquaredDistances(points) for points in (data, *maps)]
     diameters = [space.largest(n_rows if exact else _OUTER_ROWS) if sigmas else 0.0 for space in spaces]
@@ -110,9 +115,17 @@ def sampled_pairs(points: Matrix, seed: int) -> np.ndarray:
     return np.sqrt(np.maximum(pairs, 0))
 
 
-def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """Spearman's correlation. With no order on one side it is 0, and with none on either it is 1."""
-    flat = [len(values) == 0 or np.ptp(values) == 0 for values in (first, second)]
-    if any(flat):
-        return float(all(flat))
-    return float(np.corrcoef(rankdata(first), rankdata(second))[0, 1])
+def rank_correlations(first: np.ndarray, *others: np.ndarray) -> list[float]:
+    """Spearman's correlation of `first` with each. With no order on one side it is 0, and with none on either 1."""
+    ranks = _centred_ranks(first)
+    return [
+        float(np.clip(ranks @ other, -1, 1)) if ranks.any() or other.any() else 1.0
+        for other in map(_centred_ranks, others)
+    ]
+
+
+def _centred_ranks(values: np.ndarray) -> np.ndarray:
+    """Of length 1, or all 0. Ties share their mean rank. scipy's `rankdata` sorts stably, which takes far longer."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    ranks = (counts.cumsum() - counts / 2 - len(values) / 2)[places]
+    return ranks / (np.linalg.norm(ranks) or 1)

@@ -8,8 +8,8 @@ import numpy as np
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._context.groups import one_per_row
+from uncrumple._context.narrowing import narrowed
 from uncrumple._manifold.denoising import denoised
-from uncrumple.metrics._comparison import sampled_pairs
 from uncrumple.metrics._context import Known
 from uncrumple.metrics._dimension import local_shape
 from uncrumple.metrics._findings import Diagnosis, Gap, Loop, Space
@@ -24,7 +24,6 @@ from uncrumple.metrics._spaces import (
     column_names,
     column_variances,
     in_metric,
-    narrowed,
     paired,
     principal_axes,
     target_space,
@@ -34,6 +33,7 @@ from uncrumple.metrics._verdict.evidence import Evidence
 from uncrumple.metrics._verdict.places import Places
 
 REFERENCE_ROWS = 4000
+_EXACT_ROWS = 2000  # exact scores cost rows squared, and above this they would take longer than a fit
 _FEWEST_ROWS = 4
 _LISTED_PAIRS = 5000
 _FEW_KEPT = 0.5  # of the neighbours
@@ -60,7 +60,8 @@ def diagnose(
     """Find where a map, from any method, can be trusted and where it cannot.
 
     Every row (up to 200,000) is judged by its 15 nearest among 4000 seeded reference rows, or among all rows where
-    there are no more. Loops and groups are found among the reference rows.
+    there are no more. Loops and groups are found among the reference rows. Above 2000 rows the scores are those of
+    500 seeded rows, each compared with all; `uncrumple.metrics.evaluate` is exact up to 20,000.
 
     Parameters
     ----------
@@ -106,11 +107,11 @@ def diagnose(
     names = names if X.shape[1] == n_columns else None
     raw = in_metric(raw, metric)
     data = target_space(raw, "euclidean", unroll, random_state)
-    baseline = principal_axes(raw, image.shape[1]).project(raw)
-    scores, pca_scores = all_scores(data, [image, baseline], random_state)
-    pairs = np.column_stack([sampled_pairs(points, random_state) for points in (data, image)])
+    narrow = narrowed(raw)
+    baseline = principal_axes(narrow, image.shape[1]).project(narrow)
+    (scores, pca_scores), pairs = all_scores(data, [image, baseline], random_state, is_quick=len(rows) > _EXACT_ROWS)
 
-    data = narrowed(data)
+    data = narrowed(data) if unroll else narrow
     reference = sample_rows(len(rows), REFERENCE_ROWS, random_state)
     clean = data[reference] if unroll else denoised(data[reference], random_state)
     near = neighbourhoods(data, image, baseline, reference, clean)
@@ -139,7 +140,7 @@ def diagnose(
         data_groups=data_groups[near.in_data],
         data_diagram=data_diagram,
         map_diagram=map_diagram,
-        distances=pairs[sample_rows(len(pairs), _LISTED_PAIRS, random_state)],
+        distances=pairs[sample_rows(len(pairs), _LISTED_PAIRS, random_state), :2],
         local_dimension=shape.dimension,
         needs_more_dimensions=bool(shape.needed > image.shape[1] and is_strained),
         n_neighbors=near.data.neighbours.shape[1],

@@ -99,7 +99,7 @@ class Diagnosis:
     verdict : tuple of str
         The text of each of `findings`.
     scores, pca_scores : dict
-        `evaluate` of the map, and of as many principal components.
+        `evaluate` of the map, and of as many principal components. Above 2000 rows, estimated from 500 of them.
     rows : ndarray of shape (n,)
         The rows that the per-point arrays describe: all of them, up to 200,000.
     neighbors_kept : ndarray of shape (n,)

@@ -8,6 +8,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
+from uncrumple._jit import kernel
 from uncrumple.metrics._neighbourhoods import Side, distances_to, graph
 
 TOUCHING = 0.4  # the least contact of two groups that have no gap between them
@@ -33,20 +34,40 @@ def find_groups(side: Side) -> np.ndarray:
     starts, ends = side.edges()
     reach = np.maximum(radius[starts], radius[ends]) + np.finfo(float).tiny  # a zero would be read as no edge
     tree = minimum_spanning_tree(graph(starts, ends, (n, n), reach)).tocoo()
-    fewest = max(_FEWEST_POINTS, k + 1, _SMALLEST_SHARE * n)
-    sets = DisjointSet(range(n))
+    fewest = float(max(_FEWEST_POINTS, k + 1, _SMALLEST_SHARE * n))
+    order = np.argsort(tree.data, kind="stable")
+    roots = _join(tree.row[order].astype(np.int64), tree.col[order].astype(np.int64), tree.data[order], radius, fewest)
+    sizes = np.bincount(roots, minlength=n)
+    ranks = np.argsort(np.argsort(-sizes, kind="stable"))
+    return np.where(sizes >= fewest, ranks, -1)[roots]
+
+
+@kernel
+def _join(starts: np.ndarray, ends: np.ndarray, reach: np.ndarray, radius: np.ndarray, fewest: float) -> np.ndarray:
+    """The first point of each point's set, after taking the edges in turn."""
+    parents = np.arange(len(radius))
+    sizes = np.ones(len(radius))
     total_radius = radius.copy()
-    for edge in np.argsort(tree.data, kind="stable"):
-        a, b = sets[tree.row[edge]], sets[tree.col[edge]]
-        sizes = sets.subset_size(a), sets.subset_size(b)
-        usual = max(total_radius[a] / sizes[0], total_radius[b] / sizes[1])
-        if min(sizes) < fewest or tree.data[edge] <= _GAP_IN_RADII * usual:
-            sets.merge(a, b)
-            total_radius[sets[a]] = total_radius[a] + total_radius[b]
-    groups = np.full(n, -1)
-    for label, rows in enumerate(sorted((rows for rows in sets.subsets() if len(rows) >= fewest), key=len)[::-1]):
-        groups[list(rows)] = label
-    return groups
+    for edge in range(len(starts)):
+        a = _root(parents, starts[edge])
+        b = _root(parents, ends[edge])
+        usual = max(total_radius[a] / sizes[a], total_radius[b] / sizes[b])
+        if min(sizes[a], sizes[b]) < fewest or reach[edge] <= _GAP_IN_RADII * usual:
+            a, b = min(a, b), max(a, b)
+            parents[b] = a
+            sizes[a] += sizes[b]
+            total_radius[a] += total_radius[b]
+    for point in range(len(parents)):
+        parents[point] = _root(parents, point)
+    return parents
+
+
+@kernel
+def _root(parents: np.ndarray, point: int) -> int:
+    while parents[point] != point:
+        parents[point] = parents[parents[point]]
+        point = parents[point]
+    return point
 
 
 def find_borders(groups: np.ndarray, side: Side, other: Side) -> list[Border]:

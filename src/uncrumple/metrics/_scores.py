@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from uncrumple._arrays.rows import Matrix
-from uncrumple.metrics._comparison import Comparison, compare, rank_correlation, sampled_pairs
+from uncrumple.metrics._comparison import Comparison, compare, rank_correlations, sampled_pairs
 from uncrumple.metrics._context import Known
 from uncrumple.metrics._spaces import MOST_ROWS, column_names, paired, target_space
 
@@ -76,25 +76,31 @@ def evaluate(
     known = Known(periodic, sequential, sequence, batch, supervision, y)
     X, metric = known.applied(X, metric, column_names(X, None), random_state)
     data, image = _spaces(X, Z, metric, unroll, random_state)
-    return all_scores(data, [image], random_state)[0]
+    return all_scores(data, [image], random_state).scores[0]
 
 
-def all_scores(data: Matrix, maps: Sequence[np.ndarray], seed: int) -> list[dict[str, float]]:
+class Scored(NamedTuple):
+    scores: list[dict[str, float]]  # of each map
+    pairs: np.ndarray  # (pairs, 1 + maps): sampled distances in the data and in each map
+
+
+def all_scores(data: Matrix, maps: Sequence[np.ndarray], seed: int, *, is_quick: bool = False) -> Scored:
     sizes = _sizes(data.shape[0], None)
-    comparisons = compare(data, maps, seed, n_neighbors=max(sizes, default=0), sigmas=(0.1, 100))
-    pairs = sampled_pairs(data, seed)
-    return [
+    comparisons = compare(data, maps, seed, n_neighbors=max(sizes, default=0), sigmas=(0.1, 100), is_quick=is_quick)
+    pairs = [sampled_pairs(points, seed) for points in (data, *maps)]
+    scores = [
         {
             "kl_0.1": found.kl(0),
             "knn": found.recall(sizes),
             "trust": found.trust(sizes),
             "kl_100": found.kl(1),
             "rmse": found.rmse(),
-            "spearman": rank_correlation(pairs, sampled_pairs(image, seed)),
+            "spearman": order,
             "continuity": found.continuity(sizes),
         }
-        for found, image in zip(comparisons, maps, strict=True)
+        for found, order in zip(comparisons, rank_correlations(*pairs), strict=True)
     ]
+    return Scored(scores, np.column_stack(pairs))
 
 
 def map_quality(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int = 0) -> float:
@@ -336,7 +342,7 @@ def distance_spearman(
     1.0
     """
     data, image = _spaces(X, Z, metric, unroll, random_state)
-    return rank_correlation(sampled_pairs(data, random_state), sampled_pairs(image, random_state))
+    return rank_correlations(sampled_pairs(data, random_state), sampled_pairs(image, random_state))[0]
 
 
 def _spaces(X: Any, Z: Any, metric: str, unroll: bool, seed: int) -> tuple[Matrix, np.ndarray]:

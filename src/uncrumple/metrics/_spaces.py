@@ -11,9 +11,10 @@ from sklearn.utils import _safe_indexing, check_array
 from sklearn.utils.extmath import row_norms
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from uncrumple._arrays.pca import MAX_AXES, PrincipalComponents
+from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.rows import Matrix, dense, sample_rows
 from uncrumple._arrays.sources import is_out_of_core, take_rows
+from uncrumple._context.narrowing import narrowed
 from uncrumple._manifold.denoising import denoised
 from uncrumple._manifold.geodesics import unrolled
 
@@ -92,11 +93,6 @@ def principal_axes(data: Matrix, count: int) -> PrincipalComponents:
 def view_in_3d(data: Matrix) -> Callable[[Matrix], np.ndarray]:
     """What gives up to three coordinates for drawing rows like those of `data`."""
     return principal_axes(data, 3).project if data.shape[1] > 3 else dense
-
-
-def narrowed(data: Matrix) -> np.ndarray:
-    """Dense rows with few enough columns for local fits."""
-    return principal_axes(data, MAX_AXES).project(data) if data.shape[1] > MAX_AXES else dense(data)
 
 
 def target_space(data: Matrix, metric: str, unroll: bool, seed: int) -> Matrix:

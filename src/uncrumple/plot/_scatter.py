@@ -57,7 +57,9 @@ def scatter(ax: Any, points: np.ndarray, colours: Colouring | None, *, key: bool
 
 
 def marker_area(n_points: int) -> float:
-    return float(np.clip(400 / np.sqrt(max(n_points, 1)), 0.6, 30))
+    """In square points, chosen by eye. Large maps get the same ink in all, so dense parts keep their texture."""
+    n_points = max(n_points, 1)
+    return float(np.clip(min(400 / np.sqrt(n_points), 50_000 / n_points), 0.3, 30))
 
 
 def _legend(ax: Any, colours: Colouring) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from uncrumple._arrays.rows import Matrix, dense
+from uncrumple._context.narrowing import narrowed
 from uncrumple._context.timeline import checked_timeline
 from uncrumple._files import replacing
 from uncrumple._manifold.denoising import denoised
@@ -24,7 +25,6 @@ from uncrumple.metrics._spaces import (
     checked_data,
     column_names,
     in_metric,
-    narrowed,
     take,
     view_in_3d,
 )

@@ -38,6 +38,10 @@ class Evidence:
     def positions(self, row_numbers: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.found.rows, row_numbers)
 
+    def around(self, points: np.ndarray) -> np.ndarray:
+        """Some reference `points`, and all points that are drawn nearest to one of them."""
+        return np.flatnonzero(np.isin(self.reference[self.near.in_map], points))
+
     def option(self, name: str, value: object = None) -> str:
         """An option as its reader would type it."""
         if not self.flags:

@@ -8,11 +8,11 @@ from scipy.spatial.distance import pdist
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._context.groups import group_codes
 from uncrumple._context.overlap import isolated_batches
-from uncrumple.metrics._findings import Finding
+from uncrumple.metrics._findings import Finding, Gap
 from uncrumple.metrics._neighbourhoods import graph
 from uncrumple.metrics._verdict.evidence import Evidence
 from uncrumple.metrics._verdict.places import FEWEST_POINTS, regions
-from uncrumple.metrics._verdict.wording import MOST_NAMED, capitalized, listed, times
+from uncrumple.metrics._verdict.wording import MOST_NAMED, capitalized, counted, listed, times
 
 _WRONG_SIZE = 1.8  # reads as "twice"; samples of one shape differ by up to about 1.3
 _ROWS_OF_A_GROUP = 200
@@ -21,6 +21,17 @@ _DOT = 1e-3  # of the widest group's width: anything narrower is drawn as one do
 _CLOSEST = 5  # neighbours. With more, a small label that stands alone would reach into the next
 _MIXED_SHARE = 0.15  # of a label's neighbours, that the map adds from one other label
 _MIXED_RATIO = 2.0
+_FAR_LARGER = 3
+_FULL_CONTACT = 0.7  # midway from the least contact that counts to that within one group
+_EXAGGERATED = "The gap between {} and {} is exaggerated: in the data they touch, though less than within each."
+# For the worst gap, and for the others.
+_GAP_SENTENCES = {
+    "invented": (
+        "The gap between {} and {} is made by the map: in the data they are joined.",
+        " It makes {}, beside {}.",
+    ),
+    "lost": ("The map draws {} together with {}, but in the data a gap parts them.", " It hides {}, beside {}."),
+}
 
 
 def batches(evidence: Evidence) -> Iterator[Finding]:
@@ -78,25 +89,33 @@ def mixed_labels(evidence: Evidence) -> Iterator[Finding]:
 
 
 def gaps(evidence: Evidence) -> Iterator[Finding]:
-    found = evidence.found
-    for status, groups, sentence in (
-        ("invented", found.map_groups, "The gap between {} and {} is made by the map: in the data they are joined."),
-        ("lost", found.data_groups, "The map draws {} together with {}, but in the data a gap parts them."),
-    ):
-        faults = sorted((gap for gap in found.gaps if gap.status == status), key=lambda gap: -gap.contact)
-        for gap in faults[: MOST_NAMED - 1]:
-            first, second = (np.flatnonzero(groups == group) for group in gap.groups)
-            yield Finding(
-                "gap", "careful", sentence.format(*evidence.places.names(first, second)), np.r_[first, second]
-            )
-        if rest := faults[MOST_NAMED - 1 :]:
-            rows = np.flatnonzero(np.isin(groups, [gap.groups for gap in rest]))
-            spot = evidence.places.name(rows[evidence.places.densest(rows)])
-            count = "one more gap" if len(rest) == 1 else f"{len(rest)} more gaps"
-            yield Finding(
-                "gap", "careful", f"The map {'makes' if status == 'invented' else 'hides'} {count}, as by {spot}.", rows
-            )
+    for status, (sentence, summary) in _GAP_SENTENCES.items():
+        faults = sorted((gap for gap in evidence.found.gaps if gap.status == status), key=lambda gap: -gap.contact)
+        if faults:
+            sides = [_sides(evidence, gap) for gap in faults]
+            is_slight = status == "invented" and faults[0].contact < _FULL_CONTACT
+            text = (_EXAGGERATED if is_slight else sentence).format(*evidence.places.names(*sides[0]))
+            if len(faults) > 1:
+                names = list(dict.fromkeys(evidence.places.name(smaller) for smaller, _ in sides[1:]))
+                places = listed(names[:MOST_NAMED] + ["others"] * (len(names) > MOST_NAMED))
+                text += summary.format(counted(len(faults) - 1, "more gap"), places)
+            rows = np.concatenate([sides[0][1], *(smaller for smaller, _ in sides)])
+            yield Finding("gap", "note" if is_slight else "careful", text, np.unique(rows))
     yield from _real_groups(evidence)
+
+
+def _sides(evidence: Evidence, gap: Gap) -> tuple[np.ndarray, np.ndarray]:
+    """The smaller group and the larger. A far larger one is no place, so only its part that touches the other."""
+    found = evidence.found
+    groups, other = (
+        (found.map_groups, evidence.near.data) if gap.found_in == "map" else (found.data_groups, evidence.near.map)
+    )
+    smaller, larger = sorted((np.flatnonzero(groups == group) for group in gap.groups), key=len)
+    if len(larger) < _FAR_LARGER * len(smaller):
+        return smaller, larger
+    links = evidence.reference[np.column_stack(other.edges())]
+    touching = links[np.isin(links, smaller)[:, ::-1] & np.isin(links, larger)]
+    return smaller, evidence.around(touching[evidence.places.densest(touching)]) if len(touching) else larger
 
 
 def _real_groups(evidence: Evidence) -> Iterator[Finding]:

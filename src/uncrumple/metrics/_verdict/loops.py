@@ -39,7 +39,7 @@ def loops(evidence: Evidence) -> Iterator[Finding]:
         text = capitalized((one if len(chosen) == 1 else several).format(where, n=len(chosen))) + "."
         if len(chosen) == 1 and len(ends := evidence.positions(chosen[0].break_rows)):
             text += f" The {'cut' if fate == 'cut' else 'false join'} is {_break(evidence, ends)}."
-        yield Finding("loop", tone, text, np.unique(np.concatenate(parts)))
+        yield Finding("loop", tone, text, evidence.around(np.concatenate(parts)))
 
 
 def distinct_loops(found: tuple[Loop, ...]) -> list[Loop]:

@@ -60,6 +60,8 @@ def neighbors(evidence: Evidence) -> Finding:
             f" Close up the data has at least {evidence.shape.dimension} dimensions, "
             f"so no map in {evidence.image.shape[1]} can keep them all."
         )
+    elif kept.mean() < _GOOD_RECALL and evidence.shape.is_thin and not len(found.tears):
+        text += " The others are still drawn nearby, so only the finest detail is lost."
     if kept.mean() < _WELL_BELOW_PCA * found.pca_neighbors_kept:
         text += f" If they matter, try Uncrumple with a higher {evidence.option('locality')}"
         text += f", or with {evidence.option('noise', 0)}."

@@ -95,4 +95,5 @@ def regions(codes: np.ndarray) -> list[np.ndarray]:
 def _label_name(column: object, label: object) -> str:
     """A bare number means little, so it gets its column's name: “digit 5”."""
     is_bare = str(label).isdigit() or isinstance(label, bool | np.bool_)
-    return f"“{column if isinstance(column, str) else 'label'} {label}”" if is_bare else f"“{label}”"
+    noun = column if isinstance(column, str) and len(column) > 1 else "label"
+    return f"“{noun} {label}”" if is_bare else f"“{label}”"

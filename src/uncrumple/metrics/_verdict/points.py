@@ -49,11 +49,11 @@ def tears(evidence: Evidence) -> Iterator[Finding]:
     amount = f"{found.on_tear.mean():.0%} of the points" if tone == "careful" else counted(count, "point")
     text = (
         f"{capitalized(amount)} {'is' if count == 1 and tone == 'note' else 'are'} torn from true neighbours and drawn "
-        f"far from them. The main tear {course}."
+        f"far from them. The {'' if count == 1 else 'main '}tear {course}."
     )
     if tone == "careful" and np.mean(found.false_neighbors >= AFFECTED) < COMMON:  # else the overlap has said it
         text += _more_dimensions(evidence)
-    yield Finding("tear", tone, text, np.union1d(here, there))
+    yield Finding("tear", tone, text, evidence.around(np.r_[here, there]))
 
 
 def outliers(evidence: Evidence) -> Iterator[Finding]:
