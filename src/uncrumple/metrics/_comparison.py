@@ -58,7 +58,7 @@ def compare(
     sigmas: Sequence[float] = (),
     is_quick: bool = False,
 ) -> list[Comparison]:
-    """Judge every row, or a sample if `is_quick` or of many, against all rows. The data's share of the work is done once."""
+    """Judge every row, or a sample if `is_quick` or of many, against all rows. The data is gone through once."""
     n_rows = data.shape[0]
     exact = n_rows <= EXACT_ROWS and not is_quick
     judged = np.arange(n_rows) if exact else sample_rows(n_rows, _JUDGED_ROWS, seed)

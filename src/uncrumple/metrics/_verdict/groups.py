@@ -12,7 +12,7 @@ from uncrumple.metrics._findings import Finding, Gap
 from uncrumple.metrics._neighbourhoods import graph
 from uncrumple.metrics._verdict.evidence import Evidence
 from uncrumple.metrics._verdict.places import FEWEST_POINTS, regions
-from uncrumple.metrics._verdict.wording import MOST_NAMED, capitalized, counted, listed, times
+from uncrumple.metrics._verdict.wording import MOST_NAMED, capitalized, counted, listed, some_listed, times
 
 _WRONG_SIZE = 1.8  # reads as "twice"; samples of one shape differ by up to about 1.3
 _ROWS_OF_A_GROUP = 200
@@ -41,10 +41,9 @@ def batches(evidence: Evidence) -> Iterator[Finding]:
     isolated = sorted(isolated_batches(evidence.data, evidence.batch).items(), key=lambda item: item[1])
     if isolated:
         rows = np.flatnonzero(np.isin(codes, [names.index(name) for name, _ in isolated]))
-        parts = [f"“{name}” ({share:.0%})" for name, share in isolated[:MOST_NAMED]]
-        parts += [f"{len(isolated) - MOST_NAMED} more"] * (len(isolated) > MOST_NAMED)
+        which = some_listed([f"“{name}” ({share:.0%})" for name, share in isolated])
         text = (
-            f"Few rows of {'batch' if len(isolated) == 1 else 'the batches'} {listed(parts)} lie among other batches. "
+            f"Few rows of {'batch' if len(isolated) == 1 else 'the batches'} {which} lie among other batches. "
             "With so little in common, the batch effect cannot be told from a real difference."
         )
         yield Finding("batch", "careful", text, rows)
@@ -96,8 +95,7 @@ def gaps(evidence: Evidence) -> Iterator[Finding]:
             is_slight = status == "invented" and faults[0].contact < _FULL_CONTACT
             text = (_EXAGGERATED if is_slight else sentence).format(*evidence.places.names(*sides[0]))
             if len(faults) > 1:
-                names = list(dict.fromkeys(evidence.places.name(smaller) for smaller, _ in sides[1:]))
-                places = listed(names[:MOST_NAMED] + ["others"] * (len(names) > MOST_NAMED))
+                places = some_listed([evidence.places.name(smaller) for smaller, _ in sides[1:]])
                 text += summary.format(counted(len(faults) - 1, "more gap"), places)
             rows = np.concatenate([sides[0][1], *(smaller for smaller, _ in sides)])
             yield Finding("gap", "note" if is_slight else "careful", text, np.unique(rows))

@@ -6,23 +6,23 @@ import numpy as np
 
 from uncrumple.metrics._findings import Finding, Loop, Tone
 from uncrumple.metrics._verdict.evidence import Evidence
-from uncrumple.metrics._verdict.wording import MOST_NAMED, capitalized, listed
+from uncrumple.metrics._verdict.wording import capitalized, some_listed
 
 # The tone, and the sentence for one loop and for several.
 _SENTENCES: dict[str, tuple[Tone, str, str]] = {
-    "cut": ("careful", "the map cuts open a loop {}", "the map cuts open {n} loops {}"),
-    "flattened": ("careful", "the map flattens or covers a loop {}", "the map flattens or covers {n} loops {}"),
+    "cut": ("careful", "the map cuts open a loop {}", "the map cuts open {n} loops, {}"),
+    "flattened": ("careful", "the map flattens or covers a loop {}", "the map flattens or covers {n} loops, {}"),
     "invented": (
         "careful",
         "the loop {} is invented: the data is open or filled there",
-        "{n} loops {} are invented: the data is open or filled there",
+        "{n} loops, {}, are invented: the data is open or filled there",
     ),
     "unconfirmed": (
         "note",
         "the loop {} is unconfirmed: the data neither shows it nor rules it out",
-        "{n} loops {} are unconfirmed: the data neither shows them nor rules them out",
+        "{n} loops, {}, are unconfirmed: the data neither shows them nor rules them out",
     ),
-    "kept": ("good", "the loop {} is real, and the map keeps it", "{n} loops {} are real, and the map keeps them"),
+    "kept": ("good", "the loop {} is real, and the map keeps it", "{n} loops, {}, are real, and the map keeps them"),
 }
 _SAME_LOOP = 0.5  # the share of a loop's path that lies on another
 
@@ -34,8 +34,7 @@ def loops(evidence: Evidence) -> Iterator[Finding]:
         if not chosen:
             continue
         parts = [evidence.positions(loop.rows) for loop in chosen]
-        places = list(dict.fromkeys(_through(evidence, rows) for rows in parts))
-        where = listed(places) if len(places) <= MOST_NAMED else f"({', '.join(places[:MOST_NAMED])} and elsewhere)"
+        where = f"through {some_listed([_course(evidence, rows) for rows in parts])}"
         text = capitalized((one if len(chosen) == 1 else several).format(where, n=len(chosen))) + "."
         if len(chosen) == 1 and len(ends := evidence.positions(chosen[0].break_rows)):
             text += f" The {'cut' if fate == 'cut' else 'false join'} is {_break(evidence, ends)}."
@@ -56,10 +55,10 @@ def _fate(loop: Loop) -> str:
     return "cut" if len(loop.break_rows) else "flattened"
 
 
-def _through(evidence: Evidence, rows: np.ndarray) -> str:
+def _course(evidence: Evidence, rows: np.ndarray) -> str:
     if len(rows) > len(evidence.reference) / 2:
-        return "through most of the map"
-    return f"through {evidence.places.name(rows)}"
+        return "most of the map"
+    return evidence.places.name(rows)
 
 
 def _break(evidence: Evidence, ends: np.ndarray) -> str:

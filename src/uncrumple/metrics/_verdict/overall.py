@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple.metrics._findings import Finding, Tone
+from uncrumple.metrics._neighbourhoods import AFFECTED
 from uncrumple.metrics._verdict.evidence import Evidence
 from uncrumple.metrics._verdict.wording import NO_ROWS, capitalized
 
@@ -49,6 +50,7 @@ def neighbors(evidence: Evidence) -> Finding:
         f"The map keeps {kept.mean():.0%} of each point's {found.n_neighbors} nearest neighbours{among} "
         f"(PCA: {found.pca_neighbors_kept:.0%})"
     )
+    has_far_neighbors = found.on_tear.any() or (found.false_neighbors >= AFFECTED).any()
     worst = min(evidence.regions, key=lambda rows: kept[rows].mean(), default=NO_ROWS)
     if len(worst) and kept.mean() - kept[worst].mean() >= _UNEVEN_RECALL:
         text += f", and fewest for {evidence.places.name(worst)} ({kept[worst].mean():.0%})."
@@ -60,7 +62,7 @@ def neighbors(evidence: Evidence) -> Finding:
             f" Close up the data has at least {evidence.shape.dimension} dimensions, "
             f"so no map in {evidence.image.shape[1]} can keep them all."
         )
-    elif kept.mean() < _GOOD_RECALL and evidence.shape.is_thin and not len(found.tears):
+    elif kept.mean() < _GOOD_RECALL and evidence.shape.is_thin and not has_far_neighbors:
         text += " The others are still drawn nearby, so only the finest detail is lost."
     if kept.mean() < _WELL_BELOW_PCA * found.pca_neighbors_kept:
         text += f" If they matter, try Uncrumple with a higher {evidence.option('locality')}"

@@ -10,7 +10,7 @@ from uncrumple.metrics._verdict.evidence import Evidence
 from uncrumple.metrics._verdict.wording import capitalized, counted, is_or_are
 
 _VISIBLE_DIMENSIONS = 3  # more columns than this are no longer a picture
-_FOLDED_SHARE = 0.1  # of the points in overlaps: a sheet seen through itself, and no stray points
+_FOLDED_SHARE = 0.05  # of the points in overlaps: a sheet seen through itself, and no stray points
 _OUTLIER_RADII = 4.0  # times the median point's distance to its neighbours
 _OUTLIER_SPREADS = 1.0  # and farther from them than two rows usually are from each other
 _HIDDEN = 1 / 3  # of its distance from the others, the most that the map shows of a hidden outlier's

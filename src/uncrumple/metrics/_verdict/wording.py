@@ -22,6 +22,12 @@ def listed(parts: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
+def some_listed(parts: list[str]) -> str:
+    """The first few different ones."""
+    distinct = list(dict.fromkeys(parts))
+    return listed(distinct[:MOST_NAMED] + ["others"] * (len(distinct) > MOST_NAMED))
+
+
 def times(ratio: float) -> str:
     """A ratio above 1, to the precision that a reader can use."""
     if ratio > 100:
