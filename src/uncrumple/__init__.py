@@ -9,16 +9,19 @@ if TYPE_CHECKING:
     from uncrumple._estimators.export import to_onnx
     from uncrumple._estimators.mrtg import MRTG
     from uncrumple._estimators.uncrumple import Uncrumple
+    from uncrumple._loops.public import DataLoop, find_loops
     from uncrumple._tuning import tune
     from uncrumple.metrics import diagnose
 
 __version__ = "0.1.0"
 __all__ = [
     "MRTG",
+    "DataLoop",
     "ManifoldDenoiser",
     "Uncrumple",
     "datasets",
     "diagnose",
+    "find_loops",
     "metrics",
     "nn",
     "plot",
@@ -31,10 +34,12 @@ __all__ = [
 
 # Names load on first use, so that `uncrumple --help` waits for neither torch nor numba.
 _HOMES = {
+    "DataLoop": "_loops.public",
     "MRTG": "_estimators.mrtg",
     "ManifoldDenoiser": "_estimators.denoiser",
     "Uncrumple": "_estimators.uncrumple",
     "diagnose": "metrics",
+    "find_loops": "_loops.public",
     "to_onnx": "_estimators.export",
     "tune": "_tuning",
 }

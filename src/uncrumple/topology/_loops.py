@@ -1,8 +1,8 @@
 """From a bar to the points that form its loop."""
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import dijkstra
+
+from uncrumple._jit import kernel
 
 
 def farthest_points(points: np.ndarray, count: int) -> np.ndarray:
@@ -20,19 +20,41 @@ def farthest_points(points: np.ndarray, count: int) -> np.ndarray:
     return np.array(chosen)
 
 
-def cycle_through(distances: np.ndarray, birth_edge: np.ndarray) -> np.ndarray:
-    """The points, in order, of the shortest cycle that `birth_edge` closes with the edges before it.
+@kernel
+def comes_before(distances: np.ndarray, u: int, v: int, edge: np.ndarray) -> bool:
+    """Whether `persistence` takes the edge (u, v) before `edge`. It reads the lower triangle, with ties by index."""
+    own = max(u, v), min(u, v)
+    other = max(edge[0], edge[1]), min(edge[0], edge[1])
+    return own < other if distances[own] == distances[other] else distances[own] < distances[other]
 
-    `distances` must order the edges as those given to `persistence` did. As there, the lower triangle is read and
-    ties go by index.
+
+@kernel
+def cycle_through(distances: np.ndarray, birth_edge: np.ndarray) -> np.ndarray:
+    """The points, in order, of a short cycle that `birth_edge` closes with the edges before it.
+
+    `distances` are those given to `persistence`. This is Dijkstra's search on their squares, which makes the way round
+    take every small step, and so pass through each point on it.
     """
-    start, end = birth_edge
-    position = np.arange(distances.size).reshape(distances.shape)
-    birth = max(start, end), min(start, end)
-    earlier = np.tril(np.where(distances == distances[birth], position < position[birth], distances < distances[birth]))
-    graph = csr_array((distances[earlier].astype(np.float64), np.nonzero(earlier)), shape=distances.shape)
-    before = dijkstra(graph, directed=False, indices=start, return_predecessors=True)[1]
-    cycle = [end]
+    n = len(distances)
+    costs = np.full(n, np.inf)
+    before = np.full(n, -1)
+    is_done = np.zeros(n, np.bool_)
+    u = birth_edge[0]
+    costs[u] = 0
+    while u >= 0 and u != birth_edge[1]:
+        is_done[u] = True
+        cheapest = -1
+        for v in range(n):
+            if is_done[v]:
+                continue
+            cost = costs[u] + np.float64(distances[u, v]) ** 2
+            if cost < costs[v] and comes_before(distances, u, v, birth_edge):
+                costs[v] = cost
+                before[v] = u
+            if before[v] >= 0 and (cheapest < 0 or costs[v] < costs[cheapest]):
+                cheapest = v
+        u = cheapest
+    cycle = [birth_edge[1]]
     while before[cycle[-1]] >= 0:
         cycle.append(before[cycle[-1]])
     return np.array(cycle)

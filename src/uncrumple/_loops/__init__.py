@@ -1,0 +1,1 @@
+"""The one loop finder, for training, diagnosis and `find_loops`."""

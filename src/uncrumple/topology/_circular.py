@@ -1,0 +1,98 @@
+"""Circular coordinates: from a bar to an angle for every vertex.
+
+After de Silva, Morozov and Vejdemo-Johansson (2011), Persistent cohomology and circular coordinates.
+"""
+
+from itertools import permutations
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import cg
+
+from uncrumple._jit import kernel
+from uncrumple.topology._loops import comes_before
+
+TURN = 2 * np.pi
+_UNKNOWN = np.iinfo(np.int8).min
+_ABSENT = _UNKNOWN + 1
+
+
+def wrapped(differences: np.ndarray) -> np.ndarray:
+    """Differences of angles, taken the short way round."""
+    return (differences + np.pi) % TURN - np.pi
+
+
+def winding(angles: np.ndarray) -> int:
+    """How often the angles along a closed path go round. NaN is skipped."""
+    known = angles[np.isfinite(angles)]
+    return round(wrapped(known - np.roll(known, 1)).sum() / TURN)
+
+
+def cocycle(distances: np.ndarray, birth_edge: np.ndarray, death: float) -> np.ndarray:
+    """(n, n) how often each edge crosses a cut through the bar's loop, or NaN for an edge as long as `death`."""
+    crossings = _zero_before(distances, birth_edge, death)
+    crossings[birth_edge, birth_edge[::-1]] = 1, -1
+    edges = np.argwhere(np.tril(crossings == _UNKNOWN))
+    _fill_by_triangles(crossings, edges[np.argsort(distances[edges[:, 0], edges[:, 1]], kind="stable")])
+    return np.where(crossings == _ABSENT, np.nan, crossings)
+
+
+@kernel
+def _zero_before(distances: np.ndarray, birth_edge: np.ndarray, death: float) -> np.ndarray:
+    crossings = np.full(distances.shape, _ABSENT, np.int8)
+    for u in range(len(distances)):
+        for v in range(u):
+            if distances[u, v] < death:
+                crossings[u, v] = crossings[v, u] = 0 if comes_before(distances, u, v, birth_edge) else _UNKNOWN
+    return crossings
+
+
+@kernel
+def _fill_by_triangles(crossings: np.ndarray, edges: np.ndarray) -> None:
+    """Two sides of a triangle fix the third. When none does, the shortest edge left opens another loop, and gets 0."""
+    left = len(edges)
+    while left:
+        kept = 0
+        for at in range(left):
+            u, v = edges[at, 0], edges[at, 1]
+            for w in range(len(crossings)):
+                if crossings[u, w] > _ABSENT and crossings[v, w] > _ABSENT:
+                    crossings[u, v] = crossings[u, w] - crossings[v, w]
+                    crossings[v, u] = -crossings[u, v]
+                    break
+            else:
+                edges[kept, 0], edges[kept, 1] = u, v
+                kept += 1
+        if kept == left:
+            crossings[edges[0, 0], edges[0, 1]] = crossings[edges[0, 1], edges[0, 0]] = 0
+            edges, kept = edges[1:], kept - 1
+        left = kept
+
+
+def harmonic_shifts(n: int, starts: np.ndarray, ends: np.ndarray, steps: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(n,) the shifts f that make the weighted squares of ``steps + f[ends] - f[starts]`` least."""
+    adjacency = sparse.csr_array((weights, (starts, ends)), shape=(n, n))
+    adjacency = adjacency + adjacency.T
+    # A trace of pull towards zero fixes the free constant, and holds a vertex that has no edge.
+    degrees = adjacency.sum(axis=1) + 1e-9 * weights.mean()
+    pulls = np.bincount(starts, weights * steps, n) - np.bincount(ends, weights * steps, n)
+    return cg(sparse.diags_array(degrees) - adjacency, pulls, rtol=1e-4, M=sparse.diags_array(1 / degrees))[0]
+
+
+def smoothest_basis(steps: np.ndarray) -> np.ndarray:
+    """(L, L) whole combinations of L angles, given by their (L, edges) steps, that vary least and so most apart.
+
+    Any such basis describes the same loops: on a torus, a and a + b do as well as a and b. This is the lattice
+    reduction of Scoccola et al. (2023), Toroidal coordinates, done pair by pair.
+    """
+    products = steps @ steps.T
+    basis = np.eye(len(steps), dtype=np.int64)
+    has_changed = True
+    while has_changed:
+        has_changed = False
+        for a, b in permutations(range(len(steps)), 2):
+            along = products @ basis[b]
+            if 2 * abs(basis[a] @ along) > 1.01 * (basis[b] @ along) > 0:  # the margin keeps a tie from cycling
+                basis[a] -= round((basis[a] @ along) / (basis[b] @ along)) * basis[b]
+                has_changed = True
+    return basis
