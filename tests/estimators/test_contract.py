@@ -4,7 +4,9 @@ import random
 import subprocess
 import sys
 
+import dask.dataframe
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from scipy import sparse
@@ -18,6 +20,7 @@ from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from uncrumple import MRTG, ManifoldDenoiser, Uncrumple, datasets
+from uncrumple._training.devices import resolve_device
 
 DIGITS, LABELS = load_digits(return_X_y=True)
 SEEN, UNSEEN = DIGITS[:900], DIGITS[900:1200]
@@ -88,7 +91,7 @@ def test_units_offsets_and_a_wild_row_change_nothing_that_matters():
 
 
 def test_more_components_keep_more():
-    maps = [quick(n_components=d).fit_transform(SEEN[:400]) for d in (1, 3, 10)]
+    maps = [quick(n_components=d, refine=False).fit_transform(SEEN[:400]) for d in (1, 3, 10)]
     assert [Z.shape[1] for Z in maps] == [1, 3, 10]
     one, three, ten = (trustworthiness(SEEN[:400], Z) for Z in maps)
     assert 0.7 < one < three < ten
@@ -156,3 +159,64 @@ def test_a_model_fitted_on_a_gpu_is_as_good_and_lives_on_the_cpu():
     on_cpu, on_gpu = (quick(device=device, max_steps=200).fit(SEEN) for device in ("cpu", "cuda"))
     assert {parameter.device.type for parameter in on_gpu.encoder_.parameters()} == {"cpu"}
     assert trustworthiness(SEEN, on_gpu.embedding_) > trustworthiness(SEEN, on_cpu.embedding_) - 0.02
+
+
+@pytest.mark.parametrize("estimator", [quick(max_steps=4), MRTG(epochs=1, random_state=0), ManifoldDenoiser()])
+def test_a_refit_that_is_interrupted_leaves_the_earlier_model_whole(estimator, monkeypatch):
+    def interrupt(*arguments, **options):
+        raise KeyboardInterrupt
+
+    X = datasets.torus(200).points
+    before = estimator.fit(X).transform(X)
+    with monkeypatch.context() as patch:
+        patch.setattr("uncrumple._training.loop.Adam.step", interrupt)
+        patch.setattr("uncrumple._manifold.denoising.Manifold.fitted_attributes", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            estimator.fit(100 * SEEN[:100])
+    with pytest.raises(ValueError, match="NaN"):
+        estimator.fit(np.full((20, 5), np.nan))
+    np.testing.assert_array_equal(estimator.transform(X), before)
+
+
+def test_a_refit_replaces_the_torch_modules():
+    model = quick(max_steps=4).fit(SEEN[:100])
+    first = model.encoder_
+    np.testing.assert_allclose(model.fit(UNSEEN).encoder_(torch.tensor(UNSEEN)), model.embedding_, atol=1e-6)
+    assert model.encoder_ is not first
+
+
+AMBIENT = {
+    "autocast": lambda: torch.autocast("cpu"),
+    "inference mode": torch.inference_mode,
+    "default device": lambda: torch.device("meta"),
+}
+
+
+@pytest.mark.parametrize("ambient", AMBIENT.values(), ids=AMBIENT)
+@pytest.mark.parametrize("estimator", [quick(max_steps=8), MRTG(epochs=1, random_state=0)])
+def test_torchs_ambient_settings_change_nothing(estimator, ambient):
+    X = datasets.torus(100).points
+    plain = estimator.fit_transform(X)
+    with ambient():
+        np.testing.assert_array_equal(estimator.fit(X).transform(X), plain)
+        module = estimator.encoder_
+    np.testing.assert_allclose(module(torch.tensor(X)), plain, atol=1e-7)
+
+
+def test_data_frames_of_every_kind_give_the_arrays_map():
+    table = pd.DataFrame(datasets.torus(100).points, columns=["chunks", "dtype", "to_memory"])
+    plain = quick(max_steps=4).fit_transform(table.to_numpy())
+    for frame in (table, dask.dataframe.from_pandas(table, npartitions=3)):
+        model = quick(max_steps=4).fit(frame)
+        np.testing.assert_allclose(np.asarray(model.transform(frame)), plain, atol=1e-6)
+        assert list(model.feature_names_in_) == list(table.columns)
+
+
+def test_masked_values_are_missing():
+    with pytest.raises(ValueError, match="NaN"):
+        quick().fit(np.ma.masked_equal(SEEN[:50], 16))
+
+
+def test_auto_is_the_cpu_even_beside_a_card(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert resolve_device("auto").type == "cpu"

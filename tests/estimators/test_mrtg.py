@@ -120,3 +120,12 @@ def test_each_side_of_the_kernels_limit_trains_alike(n_features, monkeypatch):
 def test_divergence_is_named():
     with pytest.raises(ValueError, match="diverged"):
         MRTG(epochs=60, learning_rate=1e30, random_state=0).fit(ROLL)
+
+
+def test_denoise_is_the_papers_layer():
+    X = datasets.torus(200).points
+    model = MRTG(epochs=1, radii=(0.3, 0.1, 0.3), random_state=0).fit(X)
+    layer = ManifoldReconstruction().double()
+    layer.log_radii.data = torch.tensor(np.log(model.radii_ * np.ptp(X)))
+    rows = np.vstack([X[:50] + 0.01, [[50, 0, 0]]])
+    np.testing.assert_allclose(model.denoise(rows), layer(torch.tensor(rows), torch.tensor(X)).detach(), atol=1e-10)
