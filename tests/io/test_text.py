@@ -222,3 +222,17 @@ def test_rewriting_changes_only_the_features(load, tmp_path):
     content = "Mesures;;\nnom;x;zip\né;1,5;007\n=A1;2,5;010\n"
     load("t.csv", content.encode("utf-8-sig")).rewrite(tmp_path / "out.csv", np.array([[1.25], [np.nan]]))
     assert (tmp_path / "out.csv").read_bytes() == content.replace("1,5", "1,25").replace("=", "'=").encode("utf-8-sig")
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC, csv.QUOTE_ALL])
+@pytest.mark.parametrize("decimal", ".,")
+def test_a_wide_table(load, tmp_path, quoting, decimal):
+    values = np.random.default_rng(4).normal(size=(6, 250))
+    values[2, 240] = np.nan
+    frame = pd.DataFrame(values).add_prefix("g").assign(batch="2020_01", sample_id=[5, 3, 9, 1, 4, 2])
+    frame.insert(0, "kind", ['a";b', "NA"] * 3)
+    dataset = load("t.csv", frame.to_csv(sep=";", decimal=decimal, quoting=quoting))
+    np.testing.assert_array_equal(dataset.points, values)
+    assert dataset.carried.iloc[0].tolist() == [0, 'a";b', "2020_01", 5]
+    dataset.rewrite(tmp_path / "out.csv", values + 1)
+    np.testing.assert_array_equal(load("out.csv").points, values + 1)

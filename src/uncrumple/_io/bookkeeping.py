@@ -29,6 +29,8 @@ _ANNOTATION = re.compile(
     r"(gene |transcript |effective |eff |tx |chrom )?(chr|chrom|chromosome|start|end|stop|strand|length|width|size)"
     r"( bp| position)?|pos|position|gc( content)?|m z|mz|rt|retention time"
 )
+_WORD_BREAK = re.compile(r"(?:[^\w#]|_)+|(?<=[a-z])(?=I[dD]$|[A-Z][a-z])")
+_SUSPECT = re.compile("|".join(rule.pattern for rule in (_IDENTIFIER, _ROW_NAMES, _DATE, _CLOCK)))
 _FEWEST_COUNTED = 5  # Fewer numbers may rise by one by chance.
 _RISING_SHARE = 0.9  # A clock steps back where a run is restarted.
 _LARGEST_EXACT = 2**53
@@ -44,11 +46,7 @@ def bookkeeping_columns(frame: pd.DataFrame, names: dict[int, str]) -> set[int]:
     # Most columns of a wide table are cleared by their names and first rows, without a look at the rest.
     suspects = set(names) - set(np.array(parsed, int)[~stands_out].tolist())
     words = {at: _words(name) for at, name in names.items()}
-    suspects |= {
-        at
-        for at, name in words.items()
-        if any(rule.fullmatch(name) for rule in (_IDENTIFIER, _ROW_NAMES, _DATE, _CLOCK))
-    }
+    suspects |= {at for at, name in words.items() if _SUSPECT.fullmatch(name)}
     return {at for at in suspects if _is_bookkeeping(words[at], frame.iloc[:, at])}
 
 
@@ -64,8 +62,7 @@ def is_annotation(name: str) -> bool:
 
 
 def _words(name: str) -> str:
-    spaced = re.sub(r"(?<=[a-z])(?=I[dD]$|[A-Z][a-z])", " ", name)
-    return re.sub(r"(?:[^\w#]|_)+", " ", spaced).strip().lower()
+    return _WORD_BREAK.sub(" ", name).strip().lower()
 
 
 def _is_bookkeeping(name: str, column: pd.Series) -> bool:

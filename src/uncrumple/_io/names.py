@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 
 
 def counted(count: int, noun: str) -> str:
@@ -39,10 +40,14 @@ class Lookup:
         self.names = list(names)
         own = {name: position for position, name in enumerate(names)}
         self._exact = {alias: own[name] for alias, name in (aliases or {}).items() if name in own} | own
-        self._loose: dict[str, int | None] = {}
+
+    @cached_property
+    def _loose(self) -> dict[str, int | None]:
+        positions: dict[str, int | None] = {}
         for name, position in self._exact.items():
             spelling = _plain_spelling(name)
-            self._loose[spelling] = position if self._loose.get(spelling, position) == position else None
+            positions[spelling] = position if positions.get(spelling, position) == position else None
+        return positions
 
     def get(self, name: str) -> int | None:
         return self._exact[name] if name in self._exact else self._loose.get(_plain_spelling(name))

@@ -26,7 +26,7 @@ _EXACT_DIGITS = 15  # A float holds no more.
 
 def is_number(cell: str) -> bool:
     """Whether the cell is a plain number, with either decimal mark."""
-    return _NUMBER.fullmatch(_plain(cell)) is not None
+    return bool(_NUMBER.fullmatch(cell) or _NUMBER.fullmatch(_plain(cell)))
 
 
 def looks_numeric(cell: str) -> bool:

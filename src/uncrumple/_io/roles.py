@@ -138,9 +138,16 @@ def _carried(table: Table, positions: dict[str, int]) -> pd.DataFrame:
         columns[name] = column = table.frame.iloc[:, at]
         if at in texts:
             text = texts[at].loc[column.index]
-            is_same = column.dtype.kind in "fiu" and text.tolist() == list(map(str, column.tolist()))
-            columns[name] = column if is_same and column.notna().all() else text
+            columns[name] = _numbers_or_text(column, text)
     return pd.DataFrame(columns, table.frame.index).reset_index(drop=True)
+
+
+def _numbers_or_text(numbers: pd.Series, text: pd.Series) -> pd.Series:
+    if numbers.dtype.kind not in "fiu" or numbers.isna().any():
+        return text
+    if numbers.dtype.kind == "f" and text.iloc[0].lstrip("-").isdigit() and numbers.abs().max() < 2**53:
+        numbers = numbers.astype(np.int64)
+    return numbers if text.tolist() == list(map(str, numbers.tolist())) else text
 
 
 def _row_labels(carried: pd.DataFrame) -> pd.Series | None:

@@ -17,8 +17,10 @@ _OTHERS = r"all|overall|median|sd|std|st\.? ?dev|std\.? dev|standard (?:deviatio
 STATISTIC = re.compile(rf"\W*(?:{_SUM_OR_MEAN}|{_OTHERS}|min|max|minimum|maximum|range)\W*", re.IGNORECASE)
 _SAYS_TOTAL = re.compile(rf"\W*(?:{_SUM_OR_MEAN}|median|std|st\.? ?dev|standard deviation)\W*", re.IGNORECASE)
 _MENTIONS_TOTAL = re.compile(rf"\b(?:{_SUM_OR_MEAN})\b", re.IGNORECASE)
+_STEMS = ("tota", "sum", "mean", "average", "gesamt", "mittelwert", "итого", "合", "总", "平均")
 _LONGEST_BLOCK = 10
 _COLUMNS_JUDGED = 30
+_ROWS_FOR_SPREAD = 1000
 _FEWEST_ROWS = 5  # Of fewer, one may be the sum of the others by chance.
 _COINCIDENCE = 1e-5  # The share of ordinary tables that may be stopped for a question.
 _SUM_ERROR = 1e-3  # A sum of rounded cells is not quite the rounded sum.
@@ -50,8 +52,10 @@ def summary_rows(points: np.ndarray, labels: pd.Series | None, policy: str | Non
 
 def _subtotals(points: np.ndarray, names: list[str]) -> set[int]:
     """Rows anywhere that are called a total, and are that of the run of rows before or after them."""
-    called = {name for name in set(names) if _MENTIONS_TOTAL.search(name)}
-    marked = [row for row, name in enumerate(names) if name in called] if called else []
+    text = "\n".join(names).lower()
+    if not any(word in text for word in _STEMS):  # Many times quicker than a search of each name.
+        return set()
+    marked = [row for row, name in enumerate(names) if _MENTIONS_TOTAL.search(name)]
     ends = [-1, *marked, len(points)]
     runs = [points[start + 1 : stop] for start, stop in pairwise(ends)]
     matching = {
@@ -59,17 +63,20 @@ def _subtotals(points: np.ndarray, names: list[str]) -> set[int]:
         for at, row in enumerate(marked)
         if any(len(run) > 1 and _coincidence(points[row], run) is not None for run in runs[at : at + 2])
     }
-    # Among many rows that are rated `average`, one is bound to be.
-    return matching if len(matching) > len(marked) / 2 and len(marked) > 2 else set()
+    # Among many rows that are rated `average`, one is bound to be. A lone total is the business of `_closing_block`.
+    return matching if len(matching) >= max(len(marked) / 2, 2) else set()
 
 
 def _closing_block(points: np.ndarray, last_names: list[str]) -> tuple[int, bool]:
     """How many of the last rows are statistics of the others, and whether both labels and numbers say so."""
     is_called = [bool(STATISTIC.fullmatch(name) or _MENTIONS_TOTAL.search(name)) for name in last_names]
     found = (0, False)
+    total, count = _sums(points)
     for length in range(1, min(_LONGEST_BLOCK, len(points) // 2) + 1):
         body = points[:-length]
-        if not is_called[-length] and _is_ordinary(points[-length], body):
+        last_total, last_count = _sums(points[-length:])
+        matches = _matches(points[-length], total - last_total, count - last_count, _spread(body))
+        if matches is None and not is_called[-length]:
             continue
         chances = [_coincidence(row, body) for row in points[-length:]]
         called = is_called[-length:]
@@ -81,33 +88,39 @@ def _closing_block(points: np.ndarray, last_names: list[str]) -> tuple[int, bool
     return found
 
 
-def _is_ordinary(row: np.ndarray, body: np.ndarray) -> bool:
-    """A cheap first look, at two columns."""
-    return row.size > 2 and bool(np.isfinite(row[-2:]).all()) and not _matches(row[-2:], body[:, -2:])[0].any()
+def _matches(row: np.ndarray, total: np.ndarray, count: np.ndarray, spread: np.ndarray) -> np.ndarray | None:
+    """Which cells are their column's sum or mean, to the digits shown; None unless most are."""
+    is_sum = np.abs(row - total) <= _rounding(row) + _SUM_ERROR * np.abs(total)
+    is_mean = np.abs(row - total / count) <= _rounding(row) + _SUM_ERROR * spread
+    matches = is_sum | is_mean
+    return matches if matches.sum() > np.isfinite(row).sum() / 2 else None
 
 
-def _matches(row: np.ndarray, body: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which cells are their column's sum or mean, to the digits shown; and how near that is."""
+def _rounding(row: np.ndarray) -> np.ndarray:
     decimals = np.array([len(np.format_float_positional(value).partition(".")[2]) for value in row])
-    total = np.nansum(body, axis=0)
-    rounding = 0.501 * 10.0**-decimals + 1e-9 * np.abs(row)
-    is_sum = np.abs(row - total) <= rounding + _SUM_ERROR * np.abs(total)
-    is_mean = np.abs(row - total / np.isfinite(body).sum(axis=0)) <= rounding + _SUM_ERROR * np.nanstd(body, axis=0)
-    return is_sum | is_mean, rounding
+    return 0.501 * 10.0**-decimals + 1e-9 * np.abs(row)
+
+
+def _sums(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.nansum(rows, axis=0), np.isfinite(rows).sum(axis=0)
+
+
+def _spread(rows: np.ndarray) -> np.ndarray:
+    return np.nanstd(rows[:: len(rows) // _ROWS_FOR_SPREAD + 1], axis=0)
 
 
 def _coincidence(row: np.ndarray, body: np.ndarray) -> float | None:
     """If most of the row is sums or means of `body`, the chance that an ordinary row would be so near them."""
-    matches, rounding = _matches(row, body)
-    if matches.sum() <= np.isfinite(row).sum() / 2:
+    matches = _matches(row, *_sums(body), _spread(body))
+    if matches is None:
         return None
     row = row[matches]
     body = body[:, matches]
-    rounding = rounding[matches]
+    rounding = _rounding(row)
     is_near = np.abs(body - row) <= rounding
     if is_near.all(axis=1).any() or not np.ptp(row):
         return 1.0
     is_inside = (np.nanmin(body, axis=0) <= row) & (row <= np.nanmax(body, axis=0))
-    expected = np.where(is_inside, rounding / np.nanstd(body, axis=0), 0) + _SUM_ERROR
+    expected = np.where(is_inside, rounding / _spread(body), 0) + _SUM_ERROR
     # Where only some cells match, they were picked from many, and prove less.
     return float(np.prod(np.clip(np.fmax(is_near.mean(axis=0), expected), 0, 1))) * 10.0 ** (~matches).sum()

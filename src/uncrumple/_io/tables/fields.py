@@ -14,7 +14,12 @@ _LONGEST_CELL_LINES = 1000
 def split(record: str, sep: str, most: int | None = None) -> list[str]:
     """The first `most` fields, unquoted and trimmed."""
     if '"' not in record:
-        return [cell.strip() for cell in record.split(None if sep == SPACES else sep, most or -1)[:most]]
+        cells = record.split(None if sep == SPACES else sep, most or -1)[:most]
+        return list(map(str.strip, cells))
+    # Most often only a label is quoted, and the numbers after it can be split at once.
+    head, found, rest = record.rpartition('"' + sep)
+    if found and '"' not in rest and sep != SPACES and (fields := _fields(head + '"', sep, most))[-1][1]:
+        return [*(cell.strip() for cell, _ in fields), *split(rest, sep, most)][:most]
     return [cell.strip() for cell, _ in _fields(record, sep, most)]
 
 

@@ -20,11 +20,9 @@ def find_header(rows: list[Row], typical: Typical, *, scan: bool) -> tuple[Row |
     unmarked = next((at for at, row in enumerate(plain) if not row.is_marked), 0)
     if plain and _could_name(plain[unmarked], typical):  # Whatever a comment above the names holds, it is no row.
         plain = [row for at, row in enumerate(plain) if at >= unmarked or not typical.is_numbers(row)]
-    data = [at for at, row in enumerate(plain) if row.width >= typical.width and typical.is_numbers(row)]
-    if not data:
+    start = _first_numbers(plain, typical)
+    if start is None:
         return (plain[0], plain[1]) if plain[1:] else (None, None)
-    # Details above a table, such as `Rows,344,,,`, hold numbers too, but fill few cells.
-    start = next((at for at in data if plain[at].n_filled > len(typical.columns) / 2), data[0])
 
     if header := _text_header(plain[:start], typical):
         below = (row for row in plain[: start + 1] if row.line > header.line and not _is_subheading(row, typical))
@@ -62,6 +60,15 @@ def column_names(header: Row, records: list[str], typical: Typical) -> list[str]
         f"Line {header.line + 1} has {len(names)} column names, but the rows have {width} fields. "
         "Check the file's separator and decimal mark, or use --sep or --header."
     )
+
+
+def _first_numbers(rows: list[Row], typical: Typical) -> int | None:
+    # Details above a table, such as `Rows,344,,,`, hold numbers too, but fill few cells.
+    for fewest in (len(typical.columns) / 2, 0):
+        for at, row in enumerate(rows):
+            if row.width >= typical.width and row.n_filled > fewest and typical.is_numbers(row):
+                return at
+    return None
 
 
 def _are_names(row: Row, typical: Typical) -> bool:

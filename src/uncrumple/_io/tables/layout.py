@@ -50,14 +50,13 @@ def decide_layout(lines: list[str], request: Request, *, scan: bool = False) -> 
         data = data[: len(data) - _footer_length(data, records, typical, request)]
     if not data:
         raise ValueError("It has column names but no rows below them.")
-    parsed = {at for at in typical.numeric if not are_codes(typical.columns[at])}
     accounted = {*data, header.line if header else None}
     return Layout(
         sep=sep,
         decimal=request.decimal or decimal_mark(cell for row in usual for cell in typical.values(row)),
         width=width,
         names=names,
-        verbatim=[at for at in range(len(typical.columns)) if at not in parsed],
+        verbatim=_verbatim(typical, records),
         lines=data,
         records=_of_width(data, records, sep, width),
         skipped=[line for line in filled if line not in accounted],
@@ -74,6 +73,14 @@ def _header_and_start(rows: list[Row], typical: Typical, stated: int | None, sca
     if stated and header is None:
         raise ValueError(f"Line {stated}, given to --header, is empty or too far down.")
     return header, stated
+
+
+def _verbatim(typical: Typical, records: list[str]) -> list[int]:
+    """Beyond the columns that were judged, one row shows where the text is."""
+    parsed = {at for at in typical.numeric if not are_codes(typical.columns[at])}
+    cells = fields.split(records[typical.rows[0].line], typical.sep)
+    further = [at for at in range(len(typical.columns), typical.width) if is_text(cells[at])]
+    return [at for at in range(len(typical.columns)) if at not in parsed] + further
 
 
 def _without_comments(lines: list[int], records: list[str], typical: Typical) -> list[int]:

@@ -4,7 +4,9 @@ import gzip
 import io
 import re
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -23,15 +25,17 @@ from uncrumple._io.spreadsheet_text import as_inert_text
 from uncrumple._io.tables import fields
 from uncrumple._io.tables.fields import SPACES
 from uncrumple._io.tables.layout import Layout, decide_layout
+from uncrumple._io.tables.sample import COLUMNS_JUDGED
 from uncrumple._io.tables.separator import DELIMITERS
 
 # With every encoding to choose from, short Western files come out garbled.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "gb18030", "cp932"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "gb18030", "cp932"]
 # From 3.1, pandas reads floats exactly by default and deprecates the option.
 _EXACT_FLOATS = {"float_precision": "round_trip"} if np.lib.NumpyVersion(pd.__version__) < "3.1.0" else {}
 _SCAN_FORMATS = (".xyz", ".xyzn", ".xyzrgb", ".pts")
 _WIDEST_SCAN = 16  # Position, colour, normal and a few scalars. A wider `.asc` file is a raster or a table.
 _LINES_MEASURED = 20
+_GRID_CELLS = 10_000_000  # Each takes about 80 bytes.
 
 
 def read_text(path: Path, request: Request) -> Dataset:
@@ -46,7 +50,7 @@ def read_text(path: Path, request: Request) -> Dataset:
     scan = format_of(path) in _SCAN_FORMATS
     text = TextTable.parse(_lines(content.decode(encoding)), request, scan=scan)
     table = text.table(request)
-    if not (request.encoding or encoding.lower().startswith("utf")):
+    if not (request.encoding or encoding.lower().startswith(("ascii", "utf"))):
         table.notes.append(f"The encoding seems to be {encoding}. If text comes out garbled, name it with --encoding.")
     if not (request.decimal or text.layout.decimal or scan):
         text.check_dots(table.frame)
@@ -68,12 +72,7 @@ class TextTable:
 
     def table(self, request: Request) -> Table:
         layout = self.layout
-        frame = self._parsed(
-            converters=dict.fromkeys(layout.verbatim, str),
-            na_values=[*MISSING, *request.na_values],
-            decimal=layout.decimal or ".",
-            **_EXACT_FLOATS,
-        )
+        frame = self._values([*MISSING, *request.na_values])
         for position in layout.verbatim:
             frame[position] = frame[position].mask(frame[position] == "")
         notes = []
@@ -100,7 +99,7 @@ class TextTable:
     def write(self, path: Path, columns: dict[int, np.ndarray], encoding: str) -> None:
         """Write the table as it came, with other numbers in some columns. NaN keeps the cell as it was."""
         sep = self.layout.sep
-        grid = self._text(None).to_numpy(object)
+        grid = self._text(None).to_numpy(object, copy=True)
         for position in range(grid.shape[1]):
             if position in columns:
                 known = ~np.isnan(columns[position])
@@ -134,7 +133,31 @@ class TextTable:
         parsed = sorted(set(positions) - set(self.layout.verbatim))
         return {at: column.mask(column == "") for at, column in self._text(parsed).items()} if parsed else {}
 
+    def _values(self, gaps: list[str]) -> pd.DataFrame:
+        layout = self.layout
+        if self._grid is not None and layout.decimal != ",":
+            parsed = np.setdiff1d(np.arange(layout.width), layout.verbatim)
+            cells = self._grid[:, parsed].ravel().tolist()
+            with suppress(ValueError):  # Some cell is no plain number, and pandas finds its column.
+                values = np.fromiter(map(float, map(dict.fromkeys(gaps, "nan").get, cells, cells)), float, len(cells))
+                numbers = pd.DataFrame(values.reshape(len(self._grid), len(parsed)), columns=parsed)
+                return numbers.join(self._text(layout.verbatim)).sort_index(axis=1) if layout.verbatim else numbers
+        converters = dict.fromkeys(layout.verbatim, str)
+        return self._parsed(converters=converters, na_values=gaps, decimal=layout.decimal or ".", **_EXACT_FLOATS)
+
+    @cached_property
+    def _grid(self) -> np.ndarray | None:
+        """The cells of a small, wide table. There pandas spends more on setting up each column than on its cells."""
+        layout = self.layout
+        if layout.width < max(len(layout.records), COLUMNS_JUDGED) or layout.width * len(layout.records) > _GRID_CELLS:
+            return None
+        rows = (fields.split(record, layout.sep) for record in layout.records)
+        return np.array([cells + [""] * (layout.width - len(cells)) for cells in rows], object)
+
     def _text(self, positions: list[int] | None) -> pd.DataFrame:
+        if self._grid is not None:
+            positions = list(range(self.layout.width)) if positions is None else positions
+            return pd.DataFrame(self._grid[:, positions], columns=positions, dtype=object)
         return self._parsed(usecols=positions, dtype=object, na_filter=False)
 
     def _parsed(self, **options: Any) -> pd.DataFrame:
