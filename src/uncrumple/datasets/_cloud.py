@@ -17,6 +17,13 @@ class PointCloud:
         A number or a category for colouring.
     flat : ndarray of shape (n_samples, 2) or None
         True coordinates on the manifold, where it is a flat sheet.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets
+    >>> cloud = datasets.circle(100, noise=0)
+    >>> bool((cloud.points == cloud.clean).all())
+    True
     """
 
     points: np.ndarray

@@ -40,10 +40,31 @@ _SOURCES = {
 def mammoth(
     *, folder: str | os.PathLike[str] | None = None, noise: float = 0.02, random_state: int | None = 0
 ) -> PointCloud:
-    """The Smithsonian's mammoth as sampled by Coenen and Pearce: (10000, 3) in the unit cube. Labels are the height.
+    """The Smithsonian's mammoth as sampled by Coenen and Pearce, in the unit cube.
 
-    Noise is uniform on [0, `noise`), as in the runs behind the paper's table. ``mammoth_3d.json`` is read from
-    `folder` or, without one, downloaded once and checked.
+    Parameters
+    ----------
+    folder : str, path or None, default=None
+        The folder that holds ``mammoth_3d.json``. With None, the file is downloaded once and its checksum is checked.
+    noise : float, default=0.02
+        Noise is uniform on [0, `noise`), as in the runs behind the paper's table.
+    random_state : int or None, default=0
+        The seed of the noise.
+
+    Returns
+    -------
+    PointCloud
+        Points of shape (10000, 3). Labels are the height.
+
+    References
+    ----------
+    A. Coenen and A. Pearce, "Understanding UMAP", https://pair-code.github.io/understanding-umap/
+
+    Examples
+    --------
+    >>> from uncrumple import datasets
+    >>> datasets.mammoth().points.shape  # doctest: +SKIP
+    (10000, 3)
     """
     scan = np.array(json.loads(_located("mammoth_3d.json", folder).read_text()))
     clean = in_unit_cube(scan[:, [0, 2, 1]])  # the file's second axis points up
@@ -51,9 +72,29 @@ def mammoth(
 
 
 def partnet(name: str, *, folder: str | os.PathLike[str] | None = None) -> PointCloud:
-    """One of `PARTNET_OBJECTS` (Mo et al. 2019): (2048, 3) in the unit cube, without noise. Labels are its parts.
+    """An object of PartNet in the unit cube, without noise.
 
-    ``partnet_data.h5`` is read from `folder` or, without one, downloaded once and checked.
+    Parameters
+    ----------
+    name : str
+        One of `PARTNET_OBJECTS`.
+    folder : str, path or None, default=None
+        The folder that holds ``partnet_data.h5``. With None, the file is downloaded once and its checksum is checked.
+
+    Returns
+    -------
+    PointCloud
+        Points of shape (2048, 3). Labels number the object's parts.
+
+    References
+    ----------
+    K. Mo et al., "PartNet", CVPR 2019.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets
+    >>> datasets.partnet("chair").points.shape  # doctest: +SKIP
+    (2048, 3)
     """
     if name not in PARTNET_OBJECTS:
         raise ValueError(f"name must be one of {', '.join(PARTNET_OBJECTS)}; not {name!r}.")

@@ -1,4 +1,4 @@
-"""Generated shapes. `noise` is the standard deviation of the Gaussian noise on each column."""
+"""Generated shapes."""
 
 import numpy as np
 from sklearn.datasets import make_swiss_roll
@@ -7,7 +7,28 @@ from uncrumple.datasets._cloud import PointCloud, in_unit_cube
 
 
 def swiss_roll(n_samples: int = 2000, *, noise: float = 0.02, random_state: int | None = 0) -> PointCloud:
-    """The paper's Swiss roll with a hole, (n_samples, 3) in the unit cube. Labels are the angle round the roll."""
+    """The paper's Swiss roll with a hole, in the unit cube.
+
+    Parameters
+    ----------
+    n_samples : int, default=2000
+        The number of points.
+    noise : float, default=0.02
+        The standard deviation of the Gaussian noise on each column.
+    random_state : int or None, default=0
+        The seed. None gives other points on each call.
+
+    Returns
+    -------
+    PointCloud
+        Points of shape (n_samples, 3). Labels are the angle round the roll, and `flat` is the unrolled sheet.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets
+    >>> datasets.swiss_roll(100).points.shape
+    (100, 3)
+    """
     rolled, angle = make_swiss_roll(n_samples, hole=True, random_state=np.random.RandomState(random_state))
     clean = in_unit_cube(rolled)
     arc_length = (angle * np.sqrt(1 + angle**2) + np.arcsinh(angle)) / 2
@@ -20,7 +41,27 @@ def spheres(
 ) -> PointCloud:
     """The paper's eight spheres of radius 5 inside one of radius 25, which has 10 times as many points as each.
 
-    Points are (n_samples, n_features). Labels number the spheres, the outer one last.
+    Parameters
+    ----------
+    n_samples : int, default=1800
+        The number of points.
+    n_features : int, default=101
+        The number of columns. The spheres have one dimension fewer.
+    noise : float, default=0.0
+        The standard deviation of the Gaussian noise on each column.
+    random_state : int or None, default=0
+        The seed. None gives other points on each call.
+
+    Returns
+    -------
+    PointCloud
+        Points of shape (n_samples, n_features). Labels number the spheres, the outer one last.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets
+    >>> datasets.spheres(180).points.shape
+    (180, 101)
     """
     rng = np.random.default_rng(random_state)
     labels = np.minimum(np.arange(n_samples) * 18 // n_samples, 8)
@@ -32,7 +73,30 @@ def spheres(
 def circle(
     n_samples: int = 2000, *, n_features: int = 2, noise: float = 0.05, random_state: int | None = 0
 ) -> PointCloud:
-    """A unit circle (one loop), turned at random into (n_samples, n_features). Labels are the angle."""
+    """A unit circle, which has one loop.
+
+    Parameters
+    ----------
+    n_samples : int, default=2000
+        The number of points.
+    n_features : int, default=2
+        The number of columns. Beyond 2, the shape is turned at random into the larger space.
+    noise : float, default=0.05
+        The standard deviation of the Gaussian noise on each column.
+    random_state : int or None, default=0
+        The seed. None gives other points on each call.
+
+    Returns
+    -------
+    PointCloud
+        Points of shape (n_samples, n_features). Labels are the angle.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets
+    >>> datasets.circle(100, n_features=10).points.shape
+    (100, 10)
+    """
     rng = np.random.default_rng(random_state)
     angle = rng.uniform(0, 2 * np.pi, n_samples)
     return _placed(np.column_stack([np.cos(angle), np.sin(angle)]), angle, n_features, noise, rng)
@@ -41,7 +105,30 @@ def circle(
 def sphere(
     n_samples: int = 2000, *, n_features: int = 3, noise: float = 0.05, random_state: int | None = 0
 ) -> PointCloud:
-    """A unit sphere (one void), turned at random into (n_samples, n_features). Labels are the height."""
+    """A unit sphere, which has one void.
+
+    Parameters
+    ----------
+    n_samples : int, default=2000
+        The number of points.
+    n_features : int, default=3
+        The number of columns. Beyond 3, the shape is turned at random into the larger space.
+    noise : float, default=0.05
+        The standard deviation of the Gaussian noise on each column.
+    random_state : int or None, default=0
+        The seed. None gives other points on each call.
+
+    Returns
+    -------
+    PointCloud
+        Points of shape (n_samples, n_features). Labels are the height.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets
+    >>> datasets.sphere(100, n_features=10).points.shape
+    (100, 10)
+    """
     rng = np.random.default_rng(random_state)
     shape = _directions(rng, n_samples, 3)
     return _placed(shape, shape[:, 2].copy(), n_features, noise, rng)
@@ -50,7 +137,30 @@ def sphere(
 def torus(
     n_samples: int = 2000, *, n_features: int = 3, noise: float = 0.05, random_state: int | None = 0
 ) -> PointCloud:
-    """A torus of radii 1 and 0.4 (two loops, one void) as (n_samples, n_features). Labels are the long angle."""
+    """A torus of radii 1 and 0.4, which has two loops and one void.
+
+    Parameters
+    ----------
+    n_samples : int, default=2000
+        The number of points.
+    n_features : int, default=3
+        The number of columns. Beyond 3, the shape is turned at random into the larger space.
+    noise : float, default=0.05
+        The standard deviation of the Gaussian noise on each column.
+    random_state : int or None, default=0
+        The seed. None gives other points on each call.
+
+    Returns
+    -------
+    PointCloud
+        Points of shape (n_samples, n_features). Labels are the angle round the larger circle.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets
+    >>> datasets.torus(100, n_features=10).points.shape
+    (100, 10)
+    """
     rng = np.random.default_rng(random_state)
     along, around = rng.uniform(0, 2 * np.pi, (2, n_samples))
     reach = 1 + 0.4 * np.cos(around)
@@ -61,7 +171,30 @@ def torus(
 def trefoil(
     n_samples: int = 2000, *, n_features: int = 3, noise: float = 0.05, random_state: int | None = 0
 ) -> PointCloud:
-    """A trefoil knot (one loop) as (n_samples, n_features). Labels run once along it."""
+    """A trefoil knot, which has one loop.
+
+    Parameters
+    ----------
+    n_samples : int, default=2000
+        The number of points.
+    n_features : int, default=3
+        The number of columns. Beyond 3, the shape is turned at random into the larger space.
+    noise : float, default=0.05
+        The standard deviation of the Gaussian noise on each column.
+    random_state : int or None, default=0
+        The seed. None gives other points on each call.
+
+    Returns
+    -------
+    PointCloud
+        Points of shape (n_samples, n_features). Labels run once along the knot.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets
+    >>> datasets.trefoil(100, n_features=10).points.shape
+    (100, 10)
+    """
     rng = np.random.default_rng(random_state)
     t = rng.uniform(0, 2 * np.pi, n_samples)
     shape = np.column_stack([np.sin(t) + 2 * np.sin(2 * t), np.cos(t) - 2 * np.cos(2 * t), -np.sin(3 * t)])
@@ -71,9 +204,33 @@ def trefoil(
 def tree(
     n_samples: int = 2000, *, n_features: int = 20, noise: float = 0.05, random_state: int | None = 0
 ) -> PointCloud:
-    """A binary tree of seven unit branches (no loop) as (n_samples, n_features). Labels number the branches."""
+    """A binary tree of seven unit branches, which has no loop.
+
+    Parameters
+    ----------
+    n_samples : int, default=2000
+        The number of points.
+    n_features : int, default=20
+        The number of columns. Each branch has a random direction in them.
+    noise : float, default=0.05
+        The standard deviation of the Gaussian noise on each column.
+    random_state : int or None, default=0
+        The seed. None gives other points on each call.
+
+    Returns
+    -------
+    PointCloud
+        Points of shape (n_samples, n_features). Labels number the branches.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets
+    >>> datasets.tree(100).points.shape
+    (100, 20)
+    """
     rng = np.random.default_rng(random_state)
-    headings, starts = _directions(rng, 7, n_features), np.zeros((7, n_features))
+    headings = _directions(rng, 7, n_features)
+    starts = np.zeros((7, n_features))
     for child in range(1, 7):
         parent = (child - 1) // 2
         starts[child] = starts[parent] + headings[parent]
