@@ -73,6 +73,8 @@ READ = {
     "footer under numbers": text("a,b,c,d\n", tail="(40 rows)\nExported on 2024-01-05,,,\n"),
     "footer among spaces": text("a b c d\n", tail="End of run\n", sep=" "),
     "one unit": text("a,b,c,d\nmm,,,\n"),
+    "dashes for units": text(HEAD + ",-,-,-,-\n", NAMES),
+    "a title above no names": text("Field season notes\n", sep=" "),
     "units beside labels": text(HEAD + "Unit,mm,mm,mm,mm\n", COUNTRIES),
     "percent": text(HEAD, NAMES, [[f"{a}%", f"{b} %", f"${c}", d] for a, b, c, d in VALUES]),
     "percent and commas": text(
@@ -162,6 +164,14 @@ def test_counts_that_only_sound_like_identifiers_are_features(load):
 @pytest.mark.parametrize("name", ["% fat", "%fat", "# of rooms"])
 def test_a_name_may_begin_with_a_comment_mark(load, name):
     assert load("t.csv", text(f"{name},b,c,d\nkg,m,m,s\n")).names == [name, "b", "c", "d"]
+
+
+def test_a_table_with_every_letter_is_no_scan(load):
+    assert load("t.csv", text("r,g,b,w,x,y,z,t\n", rows=np.hstack([VALUES, VALUES]))).points.shape == (40, 8)
+
+
+def test_a_measurement_with_its_unit_is_pointed_out(load):
+    assert "move the unit" in load("t.csv", text(HEAD, [f"{value} mm" for value in VALUES[:, 0]])).notes[0]
 
 
 def test_every_line_is_accounted_for(load):

@@ -45,7 +45,8 @@ def each_chunk(points: Any, function: Callable[[Any], Any], client: Any = None) 
         return
     import dask
 
-    chunks, work = _delayed_chunks(points), dask.delayed(function, name=f"work-{uuid.uuid4().hex}")
+    chunks = _delayed_chunks(points)
+    work = dask.delayed(function, name=f"work-{uuid.uuid4().hex}")
     window = _CHUNKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
     # As a node of the graph, the function and its model reach each worker once, and survive a worker's death.
     work = client.persist(work)
@@ -55,7 +56,8 @@ def each_chunk(points: Any, function: Callable[[Any], Any], client: Any = None) 
 
 def gathered(chunks: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
     """The chunks as one array, without holding them twice."""
-    whole, done = np.empty((0, 0)), 0
+    whole = np.empty((0, 0))
+    done = 0
     for chunk in chunks:
         if not done:
             check_loadable(n_rows * chunk[:1].nbytes)

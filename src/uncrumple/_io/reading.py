@@ -9,7 +9,7 @@ from uncrumple._io.arrays.stores import opened_store, read_store
 from uncrumple._io.cells.annotated import read_anndata
 from uncrumple._io.cells.cell_ranger import read_tenx_h5, tenx_groups
 from uncrumple._io.cells.fcs import read_fcs
-from uncrumple._io.cells.matrix_market import read_matrix_market
+from uncrumple._io.cells.matrix_market import holds_counts, read_matrix_market
 from uncrumple._io.content import STANDARD_INPUT, format_of, zip_member
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import with_gaps_for
@@ -76,8 +76,7 @@ def read(path: Path, request: Request) -> Dataset:
 def _reader(path: Path, key: str | None) -> Reader:
     is_folder = path != STANDARD_INPUT and path.is_dir()
     if is_folder and not any((path / marker).exists() for marker in ("zarr.json", ".zarray", ".zgroup")):
-        has_counts = any(format_of(file) == ".mtx" for file in path.iterdir())
-        return read_parquet if not has_counts and parquet_parts(path) else read_matrix_market
+        return read_parquet if not holds_counts(path) and parquet_parts(path) else read_matrix_market
     if is_folder or format_of(path) in (".h5", ".hdf5"):
         with opened_store(path) as root:
             if root.attrs.get("encoding-type") == "anndata":

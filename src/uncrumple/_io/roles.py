@@ -1,5 +1,6 @@
 """Which columns of a table are features and which are carried along."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
@@ -17,6 +18,8 @@ from uncrumple._io.numerals import mostly_numeric, to_numbers, unit_of
 from uncrumple._io.totals import summary_rows
 
 _AXES = ("x", "y", "z")
+_QUANTITY = re.compile(r"[-+]?[\d.,]+ ?([^\d\s.,]\S{0,7})")
+_ROWS_JUDGED = 100
 
 
 @dataclass
@@ -57,8 +60,8 @@ def from_table(table: Table, request: Request, *, scan: bool = False) -> Dataset
         positions=list(roles.features.values()),
         carried=carried,
         labels=roles.labels,
-        notes=table.notes + notes,
-        has_normals=scan and _has_normals(table.frame.iloc[:100, list(roles.carried.values())], list(carried)),
+        notes=table.notes + notes + _with_units(carried, roles.labels),
+        has_normals=scan and _has_normals(table.frame.iloc[:_ROWS_JUDGED, list(roles.carried.values())], list(carried)),
     )
     if write := table.write:
         dataset.rewrite = lambda path, points: write(path, dict(zip(roles.features.values(), points.T, strict=True)))
@@ -148,6 +151,16 @@ def _numbers_or_text(numbers: pd.Series, text: pd.Series) -> pd.Series:
     if numbers.dtype.kind == "f" and text.iloc[0].lstrip("-").isdigit() and numbers.abs().max() < 2**53:
         numbers = numbers.astype(np.int64)
     return numbers if text.tolist() == list(map(str, numbers.tolist())) else text
+
+
+def _with_units(carried: pd.DataFrame, labels: list[str]) -> list[str]:
+    """A note on measurements that are text only because a unit was typed beside each."""
+    for name, column in carried.drop(columns=labels).items():
+        cells = column.iloc[:_ROWS_JUDGED].dropna().astype(str).tolist() if column.dtype.kind == "O" else []
+        units = {match[1] if (match := _QUANTITY.fullmatch(cell.strip())) else None for cell in cells}
+        if len(units) == 1 and None not in units and len(set(cells)) > 2:
+            return [f"The column {name!r} holds text such as {cells[0]!r}. To embed it, move the unit to its name."]
+    return []
 
 
 def _row_labels(carried: pd.DataFrame) -> pd.Series | None:

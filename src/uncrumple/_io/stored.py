@@ -51,7 +51,7 @@ class StoredRows:
         return self.shape[0]
 
     def chunk(self, index: int) -> Any:
-        start, stop = int(self.bounds[index]), int(self.bounds[index + 1])
+        start, stop = self.bounds[index : index + 2].tolist()
         try:
             rows = self.read(start, stop)
         except RuntimeError as error:  # What decompressors raise.

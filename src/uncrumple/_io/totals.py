@@ -41,13 +41,17 @@ def summary_rows(points: np.ndarray, labels: pd.Series | None, policy: str | Non
         for order in (np.arange(len(points)), np.arange(len(points))[::-1]):
             rows = order[~np.isin(order, list(proven))]
             length, is_proven = _closing_block(points[rows], [names[row] for row in rows[-_LONGEST_BLOCK:]])
-            (proven if is_proven else doubtful).update(rows[len(rows) - length :].tolist())
-    # A table of words may have `total` among them, and a rating may be `average` many times.
-    doubtful = {row for row in doubtful if not names[row] or names.count(names[row]) == 1}
+            # A rating may be `average` many times.
+            block = [row for row in rows[len(rows) - length :].tolist() if not _is_a_class(names[row], names)]
+            (proven if is_proven else doubtful).update(block)
     if doubtful and policy is None:
         found = listing(f"{row + 1:,}" + (f" ({names[row]})" if names[row] else "") for row in sorted(doubtful))
         raise ValueError(f"{noun} {found} may sum up the others. Say with --totals skip or --totals keep.")
     return sorted(proven | doubtful)
+
+
+def _is_a_class(name: str, names: list[str]) -> bool:
+    return bool(name) and names.count(name) > 2
 
 
 def _subtotals(points: np.ndarray, names: list[str]) -> set[int]:
@@ -81,7 +85,12 @@ def _closing_block(points: np.ndarray, last_names: list[str]) -> tuple[int, bool
         chances = [_coincidence(row, body) for row in points[-length:]]
         called = is_called[-length:]
         is_striking = [chance is not None and chance < _COINCIDENCE and len(body) >= _FEWEST_ROWS for chance in chances]
-        if all(called) and any(chance is not None for chance in chances):
+        # `SD` may be South Dakota, whose few small numbers may be the means by chance.
+        agree = [
+            chance is not None and bool(_MENTIONS_TOTAL.search(name))
+            for chance, name in zip(chances, last_names[-length:], strict=True)
+        ]
+        if all(called) and any(agree + is_striking):
             found = (length, True)
         elif is_striking[0] or (all(called) and any(map(_SAYS_TOTAL.fullmatch, last_names[-length:])) and not found[1]):
             found = (length, False)

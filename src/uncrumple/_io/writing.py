@@ -17,13 +17,14 @@ import pandas as pd
 from uncrumple._extras import require
 from uncrumple._files import replacing
 from uncrumple._io.cells.annotated import copy_with
-from uncrumple._io.cells.matrix_market import role_of
+from uncrumple._io.cells.matrix_market import holds_counts, role_of
 from uncrumple._io.chunks import gathered
 from uncrumple._io.content import format_of, is_packed
 from uncrumple._io.names import listing, made_unique
 from uncrumple._io.numerals import MISSING, typed
 from uncrumple._io.single_cell import MAP_KEY
 from uncrumple._io.spreadsheet_text import as_inert_text
+from uncrumple._io.tables.parquet import PARQUET_FORMATS
 
 STANDARD_OUTPUT = Path("-")
 TABLE_FORMATS = (".csv", ".tsv", ".parquet", ".npy", ".h5ad")
@@ -45,9 +46,7 @@ def check_outputs(outputs: Iterable[tuple[Path | None, Collection[str]]], inputs
         if formats and (kind not in formats or (is_packed(path) and not can_pack)):
             raise ValueError(f"Cannot write {path}: its name must end in one of {listing(formats, 12)}.")
         if target.exists() and any(
-            target.samefile(source) or (source in target.parents and _is_part_of_input(target))
-            for source in sources
-            if source.exists()
+            target.samefile(source) or _is_part_of(source, target) for source in sources if source.exists()
         ):
             raise ValueError(f"Cannot write {path}: it is an input, and inputs are never overwritten.")
         if target in taken:
@@ -63,9 +62,13 @@ def check_outputs(outputs: Iterable[tuple[Path | None, Collection[str]]], inputs
             require(_EXTRAS[kind][0], extra=_EXTRAS[kind][1], purpose=f"Writing {kind}")
 
 
-def _is_part_of_input(path: Path) -> bool:
-    """Whether a file inside an input folder is one that the readers use."""
-    return path.name == "zarr.json" or format_of(path) in (".mtx", ".parquet") or role_of(path) is not None
+def _is_part_of(folder: Path, path: Path) -> bool:
+    """Whether a file is one that the readers use in an input folder."""
+    if folder not in path.parents:
+        return False
+    if format_of(path) in PARQUET_FORMATS:
+        return not holds_counts(folder)
+    return path.name == "zarr.json" or format_of(path) == ".mtx" or role_of(path) is not None
 
 
 def write_map(path: Path, embedding: np.ndarray, carried: pd.DataFrame, *, source: Path) -> None:

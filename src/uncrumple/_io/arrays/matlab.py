@@ -54,10 +54,12 @@ def _with_variable(path: Path, key: str, matrix: np.ndarray) -> bytearray:
     scipy.io.savemat(new := io.BytesIO(), {key: matrix}, do_compression=True)
     with path.open("rb") as stream:
         content = bytearray(stream.read(_HEADER_BYTES))
-        for name, variable in scipy.io.matlab.varmats_from_mat(stream):
-            if not name:
+        for name, *_ in scipy.io.whosmat(path):
+            tag = stream.read(8)
+            variable = tag + stream.read(struct.unpack("=II", tag)[1])
+            if name == "__function_workspace__":
                 content[_WORKSPACE_OFFSET] = struct.pack("=Q", len(content))
-            content += (new if name == key else variable).getvalue()[_HEADER_BYTES:]
+            content += new.getvalue()[_HEADER_BYTES:] if name == key else variable
     return content
 
 

@@ -20,6 +20,10 @@ _LIST = re.compile(r"(?P<stem>.*?)[-_.]?(?:(?P<cells>barcodes|cells)|features|ge
 _MATRIX_ENDING = re.compile(r"[-_.]?(matrix|counts?)?\.mtx(\.gz)?$", re.IGNORECASE)
 
 
+def holds_counts(folder: Path) -> bool:
+    return any(format_of(file) == ".mtx" for file in folder.iterdir())
+
+
 def role_of(path: Path) -> str | None:
     """Whether the file lists "barcodes" or "features"."""
     match = _LIST.fullmatch(path.name)

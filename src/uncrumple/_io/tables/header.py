@@ -92,8 +92,7 @@ def _below_details(rows: list[Row], typical: Typical) -> list[Row]:
 def _could_name(row: Row, typical: Typical) -> bool:
     is_worded = bool(set(typical.words_in(row)) - typical.words) and not typical.is_numbers(row)
     if typical.sep == SPACES:  # Any title has words, so only an exact fit counts.
-        has_row_names = is_text(typical.columns[0][0]) or all(map(str.isdigit, typical.columns[0]))
-        return is_worded and row.width in (typical.width, typical.width - has_row_names)
+        return is_worded and row.width in (typical.width, typical.width - typical.has_row_names)
     return is_worded and row.width >= typical.width - 1 and row.n_filled >= len(typical.columns) / 2
 
 
@@ -110,7 +109,7 @@ def _text_header(above: list[Row], typical: Typical) -> Row | None:
 
 def _is_subheading(row: Row, typical: Typical) -> bool:
     """Units, a rule or the number of points, between the names and the data."""
-    if (row.width == 1 and row.cells[0].isdigit() and typical.width > 2) or set(row.cells) == {"-"}:
+    if (row.width == 1 and row.cells[0].isdigit() and typical.width > 2) or {*row.cells, ""} == {"-", ""}:
         return True
     words = set(typical.words_in(row))
     if typical.n_numbers(row) or not words or words <= typical.words:

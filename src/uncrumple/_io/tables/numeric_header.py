@@ -25,7 +25,7 @@ _LARGER = 3  # Times the largest median of any other row.
 def is_numeric_header(first: Row, below: list[Row], typical: Typical) -> bool:
     """Whether the first line holds names. Raises where the file cannot decide."""
     below = [row for row in below if row.width == typical.width][:_ROWS_COMPARED]
-    if first.width == typical.width - 1 and _has_row_names(typical):
+    if first.width == typical.width - 1 and typical.has_row_names:
         first = Row(first.line, ["", *first.cells], typical.width)
     positions = [at for at in typical.numeric if at < len(first.cells) and _is_plain(first.cells[at])]
     if not below or not positions:
@@ -36,7 +36,7 @@ def is_numeric_header(first: Row, below: list[Row], typical: Typical) -> bool:
     is_ordered = len(names) > 1 and _is_ordered(_values(names))
     corner = first.cells[0]
     has_corner = corner not in (row.cells[0] for row in below) and (
-        names_things(corner) if corner else _has_row_names(typical)
+        names_things(corner) if corner else typical.has_row_names
     )
     has_odd_label = _has_odd_label(first, below, typical)
 
@@ -46,7 +46,8 @@ def is_numeric_header(first: Row, below: list[Row], typical: Typical) -> bool:
         return True
     if "long series" in traits or ("whole" in traits and bool(traits & {"from zero", "years"})):
         return True
-    if has_corner or (traits and len(names) > 1) or (has_odd_label and is_ordered and len(names) > 2):
+    could_name = len(names) > 2 and (is_ordered or _are_serials(names))
+    if has_corner or (traits and len(names) > 1) or (has_odd_label and could_name):
         raise ValueError(
             f"Line {first.line + 1} ({listing(names)}) could be column names or data. "
             f"Say which with --header {first.line + 1} or --header 0."
@@ -57,7 +58,7 @@ def is_numeric_header(first: Row, below: list[Row], typical: Typical) -> bool:
 def _distinctive_traits(names: list[str], others: list[list[str]]) -> set[str]:
     """What the numbers have in common with names, and with none of the other rows."""
     values = _values(names)
-    are_serials = all(map(str.isdigit, names)) and len(set(names)) == len(names)
+    are_serials = _are_serials(names)
     if not are_serials and not _is_ordered(values):
         return set()
     own = _traits(names)
@@ -95,14 +96,6 @@ def _traits(cells: list[str]) -> set[str]:
     return {name for name, holds in traits.items() if holds}
 
 
-def _has_row_names(typical: Typical) -> bool:
-    cells = typical.columns[0]
-    if not all(map(str.isdigit, cells)):
-        return typical.textual[:1] == [0]
-    # An index counts up, but for where it starts again.
-    return np.count_nonzero(np.diff(_values(cells)) <= 0) <= len(cells) // _LONG_SERIES
-
-
 def _has_odd_label(first: Row, below: list[Row], typical: Typical) -> bool:
     """Whether it stands alone where all labels below repeat, or where all have one shape."""
     label = typical.label(first)
@@ -111,6 +104,10 @@ def _has_odd_label(first: Row, below: list[Row], typical: Typical) -> bool:
         return False
     shapes = set(map(shape, labels))
     return min(labels.values()) > 1 or (len(shapes) == 1 and shape(label) not in shapes)
+
+
+def _are_serials(cells: list[str]) -> bool:
+    return all(map(str.isdigit, cells)) and len(set(cells)) == len(cells)
 
 
 def _is_plain(cell: str) -> bool:

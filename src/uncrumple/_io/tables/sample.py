@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from uncrumple._io.numerals import MISSING, is_text, looks_numeric
@@ -18,6 +18,7 @@ _SAMPLE_LINES = 400
 _SAMPLE_CHARACTERS = 200_000
 _FEWEST_LINES = 40
 _MOST_LINES = 40_000  # Comments and blank lines included.
+_RISING_SHARE = 0.8  # An index counts up, but for where it starts again.
 _MARKED = re.compile(rf"\s*({COMMENT_MARK})")
 
 
@@ -93,6 +94,14 @@ class Typical:
         """Text among the numbers, such as `ND`."""
         cells = {cell for at in self.numeric for cell in self.columns[at]}
         return {cell for cell in cells if is_text(cell) and " " not in cell and not cell.endswith(":")}
+
+    @cached_property
+    def has_row_names(self) -> bool:
+        """Whether the first column is text or an index."""
+        cells = self.columns[0]
+        if not all(map(str.isdecimal, cells)):
+            return self.textual[:1] == [0]
+        return sum(int(later) > int(cell) for cell, later in pairwise(cells)) >= _RISING_SHARE * (len(cells) - 1)
 
     @cached_property
     def _label_shapes(self) -> set[str]:

@@ -35,14 +35,15 @@ def read_sheet(path: Path, request: Request) -> Dataset:
     sheet = choose_key(sheets, request.key or _data_sheet(sheets, load))
     cells = load(sheet)
     columns, strays = _used_columns(cells)
-    decimal = request.decimal or decimal_mark(map(str, _some(cells))) or "."
+    proven = request.decimal or decimal_mark(map(str, _some(cells)))
+    decimal = proven or "."
     # A sheet has titles, units and blank rows like a CSV file, so it takes the same road, one line to a row.
     lines = [""] * (max(cells, default=0) + 1)
     for row, filled in cells.items():
         texts = [_text(filled.get(column, ""), decimal) for column in columns]
         lines[row] = fields.joined(texts, "\t") if any(texts) else ""
     text = TextTable.parse(lines, replace(request, sep="\t", decimal=decimal))
-    table = text.table(request)
+    table = replace(text.table(request), decimal=proven)
     if len(sheets) > 1 and not request.key:
         table.notes.append(f"Read the sheet {sheet!r}. --key chooses among {listing(sheets)}.")
     if strays:

@@ -48,7 +48,7 @@ def read_text(path: Path, request: Request) -> Dataset:
     if encoding is None:
         raise ValueError("It is not a text table, and its suffix names no other format that Uncrumple reads.")
     scan = format_of(path) in _SCAN_FORMATS
-    text = TextTable.parse(_lines(content.decode(encoding)), request, scan=scan)
+    text = TextTable.parse(_lines(content.decode(encoding)), request, scan=scan or format_of(path) == ".asc")
     table = text.table(request)
     if not (request.encoding or encoding.lower().startswith(("ascii", "utf"))):
         table.notes.append(f"The encoding seems to be {encoding}. If text comes out garbled, name it with --encoding.")
@@ -86,7 +86,7 @@ class TextTable:
     def check_dots(self, frame: pd.DataFrame) -> None:
         """Refuse numbers such as 1.234, where nothing shows that the dot is decimal and something speaks against it."""
         numbers = frame.select_dtypes("float")
-        remainders = numbers.to_numpy() % 1
+        remainders = np.abs(np.modf(numbers.to_numpy(float))[0])
         is_dotted = (remainders > 0).any(axis=0)
         is_continental = self.layout.sep == ";"  # Where the comma is the decimal mark.
         if not is_dotted.any() or not (is_continental or (remainders[:, is_dotted] == 0).any()):
@@ -196,7 +196,7 @@ def _is_scan(text: TextTable, suffix: str) -> bool:
     """Whether the columns are a position and its attributes, as scanners and CloudCompare export them."""
     if text.layout.names is None:
         return suffix == ".asc" and 3 <= text.layout.width <= _WIDEST_SCAN
-    names = {re.sub(r"^\W+", "", name).lower() for name in text.layout.names}
-    has_colours = any(names >= set(colours) for colours in ("rgb", ("red", "green", "blue"), ("rf", "gf", "bf")))
+    names = [re.sub(r"^\W+", "", name).lower() for name in text.layout.names]
+    has_colours = any(set(names) >= set(colours) for colours in ("rgb", ("red", "green", "blue"), ("rf", "gf", "bf")))
     is_export = suffix == ".asc" or any(line.startswith("//X") for line in text.above)
-    return names >= set("xyz") and (is_export or has_colours)
+    return set(names) >= set("xyz") if is_export else names[:3] == list("xyz") and has_colours
