@@ -107,14 +107,16 @@ def _header(stream: BinaryIO) -> _Header:
 
 def _from_text(block: bytes, header: _Header) -> np.ndarray:
     frame = pd.read_csv(io.BytesIO(block), sep=r"\s+", header=None, dtype=object, na_filter=False)
-    dtype = header.dtype(padded=frame.shape[1] == len(header.dtype(padded=True)))
-    if frame.shape[1] != len(dtype) or (frame.iloc[:, -1] == "").any():
-        raise ValueError(f"Not every line of its data has the {len(dtype)} numbers that its header declares.")
+    dtype = header.dtype(padded=frame.shape[1] == sum(count for *_, count in header.fields))
+    names = dtype.names or ()
+    if frame.shape[1] != len(names) or (frame.iloc[:, -1] == "").any():
+        raise ValueError(f"Not every line of its data has the {len(names)} numbers that its header declares.")
     # A packed colour may be printed as a float or as a whole number, whatever its declared type.
-    columns = [
-        frame[at].to_numpy(dtype[at]) if dtype[at].kind == "f" else pd.to_numeric(frame[at]).to_numpy() for at in frame
-    ]
-    return np.rec.fromarrays(columns, names=list(dtype.names or ()))
+    columns = {
+        name: frame[at].to_numpy(dtype[name]) if dtype[name].kind == "f" else pd.to_numeric(frame[at])
+        for at, name in enumerate(names)
+    }
+    return pd.DataFrame(columns).to_records(index=False)
 
 
 def _from_binary(block: bytes, header: _Header) -> np.ndarray:

@@ -121,7 +121,7 @@ def _values(cells: list[str]) -> np.ndarray:
 def _is_ordered(values: np.ndarray) -> bool:
     """Rising or falling. Doses may be repeated, if there are at least three."""
     steps = np.diff(values)
-    return bool((steps >= 0).all() or (steps <= 0).all()) and np.count_nonzero(steps) >= min(len(steps), 2)
+    return bool((steps >= 0).all() or (steps <= 0).all()) and int(np.count_nonzero(steps)) >= min(len(steps), 2)
 
 
 def _digits(cells: list[str]) -> int:

@@ -119,10 +119,8 @@ def _groups(footers: dict[Path, Any]) -> _Groups:
 
 def _partitions(root: Path, footers: dict[Path, Any]) -> pd.DataFrame:
     """The columns that folders such as `year=2024` stand for."""
-    folders = (part.relative_to(root).parts[:-1] for part in footers)
-    values = pd.DataFrame(
-        [dict(map(unquote, name.split("=", 1)) for name in names if "=" in name) for names in folders]
-    )
+    folders = (re.findall(r"([^/=]+)=([^/]*)/", part.relative_to(root).as_posix()) for part in footers)
+    values = pd.DataFrame([{name: unquote(value) for name, value in pairs} for pairs in folders])
     if not values.shape[1]:
         return pd.DataFrame(index=range(sum(footer.num_rows for footer in footers.values())))
     rows = values.index.repeat([footer.num_rows for footer in footers.values()])

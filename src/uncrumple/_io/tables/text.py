@@ -139,7 +139,7 @@ class TextTable:
             parsed = np.setdiff1d(np.arange(layout.width), layout.verbatim)
             cells = self._grid[:, parsed].ravel().tolist()
             with suppress(ValueError):  # Some cell is no plain number, and pandas finds its column.
-                values = np.fromiter(map(float, map(dict.fromkeys(gaps, "nan").get, cells, cells)), float, len(cells))
+                values = np.array(list(map(dict.fromkeys(gaps, "nan").get, cells, cells)), np.float64)
                 numbers = pd.DataFrame(values.reshape(len(self._grid), len(parsed)), columns=parsed)
                 return numbers.join(self._text(layout.verbatim)).sort_index(axis=1) if layout.verbatim else numbers
         converters = dict.fromkeys(layout.verbatim, str)
