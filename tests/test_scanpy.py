@@ -7,6 +7,8 @@ import pytest
 import scanpy as sc
 from matplotlib.figure import Figure
 from scipy import sparse
+from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import kneighbors_graph
 
 from uncrumple import MRTG, Uncrumple, tl
 
@@ -19,6 +21,7 @@ def prepared():
     adata = anndata.AnnData(counts.log1p(), layers={"counts": counts})
     adata.var_names = [f"gene{at}" for at in range(80)]
     adata.obs["kind"] = pd.Categorical(kind.astype(str))
+    adata.obs["donor"] = pd.Categorical(["a", "b"] * 75)
     sc.pp.pca(adata, n_comps=10)
     return adata
 
@@ -68,8 +71,68 @@ def test_a_fitted_model_places_new_cells_by_gene_name(adata, tmp_path, backed):
         query = sc.read_h5ad(tmp_path / "query.h5ad", backed="r")
     tl.uncrumple(query, model=Uncrumple.load(tmp_path / "m.safetensors"))
     np.testing.assert_allclose(query.obsm["X_uncrumple"], adata.obsm["X_uncrumple"][:40], atol=1e-4)
-    with pytest.raises(ValueError, match="adata lacks 1 of the model's 80 columns: gene0"):
-        tl.uncrumple(adata[:, 1:].copy(), model=model)
+
+
+@pytest.mark.slow
+def test_scanpy_clusters_and_diffuses_on_the_graph_of_corrected_cells(adata, tmp_path):
+    adata.obsm["X_pca"][:, -1] += 4 * (adata.obs["donor"] == "a").to_numpy()
+    tl.uncrumple(adata, batch_key="donor", max_steps=10)
+    adata.write_h5ad(tmp_path / "cells.h5ad")
+    adata = sc.read_h5ad(tmp_path / "cells.h5ad")
+    starts, ends = adata.obsp["distances"].nonzero()
+    assert (adata.obs["donor"].to_numpy()[starts] != adata.obs["donor"].to_numpy()[ends]).mean() > 0.4
+    sc.tl.leiden(adata, flavor="igraph", n_iterations=2, resolution=0.3)
+    assert adjusted_rand_score(adata.obs["kind"], adata.obs["leiden"]) == 1
+    adata.obs["sample"] = pd.Categorical(adata.obs["kind"].astype(str) + adata.obs["donor"].astype(str))
+    sc.tl.paga(adata, groups="sample")
+    assert adata.uns["paga"]["connectivities"].nonzero()[1].tolist() == [1, 0, 3, 2, 5, 4]  # donors of one type touch
+    sc.tl.diffmap(adata, n_comps=4)
+    assert adata.uns["diffmap_evals"][2] == pytest.approx(1, abs=1e-4) != adata.uns["diffmap_evals"][3]
+
+
+def test_the_graph_holds_the_nearest_cells_and_an_earlier_one_is_kept(adata):
+    tl.uncrumple(adata, model=(model := quick()))
+    expected = kneighbors_graph(adata.obsm["X_pca"], 14, mode="distance")
+    np.testing.assert_allclose(adata.obsp["distances"].toarray(), expected.toarray(), atol=1e-4)
+    adata.obsp["distances"] *= 2
+    tl.uncrumple(adata, model=model)
+    np.testing.assert_allclose(adata.obsp["distances"].toarray(), 2 * expected.toarray(), atol=1e-3)
+
+
+@pytest.fixture(scope="module")
+def reference(prepared, tmp_path_factory):
+    """A saved model of donor a's counts, and those cells' types."""
+    cells = prepared[prepared.obs["donor"] == "a"].copy()
+    tl.uncrumple(cells, layer="counts", batch_key="donor", model=(model := quick(preprocess=["log_normalize"])))
+    model.save(path := tmp_path_factory.mktemp("reference") / "m.safetensors")
+    return {"model": Uncrumple.load(path), "batch_key": "donor", "reference_labels": cells.obs["kind"]}
+
+
+def test_a_reference_labels_a_query_that_lacks_a_few_genes(adata, reference):
+    query = adata[adata.obs["donor"] == "b", 3:].copy()
+    with pytest.warns(UserWarning, match="adata lacks 3 of the model's 80 columns") as caught:
+        tl.uncrumple(query, **reference)
+    assert not [warning for warning in caught if "normalised" in str(warning.message)]
+    assert query.uns["uncrumple"]["params"]["layer"] == "counts"
+    assert (query.obs["uncrumple_label"] == query.obs["kind"]).all()
+
+
+def test_a_query_without_the_marker_genes_is_refused(adata, reference):
+    separation = sc.get.aggregate(adata, "kind", "mean").layers["mean"].var(axis=0)
+    with pytest.raises(ValueError, match=r"lacks 10 .* of the signal"):
+        tl.uncrumple(adata[:, np.argsort(separation)[:-10]].copy(), **reference)
+
+
+def test_a_query_that_is_normalised_already_is_noticed(adata, reference):
+    del adata.layers["counts"]
+    with pytest.warns(UserWarning, match="normalised already"):
+        tl.uncrumple(adata, **reference)
+
+
+def test_labels_turn_supervision_on(adata):
+    tl.uncrumple(adata, labels_key="kind", max_steps=10)
+    expected = quick(supervision=0.5).fit_transform(adata.obsm["X_pca"], adata.obs["kind"])
+    np.testing.assert_allclose(adata.obsm["X_uncrumple"], expected, atol=1e-5)
 
 
 def test_tuples_among_the_settings_can_be_written(adata, tmp_path):
@@ -87,6 +150,10 @@ def test_tuples_among_the_settings_can_be_written(adata, tmp_path):
         ({"n_pcs": 2.5}, "whole number"),
         ({"layer": "counts", "use_rep": "X_pca"}, "cannot be combined"),
         ({"model": Uncrumple(), "locality": 1}, "on the model"),
+        ({"batch_key": "sample"}, "batch_key chooses among: kind, donor"),
+        ({"batch_key": "donor", "model": MRTG()}, "MRTG takes no batch_key"),
+        ({"labels_key": "kind", "model": Uncrumple()}, "need each other"),
+        ({"reference_labels": ["a"]}, "fitted model"),
     ],
 )
 def test_mistakes(adata, choice, message):

@@ -148,3 +148,22 @@ def test_mistakes_are_named_and_a_foreign_file_is_left_alone(tmp_path):
         uncrumple.tune(Projection(), X, time_budget=None)
     with pytest.raises(ValueError, match="at least 3"):
         uncrumple.tune(Projection(), X[:6])
+
+
+@pytest.mark.slow
+def test_labels_batches_and_time_order_reach_every_fit(monkeypatch):
+    calls = []
+    fit = Uncrumple.fit
+    monkeypatch.setattr(
+        Uncrumple, "fit", lambda *given, **known: calls.append((given[2], known)) or fit(*given, **known)
+    )
+    phase = np.arange(120) / 5
+    points = np.c_[np.cos(phase), np.sin(phase)] + X[:, :2] / 10
+    estimator = Uncrumple(sequential=True, supervision=0.5, max_steps=5)
+    uncrumple.tune(estimator, points, points[:, 0], batch=np.arange(120) % 2, cv=3, n_trials=0)
+    y, known = calls[1]
+    assert y.tolist() == np.delete(points[:, 0], range(40, 80)).tolist()
+    assert known["batch"].tolist() == [0, 1] * 40
+    assert known["sequence"].tolist() == [0] * 40 + [1] * 40
+    with pytest.raises(ValueError, match="runs of rows"):
+        uncrumple.tune(estimator, points, points[:, 0], cv=ShuffleSplit(1, random_state=0), n_trials=0)

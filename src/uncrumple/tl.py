@@ -3,18 +3,19 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
-from uncrumple._arrays.sources import is_dask, is_out_of_core
 from uncrumple._io.keys import choose_key
-from uncrumple._io.models import columns_of, for_arrays, name_columns
-from uncrumple._io.names import Lookup, made_unique
+from uncrumple._io.models import columns_of, for_arrays, in_model_order, layer_of, name_columns, remember_layer
+from uncrumple._io.names import made_unique
 from uncrumple._io.single_cell import MAP_KEY, component_names, default_representation
-from uncrumple._io.stored import StoredRows, keep_columns
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 __all__ = ["uncrumple"]
+
+_SUPERVISION = 0.5  # the labels weigh as much as the data
 
 
 def uncrumple(
@@ -23,48 +24,105 @@ def uncrumple(
     use_rep: str | None = None,
     n_pcs: int | None = None,
     layer: str | None = None,
+    batch_key: str | None = None,
+    labels_key: str | None = None,
+    reference_labels: Any = None,
     key_added: str | None = None,
     copy: bool = False,
     model: Any = None,
     **options: Any,
 ) -> "AnnData | None":
-    """Map the cells of `adata`, for `sc.pl.embedding(adata, "uncrumple")`. No neighbour graph is needed.
+    """Map the cells of `adata`, in place of `sc.pp.neighbors` and `sc.tl.umap`.
 
-    Writes the (n_obs, n_components) map to `obsm["X_uncrumple"]`, and its settings to `uns["uncrumple"]`.
+    Writes the (n_obs, n_components) map to `obsm["X_uncrumple"]` and its settings to `uns["uncrumple"]`. Unless
+    `uns["neighbors"]` exists, also writes the neighbour graph that `sc.tl.leiden`, `paga` and `diffmap` need.
 
     Parameters
     ----------
-    use_rep : "X" or a key of `obsm`. By default `X_pca` where it exists and there are more than 50 genes, else `X`.
+    adata : AnnData
+    use_rep : str, default=None
+        "X" or a key of `obsm`. By default `X_pca` where it exists and there are more than 50 genes, else `X`.
         A fitted model reads what it was fitted on.
-    n_pcs : Use only this many leading components. 0 means `X`, as in scanpy.
-    layer : Use this layer instead of `X`.
-    key_added : Write to `obsm[key_added]` and `uns[key_added]` instead.
-    copy : Return a changed copy and leave `adata` alone.
-    model : An estimator. An unfitted one is fitted in place. A fitted one places the cells, matching genes by name.
-    **options : Options of `Uncrumple`, when no `model` is given. `random_state` is 0 by default, as in scanpy.
+    n_pcs : int, default=None
+        Use only this many leading components. 0 means `X`, as in scanpy.
+    layer : str, default=None
+        Use this layer instead of `X`. A fitted model reads its own layer, if `adata` has it.
+    batch_key : str, default=None
+        The column of `obs` that names each cell's batch, whose effect is removed from the map and the graph.
+    labels_key : str, default=None
+        A column of `obs` whose labels shape the map and the graph. `supervision` is then 0.5 by default.
+    reference_labels : array-like of shape (n_training_cells,), default=None
+        With a fitted model, the labels of the cells that it was fitted to. Each cell's label by a vote of those, and
+        the confidence in it, go to `obs["uncrumple_label"]` and `obs["uncrumple_confidence"]`.
+    key_added : str, default=None
+        Write to `obsm[key_added]` and `uns[key_added]` instead, and use it as the prefix in `obs`.
+    copy : bool, default=False
+        Return a changed copy and leave `adata` alone.
+    model : Uncrumple or MRTG, default=None
+        An unfitted one is fitted in place. A fitted one places the cells, matching genes by name.
+    **options
+        Options of `Uncrumple`, when no `model` is given. `random_state` is 0 by default, as in scanpy.
+
+    Returns
+    -------
+    AnnData or None
+        The copy, if one was asked for.
+
+    Examples
+    --------
+    >>> import anndata
+    >>> from uncrumple import datasets, tl
+    >>> adata = anndata.AnnData(datasets.circle(100).points)
+    >>> tl.uncrumple(adata, max_steps=10)
+    >>> adata.obsm["X_uncrumple"].shape, adata.obsp["connectivities"].shape
+    ((100, 2), (100, 100))
     """
     from uncrumple import Uncrumple
+    from uncrumple._arrays.threads import thread_count
+    from uncrumple._estimators.mapper import Mapper
+    from uncrumple._scanpy_graph import write_graph
 
     if model is not None and options:
         raise ValueError(f"Set {', '.join(options)} on the model, or leave out `model`.")
-    model = Uncrumple(random_state=0).set_params(**options) if model is None else model
-    is_fitted = hasattr(model, "n_features_in_")
-    model_columns = columns_of(model)
-    counts = "log_normalize" in (getattr(model, "preprocess", None) or ())
-    rep = _representation(adata, "X" if counts and not use_rep else use_rep, n_pcs, layer, model_columns)
+    if model is None:
+        model = Uncrumple(random_state=0, supervision=0.0 if labels_key is None else _SUPERVISION).set_params(**options)
+    _check_roles(model, batch_key, labels_key, reference_labels)
+    known = {} if batch_key is None else {"batch": _column(adata, batch_key, "batch_key")}
+    layer = layer or _default_layer(adata, model, use_rep, n_pcs)
+    needs_counts = "log_normalize" in (getattr(model, "preprocess", None) or ())
+    needs_counts |= getattr(model, "noise_model", None) == "counts"
+    rep = _representation(adata, "X" if needs_counts and not use_rep else use_rep, n_pcs, layer, columns_of(model))
     points, names = _matrix(adata, rep, n_pcs, layer)
 
+    is_fitted = hasattr(model, "n_features_in_")
     if is_fitted:
-        embedding = for_arrays(model).transform(_in_model_order(points, names, model_columns))
+        points = in_model_order(points, names, model, holder="adata")
     else:
-        embedding = model.fit(points).embedding_
+        model.fit(points, None if labels_key is None else _column(adata, labels_key, "labels_key"), **known)
         name_columns(model, names)
+        remember_layer(model, layer)
+    bare = for_arrays(model)
+    # Prepared once, so that a new batch is aligned once for the map, the labels and the graph.
+    rows = bare._rows(points, **known) if isinstance(model, Mapper) else None
+    if not is_fitted:
+        embedding = model.embedding_
+    elif rows is None:
+        embedding = bare.transform(points)
+    else:
+        embedding = bare._placed(rows)
+    transferred = None if reference_labels is None else bare._transferred(rows, reference_labels)
 
     adata = (adata.to_memory(copy=True) if adata.isbacked else adata.copy()) if copy else adata
+    key = key_added or "uncrumple"
     adata.obsm[key_added or MAP_KEY] = np.array(embedding)
-    settings = model.get_params() | {"use_rep": rep, "n_pcs": n_pcs, "layer": layer}
+    choices = {"use_rep": rep, "n_pcs": n_pcs, "layer": layer, "batch_key": batch_key, "labels_key": labels_key}
     estimates = {name: getattr(model, f"{name}_", None) for name in ("noise", "intrinsic_dim")}
-    adata.uns[key_added or "uncrumple"] = {"params": _storable(settings)} | _storable(estimates)
+    adata.uns[key] = {"params": _storable(model.get_params() | choices)} | _storable(estimates)
+    if transferred is not None:
+        adata.obs[f"{key}_label"] = pd.Categorical(transferred[0], dtype=pd.Categorical(reference_labels).dtype)
+        adata.obs[f"{key}_confidence"] = transferred[1]
+    if rows is not None and len(rows) > 1 and "neighbors" not in adata.uns:
+        write_graph(adata, rows, _storable({"use_rep": rep, "n_pcs": n_pcs or None}), thread_count(model.n_jobs))
     return adata if copy else None
 
 
@@ -101,16 +159,27 @@ def _matrix(adata: "AnnData", rep: str, n_pcs: int | None, layer: str | None) ->
     return points, component_names(rep, points.shape[1])
 
 
-def _in_model_order(points: Any, names: list[str], model_columns: tuple[str, ...]) -> Any:
-    if not model_columns or list(model_columns) == names:
-        return points
-    positions = Lookup(names).find_for_model(model_columns, holder="adata")
-    if is_dask(points) or not is_out_of_core(points):
-        return points[:, positions]
-    # A backed matrix cannot be indexed by unsorted columns, so they are picked from each chunk.
-    nbytes = points.shape[0] * points.shape[1] * points.dtype.itemsize
-    rows = StoredRows.regular(lambda start, stop: points[start:stop], points.shape, points.dtype, nbytes)
-    return keep_columns(rows, positions)
+def _default_layer(adata: "AnnData", model: Any, use_rep: str | None, n_pcs: int | None) -> str | None:
+    """The layer that a model was fitted on, if `adata` has it and the caller has chosen nothing else."""
+    return layer_of(model) if use_rep is None and n_pcs is None and layer_of(model) in adata.layers else None
+
+
+def _check_roles(model: Any, batch_key: str | None, labels_key: str | None, reference_labels: Any) -> None:
+    is_fitted = hasattr(model, "n_features_in_")
+    if (batch_key is not None or reference_labels is not None) and not hasattr(model, "transfer_labels"):
+        raise ValueError(f"{type(model).__name__} takes no batch_key and no reference_labels. Use Uncrumple.")
+    if batch_key is None and getattr(model, "batches_", None) is not None:
+        raise ValueError("The model was fitted with batches, so it needs batch_key. The batches may be new.")
+    if labels_key is not None and is_fitted:
+        raise ValueError("labels_key shapes a new map. To label cells from a fitted model, pass reference_labels.")
+    if not is_fitted and (labels_key is None) == bool(getattr(model, "supervision", 0)):
+        raise ValueError("labels_key and a supervision above 0 need each other.")
+    if reference_labels is not None and not is_fitted:
+        raise ValueError("reference_labels are those of a fitted model's training cells, so pass that model too.")
+
+
+def _column(adata: "AnnData", key: str, argument: str) -> Any:
+    return adata.obs[choose_key(list(adata.obs), key, flag=argument, holder="adata.obs")]
 
 
 def _storable(values: dict[str, Any]) -> dict[str, Any]:

@@ -42,8 +42,8 @@ def take_rows(source: Any, indices: np.ndarray) -> Matrix:
         chunks = zip(source.to_delayed().ravel(), wanted, strict=True)
         parts = dask.compute(*(dask.delayed(take_rows)(chunk, rows) for chunk, rows in chunks if len(rows)))
     else:
-        wanted = [indices[(indices >= run.start) & (indices < run.stop)] - run.start for run in _runs(source)]
-        parts = [take_rows(source[run], rows) for run, rows in zip(_runs(source), wanted, strict=True) if len(rows)]
+        wanted = [indices[(indices >= run.start) & (indices < run.stop)] - run.start for run in row_runs(source)]
+        parts = [take_rows(source[run], rows) for run, rows in zip(row_runs(source), wanted, strict=True) if len(rows)]
     return stacked(parts)
 
 
@@ -66,7 +66,7 @@ def map_rows(
         dropped = None if shape else 1
         return source.map_blocks(map_rows, function, shape, dtype, 1, chunks=chunks, meta=meta, drop_axis=dropped)
     result = np.empty((source.shape[0], *shape), dtype)
-    for run in _runs(source) if is_out_of_core(source) else [None]:
+    for run in row_runs(source) if is_out_of_core(source) else [None]:
         rows, target = (source, result) if run is None else (source[run], result[run])
 
         def fill(part: slice, rows: Matrix = rows, target: np.ndarray = target) -> None:
@@ -79,7 +79,7 @@ def map_rows(
     return result
 
 
-def _runs(source: Any) -> list[slice]:
+def row_runs(source: Any) -> list[slice]:
     """Long runs of rows, in whole storage chunks, so that each chunk is decompressed once."""
     chunk = (getattr(source, "chunks", None) or (1,))[0]
     size = chunk * max(1, _READ_CELLS // (chunk * source.shape[1]))

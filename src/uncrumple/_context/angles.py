@@ -37,7 +37,7 @@ class Angles:
         radii = self.periods / (2 * np.pi)
         radians = dense(rows[:, self.columns]) / radii
         circles = np.hstack([radii * np.cos(radians), radii * np.sin(radians)])
-        others = rows[:, self._others(rows.shape[1])]
+        others = rows[:, self.others(rows.shape[1])]
         if sparse.issparse(rows):
             return sparse.hstack([others, sparse.csr_array(circles)], format="csr")
         return np.hstack([others, circles])
@@ -49,14 +49,14 @@ class Angles:
         others, cosines, sines = np.split(rows, [n_columns - count, n_columns], axis=1)
         angles = np.arctan2(sines, cosines) * self.periods / (2 * np.pi)
         result = np.empty((len(rows), n_columns))
-        result[:, self._others(n_columns)] = others
+        result[:, self.others(n_columns)] = others
         result[:, self.columns] = self.starts + (angles - self.starts) % self.periods
         return result
 
     def after(self, steps: Preprocessing, raw: Matrix) -> tuple[Preprocessing, "Angles"]:
         """`steps`, fitted to `raw`, with circular means and spreads for the angles; and this stage in their units."""
-        if steps.depth is not None or steps.unit_length:
-            raise ValueError('periodic cannot be combined with log_normalize or metric="cosine": they scale each row.')
+        if steps.depth is not None or steps.cofactor is not None or steps.unit_length:
+            raise ValueError('periodic cannot be combined with log_normalize, arcsinh or metric="cosine".')
         radii = self.periods / (2 * np.pi)
         values = np.ma.masked_invalid(dense(raw[:, self.columns]))
         resultant = np.ma.exp(1j * values / radii).mean(axis=0).filled(1)
@@ -76,7 +76,8 @@ class Angles:
     def from_state(cls, state: dict[str, Any]) -> "Angles":
         return cls(state["columns"], state["periods"], state["starts"])
 
-    def _others(self, n_columns: int) -> np.ndarray:
+    def others(self, n_columns: int) -> np.ndarray:
+        """The positions of the columns that are no angles."""
         return np.delete(np.arange(n_columns), self.columns)
 
     def _put(self, by_column: np.ndarray, by_angle: np.ndarray) -> np.ndarray:

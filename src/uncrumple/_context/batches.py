@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.cluster import KMeans
 
 from uncrumple._arrays.pca import PrincipalComponents, inliers
 from uncrumple._arrays.rows import Matrix, distinct_rows, sample_rows, squares
 from uncrumple._context.groups import rows_by_group, stratified_rows
 from uncrumple._context.narrowing import in_basis, narrowing_basis
 from uncrumple._context.overlap import COMPARED_ROWS, common_shift
+from uncrumple._graph.kmeans import cell_centres
 
 _FITTED_ROWS = 16_000
 _LEAST_FITTED_ROWS = 1000  # of each batch that has as many: ten for each cluster
@@ -178,11 +178,7 @@ def _harmonize(parts: list[np.ndarray], rng: np.random.Generator) -> tuple[Clust
     points = np.vstack(parts)
     distinct = points[distinct_rows(points)]
     count = int(np.clip(len(distinct) // _ROWS_PER_CLUSTER, 1, _MAX_CLUSTERS))
-    centres = (
-        KMeans(count, init="random", n_init=1, max_iter=3, random_state=rng.integers(2**31))
-        .fit(distinct)
-        .cluster_centers_
-    )
+    centres = cell_centres(distinct, count, rng)
     clusters = Clusters(centres, _TEMPERATURE * float(points.var(axis=0).sum()) or 1.0)
     batch_shares = np.array([[len(part) / len(points)] for part in parts])
     biases = np.zeros((len(parts), count))

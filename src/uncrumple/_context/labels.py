@@ -21,7 +21,7 @@ from uncrumple._context.targets import Targets
 LITTLE_SKILL = 0.02  # shuffled labels of a few hundred rows stay below this
 _FULL_WEIGHT = 6.0  # the labels' RMS radius over the data's at supervision=1, where the data only breaks ties
 _KEY_COLUMNS = 4
-_SAME_ROW = 1e-5  # of the RMS radius: wider than float32's rounding, and too narrow to catch another row
+SAME_ROW = 1e-5  # of the RMS radius: wider than float32's rounding, and too narrow to catch another row
 _LOG_GAINS = (-5.0, 5.0)
 
 
@@ -58,7 +58,7 @@ class Labels:
     def __call__(self, rows: Matrix) -> Matrix:
         points = self.basis.project(rows)
         scores = np.vstack([self.ridge(points[part]) for part in blocks(len(points), len(self.ridge.landmarks))])
-        found = self._tree.query(_keys(points), distance_upper_bound=_SAME_ROW)[1]
+        found = self._tree.query(_keys(points), distance_upper_bound=SAME_ROW)[1]
         labelled = found < len(self.keys)
         scores[labelled] = self.held_out[found[labelled]]
         columns = self.weight * self._calibrated(scores)
@@ -123,7 +123,7 @@ def _keys(points: np.ndarray) -> np.ndarray:
 
 def _merged_copies(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first of each set of equal rows, and the set's mean values. A copy would give a row's label away."""
-    _, first, owners = np.unique(np.round(keys / _SAME_ROW), axis=0, return_index=True, return_inverse=True)
+    _, first, owners = np.unique(np.round(keys / SAME_ROW), axis=0, return_index=True, return_inverse=True)
     sums = np.zeros((len(first), values.shape[1]))
     np.add.at(sums, owners.ravel(), values)
     return first, sums / np.bincount(owners.ravel())[:, None]

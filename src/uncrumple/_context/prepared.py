@@ -9,10 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from uncrumple._arrays.rows import Matrix, blocks, in_threads
-from uncrumple._arrays.sources import _runs, is_dask, is_out_of_core, map_rows, stacked, take_rows
+from uncrumple._arrays.sources import is_dask, is_out_of_core, map_rows, row_runs, stacked, take_rows
 from uncrumple._context.stages import Context, Grouping
 
 Step = Callable[[Matrix], Matrix]
+Advance = Callable[[int], object] | None  # is told how many more rows are done
 
 _HELD_CELLS = 1 << 24  # of raw rows in memory at once, while scattered rows are smoothed
 
@@ -29,34 +30,42 @@ class PreparedRows:
     def __len__(self) -> int:
         return int(self.source.shape[0])
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of the raw rows."""
+        return len(self), self.source.shape[1]
+
     def with_stage(self, **stage: Any) -> "PreparedRows":
         return replace(self, context=replace(self.context, **stage))
 
-    def take(self, wanted: np.ndarray) -> Matrix:
-        """The rows at the rising numbers `wanted`, in memory."""
-        span = 2 * self.context.reach + 1
-        count = len(wanted) if span == 1 else max(1, _HELD_CELLS // (span * self.source.shape[1]))
+    def take(self, wanted: np.ndarray, raw: Matrix | None = None) -> Matrix:
+        """The rows at the rising numbers `wanted`, in memory. Passing them `raw` may save reading them again."""
+        if not self.context.reach:
+            return self._plan(wanted)[1](take_rows(self.source, wanted) if raw is None else raw)
+        count = max(1, _HELD_CELLS // ((2 * self.context.reach + 1) * self.source.shape[1]))
         parts = []
         for start in range(0, len(wanted), count):
             needed, prepare = self._plan(wanted[start : start + count])
             parts.append(prepare(take_rows(self.source, needed)))
         return parts[0] if len(parts) == 1 else stacked(parts)
 
-    def map(self, function: Step, shape: tuple[int, ...], dtype: Any, n_threads: int) -> Any:
+    def map(self, function: Step, shape: tuple[int, ...], dtype: Any, n_threads: int, advance: Advance = None) -> Any:
         """`function` of each block of rows, where a row's result has `shape`. Lazy if the source is a Dask array."""
         if not self.context.reach and self.grouping.batches is None:
             each_alone = partial(
                 _composed, function, partial(_prepare, self.first, self.context, Grouping(), slice(None))
             )
-            return map_rows(self.source, each_alone, shape, dtype, n_threads)
+            return map_rows(self.source, each_alone, shape, dtype, n_threads, advance)
         if is_dask(self.source):
             return self._map_lazily(function, shape, dtype)
         if not is_out_of_core(self.source):
-            return self._map_in_memory(function, shape, dtype, n_threads, np.arange(len(self)))
+            return self._map_in_memory(function, shape, dtype, n_threads, np.arange(len(self)), advance)
         result = np.empty((len(self), *shape), dtype)
-        for run in _runs(self.source):
+        for run in row_runs(self.source):
             needed, work = self._run_plan(run, function, shape, dtype, n_threads)
             result[run] = work(_read(self.source, needed))
+            if advance:
+                advance(run.stop - run.start)
         return result
 
     def _needed(self, wanted: np.ndarray) -> np.ndarray:
@@ -77,13 +86,21 @@ class PreparedRows:
         return needed, partial(_map_run, blank, (function, *layout, np.searchsorted(needed, wanted)))
 
     def _map_in_memory(
-        self, function: Step, shape: tuple[int, ...], dtype: Any, n_threads: int, wanted: np.ndarray
+        self,
+        function: Step,
+        shape: tuple[int, ...],
+        dtype: Any,
+        n_threads: int,
+        wanted: np.ndarray,
+        advance: Advance = None,
     ) -> np.ndarray:
         result = np.empty((len(wanted), *shape), dtype)
 
         def fill(part: slice) -> None:
             needed, prepare = self._plan(wanted[part])
             result[part] = function(prepare(take_rows(self.source, needed)))
+            if advance:
+                advance(part.stop - part.start)
 
         span = 2 * self.context.reach + 1
         stored = self.source.shape[1]

@@ -29,7 +29,7 @@ class Targets:
         numbers = _as_numbers(y, n_rows)
         if numbers is not None:
             return cls._of_numbers(numbers, rng)
-        codes, classes = _class_codes(one_per_row(y, n_rows, "y"))
+        codes, classes = _learnable_classes(one_per_row(y, n_rows, "y"))
         rows = np.flatnonzero(codes >= 0)
         rows = rows[stratified_rows(codes[rows], _FITTED_ROWS, _LEAST_ROWS_PER_CLASS, rng)]
         return cls(rows, np.eye(len(classes))[codes[rows]], are_classes=True)
@@ -71,9 +71,13 @@ def _floats(values: np.ndarray) -> np.ndarray:
     return np.where(pd.isna(values), np.nan, values).astype(np.float64)
 
 
-def _class_codes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def class_codes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's class, or -1 where it has none, and the classes."""
-    codes, classes = pd.factorize(pd.Series(values).mask(lambda column: column.isin([-1, "-1"])))
+    return pd.factorize(pd.Series(values, dtype=object).mask(lambda column: column.isin([-1, "-1"])))
+
+
+def _learnable_classes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    codes, classes = class_codes(values)
     if len(classes) < 2:
         found = f"only one class, {classes[0]}" if len(classes) else "no label that is not missing"
         raise ValueError(f"y has {found}. supervision needs at least two classes.")

@@ -3,7 +3,7 @@
 import copy
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -18,8 +18,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from uncrumple._arrays.limits import check_size
 from uncrumple._arrays.preprocessing import Preprocessing
 from uncrumple._arrays.rows import Matrix
-from uncrumple._arrays.sources import is_dask, is_dask_frame, is_out_of_core, map_rows
+from uncrumple._arrays.sources import is_dask, is_dask_frame, is_out_of_core
 from uncrumple._arrays.threads import serial_blas, thread_count
+from uncrumple._context.prepared import PreparedRows
 from uncrumple._estimators import model_file
 
 AUTO = StrOptions({"auto"})
@@ -49,8 +50,12 @@ class Estimator(TransformerMixin, BaseEstimator):
             options["device"] = str(options["device"])
         names = getattr(self, "feature_names_in_", None)
         columns = {"count": self.n_features_in_, "names": None if names is None else list(names)}
-        tuples = [name for name, value in options.items() if isinstance(value, tuple)]  # JSON has only lists
-        model_file.save(path, type(self).__name__, options, {"columns": columns, "tuples": tuples, **self._state()})
+        # JSON has only lists, and only text as keys.
+        tuples = [name for name, value in options.items() if isinstance(value, tuple)]
+        dicts = [name for name, value in options.items() if isinstance(value, Mapping)]
+        options |= {name: list(options[name].items()) for name in dicts}
+        shared = {"columns": columns, "input_layer": getattr(self, "layer_", None), "tuples": tuples, "dicts": dicts}
+        model_file.save(path, type(self).__name__, options, shared | self._state())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -78,7 +83,11 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     @classmethod
     def _from_saved(cls, options: dict[str, Any], state: dict[str, Any]) -> Self:
-        model = cls(**{name: tuple(value) if name in state["tuples"] else value for name, value in options.items()})
+        tuples = {name: tuple(options[name]) for name in state["tuples"]}
+        dicts = {name: dict(options[name]) for name in state["dicts"]}
+        model = cls(**options | tuples | dicts)
+        if state["input_layer"] is not None:
+            model.layer_ = state["input_layer"]
         model.n_features_in_ = state["columns"]["count"]
         if state["columns"]["names"] is not None:
             model.feature_names_in_ = np.array(state["columns"]["names"], dtype=object)
@@ -90,6 +99,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         self._validate_params()
         seed = None if self.random_state is None else check_random_state(self.random_state).randint(2**31)
         draft = copy.copy(self)
+        vars(draft).pop("layer_", None)  # an earlier fit's
         draft._fit(draft._source(X, reset=True), np.random.default_rng(seed), **known)
         self.__dict__ = draft.__dict__
         return self
@@ -125,20 +135,15 @@ class Estimator(TransformerMixin, BaseEstimator):
         advance: Callable[[int], object] | None = None,
     ) -> Any:
         """`method(self, processed rows)` for every block of `source`; `shape` is that of one row's result."""
+        rows = source if isinstance(source, PreparedRows) else PreparedRows(source, self._preprocessing)
         model = self
-        if is_dask(source):  # workers get a frozen copy, without what placing does not need
+        if is_dask(rows.source):  # workers get a frozen copy, without what placing does not need
             model = copy.copy(self)
             for name in ("embedding_", "encoder_", "decoder_"):
                 vars(model).pop(name, None)
-        dtype = np.float32 if source.dtype == np.float32 else np.float64
+        dtype = np.float32 if rows.source.dtype == np.float32 else np.float64
         with serial_blas():
-            return map_rows(
-                source, partial(_run_block, model, method), shape, dtype, thread_count(self.n_jobs), advance
-            )
-
-
-def _run_block(model: Estimator, method: Callable[[Any, Matrix], np.ndarray], rows: Matrix) -> np.ndarray:
-    return method(model, model._preprocessing(rows))
+            return rows.map(partial(method, model), shape, dtype, thread_count(self.n_jobs), advance)
 
 
 def from_torch(X: Any) -> Any:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from uncrumple._estimators.mapper import Mapper
 from uncrumple._estimators.modules import as_module
+from uncrumple._estimators.stage_modules import prepared, refuse_unexportable
 from uncrumple._extras import require
 from uncrumple._files import replacing
 from uncrumple._training.devices import plain_torch
@@ -31,12 +32,24 @@ def to_onnx(model: Mapper, path: str | os.PathLike[str], *, dtype: DTypeLike = n
     ----------
     model : fitted Uncrumple or MRTG
     path : str or path
-    dtype : numpy.float32 or numpy.float64
+    dtype : numpy.float32 or numpy.float64, default=numpy.float32
         Of the graph's input and output. Choose float64 for data far from the origin.
+
+    Raises
+    ------
+    ValueError
+        If a row's place is no function of that row alone: the model smooths in time, or was fitted with `batch`.
+
+    Examples
+    --------
+    >>> from uncrumple import Uncrumple, datasets, to_onnx
+    >>> model = Uncrumple(refine=False, max_steps=10).fit(datasets.circle(100).points)
+    >>> to_onnx(model, "map.onnx")  # doctest: +SKIP
     """
     if not isinstance(model, Mapper):
         raise TypeError(f"to_onnx takes an Uncrumple or an MRTG, not a {type(model).__name__}.")
     check_is_fitted(model)
+    refuse_unexportable(model._preparation)
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {dtype!r}.")
     require("onnxscript", extra="onnx", purpose="Export to ONNX")
@@ -60,30 +73,15 @@ def to_onnx(model: Mapper, path: str | os.PathLike[str], *, dtype: DTypeLike = n
 
 
 class _Transform(nn.Module):
-    """`Preprocessing` and the encoder as one module. The network runs in float32, which every runtime has."""
+    """`Preparation` and the encoder as one module. The network runs in float32, which every runtime has."""
 
     def __init__(self, model: Mapper) -> None:
         super().__init__()
-        self.steps = model._preprocessing
+        self.stages = model._preparation
         self.entry, self.core, self.exit = as_module(model._map.encoder, model._map.placement)
         self.is_refined = model._map.placement is not None
         (self.core.network if self.is_refined else self.core).float()
 
     def forward(self, rows: Tensor) -> Tensor:
-        x = rows.double()
-        steps = self.steps
-        if steps.fill is not None:
-            x = torch.where(x - x == 0, x, torch.tensor(steps.fill))
-        if steps.depth is not None:
-            x = (1 + x * steps.depth / x.sum(1, keepdim=True).clamp(min=1e-30)).log()
-        if steps.cofactor is not None:  # onnxruntime has no Asinh in float64
-            x = x / steps.cofactor
-            x = x.sign() * (x.abs() + (x * x + 1).sqrt()).log()
-        if steps.offset is not None:
-            x = x - torch.tensor(steps.offset)
-        if steps.spread is not None:
-            x = x / torch.tensor(steps.spread)
-        if steps.unit_length:
-            x = x / (x * x).sum(1, keepdim=True).sqrt()
-        x = self.entry(x)
+        x = self.entry(prepared(rows.double(), self.stages))
         return self.exit(self.core(x if self.is_refined else x.float())).to(rows.dtype)

@@ -6,6 +6,7 @@ import numpy as np
 
 from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.rows import Matrix
+from uncrumple._context.targets import class_codes
 from uncrumple._estimators.fitted_map import FittedMap
 from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple._layout.placement import N_NEIGHBORS, neighbor_weights
@@ -23,15 +24,13 @@ class LabelTransfer:
     def __init__(
         self, fitted: FittedMap, pca: PrincipalComponents, prototypes: Prototypes, embedding: np.ndarray, labels: Any
     ) -> None:
-        import pandas as pd
-
         self._labels = np.asarray(labels, dtype=object if isinstance(labels, list | tuple) else None)
         if self._labels.shape != (len(embedding),):
             raise ValueError(
                 f"labels must hold one label for each of the {len(embedding):,} rows that the model was fitted to, "
                 f"and has shape {self._labels.shape}."
             )
-        self._codes = pd.factorize(self._labels)[0]
+        self._codes = class_codes(self._labels)[0]
         if (self._codes < 0).all():
             raise ValueError("Every one of the labels is missing.")
         self._map = fitted

@@ -8,9 +8,12 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from uncrumple._arrays.rows import Matrix, sample_rows
-from uncrumple._arrays.sources import map_rows, take_rows
+from uncrumple._arrays.sources import map_rows
+from uncrumple._arrays.threads import serial_blas
+from uncrumple._context.prepared import PreparedRows
 from uncrumple._estimators.base import COUNT, NOT_NEGATIVE, Estimator, from_torch
 from uncrumple._estimators.fitted_map import FittedMap
+from uncrumple._estimators.preparation import Preparation
 from uncrumple._progress import progress
 
 if TYPE_CHECKING:
@@ -31,6 +34,7 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         "device": "no_validation",  # checked by use, which needs torch
         "verbose": ["verbose"],
     }
+    _preparation = Preparation()
     n_components: int
     verbose: bool
     embedding_: np.ndarray
@@ -53,15 +57,45 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         return as_module(self._map.decoder)
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
-        """Fit to X (n_samples, n_features) and return its map (n_samples, n_components)."""
+        """Fit to X and return its map.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
         return self.fit(X).embedding_.copy()
 
     def transform(self, X: Any) -> Any:
-        """Place X (n_samples, n_features) on the map, each row on its own. A Dask array gives a lazy one."""
-        return self._placed(self._source(X))
+        """Place rows on the map, each on its own.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            A Dask array gives a lazy one.
+        """
+        return self._placed(self._rows(X))
 
     def inverse_transform(self, X: Any) -> np.ndarray:
-        """Decode map positions (n_samples, n_components) to rows (n_samples, n_features)."""
+        """Decode map positions to rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_components)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            In the input's columns and units.
+        """
         check_is_fitted(self)
         positions = check_array(from_torch(X), dtype=[np.float64, np.float32])
         if positions.shape[1] != self._n_features_out:
@@ -69,21 +103,73 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         return map_rows(positions, self._decode, (self.n_features_in_,), positions.dtype, 1)
 
     def denoise(self, X: Any) -> Any:
-        """Move X (n_samples, n_features) onto the manifold, each row on its own. A Dask array gives a lazy one."""
-        return self._each_block(self._source(X), type(self)._denoise, self.n_features_in_)
+        """Move rows onto the manifold, each on its own.
 
-    def prepare(self, X: Any) -> Any:
-        """X (n_samples, n_features) after `preprocess` and `metric`, in memory: the rows to judge the map against."""
-        source = self._source(X)
-        return self._preprocessing(take_rows(source, np.arange(source.shape[0])))
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            A Dask array gives a lazy one.
+        """
+        return self._denoised(self._rows(X))
+
+    def prepare(self, X: Any, *, rows: Any = None) -> Any:
+        """The rows to judge the map against.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        rows : array-like of int, default=None
+            Rising row numbers: return only these.
+
+        Returns
+        -------
+        ndarray or sparse array of shape (n_rows, n_features)
+            In memory.
+        """
+        return self._taken(self._rows(X), rows)
 
     def score(self, X: Any, y: Any = None) -> float:
-        """`uncrumple.metrics.map_quality` of the map of X (n_samples, n_features). Higher is better."""
+        """How well the map of X keeps its neighbours and distances.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        float
+            `uncrumple.metrics.map_quality`, on up to 20,000 rows. Higher is better.
+        """
+        return self._scored(self._rows(X))
+
+    def _rows(self, X: Any, batch: Any = None, sequence: Any = None) -> PreparedRows:
+        source = self._source(X)
+        with serial_blas():
+            return self._preparation.of(source, batch, sequence)
+
+    def _taken(self, source: PreparedRows, rows: Any) -> Matrix:
+        if rows is None:
+            return source.take(np.arange(len(source)))
+        rows = np.asarray(rows)
+        are_numbers = rows.ndim == 1 and len(rows) and rows.dtype.kind in "iu"
+        if not are_numbers or rows[0] < 0 or rows[-1] >= len(source) or (rows[1:] <= rows[:-1]).any():
+            raise ValueError(f"rows must be rising row numbers from 0 to {len(source) - 1:,}.")
+        return source.take(rows)
+
+    def _scored(self, source: PreparedRows) -> float:
         from uncrumple.metrics import map_quality
 
-        source = self._source(X)
-        rows = take_rows(source, sample_rows(source.shape[0], SCORED_ROWS))
-        return map_quality(self._preprocessing(rows), self._placed(rows), unroll=getattr(self, "unroll", False))
+        rows = source.take(sample_rows(len(source), SCORED_ROWS))
+        embedding = self._placed(PreparedRows(rows, lambda block: block))
+        return map_quality(rows, embedding, unroll=getattr(self, "unroll", False))
+
+    def _denoised(self, source: PreparedRows) -> Any:
+        return self._each_block(source, type(self)._denoise, self.n_features_in_)
 
     def _keep_map(self, fitted: FittedMap, history: dict[str, np.ndarray], source: Any) -> None:
         self._map = fitted
@@ -104,7 +190,7 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         return self._map.encode(rows)
 
     def _decode(self, positions: np.ndarray) -> np.ndarray:
-        return self._preprocessing.undo(self._map.decoder(positions))
+        return self._preparation.undo(self._map.decoder(positions))
 
     def _state(self) -> dict[str, Any]:
         return {"embedding": self.embedding_, "history": self.history_, **self._map.state()}

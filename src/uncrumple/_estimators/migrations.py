@@ -8,10 +8,13 @@ Header = dict[str, Any]  # "estimator", "options" and "state", with the arrays i
 
 def _from_version_1(header: Header) -> None:
     """Version 1 has no refinement, and no stage between preprocessing and denoising."""
+    header["state"] |= {"dicts": [], "input_layer": None}
     if header["estimator"] != "ManifoldDenoiser":
         header["state"]["placement"] = None
     if header["estimator"] == "Uncrumple":
         header["options"]["refine"] = False
+        context = dict.fromkeys(("angles", "smoothing", "batches", "labels"))
+        header["state"] |= {"counts": None, "context": context, "n_sequences": None, "column_profile": None}
 
 
 MIGRATIONS: dict[int, Callable[[Header], None]] = {1: _from_version_1}
