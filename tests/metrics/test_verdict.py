@@ -122,7 +122,7 @@ def test_a_batch_with_little_in_common_is_named():
 def test_names_and_labels_of_other_lengths_are_refused():
     with pytest.raises(ValueError, match="each of the 400 rows"):
         diagnose(BLOBS, BLOBS, labels=TYPES[1:])
-    with pytest.raises(ValueError, match="X has 2 columns"):
+    with pytest.raises(ValueError, match="for 2 columns"):
         diagnose(BLOBS, BLOBS, feature_names=["one"])
 
 

@@ -67,7 +67,6 @@ def test_a_model_is_judged_on_its_prepared_rows_with_its_options():
 def test_denoised_rows_are_preprocessed_once(options):
     raw = 50 + datasets.circle(200, n_features=5, noise=0.02).points * [1, 2, 5, 10, 40]
     model = Uncrumple(max_steps=5, random_state=0, **options).fit(raw)
-    model.denoising_summary_ = "Moved 3 points."
     made = report.build(raw, model.embedding_, model=model, notes=["Read 200 rows."])
     noisy, clean = (np.array(content_of(made)["solid"][stage]) for stage in ("noisy", "denoised"))
     assert 0 < np.linalg.norm(clean - noisy) < 0.2 * np.linalg.norm(noisy)
@@ -80,7 +79,7 @@ def test_denoised_rows_are_preprocessed_once(options):
 def test_wide_sparse_data_keeps_the_columns_that_vary_most(monkeypatch):
     monkeypatch.setattr(_columns, "_MOST_COLUMNS", 2)
     X = sparse.csr_array(np.random.default_rng(0).poisson([0.1, 9, 0.2, 3], (40, 4)))
-    made = report.build(X, X.toarray()[:, :2], feature_names=list("abcd"))
+    made = report.build(RING.points[:40], RING.points[:40], features=X, feature_names=list("abcd"))
     assert content_of(made)["columns"]["names"] == ["b", "d"]
     assert "The 2 columns that vary most" in made.html
 
@@ -103,6 +102,11 @@ def test_any_width_gives_finite_views(n_features, n_components):
 
 def test_parts_of_other_lengths_are_refused():
     X = RING.points[:30]
-    for wrong in ({"names": ["a"]}, {"labels": {"kind": [1, 2]}}, {"diagnosis": diagnose(X[:20], X[:20])}):
+    for wrong in (
+        {"names": ["a"]},
+        {"features": X[1:]},
+        {"labels": {"kind": [1, 2]}},
+        {"diagnosis": diagnose(X[:20], X[:20])},
+    ):
         with pytest.raises(ValueError, match="30 rows"):
             report.build(X, X, **wrong)

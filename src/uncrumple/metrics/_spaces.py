@@ -56,7 +56,7 @@ def column_names(X: Any, given: Sequence[str] | None) -> list[str] | None:
     """The names that were `given`, or else those of a data frame."""
     names = getattr(X, "columns", None) if given is None else given
     if names is not None and len(names) != np.shape(X)[1]:
-        raise ValueError(f"feature_names has {len(names)} names, and X has {np.shape(X)[1]} columns.")
+        raise ValueError(f"feature_names has {len(names)} names for {np.shape(X)[1]} columns.")
     return None if names is None else [str(name) for name in names]
 
 

@@ -86,6 +86,7 @@ def build(
     *,
     labels: Mapping[str, Any] | None = None,
     names: Any = None,
+    features: Any = None,
     feature_names: Sequence[str] | None = None,
     model: Any = None,
     metric: str | None = None,
@@ -113,8 +114,10 @@ def build(
         places in the verdict.
     names : array of shape (n_samples,), default=None
         Shown on hover and listed for a selection, in place of row numbers.
-    feature_names : sequence of str of length n_features, default=None
-        By default those of a data frame, or else the columns' positions.
+    features : array, sparse matrix or data frame of shape (n_samples, n_other_features), default=None
+        The columns that describe a selection, in place of those of `X`: the genes, where `X` is their components.
+    feature_names : sequence of str, default=None
+        For the columns of `features`, or else of `X`. By default those of a data frame, or else positions.
     model : fitted Uncrumple or MRTG, default=None
         Gives the distances to judge by, the denoised points, the training curves and the settings. `X` is then the
         raw rows that it takes.
@@ -152,7 +155,11 @@ def build(
     X = as_table(X, "X")
     n_rows = X.shape[0]
     image = check_array(Z, dtype=np.float64, input_name="Z")
-    feature_names = column_names(X, feature_names)
+    own_names = column_names(X, feature_names if features is None else None)
+    described = X if features is None else as_table(features, "features")
+    described_names = column_names(described, feature_names)
+    if described.shape[0] != n_rows:
+        raise ValueError(f"features needs one row for each of the {n_rows} rows of X, but has {described.shape[0]}.")
     labels = {} if labels is None else labels
     label_columns = [label_column(values, n_rows).rename(str(name)) for name, values in labels.items()]
     if names is not None and np.shape(names) != (n_rows,):
@@ -160,7 +167,7 @@ def build(
 
     if model is None:
         known = Known(periodic, sequential, sequence, batch, supervision, y)
-        judged, remaining_metric = known.applied(X, metric, feature_names, 0)
+        judged, remaining_metric = known.applied(X, metric, own_names, 0)
     else:
         given = {name: value for name, value in (("sequence", sequence), ("batch", batch)) if value is not None}
         judged = model.prepare(X, **given)
@@ -176,7 +183,7 @@ def build(
             batch=batch,
             prepared=True,
             labels=next(filter(has_categories, label_columns), None),
-            feature_names=feature_names if judged.shape == X.shape else None,
+            feature_names=own_names if judged.shape == X.shape else None,
             flags=flags,
         )
     if len(image) != n_rows or len(diagnosis.rows) != min(n_rows, MOST_ROWS) or diagnosis.rows[-1] >= n_rows:
@@ -187,7 +194,7 @@ def build(
     solid = rows[: min(_SOLID_POINTS, max(_FEWEST_SOLID_POINTS, _SOLID_CELLS // X.shape[1]))]
     noisy, clean = _noisy_and_clean(checked_data(take(judged, np.sort(solid))), model, remaining_metric)
     back = np.searchsorted(np.sort(solid), solid)
-    steps = settings.get("preprocess")
+    steps = settings.get("preprocess") if features is None else None
     content = {
         **_content.the_map(image, drawn, checked_timeline(n_rows, sequential, sequence)),
         "names": None if names is None else [str(name) for name in np.asarray(names, dtype=object)[rows]],
@@ -196,7 +203,9 @@ def build(
             *(_content.colours(colouring(column, n_rows), rows, "label") for column in label_columns),
             *_content.found_colourings(drawn),
         ],
-        "columns": columns(X, rows, feature_names, log_normalize=steps is not None and "log_normalize" in steps),
+        "columns": columns(
+            described, rows, described_names, log_normalize=steps is not None and "log_normalize" in steps
+        ),
     }
     page = _templates().get_template("page.html")
     text = page.render(
@@ -205,7 +214,7 @@ def build(
         notes=list(dict.fromkeys(filter(None, [*notes, getattr(model, "denoising_summary_", None)]))),
         scores=list(_scores(diagnosis)),
         counts={"rows": n_rows, "shown": len(rows), "solid": len(solid)},
-        widths={"data": X.shape[1], "judged": judged.shape[1], "map": image.shape[1]},
+        widths={"data": X.shape[1], "judged": judged.shape[1], "described": described.shape[1], "map": image.shape[1]},
         is_prepared=judged is not X,
         unroll=unroll,
         gaps=diagnosis.gaps,
