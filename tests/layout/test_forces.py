@@ -92,21 +92,17 @@ def test_the_springs_alone_put_distances_back_in_order():
     assert spearmanr(pdist(points), pdist(z.T)).statistic > 0.98
 
 
-def settled(z, loops):
-    for _ in range(60):
-        forces, stiffness = loops.forces(z)
-        z = z + 0.5 * forces / np.maximum(stiffness, 1e-9)
-    return z
-
-
 def test_a_squashed_loop_is_rounded_and_emptied_and_other_rows_stay():
     angles = np.linspace(0, 2 * np.pi, 40, endpoint=False)
     ring = np.array([np.cos(angles), np.sin(angles)])
     inside = [[0.2], [0.05]]
     outside = [[9.0], [9.0]]
     z = np.hstack([ring * [[3], [1]], inside, outside]).astype(np.float32)
-    moved = settled(z, OpenLoops([np.arange(40)], ring.T, 1.0))
-    radii = np.linalg.norm(moved - moved[:, :40].mean(1, keepdims=True), axis=0)
+    loops = OpenLoops([(np.arange(40), np.arange(41))], ring.T, 1.0)
+    for _ in range(150):
+        forces, stiffness = loops.forces(z)
+        z += 0.5 * forces / np.maximum(stiffness, 1e-9)
+    radii = np.linalg.norm(z - z[:, :40].mean(1, keepdims=True), axis=0)
     assert radii[:40].min() > 0.98 * radii[:40].max()
     assert radii[40] > 0.65 * radii[:40].mean()
-    np.testing.assert_array_equal(moved[:, 41], z[:, 41])
+    np.testing.assert_array_equal(z[:, 41:], outside)

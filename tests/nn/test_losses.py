@@ -7,7 +7,7 @@ from torch.autograd import gradcheck
 
 from uncrumple import datasets
 from uncrumple.nn import RelaxedDistortion, SignatureLoss
-from uncrumple.nn._pairwise import neighbour_loss, plain_neighbour_loss, plain_stress, stress
+from uncrumple.nn._pairwise import neighbor_loss, plain_neighbor_loss, plain_stress, stress
 
 
 def clouds(n=30):
@@ -92,7 +92,7 @@ def test_fused_kernels_equal_their_plain_forms(dim):
     z[5] = z[6]
     targets = torch.tensor(squareform(pdist(rng.normal(size=(38, 4)))), dtype=torch.float32)
     graph = torch.tensor(rng.integers(38, size=(50, 2))), torch.tensor(rng.dirichlet(np.ones(50))).float(), 0.2
-    for fused, plain, arguments in ((stress, plain_stress, [targets]), (neighbour_loss, plain_neighbour_loss, graph)):
+    for fused, plain, arguments in ((stress, plain_stress, [targets]), (neighbor_loss, plain_neighbor_loss, graph)):
         values = [loss(z.requires_grad_(), *arguments) for loss in (fused, plain)]
         torch.testing.assert_close(*values)
         torch.testing.assert_close(*(torch.autograd.grad(3 * value, z)[0] for value in values))

@@ -1,16 +1,19 @@
-"""The coordinates that all later stages work in: centred, scaled by one factor, and at most 64 wide."""
+"""The principal coordinates that all later stages work in: centred, scaled by one factor, and at most 64 wide.
+
+scikit-learn's PCA is slower on wide sparse counts, as ``python -m benchmarks.races pca`` shows.
+"""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from uncrumple._arrays.rows import Matrix, blocks, dense, squared_distances_to
 
 MAX_AXES = 64
 EXACT_COLUMNS = 1024  # up to here the covariance matrix is cheaper than a randomised range finder
-_WILD_RADII = 20
+_OUTLIER_RADII = 20  # one row this far out already holds as much variance as 400 usual ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +68,7 @@ def inliers(rows: Matrix) -> np.ndarray:
         return np.ones(n_rows, bool)
     squares = squared_distances_to(rows, np.median(dense(rows[:: 1 + n_rows // 32]), axis=0))
     usual = np.sort(squares)[-2 - min(n_rows // 200, 10)]
-    return (squares <= _WILD_RADII**2 * usual) | (usual == 0)
+    return (squares <= _OUTLIER_RADII**2 * usual) | (usual == 0)
 
 
 def _exact_axes(rows: Matrix, centre: np.ndarray, count: int) -> np.ndarray:
@@ -73,7 +76,7 @@ def _exact_axes(rows: Matrix, centre: np.ndarray, count: int) -> np.ndarray:
     for part in blocks(*rows.shape):
         centred = dense(rows[part]) - centre
         covariance += centred.T @ centred
-    return np.linalg.eigh(covariance)[1][:, ::-1][:, :count]
+    return linalg.eigh(covariance, subset_by_index=(len(centre) - count, len(centre) - 1))[1][:, ::-1]
 
 
 def _sketched_axes(rows: Matrix, centre: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

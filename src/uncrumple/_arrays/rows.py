@@ -11,7 +11,6 @@ Matrix: TypeAlias = Any  # an ndarray or a CSR array, of shape (n, D)
 
 _BLOCK_CELLS = 1 << 21
 _BLOCK_ROWS = 4096
-_PLAIN_SEED_ROWS = 20_000  # up to here, anyone can repeat a score from `default_rng(seed).permutation`
 _SHUFFLED_ROWS = 1_000_000  # a shuffle makes a small sample part of a larger one, but costs memory for every row
 
 
@@ -26,7 +25,7 @@ def sample_rows(n_rows: int, count: int, seed: int | np.random.Generator = 0) ->
     if n_rows <= count:
         return np.arange(n_rows)
     rng = np.random.default_rng(seed)
-    if rng is not seed and n_rows > _PLAIN_SEED_ROWS:
+    if rng is not seed:
         # The caller may have dealt the rows into groups with the same seed, and we would draw one group alone.
         rng = rng.spawn(1)[0]
     return np.sort(rng.permutation(n_rows)[:count] if n_rows <= _SHUFFLED_ROWS else rng.choice(n_rows, count, False))

@@ -31,29 +31,67 @@ class MRTG(Mapper):
 
     Parameters
     ----------
-    n_components : int
-    radii : three floats
+    n_components : int, default=2
+        Columns of the map.
+    radii : sequence of three floats, default=(1.0, 0.01, 1.0)
         Starting (r0, r1, r2) of the reconstruction layer, for data scaled to [0, 1].
-    smoothness : int
+    smoothness : int, default=3
         The exponent k of the layer's weights.
-    reconstruct_manifold : bool
-    decoder_weight, topology_weight, geometry_weight : float
-        The three weights of equation 11.
-    hidden_layers : "auto" or sequence of int
+    reconstruct_manifold : bool, default=True
+        False leaves the layer out.
+    decoder_weight : float, default=1.0
+        The weight of the decoding error in equation 11.
+    topology_weight : float, default=1.0
+        The weight of the signature loss.
+    geometry_weight : float, default=5.0
+        The weight of the relaxed distortion.
+    hidden_layers : "auto" or sequence of int, default="auto"
         The encoder's widths; the decoder mirrors them. "auto" is the paper's: 3-2-2, or 101-64-32-16-8-4-2.
-    homology_dim : {0, 1, 2}
-    epochs, batch_size : int
-    learning_rate : float
-    device, n_jobs, random_state, verbose
-        As in `Uncrumple`.
+    homology_dim : {0, 1, 2}, default=1
+        The highest degree in the signature loss. Degree 2 needs the ``voids`` extra.
+    epochs : int, default=100
+        Passes over the rows, of which at most 100,000 are used.
+    batch_size : int, default=128
+        Rows in a step.
+    learning_rate : float, default=0.001
+        Adam's step size.
+    device : str or torch.device, default="auto"
+        Where to train; "auto" is the CPU.
+    n_jobs : int or None, default=-1
+        Threads for placing and denoising; -1 is every core.
+    random_state : int, RandomState or None, default=None
+        Seed for the weights and the batches.
+    verbose : bool, default=False
+        Show progress on standard error.
 
     Attributes
     ----------
     embedding_ : ndarray of shape (n_samples, n_components)
+        Equal to ``transform(X)``.
     radii_ : ndarray of shape (3,)
         The learnt radii.
     history_ : dict of ndarray
-    encoder_, decoder_ : torch.nn.Module
+        "step", and one entry for each loss term.
+    encoder_ : torch.nn.Module
+        From rows to the map, in float64.
+    decoder_ : torch.nn.Module
+        From the map to rows, in float64.
+
+    See Also
+    --------
+    Uncrumple : The default map, which needs no tuning.
+
+    References
+    ----------
+    Ren Wang and Pengcheng Zhou (2025), Latent Manifold Reconstruction and Representation with Topological and
+    Geometrical Regularization.
+
+    Examples
+    --------
+    >>> from uncrumple import MRTG, datasets
+    >>> X = datasets.swiss_roll(200).points
+    >>> MRTG(epochs=2, random_state=0).fit_transform(X).shape
+    (200, 2)
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -106,7 +144,20 @@ class MRTG(Mapper):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Train the networks and the radii together on X (n_samples, n_features)."""
+        """Train the networks and the radii together.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, in memory or on disk.
+        y : None, default=None
+            Ignored.
+
+        Returns
+        -------
+        MRTG
+            This estimator. A fit that fails leaves it as it was.
+        """
         return self._fit_atomically(X)
 
     def _fit(self, source: Any, rng: np.random.Generator) -> None:

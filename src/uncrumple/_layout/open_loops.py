@@ -1,73 +1,68 @@
-"""Keeping the loops of rough data open while the map is refined."""
+"""Keeping the loops of rough data closed, and their holes open, while the map is refined."""
 
 import numpy as np
 
 from uncrumple._arrays.rows import squares
-from uncrumple._jit import kernel
 from uncrumple._training.targets import HOLE_SHARE
 
-_SHAPE_STIFFNESS = 0.05  # beside a pull of about 1 from all of a row's neighbours
-_HOLE_STIFFNESS = 0.05
+# Beside a pull of about 1 from all of a row's neighbours. More rounds the loops further, and costs neighbourhoods.
+_CIRCLE_STIFFNESS = 0.02
+_HOLE_STIFFNESS = 0.2
+_CHAIN_STIFFNESS = 0.1
 
 
 class OpenLoops:
-    """Pulls the rows round each loop towards a circle, and pushes other rows out of it."""
+    """Ties each loop's path together, pulls it towards a circle, and pushes the loop's rows out of the middle."""
 
-    def __init__(self, loops: list[np.ndarray], points: np.ndarray, weight: float) -> None:
-        """`loops` list rows of `points` (n, W) in order. Their steps there set their spacing round the circle."""
-        self._rows = np.concatenate(loops)
-        self._sizes = np.array([len(loop) for loop in loops])
+    def __init__(self, loops: list[tuple[np.ndarray, np.ndarray]], points: np.ndarray, weight: float) -> None:
+        """Each loop is a path once round it, and all its rows. Both are positions in `points` (n, W)."""
+        paths = [path for path, _ in loops]
+        self._paths = np.concatenate(paths)
+        self._following = np.concatenate([np.roll(path, -1) for path in paths])
+        self._sizes = np.array([len(path) for path in paths])
         self._starts = np.cumsum(self._sizes) - self._sizes
-        self._circles = np.concatenate([_round_a_circle(points[loop]) for loop in loops], axis=1)
+        self._circles = np.concatenate([_round_a_circle(points[path]) for path in paths], axis=1)
+        self._members = np.concatenate([rows for _, rows in loops])
+        self._member_counts = [len(rows) for _, rows in loops]
         self._weight = weight
 
     def forces(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Forces (d, n) on the map `z`, and the stiffness (n,) behind them."""
-        around = z[:, self._rows]
+        around = z[:, self._paths]
         centres = self._means(around)
         offsets = around - np.repeat(centres, self._sizes, axis=1)
         radii = np.sqrt(self._means(squares(offsets.T)))
-        # Each circle is laid in the plane, and turned the way, that fits its loop best.
-        left, _, right = np.linalg.svd(self._means(offsets[:, None] * self._circles).transpose(2, 0, 1), False)
-        planes = np.repeat(radii[:, None, None] * (left @ right), self._sizes, axis=0)
-        pulls = np.einsum("mdc,cm->dm", planes, self._circles) - offsets
+        # Each circle is given the plane, the turn and the size that fit its loop best.
+        left, spans, right = np.linalg.svd(self._means(offsets[:, None] * self._circles).transpose(2, 0, 1), False)
+        planes = np.repeat(spans.sum(1)[:, None, None] * (left @ right), self._sizes, axis=0)
+        to_circle = np.einsum("mdc,cm->dm", planes, self._circles) - offsets
+        links = z[:, self._following] - around
+
+        outwards = z[:, self._members] - np.repeat(centres, self._member_counts, axis=1)
+        holes = HOLE_SHARE * np.repeat(radii, self._member_counts)
+        depths = np.maximum(holes / np.sqrt(squares(outwards.T) + 1e-12) - 1, 0)
 
         forces = np.zeros_like(z)
         stiffness = np.zeros(z.shape[1], np.float32)
-        _push_out(z, centres.astype(np.float32), (HOLE_SHARE * radii).astype(np.float32), forces, stiffness)
-        forces *= _HOLE_STIFFNESS
-        stiffness *= _HOLE_STIFFNESS
-        np.add.at(forces, (slice(None), self._rows), _SHAPE_STIFFNESS * pulls)
-        np.add.at(stiffness, self._rows, _SHAPE_STIFFNESS)
-        return np.float32(self._weight) * forces, np.float32(self._weight) * stiffness
+        for rows, pulls, spring in (
+            (self._paths, to_circle, _CIRCLE_STIFFNESS),
+            (self._paths, links, _CHAIN_STIFFNESS),
+            (self._following, -links, _CHAIN_STIFFNESS),
+            (self._members[depths > 0], (depths * outwards)[:, depths > 0], _HOLE_STIFFNESS),
+        ):
+            np.add.at(forces, (slice(None), rows), (self._weight * spring * pulls).astype(np.float32))
+            np.add.at(stiffness, rows, np.float32(self._weight * spring))
+        return forces, stiffness
 
     def _means(self, values: np.ndarray) -> np.ndarray:
         """Over each loop's run of the last axis."""
         return np.add.reduceat(values, self._starts, axis=-1) / self._sizes
 
 
-def _round_a_circle(points: np.ndarray) -> np.ndarray:
-    """(2, m) centred places on a circle of RMS radius 1, spaced as the closed path through `points` (m, W) is."""
-    travelled = np.sqrt(squares(points - np.roll(points, 1, axis=0))).cumsum()
+def _round_a_circle(path: np.ndarray) -> np.ndarray:
+    """(2, m) centred places on a circle of RMS radius 1, spaced as the closed `path` (m, W) is."""
+    travelled = np.sqrt(squares(path - np.roll(path, 1, axis=0))).cumsum()
     angles = 2 * np.pi * travelled / travelled[-1]
     circle = np.array([np.cos(angles), np.sin(angles)])
     circle -= circle.mean(1, keepdims=True)
     return circle / np.sqrt(squares(circle.T).mean())
-
-
-@kernel
-def _push_out(z: np.ndarray, centres: np.ndarray, radii: np.ndarray, forces: np.ndarray, stiffness: np.ndarray) -> None:
-    n_axes, n = z.shape
-    work = np.empty(n, np.float32)
-    for loop in range(len(radii)):
-        for i in range(n):
-            work[i] = 1e-12
-        for axis in range(n_axes):
-            centre = centres[axis, loop]
-            for i in range(n):
-                work[i] += (z[axis, i] - centre) * (z[axis, i] - centre)
-        for i in range(n):
-            if work[i] < radii[loop] * radii[loop]:
-                stiffness[i] += 1
-                for axis in range(n_axes):
-                    forces[axis, i] += (radii[loop] / np.sqrt(work[i]) - 1) * (z[axis, i] - centres[axis, loop])

@@ -96,7 +96,8 @@ class Refinement:
             least_stiffness=self.least_stiffness,
         )
         has_loops = targets.loops and self.loop_weight and n_components > 1
-        loops = OpenLoops(targets.loops, targets.points, self.loop_weight) if has_loops else None
+        cycles = [(loop.path, loop.rows) for loop in targets.loops] if has_loops else []
+        loops = OpenLoops(cycles, targets.points, self.loop_weight) if cycles else None
         with (
             ThreadPoolExecutor(n_threads) as pool,
             progress("Refining", self.n_steps, shown=verbose) as advance,

@@ -11,27 +11,28 @@ from uncrumple._manifold.patches import leading_axes
 from uncrumple._manifold.shortcuts import bridging_points
 from uncrumple.topology._loops import farthest_points
 
-GRAPH_ROWS = 20_000
-_GRAPH_NEIGHBOURS = 18
-_MAX_SHEET_DIM = 4
+GRAPH_ROWS = 20_000  # bounds the sparse factorisation; other rows are interpolated
+_GRAPH_NEIGHBORS = 18  # fewer make paths zigzag, and more jump between layers
+_MAX_SHEET_DIM = 4  # above this, so few neighbours cannot fix a tangent plane
+_TANGENT_SHARE = 0.8  # of a patch's variance, which its tangent axes hold
 _FLATNESS = 0.85  # the share of an edge's square that must lie in the tangent planes
 _LANDMARKS = 96
 _MAX_AXES = 12
-_STRAY_SPACING = 1.45  # times that of the points nearby
+_STRAY_SPACING = 1.45  # times that of the points nearby; set on noisy Swiss rolls
 _RELAXATIONS = 100
 
 
 def unrolled(points: np.ndarray, seed: int = 0) -> np.ndarray:
     """Unroll denoised `points` (n, D) to (n, m), widest axis first, in the same units."""
     core = points[np.sort(np.random.default_rng(seed).permutation(distinct_rows(points))[:GRAPH_ROWS])]
-    if len(core) <= 2 * _GRAPH_NEIGHBOURS:  # too few to show a shape
+    if len(core) <= 2 * _GRAPH_NEIGHBORS:  # too few to show a shape
         centred = points - points.mean(0)
         return centred @ np.linalg.svd(centred, full_matrices=False)[2].T
     # Strays hang on the graph and never bridge it: one between two layers would ruin every path.
     core = core[~_strays(core)]
-    graph, dim = _neighbour_graph(core)
+    graph, dim = _neighbor_graph(core)
     core, graph = _in_one_piece(core, graph)
-    if 2 <= dim <= _MAX_SHEET_DIM and len(core) > 10 * _GRAPH_NEIGHBOURS:  # a curve's own loop is no shortcut
+    if 2 <= dim <= _MAX_SHEET_DIM and len(core) > 10 * _GRAPH_NEIGHBORS:  # a curve's own loop is no shortcut
         kept = np.flatnonzero(~bridging_points(core, graph, dim))
         core, graph = _in_one_piece(core[kept], graph[kept][:, kept])
     landmarks = farthest_points(core, _LANDMARKS)
@@ -43,23 +44,23 @@ def unrolled(points: np.ndarray, seed: int = 0) -> np.ndarray:
 
 def _strays(points: np.ndarray) -> np.ndarray:
     """Points much sparser than their own neighbours. A global cut-off would take the sparse end of a sheet too."""
-    distances, found = nearest(points, min(2 * _GRAPH_NEIGHBOURS, len(points) - 1))
+    distances, found = nearest(points, min(2 * _GRAPH_NEIGHBORS, len(points) - 1))
     spacing = distances[:, :12].mean(1)
     return spacing > _STRAY_SPACING * np.median(spacing[found], axis=1)
 
 
-def _neighbour_graph(points: np.ndarray) -> tuple[sparse.csr_array, int]:
+def _neighbor_graph(points: np.ndarray) -> tuple[sparse.csr_array, int]:
     """Edges to near neighbours, less those that leave the surface for another layer; and the surface's dimension."""
     n = len(points)
-    distances, found = nearest(points, min(2 * _GRAPH_NEIGHBOURS, n - 1))
+    distances, found = nearest(points, min(2 * _GRAPH_NEIGHBORS, n - 1))
     probes = points[found[:: 1 + n // 200]]
     spectra = np.linalg.svd(probes - probes.mean(1, keepdims=True), compute_uv=False) ** 2
-    dim = 1 + int(np.median((spectra.cumsum(1) < 0.8 * spectra.sum(1, keepdims=True)).sum(1)))
-    kept = np.broadcast_to(np.arange(found.shape[1]) < _GRAPH_NEIGHBOURS, found.shape).copy()
+    dim = 1 + int(np.median((spectra.cumsum(1) < _TANGENT_SHARE * spectra.sum(1, keepdims=True)).sum(1)))
+    kept = np.broadcast_to(np.arange(found.shape[1]) < _GRAPH_NEIGHBORS, found.shape).copy()
     if dim <= _MAX_SHEET_DIM:
         patches = (points[found[part]] for part in blocks(n, found.shape[1] * points.shape[1]))
         planes = np.concatenate([leading_axes(patch - patch.mean(1, keepdims=True), max(dim, 2)) for patch in patches])
-        for rank in range(min(_GRAPH_NEIGHBOURS, found.shape[1])):
+        for rank in range(min(_GRAPH_NEIGHBORS, found.shape[1])):
             edges = (points[found[:, rank]] - points)[:, :, None]
             along = np.minimum(*(squares((ends @ edges)[:, :, 0]) for ends in (planes, planes[found[:, rank]])))
             kept[:, rank] = along >= _FLATNESS * distances[:, rank] ** 2
@@ -88,9 +89,9 @@ def _interpolated(points: np.ndarray, core: np.ndarray, layout: np.ndarray) -> n
     index = NeighborIndex(core)
     hosts = index.query(points, 1)[:, 0]
     placed, loose = layout[hosts], np.flatnonzero((points != core[hosts]).any(1))
-    for part in blocks(len(loose), 4 * _GRAPH_NEIGHBOURS * points.shape[1]):
+    for part in blocks(len(loose), 4 * _GRAPH_NEIGHBORS * points.shape[1]):
         host = hosts[loose[part]]
-        near = index.query(core[host], min(_GRAPH_NEIGHBOURS, len(core)))
+        near = index.query(core[host], min(_GRAPH_NEIGHBORS, len(core)))
         offsets = core[near] - core[host, None]
         axes = leading_axes(offsets, min(layout.shape[1], points.shape[1], 3)).swapaxes(1, 2)
         tangent, moves = offsets @ axes, layout[near] - layout[host, None]
@@ -101,10 +102,10 @@ def _interpolated(points: np.ndarray, core: np.ndarray, layout: np.ndarray) -> n
 
 
 def _in_one_piece(points: np.ndarray, graph: sparse.csr_array) -> tuple[np.ndarray, sparse.csr_array]:
-    """Drop the crumbs. Join each other component to its nearest by their shortest straight edge, until one is left."""
+    """Drop tiny components. Join each other one to its nearest by their shortest straight edge, until one is left."""
     labels = connected_components(graph, directed=False)[1]
     sizes = np.bincount(labels)
-    kept = np.flatnonzero(sizes[labels] >= min(_GRAPH_NEIGHBOURS // 2, sizes.max()))
+    kept = np.flatnonzero(sizes[labels] >= min(_GRAPH_NEIGHBORS // 2, sizes.max()))
     points, graph = points[kept], graph[kept][:, kept]
     while (parts := connected_components(graph, directed=False))[0] > 1:
         labels, bridges = parts[1], []

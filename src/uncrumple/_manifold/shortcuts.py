@@ -10,12 +10,14 @@ from uncrumple._manifold.patches import leading_axes
 from uncrumple.topology._loops import farthest_points
 
 _LANDMARKS = 32
-_TRIES = 12
-_CUT_POINTS, _PATCH_POINTS = 6, 36
-_THICK = 0.06
+_TRIES = 12  # a bound on time; a sheet with more bridges than this is mostly noise
+_CUT_POINTS = 6  # a bridge is a few points wide
+_PATCH_POINTS = 36  # enough to reach both layers from a bridge
+# The rest were set on Swiss rolls with noise of 0.02 to 0.04, where the true bridges are known.
+_THICK = 0.06  # share of a patch's variance off its plane
 _BUSY_SHARE = 0.02  # of all paths
-_FLAT_ENOUGH = 0.06
-_WORTH_CUTTING = 0.6  # the share of the crookedness that may remain
+_FLAT_ENOUGH = 0.06  # the MDS residual that a hole in the sheet leaves
+_WORTH_CUTTING = 0.6  # the share of the residual that may remain
 
 
 def bridging_points(points: np.ndarray, graph: sparse.csr_array, dim: int) -> np.ndarray:
@@ -34,7 +36,7 @@ def bridging_points(points: np.ndarray, graph: sparse.csr_array, dim: int) -> np
     )
     thick = thickness > max(_THICK, 3 * np.median(thickness))
     distances, traffic = _routes(graph, cut, landmarks)
-    best, least = cut, _WORTH_CUTTING * _crookedness(distances, dim)
+    best, least = cut, _WORTH_CUTTING * _mds_residual(distances, dim)
     for _ in range(_TRIES):
         suspicion = traffic * (thick & ~spared)
         if least < _WORTH_CUTTING * _FLAT_ENOUGH or suspicion.max() < _BUSY_SHARE * len(landmarks) ** 2:
@@ -47,8 +49,8 @@ def bridging_points(points: np.ndarray, graph: sparse.csr_array, dim: int) -> np
             spared |= spot
             continue
         cut, traffic = trial, rerouted
-        if (crookedness := _crookedness(distances, dim)) < least:
-            best, least = cut, _WORTH_CUTTING * crookedness
+        if (residual := _mds_residual(distances, dim)) < least:
+            best, least = cut, _WORTH_CUTTING * residual
     return best
 
 
@@ -71,7 +73,7 @@ def _routes(graph: sparse.csr_array, cut: np.ndarray, landmarks: np.ndarray) -> 
     return distances[:, landmarks], traffic
 
 
-def _crookedness(distances: np.ndarray, dim: int) -> float:
+def _mds_residual(distances: np.ndarray, dim: int) -> float:
     """What a flat layout leaves unexplained, as a share of the whole."""
     squared = distances**2
     values = np.linalg.eigvalsh(squared.mean(0) + squared.mean(1)[:, None] - squared - squared.mean())

@@ -77,7 +77,7 @@ def draw_batches(
         if batch.turn == Turn.TOPOLOGY:
             batch.tree = spanning_tree(distances)
             if targets.loops:
-                around = _points_round(targets.loops, rng)
+                around = _points_round([loop.path for loop in targets.loops], rng)
                 batch.loops = _loop_shapes(wanted(around), targets.smoothness)
                 batch.inputs = np.concatenate([inputs, noisy(around.ravel())])
         elif batch.turn == Turn.GEOMETRY:

@@ -12,7 +12,7 @@ from uncrumple._training.batches import Batch, Turn
 from uncrumple._training.loop import Term
 from uncrumple._training.targets import HOLE_SHARE, Targets
 from uncrumple.nn._distortion import trace_ratio
-from uncrumple.nn._pairwise import neighbour_loss, stress
+from uncrumple.nn._pairwise import neighbor_loss, stress
 from uncrumple.nn._signature import SignatureLoss, edge_lengths
 from uncrumple.topology._spanning_tree import spanning_tree
 
@@ -50,7 +50,7 @@ class MapObjective:
         seeds = z[:size]
         distances = self._tensor(batch.distances)
         width = _FIRST_WIDTH * (_LAST_WIDTH / _FIRST_WIDTH) ** settled
-        near = neighbour_loss(z, self._tensor(batch.edges), self._tensor(batch.weights), width)
+        near = neighbor_loss(z, self._tensor(batch.edges), self._tensor(batch.weights), width)
         terms = {"distances": Term(stress(seeds, distances), 1), "neighbours": Term(near, self.balance.weight)}
         if self.unrolled_layout is not None:
             pull = nn.functional.mse_loss(z, self.unrolled_layout[self._tensor(batch.rows)])

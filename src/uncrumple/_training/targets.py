@@ -4,19 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uncrumple._arrays.rows import distances_within, squares
+from uncrumple._arrays.rows import squares
 from uncrumple._graph.affinities import Affinities
 from uncrumple._graph.cells import approximate_nearest
+from uncrumple._loops.search import Cycle, search_loops
 from uncrumple._manifold.geodesics import unrolled
-from uncrumple.topology import persistence
-from uncrumple.topology._loops import cycle_through, farthest_points
 
 HOLE_SHARE = 0.7  # of a loop's radius in the map, within which other rows would fill it in
 _CLOSE_NEIGHBORS = 15
 _OFFSET_SHARE = 0.85  # of the typical distance to a close neighbour; the rest keeps neighbours from coinciding
-_SMOOTH_LANDMARKS, _ROUGH_LANDMARKS = 600, 1500  # loops in rough data stand out only when sampled finely
-_MAX_LOOPS, _SHORTEST_LOOP = 32, 8
-_LOOP_RATIO = 1.7  # of death to birth; shorter bars are sampling noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +26,7 @@ class Targets:
     reference: np.ndarray  # (n, R) float32, whose distances a user would judge the map by
     remainder: np.ndarray  # (n,) squared length of what `reference` leaves out of a row
     affinities: Affinities
-    loops: list[np.ndarray]  # the rows round each long loop, in order
+    loops: list[Cycle]
     smoothness: float  # 1 where the points lie on a manifold, 0 for rough data of no one dimension
 
     @classmethod
@@ -62,8 +58,7 @@ class Targets:
         # A map that kept either would scatter every group.
         usual = np.maximum(np.median(spacing[close], axis=1), np.median(spacing))
         offsets = _OFFSET_SHARE * np.median(spacing) / 2 + (1 - smoothness) * np.maximum(spacing - usual, 0)
-        landmarks = _SMOOTH_LANDMARKS if smoothness > 0.5 else _ROUGH_LANDMARKS
-        loops = _long_loops(points, spacing, landmarks) if find_loops else []
+        loops = search_loops(points, neighbors).cycles if find_loops else []
         if pooling := pooling * (1 - smoothness):
             local_mean = sum(points[column] for column in close.T) / close.shape[1]
             neighbors = approximate_nearest(points + pooling * (local_mean - points), k, rng, n_threads)[1]
@@ -87,16 +82,3 @@ class Targets:
         layout = np.zeros((len(leading), n_components))
         layout[:, : leading.shape[1]] = leading - leading.mean(0)
         return layout / (np.sqrt(squares(layout).mean()) or 1)
-
-
-def _long_loops(points: np.ndarray, spacing: np.ndarray, n_landmarks: int) -> list[np.ndarray]:
-    core = np.flatnonzero(spacing <= 3 * np.quantile(spacing, 0.9))  # farthest-point sampling favours strays
-    core = core[:: 1 + len(core) // 5000]
-    landmarks = core[farthest_points(points[core], n_landmarks)]
-    distances = distances_within(points[landmarks]).astype(np.float32)
-    distances = np.maximum(distances, distances.T)
-    bars = persistence(distances, max_dim=1)[1]
-    ratios = bars.intervals[:, 1] / np.maximum(bars.intervals[:, 0], 1e-12)
-    longest = np.argsort(-ratios)[: min(_MAX_LOOPS, int((ratios > _LOOP_RATIO).sum()))]
-    cycles = [landmarks[cycle_through(distances, edge)] for edge in bars.birth_edges[longest]]
-    return [cycle for cycle in cycles if len(cycle) >= _SHORTEST_LOOP]

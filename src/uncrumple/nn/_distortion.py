@@ -19,10 +19,25 @@ class RelaxedDistortion(nn.Module):
 
     Parameters
     ----------
-    bare_ratio : bool
+    bare_ratio : bool, default=False
         Return ``E[tr H²] / E[tr H]²`` alone, which the paper's weights multiply.
-    mixup : bool
+    mixup : bool, default=False
         Measure at random mixtures of two points instead of at the points, as the paper's runs did.
+
+    References
+    ----------
+    Wang and Zhou (2025), Latent Manifold Reconstruction and Representation with Topological and Geometrical
+    Regularization, equation 10. They credit the measure to Lee et al.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from uncrumple.nn import RelaxedDistortion
+    >>> points = torch.eye(2)
+    >>> RelaxedDistortion()(lambda x: 3 * x, points).item()
+    0.0
+    >>> round(RelaxedDistortion()(lambda x: x * torch.tensor([1.0, 3.0]), points).item(), 2)
+    1.28
     """
 
     def __init__(self, *, bare_ratio: bool = False, mixup: bool = False) -> None:
@@ -32,9 +47,21 @@ class RelaxedDistortion(nn.Module):
     def forward(
         self, encoder: Callable[[Tensor], Tensor], points: Tensor, *, generator: torch.Generator | None = None
     ) -> Tensor:
-        """The measure, a scalar, of `encoder` over `points` (n, D).
+        """Measure the distortion of `encoder`.
 
-        `encoder` must treat each row on its own. `generator`, on the CPU, draws the mixtures.
+        Parameters
+        ----------
+        encoder : callable
+            From (n, D) to (n, d). It must treat each row on its own.
+        points : Tensor of shape (n, D)
+            Where to measure.
+        generator : torch.Generator, default=None
+            On the CPU. Draws the mixtures; None is torch's global one.
+
+        Returns
+        -------
+        Tensor of shape ()
+            The measure.
         """
         if self.mixup:
             partners, shares = _mixtures(len(points), generator)

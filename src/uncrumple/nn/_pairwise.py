@@ -24,18 +24,18 @@ def plain_stress(z: Tensor, targets: Tensor) -> Tensor:
     return (((_squares(z) + _SOFTENING).sqrt() - targets) ** 2).mean()
 
 
-def neighbour_loss(z: Tensor, edges: Tensor, weights: Tensor, width: float) -> Tensor:
+def neighbor_loss(z: Tensor, edges: Tensor, weights: Tensor, width: float) -> Tensor:
     """t-SNE's loss, with a Cauchy kernel of the given `width`, estimated from a batch.
 
     Row i + n/2 of `z` (n, d) was drawn as a neighbour of row i, so those pairs are no sample of the rest and do
     not repel. `edges` (m, 2) attract, with `weights` (m,) that sum to 1.
     """
     if _is_fusable(z):
-        return _Fused.apply(_neighbour_loss, z, edges.numpy(), weights.numpy(), width)
-    return plain_neighbour_loss(z, edges, weights, width)
+        return _Fused.apply(_neighbor_loss, z, edges.numpy(), weights.numpy(), width)
+    return plain_neighbor_loss(z, edges, weights, width)
 
 
-def plain_neighbour_loss(z: Tensor, edges: Tensor, weights: Tensor, width: float) -> Tensor:
+def plain_neighbor_loss(z: Tensor, edges: Tensor, weights: Tensor, width: float) -> Tensor:
     n, scaled = len(z), _squares(z) / width**2
     same = torch.eye(n, dtype=z.dtype, device=z.device)
     closeness = (1 - same - same.roll(n // 2, 0)) / (1 + scaled)
@@ -101,7 +101,7 @@ def _stress(z: np.ndarray, gradient: np.ndarray, targets: np.ndarray) -> float:
 
 
 @kernel
-def _neighbour_loss(z: np.ndarray, gradient: np.ndarray, edges: np.ndarray, weights: np.ndarray, width: float) -> float:
+def _neighbor_loss(z: np.ndarray, gradient: np.ndarray, edges: np.ndarray, weights: np.ndarray, width: float) -> float:
     n, closeness = z.shape[1], 0.0
     work, sharpness, one = np.empty(n, np.float32), np.float32(width**-2), np.float32(1)
     for i in range(n):

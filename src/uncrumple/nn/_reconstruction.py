@@ -18,11 +18,25 @@ class ManifoldReconstruction(nn.Module):
 
     Parameters
     ----------
-    radii : three positive floats
+    radii : sequence of three positive floats, default=(1.0, 0.01, 1.0)
         Starting values of the ball's radius, the cylinder's radius and the cylinder's half length. They are
         learnt as logarithms, so they stay positive.
-    smoothness : int
+    smoothness : int, default=3
         The exponent k of the weights.
+
+    References
+    ----------
+    Wang and Zhou (2025), Latent Manifold Reconstruction and Representation with Topological and Geometrical
+    Regularization, equations 4 and 5. They credit the construction to Yao et al.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from uncrumple.nn import ManifoldReconstruction
+    >>> line = torch.stack([torch.linspace(-1, 1, 101), torch.zeros(101)], 1)
+    >>> moved = ManifoldReconstruction(radii=(0.3, 0.1, 0.3))(torch.tensor([[0.0, 0.1]]), line)
+    >>> bool(moved.abs().max() < 1e-5)
+    True
     """
 
     def __init__(self, radii: Sequence[float] = (1.0, 0.01, 1.0), *, smoothness: int = 3) -> None:
@@ -40,7 +54,20 @@ class ManifoldReconstruction(nn.Module):
         return self.log_radii.exp()
 
     def forward(self, points: Tensor, reference: Tensor | None = None) -> Tensor:
-        """Contract `points` (n, D), with neighbours from `reference` (m, D) or from the batch. Memory is O(n m)."""
+        """Move the points. Memory is O(n m).
+
+        Parameters
+        ----------
+        points : Tensor of shape (n, D)
+            The points to move.
+        reference : Tensor of shape (m, D), default=None
+            Where their neighbours come from. None is `points` themselves.
+
+        Returns
+        -------
+        Tensor of shape (n, D)
+            The moved points.
+        """
         others = points if reference is None else reference
         origin = others.detach().mean(0)  # far from the origin, the expanded squares below would cancel
         x, others = points - origin, others - origin

@@ -17,16 +17,31 @@ class SignatureLoss(nn.Module):
 
     Parameters
     ----------
-    max_dim : {0, 1, 2}
+    max_dim : {0, 1, 2}, default=1
         The highest degree. Persistence itself runs on the CPU; degree 2 needs the ``voids`` extra.
-    normalize : bool
+    normalize : bool, default=False
         Divide each cloud's distances by its largest.
-    squared : bool
+    squared : bool, default=True
         Square the norms, as equation 8 does.
-    lifetimes : bool
+    lifetimes : bool, default=False
         Above degree 0, compare death minus birth instead of both edges.
 
+    Notes
+    -----
     The defaults are the equations. The paper's runs used ``normalize=True, squared=False, lifetimes=True``.
+
+    References
+    ----------
+    Wang and Zhou (2025), Latent Manifold Reconstruction and Representation with Topological and Geometrical
+    Regularization, equations 6 to 8. They credit the loss to Moor et al.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from uncrumple.nn import SignatureLoss
+    >>> line = torch.tensor([[0.0], [1.0], [3.0]])
+    >>> SignatureLoss()(line, line).item(), SignatureLoss()(line, 2 * line).item()
+    (0.0, 5.0)
     """
 
     def __init__(
@@ -38,7 +53,20 @@ class SignatureLoss(nn.Module):
         self.max_dim, self.normalize, self.squared, self.lifetimes = max_dim, normalize, squared, lifetimes
 
     def forward(self, source: Tensor, embedding: Tensor) -> Tensor:
-        """The loss, a scalar, between `source` (n, D) and `embedding` (n, d)."""
+        """Compare two clouds of the same rows.
+
+        Parameters
+        ----------
+        source : Tensor of shape (n, D)
+            The data.
+        embedding : Tensor of shape (n, d)
+            Its map.
+
+        Returns
+        -------
+        Tensor of shape ()
+            The loss, a sum over edges. Gradients flow to both clouds.
+        """
         if source.ndim != 2 or embedding.ndim != 2 or len(source) != len(embedding) or not len(source):
             shapes = f"{tuple(source.shape)} and {tuple(embedding.shape)}"
             raise ValueError(f"source and embedding must be (n, D) and (n, d), not {shapes}.")
