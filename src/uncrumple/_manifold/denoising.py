@@ -1,6 +1,6 @@
-"""The fitted manifold, and the rule that moves any point onto it."""
+"""The fitted manifold: what lies under the noise, and how any row is moved onto it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,15 +8,18 @@ import numpy as np
 from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares
 from uncrumple._arrays.sample import Sample
-from uncrumple._manifold.patches import Patches
-from uncrumple._manifold.survey import Survey, signal_axes, survey
+from uncrumple._graph.neighbors import TREE_DIMENSIONS
+from uncrumple._manifold.cover import cover
+from uncrumple._manifold.findings import Findings
+from uncrumple._manifold.noise_models import NOISE_MODELS, NoiseModel
+from uncrumple._manifold.projection import Projection
+from uncrumple._manifold.version_1 import Version1Projection
 
-NOISE_MODELS = ("auto", "isotropic", "correlated", "counts")
-SURVEY_ROWS = 100_000
-_ROUNDS = 5
-_WIDENING = 1.4  # weights taper, so a patch takes more points than the survey's flat fits
-_OVERLAP = 8  # patches over each point
-_GENTLE_SHARE, _GENTLE_OVERLAP, _GENTLE_DIM = 0.5, 2, 12
+__all__ = ["NOISE_MODELS", "Manifold", "denoised"]
+
+SURVEY_ROWS = 50_000  # of data that is too wide for a k-d tree, where the cost of neighbours grows as the square
+_COUNTED_ROWS = 2000  # give the share of rows moved to about one in a hundred
+_NOTICEABLE = 0.01  # of the noise: a row that goes less far has not moved
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +27,8 @@ class Manifold:
     """What lies under the noise, in the coordinates of `pca`."""
 
     pca: PrincipalComponents
-    dim: int
-    noise: float  # in the pca's units
-    signal_width: int | None = None  # where set, everything past so many leading axes is noise
-    patches: Patches | None = None
-    is_smooth: bool = False  # False: no one dimension stood out, so points move gently
+    findings: Findings
+    projection: Projection | Version1Projection | None  # None: nothing moves
 
     @classmethod
     def fit(
@@ -39,109 +39,113 @@ class Manifold:
         noise: float | None = None,
         dim: int | None = None,
         noise_model: str = "auto",
+        n_circles: int = 0,
         n_threads: int = 1,
     ) -> "Manifold":
-        """`noise`, in the data's units, and `dim` are estimated if None."""
-        pca, points, remainder = sample.pca, sample.points, sample.remainder
+        """`noise`, in the data's units, and `dim` are estimated if None.
+
+        Counts have been through `CountScale`. `n_circles` pairs of columns are angles, which noise cannot move off
+        their circles.
+        """
+        pca = sample.pca
         if (dim or 0) > len(pca.centre):
             raise ValueError(f"intrinsic_dim={dim} is more than the number of columns (n_features={len(pca.centre)}).")
-        level = None if noise is None else noise / pca.scale
-        signal, width = signal_axes(points, remainder, len(pca.centre)), None
-        if signal and (dim or 0) <= signal[0]:
-            points = points[:, : signal[0]]
-            if signal[1]:
-                width, level = signal[0], level or signal[1]
-        probed = points[sample_rows(len(points), SURVEY_ROWS, rng)]
-        found = survey(probed, rng, dim, level, insist=bool(dim or noise))
+        if sample.points.shape[1] > TREE_DIMENSIONS:
+            kept = sample_rows(len(sample.points), SURVEY_ROWS, rng)
+            sample = Sample(pca, sample.points[kept], sample.remainder[kept], sample.rows[kept])
+        if noise_model == "auto" and (noise is not None or n_circles):
+            noise_model = "isotropic"
+        model = NoiseModel.fit(sample, noise_model, dim, n_circles, rng)
+        dim = dim or model.dimension(rng)
+        findings = Findings(model.name, 0.0, dim, model.probes.smoothness if model.probes else 0.0, 0.0, 0.0)
         if noise == 0:
-            return cls(pca, found.dim, 0.0, is_smooth=found.is_manifold)
-        if width and not found.is_manifold:
-            return cls(pca, dim or width, found.noise, width)
-        if not found.n_neighbors:
-            return cls(pca, found.dim, found.noise, width, is_smooth=found.is_manifold)
-        k = min(int(_WIDENING * found.n_neighbors * len(points) / len(probed)), len(points))
-        patches, level = _fit_patches(np.ascontiguousarray(points), found, k, level is None, rng, n_threads)
-        return cls(pca, found.dim, level, width, patches, found.is_manifold)
+            return cls(pca, replace(findings, reason="off"), None)
+
+        given = None if noise is None else noise / pca.scale
+        field = model.field(given, dim)
+        patches = cover(model.signal, field, rng, n_threads) if field else None
+        if not patches and not model.subspace.noise:
+            return cls(pca, replace(findings, noise=given or 0.0, reason=model.reason()), None)
+        gains = None
+        if model.name == "counts" and not patches:
+            gains = np.maximum(1 - model.subspace.noise**2 / ((model.signal**2).mean(0) + 1e-300), 0)
+        level = given or model.level(field)
+        projection = Projection(model.subspace, patches, gains)
+        return cls(pca, _with_motion(replace(findings, noise=level), projection, sample, rng), projection)
+
+    @property
+    def dim(self) -> int:
+        return self.findings.dim
+
+    @property
+    def noise(self) -> float:
+        """The typical standard deviation on a column, in the units of `pca`; 0 where none was found."""
+        return self.findings.noise
 
     @property
     def smoothness(self) -> float:
         """From 0 to 1: the evidence that the rows lie on a manifold of few dimensions."""
-        return float(self.is_smooth)
+        return self.findings.smoothness
 
     def fitted_attributes(self) -> dict[str, Any]:
         """What an estimator sets on itself after a fit and after loading."""
-        noise = self.noise * self.pca.scale
         return {
-            "noise_": noise,
+            "noise_": self.noise * self.pca.scale,
             "intrinsic_dim_": self.dim,
-            "noise_model_": "isotropic",
+            "noise_model_": self.findings.noise_model,
             "smoothness_": self.smoothness,
-            "denoising_summary_": f"Isotropic noise of {noise:.3g}, intrinsic dimension {self.dim}.",
+            "moved_share_": self.findings.moved_share,
+            "moved_distance_": self.findings.moved_distance * self.pca.scale,
+            "denoising_summary_": self.findings.summary(self.pca.scale),
         }
 
     def project(self, points: np.ndarray, remainder: np.ndarray, n_threads: int = 1) -> np.ndarray:
         """Move (n, W) coordinates onto the manifold, each on its own."""
-        moved = points.copy()
-        if self.signal_width:
-            moved[:, self.signal_width :] *= 1 - self._dropped(points, remainder)[:, None]
-        if self.patches:
-            leading = moved[:, : self.patches.centres.shape[1]]
-            shift = self.patches.contract(leading, self.noise, n_threads) - leading
-            leading += shift if self.is_smooth else _GENTLE_SHARE * shift
-        return moved
+        return self.projection.project(points, remainder, n_threads) if self.projection else points.copy()
 
     def denoise(self, rows: Matrix, n_threads: int = 1) -> np.ndarray:
         """Move (n, D) rows onto the manifold, in their own space."""
+        if not self.projection:
+            return dense(rows).copy()
         points = self.pca.project(rows)
-        remainder, rows = self.pca.remainder(rows, points), dense(rows)
+        remainder = self.pca.remainder(rows, points)
+        rows = dense(rows)
         result = rows + (self.project(points, remainder, n_threads) - points) @ (self.pca.scale * self.pca.axes.T)
-        if self.signal_width and remainder.any():
-            result -= self._dropped(points, remainder)[:, None] * (rows - self.pca.restore(points))
+        if remainder.any():
+            result -= self.projection.dropped(points, remainder)[:, None] * (rows - self.pca.restore(points))
         return result
 
     def state(self) -> dict[str, Any]:
+        if isinstance(self.projection, Version1Projection):
+            return self.projection.saved
         return {
-            "frame": self.pca.state(),
-            "dim": self.dim,
-            "noise": self.noise,
-            "signal_width": self.signal_width,
-            "patches": self.patches and asdict(self.patches),
-            "is_smooth": self.is_smooth,
+            "pca": self.pca.state(),
+            "findings": self.findings.state(),
+            "projection": self.projection and self.projection.state(),
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Manifold":
-        pca, patches = PrincipalComponents.from_state(state["frame"]), state["patches"] and Patches(**state["patches"])
-        return cls(pca, state["dim"], state["noise"], state["signal_width"], patches, state["is_smooth"])
-
-    def _dropped(self, points: np.ndarray, remainder: np.ndarray) -> np.ndarray:
-        """(n,) share of each row's trailing axes to drop: all of it, unless it is too long to be noise."""
-        length = np.sqrt(squares(points[:, self.signal_width :]) + remainder) / self.noise
-        return np.clip((1.5 * np.sqrt(len(self.pca.centre) - (self.signal_width or 0)) + 6 - length) / 2, 0, 1)
-
-
-def _fit_patches(
-    points: np.ndarray, found: Survey, k: int, refine_noise: bool, rng: np.random.Generator, n_threads: int
-) -> tuple[Patches, float]:
-    """The patches and the noise. Each round chooses neighbours among the last round's output."""
-    smooth, noise, guides = found.is_manifold, found.noise, points
-    dim, overlap = (found.dim, _OVERLAP) if smooth else (min(found.dim, _GENTLE_DIM), _GENTLE_OVERLAP)
-    count = min(len(points), max(48, int(overlap * len(points) / k)))
-    for rounds_left in reversed(range(_ROUNDS if smooth else 1)):
-        anchors = np.sort(rng.choice(len(points), count, replace=False))
-        patches = Patches.fit(points, guides, anchors, k=k, dim=dim, curved=smooth, noise=noise, n_threads=n_threads)
-        if not smooth:
-            return patches, noise if not refine_noise else max(noise, float(np.sqrt(np.median(patches.misfits))))
-        if refine_noise and guides is not points:
-            # A ball round a noisy point cuts off the noise's tails; one round a denoised point does not.
-            noise = float(np.clip(1.05 * np.sqrt(np.quantile(patches.misfits, 0.25)), found.noise, 1.15 * found.noise))
-        if not rounds_left or noise * np.sqrt(points.shape[1] - dim) < 0.05 * np.median(patches.radii):
-            break
-        guides = patches.contract(points, noise, n_threads)
-    return patches, noise
+        if "is_smooth" in state:
+            findings = Findings("isotropic", state["noise"], state["dim"], float(state["is_smooth"]), np.nan, np.nan)
+            return cls(PrincipalComponents.from_state(state["frame"]), findings, Version1Projection(state))
+        projection = state["projection"] and Projection.from_state(state["projection"])
+        return cls(PrincipalComponents.from_state(state["pca"]), Findings.from_state(state["findings"]), projection)
 
 
 def denoised(points: np.ndarray, seed: int) -> np.ndarray:
     """`points` (n, D) moved onto their own manifold, with every setting estimated."""
     rng = np.random.default_rng(seed)
     return Manifold.fit(Sample.of(points, rng), rng).denoise(points)
+
+
+def _with_motion(findings: Findings, projection: Projection, sample: Sample, rng: np.random.Generator) -> Findings:
+    """`findings` with the share of the sample that moves, and how far."""
+    rows = sample_rows(len(sample.points), _COUNTED_ROWS, rng)
+    points = sample.points[rows]
+    remainder = sample.remainder[rows]
+    inside = squares(projection.project(points, remainder, 1) - points)
+    distances = np.sqrt(inside + projection.dropped(points, remainder) ** 2 * remainder)
+    moved = distances[distances > _NOTICEABLE * findings.noise]
+    typical = float(np.median(moved)) if len(moved) else 0.0
+    return replace(findings, moved_share=len(moved) / len(rows), moved_distance=typical)

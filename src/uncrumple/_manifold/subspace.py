@@ -1,0 +1,105 @@
+"""Coordinates in which the noise is even, and the leading ones that hold all the signal."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtri
+
+from uncrumple._arrays.rows import squares
+
+_ROUNDING = 1e-12  # of the largest variance: an axis with less holds nothing
+_EDGE_SLACK = 1.1  # the largest noise eigenvalue strays this far past the Marchenko-Pastur edge in small samples
+_FEWEST_NOISE_AXES = 4  # fewer cannot show that they are alike; they must also be half of all axes
+_ROWS_PER_AXIS = 4
+_LENGTH_QUANTILES = np.array([0.15, 0.5, 0.85])
+_LENGTH_SLACK = 1.3  # the power by which lengths may spread more than chi-squared ones
+_STRAY_LENGTHS = 1.5  # a row this many times as far out as noise, plus _STRAY_MARGIN deviations, is left alone
+_STRAY_MARGIN = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Subspace:
+    """``points @ forward`` has even noise, and signal only in its first `n_signal` columns."""
+
+    forward: np.ndarray  # (W, R)
+    backward: np.ndarray  # (R, W)
+    n_signal: int
+    noise: float = 0.0  # of the other columns; 0 where none was shown to be noise
+    n_outside: int = 0  # further axes of the same noise, which the principal components leave out
+    reach: float | None = None  # the length of a row's other columns beyond which they are not noise
+
+    @classmethod
+    def spanning(cls, points: np.ndarray) -> "Subspace":
+        """The axes along which principal coordinates `points` (n, W) vary at all."""
+        variances = squares(points.T)
+        rank = max(1, int((variances > _ROUNDING * variances.max()).sum()))
+        forward = np.eye(points.shape[1], rank)
+        return cls(forward, forward.T.copy(), rank)
+
+    def signal(self, points: np.ndarray) -> np.ndarray:
+        return points @ self.forward[:, : self.n_signal]
+
+    def without_noise_axes(
+        self, points: np.ndarray, remainder: np.ndarray, n_outside: int, n_effective: int | None = None
+    ) -> "Subspace":
+        """Set the trailing axes apart, if they and `n_outside` more with squared lengths `remainder` are even noise.
+
+        Under that null their eigenvalues are below the Marchenko-Pastur edge, and rows have chi-squared lengths.
+        """
+        coordinates = points @ self.forward
+        n, width = coordinates.shape
+        n_axes = width + n_outside
+        variances = (coordinates**2).mean(0)
+        for kept in range(1, min(width, n // _ROWS_PER_AXIS, n_axes - max(_FEWEST_NOISE_AXES, n_axes // 2) + 1)):
+            freedom = n_axes - kept
+            level = (variances[kept:].sum() + remainder.mean()) / freedom
+            if variances[kept] <= _edge(level, freedom, min(n, n_effective or n)) < variances[kept - 1]:
+                low, middle, high = np.quantile(squares(coordinates[:, kept:]) + remainder, _LENGTH_QUANTILES)
+                expected = chdtri(freedom, 1 - _LENGTH_QUANTILES)
+                if high >= low * (expected[2] / expected[0]) ** _LENGTH_SLACK:
+                    break
+                noise = float(np.sqrt(middle / expected[1]))
+                reach = noise * (_STRAY_LENGTHS * freedom**0.5 + _STRAY_MARGIN)
+                return replace(self, n_signal=kept, noise=noise, n_outside=n_outside, reach=reach)
+        return self
+
+    def above_noise(self, points: np.ndarray, noise: float, n_outside: int) -> "Subspace":
+        """Set apart the axes that hold no more than a known `noise`, unless that is all of them."""
+        variances = ((points @ self.forward) ** 2).mean(0)
+        kept = int((variances > _edge(noise**2, len(variances) + n_outside, len(points))).sum())
+        return replace(self, n_signal=kept, noise=noise, n_outside=n_outside) if kept else self
+
+    def whitened(self, points: np.ndarray, whitening: np.ndarray) -> "Subspace":
+        """Apply `whitening` (R, R), and turn to the principal axes of the result. The noise keeps its RMS size."""
+        covariance = np.cov(points @ self.forward @ whitening, rowvar=False)
+        whitening = whitening @ np.linalg.eigh(covariance)[1][:, ::-1]
+        inverse = np.linalg.inv(whitening)
+        size = np.sqrt((inverse**2).sum() / len(inverse))
+        return Subspace(self.forward @ whitening * size, inverse / size @ self.backward, len(inverse))
+
+    def dropped(self, coordinates: np.ndarray, remainder: np.ndarray) -> np.ndarray:
+        """(n,) share of each row's trailing axes to drop: all of it, unless it is too long to be noise."""
+        if not self.noise or self.reach is None:
+            return np.full(len(coordinates), float(self.noise > 0))
+        length = np.sqrt(squares(coordinates[:, self.n_signal :]) + remainder * (self.n_outside > 0))
+        return np.clip(1 - (length - self.reach) / (2 * self.noise), 0, 1)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "forward": self.forward,
+            "backward": self.backward,
+            "n_signal": self.n_signal,
+            "noise": self.noise,
+            "n_outside": self.n_outside,
+            "reach": self.reach,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Subspace":
+        return cls(**state)
+
+
+def _edge(variance: float, n_axes: int, n_rows: int) -> float:
+    """The largest eigenvalue that `n_axes` of even noise show in `n_rows` (Marchenko and Pastur)."""
+    return _EDGE_SLACK * variance * (1 + np.sqrt(n_axes / n_rows)) ** 2
