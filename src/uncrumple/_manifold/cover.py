@@ -24,7 +24,7 @@ _ONLY_NOISE = 1.5  # a residual variance within this factor of the noise's is ex
 _OWN_SHARE = 0.3  # of a patch's points are on its sheet, or it has found a stray group
 # A point moves in full until the residual variance is this many times the noise's. Up to 2, that does no harm.
 _TOLERANCE = 1.3
-_LEAST_TRUST = 0.03  # a patch with less would remove about 1% of the error
+_LEAST_TRUST = 0.1  # a patch with less would remove about 1% of the error
 
 
 def cover(points: np.ndarray, field: NoiseField, rng: np.random.Generator, n_threads: int) -> Patches | None:

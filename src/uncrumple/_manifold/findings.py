@@ -7,7 +7,7 @@ _REASONS = {
     "off": "the noise was given as 0",
     "few rows": "there are too few distinct rows to tell noise from structure",
     "no room": "the data fills every dimension that it has",
-    "no sheet": "the rows do not lie near a curve, a surface or another thin shape, so noise cannot be told from signal",
+    "no sheet": "the rows do not lie near a curve, a surface or the like, so noise cannot be told from signal",
     "unrelated": "the columns do not vary together, so counting noise cannot be told from signal",
     "detail": "what lies off the manifold behaves as its own detail does, and not as noise",
 }

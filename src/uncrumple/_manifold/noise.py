@@ -48,7 +48,7 @@ class NoiseField:
 
     @classmethod
     def estimate(cls, probes: Probes, n_points: int, *, is_confirmed: bool = False) -> "NoiseField | None":
-        """None where no probe finds a sheet with even residuals. If the noise `is_confirmed`, only hollowness counts."""
+        """None where no probe finds an even sheet. If the noise `is_confirmed`, only hollowness counts."""
         usable = probes.is_even
         if not usable.any():
             return None

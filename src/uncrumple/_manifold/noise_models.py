@@ -18,7 +18,6 @@ _MOST_PROBES = 0.7
 _HALF = 0.5
 _ONE_LEVEL = 0.7  # the readings' scatter under even noise stays below this, even on a tightly bent sheet
 _EXPLAINED = 0.5  # of the readings' differences, by the direction that they face, before whitening is tried
-_CLEAR_SIGNAL = 2.0  # standard deviations of whitened signal, over the noise's, that no skewed column gives
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +41,7 @@ class NoiseModel:
             return cls(name, subspace, signal, Probes.read(signal, dim, n_free, rng) if has_room else None)
 
         def narrowed(whole: Subspace, narrow: Subspace) -> Subspace:
-            return narrow if narrow.n_signal >= (dim or 1) else whole
+            return narrow.with_faint_axes(points, rng) if narrow.n_signal >= (dim or 1) else whole
 
         if name == "counts":
             return probed(name, narrowed(span, span.above_noise(points, 1 / sample.pca.scale, n_outside)))
@@ -54,7 +53,7 @@ class NoiseModel:
             return plain
         whole = span.whitened(points, found.matrix)
         subspace = narrowed(whole, whole.without_noise_axes(points, np.zeros(len(points)), 0, found.n_rows))
-        if subspace.noise and _has_sheets(points @ whole.forward[:, subspace.n_signal :], rng):
+        if subspace.noise and _has_sheets(points @ subspace.forward[:, subspace.n_signal :], rng):
             subspace = whole  # part of the manifold has been mistaken for noise, and shrunk to its size
         if name == "auto" and subspace.n_signal > _FILLED_COLUMNS and not subspace.noise:
             return plain
@@ -122,12 +121,11 @@ class NoiseModel:
         return self.subspace.noise > 0 or (self._even_share > _MOST_PROBES and self._scatter < _ONE_LEVEL)
 
     def _explains_more_than(self, other: "NoiseModel") -> bool:
-        if self.subspace.noise and self.signal[:, -1].std() > _CLEAR_SIGNAL * self.subspace.noise:
-            return True
+        """Only sheets are evidence: some whitening makes any Gaussian cloud look like signal and noise."""
         if self._even_share < _MOST_PROBES:
             return False
         return other._even_share < _HALF or self._scatter < min(_ONE_LEVEL, other._scatter / 2)
 
 
 def _has_sheets(points: np.ndarray, rng: np.random.Generator) -> bool:
-    return Probes.read(points, None, points.shape[1], rng).is_flat.mean() > _HALF
+    return points.shape[1] > 1 and Probes.read(points, None, points.shape[1], rng).is_flat.mean() > _HALF

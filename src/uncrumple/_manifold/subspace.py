@@ -4,14 +4,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.special import chdtri
 
-from uncrumple._arrays.rows import squares
+from uncrumple._arrays.rows import sample_rows, squares
+from uncrumple._graph.neighbors import NeighborIndex
 
 _ROUNDING = 1e-12  # of the largest variance: an axis with less holds nothing
 _EDGE_SLACK = 1.1  # the largest noise eigenvalue strays this far past the Marchenko-Pastur edge in small samples
 _FEWEST_NOISE_AXES = 4  # fewer cannot show that they are alike; they must also be half of all axes
-_ROWS_PER_AXIS = 4
+_ROWS_PER_AXIS = 4  # of signal, or the axes are set by chance
+_FEWEST_VALUES = 4000  # rows times noise axes: in a smaller table, quite different variances pass for equal
+_CLEAR_SIGNAL = 2.0  # times the edge: in a round cloud the first axis passes the edge itself by chance
+_CELLS = 32  # enough to follow a curve's first ten harmonics
 _LENGTH_QUANTILES = np.array([0.15, 0.5, 0.85])
 _LENGTH_SLACK = 1.3  # the power by which lengths may spread more than chi-squared ones
 _STRAY_LENGTHS = 1.5  # a row this many times as far out as noise, plus _STRAY_MARGIN deviations, is left alone
@@ -54,7 +59,10 @@ class Subspace:
         for kept in range(1, min(width, n // _ROWS_PER_AXIS, n_axes - max(_FEWEST_NOISE_AXES, n_axes // 2) + 1)):
             freedom = n_axes - kept
             level = (variances[kept:].sum() + remainder.mean()) / freedom
-            if variances[kept] <= _edge(level, freedom, min(n, n_effective or n)) < variances[kept - 1]:
+            edge = _edge(level, freedom, min(n, n_effective or n))
+            if variances[kept] <= edge < variances[kept - 1]:
+                if variances[0] < _CLEAR_SIGNAL * edge or n * freedom < _FEWEST_VALUES:
+                    break
                 low, middle, high = np.quantile(squares(coordinates[:, kept:]) + remainder, _LENGTH_QUANTILES)
                 expected = chdtri(freedom, 1 - _LENGTH_QUANTILES)
                 if high >= low * (expected[2] / expected[0]) ** _LENGTH_SLACK:
@@ -69,6 +77,30 @@ class Subspace:
         variances = ((points @ self.forward) ** 2).mean(0)
         kept = int((variances > _edge(noise**2, len(variances) + n_outside, len(points))).sum())
         return replace(self, n_signal=kept, noise=noise, n_outside=n_outside) if kept else self
+
+    def with_faint_axes(self, points: np.ndarray, rng: np.random.Generator) -> "Subspace":
+        """Take back trailing axes that are too faint to stand out, but that vary from place to place on the signal.
+
+        Null: the trailing axes are unrelated to the signal, so their means over cells of it are noise too.
+        """
+        coordinates = points @ self.forward
+        signal, trailing = np.split(coordinates, [self.n_signal], axis=1)
+        if not self.noise or not trailing.size:
+            return self
+        seeds = sample_rows(len(points), _CELLS, rng)
+        cells = NeighborIndex(signal[seeds]).query(signal, 1)[:, 0]
+        sums = np.zeros((len(seeds), trailing.shape[1]))
+        np.add.at(sums, cells, trailing)
+        scores = sums / np.sqrt(np.maximum(np.bincount(cells, minlength=len(seeds)), 1))[:, None]
+        variances, axes = np.linalg.eigh(scores.T @ scores / len(seeds))
+        level = max(self.noise**2, (trailing**2).mean())
+        found = int((variances > _edge(level, trailing.shape[1], len(seeds))).sum())
+        if not found:
+            return self
+        turn = block_diag(np.eye(self.n_signal), axes[:, ::-1])
+        return replace(
+            self, forward=self.forward @ turn, backward=turn.T @ self.backward, n_signal=self.n_signal + found
+        )
 
     def whitened(self, points: np.ndarray, whitening: np.ndarray) -> "Subspace":
         """Apply `whitening` (R, R), and turn to the principal axes of the result. The noise keeps its RMS size."""
