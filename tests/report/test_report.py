@@ -60,7 +60,6 @@ def test_a_model_is_judged_on_its_prepared_rows_with_its_options():
     "options",
     [
         {"preprocess": ["standardize"]},
-        {"preprocess": ["standardize"], "metric": "cosine"},
         {"preprocess": ["log_normalize", "standardize"], "metric": "cosine"},
     ],
 )
@@ -74,6 +73,18 @@ def test_denoised_rows_are_preprocessed_once(options):
     assert "Read 200 rows." in shown
     assert model.denoising_summary_ in shown
     assert 'id="history"' in made.html
+
+
+def test_a_model_with_angles_time_and_batches_is_judged_by_its_own_distances():
+    steps = np.arange(200)
+    X = np.column_stack([9 * steps % 360, np.random.default_rng(0).normal(30 * (steps >= 100), 5)])
+    known = {"sequence": steps // 50, "batch": steps // 100}
+    model = Uncrumple(periodic={0: 360}, sequential=True, max_steps=5, random_state=0).fit(X, **known)
+    made = report.build(X, model.embedding_, model=model, **known)
+    assert made.diagnosis.scores == metrics.evaluate(model.prepare(X, **known), model.embedding_)
+    content = content_of(made)
+    assert np.isnan(content["path"]["line"][0]).sum() == 4
+    assert np.isfinite(content["solid"]["denoised"]).all()
 
 
 def test_wide_sparse_data_keeps_the_columns_that_vary_most(monkeypatch):

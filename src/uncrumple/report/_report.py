@@ -195,6 +195,7 @@ def build(
     noisy, clean = _noisy_and_clean(checked_data(take(judged, np.sort(solid))), model, remaining_metric)
     back = np.searchsorted(np.sort(solid), solid)
     steps = settings.get("preprocess") if features is None else None
+    table = columns(described, rows, described_names, log_normalize=steps is not None and "log_normalize" in steps)
     content = {
         **_content.the_map(image, drawn, checked_timeline(n_rows, sequential, sequence)),
         "names": None if names is None else [str(name) for name in np.asarray(names, dtype=object)[rows]],
@@ -203,9 +204,7 @@ def build(
             *(_content.colours(colouring(column, n_rows), rows, "label") for column in label_columns),
             *_content.found_colourings(drawn),
         ],
-        "columns": columns(
-            described, rows, described_names, log_normalize=steps is not None and "log_normalize" in steps
-        ),
+        "columns": table | {"areMapped": features is None},
     }
     page = _templates().get_template("page.html")
     text = page.render(

@@ -10,7 +10,7 @@ function showFinding(finding) {
   if (state.finding === finding) return clearSelection();
   const { kind, points } = content.findings[finding];
   // The columns come in the order of their variance, so the one that dominates is the first.
-  const colouring = kind === "column" ? columnColouring(0) : (colouringFor(FINDING_COLOURINGS[kind]) ?? state.ownColouring);
+  const colouring = kind === "column" && content.columns.areMapped ? columnColouring(0) : (colouringFor(FINDING_COLOURINGS[kind]) ?? state.ownColouring);
   act({ ...spotlight(points), finding, colouring });
   return bringIntoView(kind === "distances" && !points.length ? "distances" : "map");
 }

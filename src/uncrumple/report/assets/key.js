@@ -65,8 +65,8 @@ function drawKey() {
   return key.children[focused]?.focus({ preventScroll: true });
 }
 
-// A line of the mark's kind, dark enough to be seen alone.
-const paintLineSample = (pen, mark, x, y, length, pixel) => paintLine(pen, { ...mark, opacity: Math.max(mark.opacity, 0.6) }, [x, x + length], [y, y], pixel);
+// A line of the mark's kind, heavy enough to be seen alone.
+const paintLineSample = (pen, mark, x, y, length, pixel) => paintLine(pen, { ...mark, opacity: Math.max(mark.opacity, 0.6), width: Math.max(mark.width, 0.9) }, [x, x + length], [y, y], pixel);
 
 function drawLineKey() {
   const entry = (mark) => element("span", {}, smallCanvas(96, (pen) => paintLineSample(pen, mark, 0, 18, 96, 3)), mark.name);
