@@ -21,10 +21,14 @@ class Known:
     supervision: float
     y: Any
 
+    @property
+    def is_any(self) -> bool:
+        given = (self.periodic, self.sequence, self.batch)
+        return bool(self.sequential or self.supervision) or any(option is not None for option in given)
+
     def applied(self, X: Any, metric: str, names: Sequence[str] | None, seed: int) -> tuple[Any, str]:
         """The rows whose distances a map with these options sets out to keep, and the metric still to be applied."""
-        given = (self.periodic, self.sequence, self.batch)
-        if not (self.sequential or self.supervision) and all(option is None for option in given):
+        if not self.is_any:
             return X, metric  # which may stay on disk, to be sampled
         X = as_table(X, "X")
         rows = in_metric(checked_data(take(X, np.arange(X.shape[0]))), metric)

@@ -2,8 +2,9 @@
 
 import html
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -165,14 +166,10 @@ def build(
     if names is not None and np.shape(names) != (n_rows,):
         raise ValueError(f"names needs one entry for each of the {n_rows} rows, but has shape {np.shape(names)}.")
 
-    if model is None:
-        known = Known(periodic, sequential, sequence, batch, supervision, y)
-        judged, remaining_metric = known.applied(X, metric, own_names, 0)
-    else:
-        given = {name: value for name, value in (("sequence", sequence), ("batch", batch)) if value is not None}
-        judged = model.prepare(X, **given)
-        remaining_metric = "euclidean" if metric == settings.get("metric") else metric
+    known = Known(periodic, sequential, sequence, batch, supervision, y)
+    prepare, remaining_metric = _preparation(X, model, known, metric, own_names)
     if diagnosis is None:
+        judged = prepare()
         diagnosis = diagnose(
             judged,
             image,
@@ -192,7 +189,8 @@ def build(
     drawn = _content.Drawn(diagnosis, _drawing_order(diagnosis))
     rows = drawn.rows
     solid = rows[: min(_SOLID_POINTS, max(_FEWEST_SOLID_POINTS, _SOLID_CELLS // X.shape[1]))]
-    noisy, clean = _noisy_and_clean(checked_data(take(judged, np.sort(solid))), model, remaining_metric)
+    prepared = checked_data(prepare(rows=np.sort(solid)))
+    noisy, clean = _noisy_and_clean(prepared, model, remaining_metric)
     back = np.searchsorted(np.sort(solid), solid)
     steps = settings.get("preprocess") if features is None else None
     table = columns(described, rows, described_names, log_normalize=steps is not None and "log_normalize" in steps)
@@ -213,8 +211,13 @@ def build(
         notes=list(dict.fromkeys(filter(None, [*notes, getattr(model, "denoising_summary_", None)]))),
         scores=list(_scores(diagnosis)),
         counts={"rows": n_rows, "shown": len(rows), "solid": len(solid)},
-        widths={"data": X.shape[1], "judged": judged.shape[1], "described": described.shape[1], "map": image.shape[1]},
-        is_prepared=judged is not X,
+        widths={
+            "data": X.shape[1],
+            "judged": prepared.shape[1],
+            "described": described.shape[1],
+            "map": image.shape[1],
+        },
+        is_prepared=model is not None or known.is_any,
         unroll=unroll,
         gaps=diagnosis.gaps,
         charts=list(charts(diagnosis, model)),
@@ -223,6 +226,18 @@ def build(
         content=content,
     )
     return Report(text, diagnosis)
+
+
+def _preparation(
+    X: Any, model: Any, known: Known, metric: str, names: Sequence[str] | None
+) -> tuple[Callable[..., Any], str]:
+    """What gives the rows to judge by, all or some `rows=`, and the metric still to be applied to them."""
+    if model is None:
+        judged, metric = known.applied(X, metric, names, 0)
+        return (lambda rows=None: judged if rows is None else take(judged, rows)), metric
+    given = {"sequence": known.sequence, "batch": known.batch}
+    prepare = partial(model.prepare, X, **{name: column for name, column in given.items() if column is not None})
+    return prepare, "euclidean" if metric == getattr(model, "metric", None) else metric
 
 
 def _drawing_order(diagnosis: Diagnosis) -> np.ndarray:
