@@ -102,6 +102,12 @@ def _patches(near: Neighborhoods, sheets: Sheets, dim: int, noise: np.ndarray, k
     trust = trust[kept]
     heights = sheets.heights[kept] @ near.axes[kept, dim:]
     centres = near.means[kept] + heights[:, 0]
+    if heights.shape[1] > dim + 1:
+        # Noise along the sheet averages its bend, which draws the fit towards the inside of the bend.
+        square_terms = [
+            at for at, (_, first, second) in enumerate(monomials(dim)[: heights.shape[1]]) if 0 < first == second
+        ]
+        centres -= (noise / sheets.radii**2)[kept, None] * heights[:, square_terms].sum(1)
     heights[:, 0] = 0
     error = heights.shape[1] / sheets.freedom[kept] + 1 / trust - 1
     return Patches(

@@ -15,8 +15,8 @@ __all__ = ["Patches", "leading_axes"]
 
 _BLENDED = 8  # patches for each point: as many as overlap it
 _REACH = 3.5  # standard deviations beyond the noise's usual length at which a point starts to be left where it is
-_RIM = 1.3  # squared radii out to which a patch is used, so that its own outermost points move too
-_FULL_SUPPORT = 0.03  # the weight at which a point moves in full; with less it is at the rim of every patch
+_RIM = 1.2  # squared radii out to which a patch is used, so that its own outermost points move too
+_FULL_SUPPORT = 0.05  # the weight at which a point moves in full; with less it is at the rim of every patch
 _TAPER = 0.25  # the outer share of the squared distance to the farthest patch, over which weights fall to zero
 
 
@@ -128,7 +128,7 @@ def _contract(
             excess = max(np.sqrt(length / noise[a]) - np.sqrt(width - dims[a]), 0.0)
             inside = max(_RIM - along, 0.0)
             # Weights fall to zero at a patch's rim and at the farthest patch, so the blend is continuous.
-            weight = inside**3 * min((1 - gaps[j] / farthest) / _TAPER, 1.0)
+            weight = inside**2 * min((1 - gaps[j] / farthest) / _TAPER, 1.0)
             weight *= min(max(_REACH + 1 - excess, 0.0), 1.0)
             if not weight > 0:
                 continue

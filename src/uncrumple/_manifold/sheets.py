@@ -57,7 +57,7 @@ class Sheets:
     narrowest: np.ndarray  # (A,) variance along the sheet's narrowest axis
     mean_length: np.ndarray  # (A,) of the residuals, over their RMS length
     skewness: np.ndarray  # (A,) of the residuals along the first normal axis
-    lack_of_fit: np.ndarray  # (A,) p-value against a cubic
+    lack_of_fit: np.ndarray  # (A,) p-value against a polynomial of higher degree
     straightness: np.ndarray  # (A,) p-value of a plane against the sheet
 
     @classmethod
@@ -66,7 +66,10 @@ class Sheets:
         count, n_axes, k = near.coordinates.shape
         n_normals = near.n_free - dim
         n_terms = term_count(dim, k)
-        n_tested = comb(dim + 3, 3) if tested and k >= _POINTS_PER_TERM * comb(dim + 3, 3) else n_terms
+        factors = monomials(dim)[:n_terms]
+        if tested and k > _POINTS_PER_TERM * len(monomials(dim)):
+            # A round cap departs from a quadratic only in the fourth power of the radius.
+            factors = np.vstack([monomials(dim), [0, dim + 1, dim + 1]])
         radii = np.sqrt(np.einsum("adk,adk->ak", near.coordinates[:, :dim], near.coordinates[:, :dim]).max(1)) + 1e-150
         heights = np.empty((count, n_terms, n_axes - dim))
         residuals = np.empty((count, n_axes - dim, k))
@@ -74,7 +77,7 @@ class Sheets:
         unexplained = np.empty(count)
         least_gain = significance.two_group_bound(k) if n_axes - dim == 1 else np.inf
         _fit_sheets(
-            near.coordinates, radii, near.anchors, monomials(dim)[:n_tested], least_gain,
+            near.coordinates, radii, near.anchors, factors, least_gain,
             heights, residuals, members, unexplained,
         )  # fmt: skip
 
@@ -94,7 +97,7 @@ class Sheets:
             narrowest=squares(near.coordinates[:, dim - 1]) / (k - 1),
             mean_length=np.sqrt(lengths).sum(1) / np.sqrt(n_members * total),
             skewness=np.sqrt(n_members) * np.einsum("ak,ak,ak->a", *[residuals[:, 0]] * 3) / by_axis[:, 0] ** 1.5,
-            lack_of_fit=significance.lack_of_fit(unexplained, total, n_tested - n_terms, freedom, n_axes - dim),
+            lack_of_fit=significance.lack_of_fit(unexplained, total, len(factors) - n_terms, freedom, n_axes - dim),
             straightness=significance.lack_of_fit(
                 off_plane - total, off_plane, n_terms - dim - 1, np.full(count, k - dim - 1), n_axes - dim
             ),
@@ -150,13 +153,15 @@ def _fit_sheets(
     count, n_axes, k = coordinates.shape
     n_terms, n_normals = heights.shape[1:]
     dim = n_axes - n_normals
-    powers = np.ones((dim + 1, k))
+    powers = np.ones((dim + 2, k))  # 1, each coordinate, and the squared radius
     design = np.empty((len(factors), k))
     weights = np.empty(k)
     for a in range(count):
+        powers[dim + 1] = 0.0
         for axis in range(dim):
             for i in range(k):
                 powers[axis + 1, i] = coordinates[a, axis, i] / radii[a]
+                powers[dim + 1, i] += powers[axis + 1, i] ** 2
         for term in range(len(factors)):
             first, second, third = powers[factors[term, 0]], powers[factors[term, 1]], powers[factors[term, 2]]
             for i in range(k):
