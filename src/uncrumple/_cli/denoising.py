@@ -31,6 +31,8 @@ class FileDenoiser:
         self.model = ManifoldDenoiser(**settings).fit(mapped(points, self._prepared))
 
         self.findings = [self.model.denoising_summary_]
+        if not self.model.moved_share_ and not is_counts and settings.get("noise") is None:
+            self.findings.append("If you know the noise's standard deviation, give it with --noise.")
         if standardize and self.model.moved_share_:
             self.findings.append("Those lengths are in standard deviations.")
         step = np.spacing(points.dtype.type(abs(Preprocessing(self._preprocessing.fill)(sample)).max()))

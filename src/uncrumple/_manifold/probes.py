@@ -17,6 +17,7 @@ _FITTED_POINTS = 128  # of a larger neighbourhood, evenly chosen
 _SEARCHED_POINTS = 512  # larger neighbourhoods are found in a thinned cloud
 _LARGEST_SHARE = 2 / 3  # of the data, in a neighbourhood: enough to see a very noisy ring bend
 _SAME_NOISE = 1.5  # growth of the residual variance that chance, and the noise's tails coming into view, can explain
+_PERFECT_RATIO = 400  # of variances. Two faces that are so far apart are told apart at every size
 _DOUBLINGS = 3  # past the first flat size; a patch gains nothing from more
 _LOCAL_SHARE = 1 / 8  # a neighbourhood with more of the data shows the shape of the whole
 _BENT_DIM = 2  # there, a bend marks a curve or a surface. With more dimensions, it is any cloud's skew
@@ -67,6 +68,7 @@ class Probes:
         places = points[sample_rows(n, count, rng)]
         dims = np.array([dim] if dim else range(1, min(MAX_DIM, n_free - 1) + 1))
         results, normals = _test_growing(points, places, dims, n_free, rng)
+        results[_is_quantized(results)] = np.nan
 
         each = np.arange(len(places))
         flat = results["flatness"] > 0
@@ -162,6 +164,20 @@ def _test_growing(
         if not len(growing):
             break
     return results, normals
+
+
+def _is_quantized(results: np.ndarray) -> np.ndarray:
+    """Where a sheet is next to perfect, and two larger neighbourhoods agree on one that is far noisier.
+
+    Its points share a rounded range or one sweep of the beam, which says nothing of the noise.
+    """
+    variance = np.where(results["flatness"] > 0, results["variance"], np.nan)
+    is_steady = abs(np.log(variance[:, 1:] / variance[:, :-1])) < np.log(_SAME_NOISE)
+    steady = np.where(is_steady, variance[:, :-1], np.nan)
+    is_quantized = np.zeros(variance.shape, bool)
+    for step in range(steady.shape[1] - 1):
+        is_quantized[:, step] = _PERFECT_RATIO * results["variance"][:, step] < np.fmin.reduce(steady[:, step:], axis=1)
+    return is_quantized
 
 
 def rough_dim(points: np.ndarray, rng: np.random.Generator) -> int:

@@ -40,6 +40,7 @@ def before_and_after(before: np.ndarray, after: np.ndarray, summary: str) -> Fig
             for shown, colour in zip((~moved, moved), _COLOURS.values(), strict=True):
                 ax.scatter(*(points[rows[shown]] @ plane).T, s=size, c=colour, lw=0, rasterized=True)
             ax.set_aspect("auto" if words else "equal")
+            ax.locator_params(nbins=5)
             finish(ax, name + words)
     key = [Line2D([], [], marker="o", ls="", color=colour, label=label) for label, colour in _COLOURS.items()]
     figure.legend(handles=key, loc="outside lower center", ncols=2, frameon=False)
