@@ -195,6 +195,10 @@ def test_transposed_table(load):
     assert dataset.carried["name"][29] == "c29"
 
 
+def test_plain_text_needs_no_note(load):
+    assert load("t.csv", FRAME[NAMES].to_csv(index=False)).notes == []
+
+
 def test_a_named_encoding_is_used(load):
     assert load("t.csv", "вид,x\nёж,1.5\nщи,2\n".encode("cp1251"), encoding="cp1251").carried["вид"][0] == "ёж"
 

@@ -37,6 +37,17 @@ def test_other_programs_read_the_maps(tmp_path):
     assert (list(adata.obs_names), adata.obs["size"].tolist()) == (["a", "b", "c"], [1, 2, 3])
 
 
+@pytest.mark.parametrize("names", [("in.csv", "m.csv"), ("in.csv", "m.h5ad"), ("in.h5ad", "m.h5ad")])
+def test_added_columns_replace_those_of_their_name(tmp_path, names):
+    source, output = (tmp_path / name for name in names)
+    anndata.AnnData(np.eye(3), CARRIED.set_index("name").fillna("")).write_h5ad(tmp_path / "in.h5ad")
+    added = pd.DataFrame({"kind": ["T", None, "B"], "confidence": [0.5, np.nan, 1]})
+    writing.write_map(output, EMBEDDING, CARRIED, source=source, added=added)
+    frame = pd.read_csv(output) if output.suffix == ".csv" else anndata.read_h5ad(output).obs.reset_index(drop=True)
+    assert frame["kind"].dropna().to_dict() == {0: "T", 2: "B"}
+    np.testing.assert_array_equal(frame[["confidence", "size"]], [[0.5, 1], [np.nan, 2], [1, 3]])
+
+
 def test_formulas_stay_text(tmp_path):
     cells = ["=1+1", "@SUM(A1)", "+A1", "-A1", "\t=A1", "-1.5", "+", "plain"]
     carried = pd.DataFrame({"=head": cells, "category": pd.Categorical(cells)})

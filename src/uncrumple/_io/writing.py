@@ -71,16 +71,26 @@ def _is_part_of(folder: Path, path: Path) -> bool:
     return path.name == "zarr.json" or format_of(path) == ".mtx" or role_of(path) is not None
 
 
-def write_map(path: Path, embedding: np.ndarray, carried: pd.DataFrame, *, source: Path) -> None:
-    """One row for each input row: the coordinates, then the carried columns."""
+def write_map(
+    path: Path, embedding: np.ndarray, carried: pd.DataFrame, *, source: Path, added: pd.DataFrame | None = None
+) -> None:
+    """One row for each input row: the coordinates, any `added` columns, then the carried ones of other names."""
+    added = pd.DataFrame() if added is None else added.reset_index(drop=True)
+    carried = carried.drop(columns=list(added), errors="ignore")
     if format_of(path) != ".h5ad":
-        write_table(path, [embedding], len(embedding), [f"uncrumple{at}" for at in range(embedding.shape[1])], carried)
+        names = [f"uncrumple{at}" for at in range(embedding.shape[1])]
+        write_table(path, [embedding], len(embedding), names, _side_by_side(added, carried))
         return
     with replacing(path) as draft:
         if format_of(source) == ".h5ad" and source.is_file():
-            copy_with(source, draft, f"obsm/{MAP_KEY}", embedding)
+            copy_with(source, draft, f"obsm/{MAP_KEY}", embedding, _as_obs(added, len(embedding)))
         else:
-            _write_anndata(draft, carried, len(embedding), obsm={MAP_KEY: embedding})
+            _write_anndata(draft, _side_by_side(carried, added), len(embedding), obsm={MAP_KEY: embedding})
+
+
+def _side_by_side(*frames: pd.DataFrame) -> pd.DataFrame:
+    filled = [frame for frame in frames if frame.shape[1]]
+    return pd.concat(filled, axis=1) if filled else pd.DataFrame()
 
 
 def write_table(path: Path, chunks: Iterable[np.ndarray], n_rows: int, names: list[str], carried: pd.DataFrame) -> None:
@@ -107,8 +117,7 @@ def _frames(chunks: Iterable[np.ndarray], names: list[str], carried: pd.DataFram
     for chunk in chunks:
         for values in np.array_split(chunk, math.ceil(len(chunk) / _ROWS_AT_ONCE)):
             beside = carried.iloc[done : done + len(values)].reset_index(drop=True)
-            parts = [pd.DataFrame(values), *([beside] if beside.shape[1] else [])]
-            yield pd.concat(parts, axis=1).set_axis(headings, axis=1)
+            yield _side_by_side(pd.DataFrame(values), beside).set_axis(headings, axis=1)
             done += len(values)
 
 
@@ -150,15 +159,20 @@ def _write_parquet(path: Path, frames: Iterable[pd.DataFrame]) -> None:
 def _write_anndata(path: Path, carried: pd.DataFrame, n_rows: int, **matrices: object) -> None:
     import anndata
 
-    obs = _typed(carried).reindex(range(n_rows)).rename(columns=lambda name: name.replace("/", "_"))
-    for name, column in obs.items():
-        if column.dtype.kind not in "fiub" and not isinstance(column.dtype, pd.CategoricalDtype):
-            obs[name] = column.astype(str).astype(object).where(column.notna()).astype("category")
+    obs = _as_obs(carried, n_rows)
     named = obs.shape[1] and obs.columns[0] in ("barcode", "cell", "name", "index") and obs.iloc[:, 0].is_unique
     obs.index = pd.Index([str(name) for name in (obs.pop(obs.columns[0]) if named else range(n_rows))], dtype=object)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         anndata.AnnData(obs=obs, **matrices).write_h5ad(path)
+
+
+def _as_obs(carried: pd.DataFrame, n_rows: int) -> pd.DataFrame:
+    obs = _typed(carried).reindex(range(n_rows)).rename(columns=lambda name: name.replace("/", "_"))
+    for name, column in obs.items():
+        if column.dtype.kind not in "fiub" and not isinstance(column.dtype, pd.CategoricalDtype):
+            obs[name] = column.astype(str).astype(object).where(column.notna()).astype("category")
+    return obs
 
 
 def _typed(carried: pd.DataFrame) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from uncrumple._arrays.limits import check_size
@@ -82,8 +83,8 @@ def _expression(path: Path, root: Any, gene: str, layer_key: str | None) -> dict
     return {}
 
 
-def copy_with(source: Path, target: Path, key: str, matrix: np.ndarray) -> None:
-    """Copy an .h5ad file and set one matrix in the copy, without loading the others."""
+def copy_with(source: Path, target: Path, key: str, matrix: np.ndarray, added: pd.DataFrame | None = None) -> None:
+    """Copy an .h5ad file, and set one matrix and any `added` columns of obs, without loading the other matrices."""
     import anndata
     import h5py
 
@@ -92,6 +93,17 @@ def copy_with(source: Path, target: Path, key: str, matrix: np.ndarray) -> None:
         if key.startswith("obsm/") and "obsm" not in file:
             anndata.io.write_elem(file, "obsm", {})
         anndata.io.write_elem(file, key, matrix)
+        if added is not None and added.shape[1]:
+            _add_to_obs(file, added)
+
+
+def _add_to_obs(file: Any, added: pd.DataFrame) -> None:
+    import anndata
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        obs = anndata.io.read_elem(file["obs"])
+    anndata.io.write_elem(file, "obs", obs.assign(**added.set_axis(obs.index)))
 
 
 def _shape(element: Any) -> tuple[int, ...]:
