@@ -72,7 +72,10 @@ def _independent(angles: np.ndarray, paths: list[np.ndarray], component: Compone
 
 
 def _evened(angles: np.ndarray, component: Component) -> np.ndarray:
-    """Angles in proportion to the way travelled. The smoothest ones race through the places that hold few rows."""
+    """Angles halfway to being in proportion to the way travelled.
+
+    The smoothest angles race through the places that hold few rows, and lengths overrate those where rows change fast.
+    """
     starts, ends = _pairs(component)
     points = component.points[component.sample]
     steps = wrapped(angles[ends] - angles[starts])
@@ -81,5 +84,5 @@ def _evened(angles: np.ndarray, component: Component) -> np.ndarray:
     turned = np.bincount(sectors, steps**2, _SECTORS)
     if not turned.all():
         return angles
-    travelled = np.r_[0, np.cumsum(np.bincount(sectors, np.abs(steps) * lengths, _SECTORS) / turned)]
+    travelled = np.r_[0, np.cumsum(np.sqrt(np.bincount(sectors, np.abs(steps) * lengths, _SECTORS) / turned))]
     return np.interp(angles, np.linspace(0, TURN, _SECTORS + 1), TURN * travelled / travelled[-1]) % TURN

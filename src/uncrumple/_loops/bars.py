@@ -22,6 +22,7 @@ class Bar:
     birth_edge: np.ndarray
     cycle: np.ndarray  # cells, in order
     strength: float
+    outliving: np.ndarray  # (r, 2) the birth edges of younger bars that are alive at its death
 
 
 def strong_bars(cells: Cells, barcode: Barcode, least: float) -> Iterator[Bar]:
@@ -29,7 +30,8 @@ def strong_bars(cells: Cells, barcode: Barcode, least: float) -> Iterator[Bar]:
 
     A few dozen random points leave wide holes, but the points round those are part of a sheet.
     """
-    ratios = np.log(barcode.intervals[:, 1] / barcode.intervals[:, 0])
+    births, deaths = barcode.intervals.T
+    ratios = np.log(deaths / births)
     hopeful = np.flatnonzero(ratios + _CURVE - _SHEET > least)
     if not len(hopeful) or len(cells.centres) < 5:
         return
@@ -39,7 +41,8 @@ def strong_bars(cells: Cells, barcode: Barcode, least: float) -> Iterator[Bar]:
         strength = float(ratios[at] + min(max(thinness[cycle].mean(), _SHEET), _CURVE) - _SHEET)
         if strength > least:
             birth, death = barcode.intervals[at].tolist()
-            yield Bar(birth, death, barcode.birth_edges[at], cycle, strength)
+            outlives = (birth < births) & (births < death) & (death <= deaths)
+            yield Bar(birth, death, barcode.birth_edges[at], cycle, strength, barcode.birth_edges[outlives])
 
 
 def _thinness(centres: np.ndarray) -> np.ndarray:

@@ -26,6 +26,8 @@ UNPOOLED_ROWS = 640  # in one component: a bound on time, since persistence take
 _ROW_NEIGHBORS = 4  # two on either side along a curve
 _ROWS_PER_CELL = 3
 _LEAST_SAMPLE = 200  # a small component is not thinned below this, to make room for large ones
+_WEAKNESS_POWER = 0.25  # 0 and 0.5 set blurred rings and tori less well apart from the null
+_STRAY_SHARE = 0.1  # of the usual number of neighbour pairs: a link with fewer is the work of stray rows
 _MOST_AXES = 24
 _LLOYD_ROUNDS = 4
 
@@ -138,13 +140,14 @@ def _pooled(component: Component, rng: np.random.Generator) -> Iterator[Cells]:
 def _link_lengths(links: sparse.coo_array, centres: np.ndarray) -> np.ndarray:
     """A link's length plus the usual one there, so that a chance huddle of cells is no tight ring.
 
-    It is longer where few neighbours hold it: a few stray rows across a hole do not fill it.
+    It is longer where few neighbours hold it: a few stray rows neither fill a hole nor bridge a gap.
     """
     counts = links.data
     lengths = np.sqrt(squares(centres[links.row] - centres[links.col]))
     usual = np.bincount(links.row, counts * lengths) / np.maximum(np.bincount(links.row, counts), 1)
-    weakness = 1 + np.average(counts, weights=counts) / counts
-    return (lengths + np.sqrt(usual[links.row] * usual[links.col])) * weakness**0.25
+    weakness = np.average(counts, weights=counts) / counts
+    penalty = (1 + weakness) ** _WEAKNESS_POWER * np.maximum(weakness * _STRAY_SHARE, 1)
+    return (lengths + np.sqrt(usual[links.row] * usual[links.col])) * penalty
 
 
 def _paths(links: sparse.coo_array, lengths: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from uncrumple.topology import persistence
 from uncrumple.topology._circular import TURN, cocycle, harmonic_shifts, winding
 
 _MOST_LOOPS = 64  # a bound on time, for a mesh or a foam
+_MOST_OUTLIVING = 12  # a bound on time
 _PATH_ROWS = 32  # at least this many places are tried along a path, so that coarse cells still give a round shape
 _WIDTH = 1 / 3  # of a loop's death: its rows lie this near to its cycle, which is about 0.7 of a circle's radius
 
@@ -50,10 +51,11 @@ class Cycle:
     @cached_property
     def cell_angles(self) -> np.ndarray:
         """(n_rows,) the angle of each row's cell, or NaN outside the component."""
-        links = self.cells.links
-        crossings = cocycle(self.cells.paths, self.bar.birth_edge, self.bar.death)[links.row, links.col]
-        used = np.isfinite(crossings)
-        turns = harmonic_shifts(links.shape[0], links.row[used], links.col[used], crossings[used], links.data[used])
+        birth_edges = [self.bar.birth_edge, *self.bar.outliving[:_MOST_OUTLIVING]]
+        shifts, steps = map(np.array, zip(*map(self._harmonic, birth_edges), strict=True))
+        # The cut may as well end in a younger hole, and then the angle whirls round that too. Take such whirls out.
+        whirls = np.linalg.lstsq(steps[1:].T, steps[0], rcond=None)[0].round()
+        turns = shifts[0] - whirls @ shifts[1:]
         return np.append(TURN * (turns % 1), np.nan)[self.labels]
 
     @cached_property
@@ -65,6 +67,15 @@ class Cycle:
             labels[component.rows] = NeighborIndex(self.cells.centres).query(component.points, 1)[:, 0]
         labels[component.rows[component.sample]] = self.cells.labels
         return labels
+
+    def _harmonic(self, birth_edge: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's share of a turn round the hole that `birth_edge` opens, and its weighted steps on the links."""
+        links = self.cells.links
+        crossings = cocycle(self.cells.paths, birth_edge, self.bar.death)[links.row, links.col]
+        weights = links.data * np.isfinite(crossings)
+        crossings = np.nan_to_num(crossings)
+        shifts = harmonic_shifts(links.shape[0], links.row, links.col, crossings, weights)
+        return shifts, np.sqrt(weights) * (crossings + shifts[links.col] - shifts[links.row])
 
 
 @dataclass(frozen=True, eq=False)

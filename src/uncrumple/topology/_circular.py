@@ -11,6 +11,7 @@ from scipy.sparse.linalg import cg
 
 from uncrumple._jit import kernel
 from uncrumple.topology._loops import comes_before
+from uncrumple.topology._sweep import lowest_bit, toggle
 
 TURN = 2 * np.pi
 _UNKNOWN = np.iinfo(np.int8).min
@@ -50,22 +51,31 @@ def _zero_before(distances: np.ndarray, birth_edge: np.ndarray, death: float) ->
 @kernel
 def _fill_by_triangles(crossings: np.ndarray, edges: np.ndarray) -> None:
     """Two sides of a triangle fix the third. When none does, the shortest edge left opens another loop, and gets 0."""
+    known = np.zeros((len(crossings), (len(crossings) + 63) // 64), np.int64)  # one bit for each edge
+    for u in range(len(crossings)):
+        for v in range(u):
+            if crossings[u, v] > _ABSENT:
+                toggle(known, u, v)
     left = len(edges)
+    is_stuck = False
     while left:
         kept = 0
         for at in range(left):
             u, v = edges[at, 0], edges[at, 1]
-            for w in range(len(crossings)):
-                if crossings[u, w] > _ABSENT and crossings[v, w] > _ABSENT:
-                    crossings[u, v] = crossings[u, w] - crossings[v, w]
-                    crossings[v, u] = -crossings[u, v]
+            w = -1
+            for word in range(known.shape[1]):
+                both = known[u, word] & known[v, word]
+                if both:
+                    w = 64 * word + lowest_bit(both)
                     break
+            if w >= 0 or (is_stuck and at == 0):
+                crossings[u, v] = crossings[u, w] - crossings[v, w] if w >= 0 else 0
+                crossings[v, u] = -crossings[u, v]
+                toggle(known, u, v)
             else:
                 edges[kept, 0], edges[kept, 1] = u, v
                 kept += 1
-        if kept == left:
-            crossings[edges[0, 0], edges[0, 1]] = crossings[edges[0, 1], edges[0, 0]] = 0
-            edges, kept = edges[1:], kept - 1
+        is_stuck = kept == left
         left = kept
 
 

@@ -25,7 +25,7 @@ def sweep(n: int, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
 
 
 @intrinsic
-def _lowest_bit(typing_context: Any, word: Any = None) -> Any:
+def lowest_bit(typing_context: Any, word: Any = None) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], context.get_constant(types.boolean, False))
 
@@ -68,7 +68,7 @@ def _sweep(n: int, edges: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, n
             for s in range(span):
                 proposers = joined[u, s] & joined[v, s] & (labelled[u, s] | labelled[v, s])
                 while proposers:
-                    w = 64 * s + _lowest_bit(proposers)
+                    w = 64 * s + lowest_bit(proposers)
                     proposers &= proposers - 1
                     if reference < 0 and not plain:
                         reference = w
@@ -107,13 +107,13 @@ def _sweep(n: int, edges: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, n
             for k in range(words):
                 labels[used, k] = label[k]
             owner[used], slot[u, v], slot[v, u] = edge, used, used
-            _toggle(labelled, u, v)
-        _toggle(joined, u, v)
+            toggle(labelled, u, v)
+        toggle(joined, u, v)
     return merges[:n_merges], births[:n_loops], deaths[:n_loops], True
 
 
 @kernel
-def _toggle(bitsets: np.ndarray, u: int, v: int) -> None:
+def toggle(bitsets: np.ndarray, u: int, v: int) -> None:
     bitsets[u, v >> 6] ^= 1 << (v & 63)
     bitsets[v, u >> 6] ^= 1 << (u & 63)
 
@@ -124,7 +124,7 @@ def _youngest(loops: np.ndarray, born_at: np.ndarray) -> int:
     for k in range(len(loops)):
         word = loops[k]
         while word:
-            bit = 64 * k + _lowest_bit(word)
+            bit = 64 * k + lowest_bit(word)
             word &= word - 1
             if born_at[bit] > latest:
                 youngest, latest = bit, born_at[bit]
@@ -155,6 +155,6 @@ def _eliminate(
                 owner[row] = last
                 slot[last >> 16, last & 0xFFFF] = slot[last & 0xFFFF, last >> 16] = row
                 slot[gone >> 16, gone & 0xFFFF] = slot[gone & 0xFFFF, gone >> 16] = 0
-                _toggle(labelled, gone >> 16, gone & 0xFFFF)
+                toggle(labelled, gone >> 16, gone & 0xFFFF)
                 used -= 1
     return used
