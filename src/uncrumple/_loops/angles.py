@@ -4,6 +4,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from uncrumple._arrays.rows import blocks, squares
+from uncrumple._context.timeline import Timeline
 from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple._loops.cells import Component
 from uncrumple._loops.search import Cycle
@@ -78,11 +79,24 @@ def _evened(angles: np.ndarray, component: Component) -> np.ndarray:
     """
     starts, ends = _pairs(component)
     points = component.points[component.sample]
+    return _restretched(angles, starts, ends, np.sqrt(squares(points[ends] - points[starts])), 0.5)
+
+
+def steady_in_time(angles: np.ndarray, timeline: Timeline) -> np.ndarray:
+    """Angles that change as fast at every place, as a heading or a phase does."""
+    earlier, later = timeline.pairs()
+    is_short = np.abs(wrapped(angles[later] - angles[earlier])) <= _LONGEST_STEP
+    return _restretched(angles, earlier[is_short], later[is_short], np.ones(is_short.sum()), 1)
+
+
+def _restretched(
+    angles: np.ndarray, starts: np.ndarray, ends: np.ndarray, lengths: np.ndarray, power: float
+) -> np.ndarray:
+    """Widen each sector by a `power` of the length that a radian has there, on the steps from `starts` to `ends`."""
     steps = wrapped(angles[ends] - angles[starts])
     sectors = ((angles[starts] + steps / 2) * _SECTORS // TURN).astype(int) % _SECTORS
-    lengths = np.sqrt(squares(points[ends] - points[starts]))
     turned = np.bincount(sectors, steps**2, _SECTORS)
     if not turned.all():
         return angles
-    travelled = np.r_[0, np.cumsum(np.sqrt(np.bincount(sectors, np.abs(steps) * lengths, _SECTORS) / turned))]
+    travelled = np.r_[0, np.cumsum((np.bincount(sectors, np.abs(steps) * lengths, _SECTORS) / turned) ** power)]
     return np.interp(angles, np.linspace(0, TURN, _SECTORS + 1), TURN * travelled / travelled[-1]) % TURN

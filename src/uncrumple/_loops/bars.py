@@ -22,7 +22,6 @@ class Bar:
     birth_edge: np.ndarray
     cycle: np.ndarray  # cells, in order
     strength: float
-    outliving: np.ndarray  # (r, 2) the birth edges of younger bars that are alive at its death
 
 
 def strong_bars(cells: Cells, barcode: Barcode, least: float) -> Iterator[Bar]:
@@ -41,8 +40,7 @@ def strong_bars(cells: Cells, barcode: Barcode, least: float) -> Iterator[Bar]:
         strength = float(ratios[at] + min(max(thinness[cycle].mean(), _SHEET), _CURVE) - _SHEET)
         if strength > least:
             birth, death = barcode.intervals[at].tolist()
-            outlives = (birth < births) & (births < death) & (death <= deaths)
-            yield Bar(birth, death, barcode.birth_edges[at], cycle, strength, barcode.birth_edges[outlives])
+            yield Bar(birth, death, barcode.birth_edges[at], cycle, strength)
 
 
 def _thinness(centres: np.ndarray) -> np.ndarray:

@@ -127,7 +127,8 @@ def _pooled(component: Component, rng: np.random.Generator) -> Iterator[Cells]:
     most = len(local_means) // _ROWS_PER_CELL
     starts = _spread_starts(local_means, rng.random(min(SCALES[-1], most)))
     for scale in SCALES[1:]:
-        labels, centres = _k_means(local_means, local_means[starts[:scale]])
+        labels = _connected(_k_means(local_means, local_means[starts[:scale]]), pairs)
+        centres = _means(local_means, labels)
         is_between = labels[pairs.row] != labels[pairs.col]
         ends = labels[pairs.row[is_between]], labels[pairs.col[is_between]]
         links = sparse.csr_array((pairs.data[is_between], ends), shape=(len(centres),) * 2).tocoo()
@@ -178,10 +179,26 @@ def _spread_starts(points: np.ndarray, draws: np.ndarray) -> np.ndarray:
     return starts
 
 
-def _k_means(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _k_means(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Each point's cell, from 0 up. These few rounds cost less than scikit-learn's checks and thread pools."""
     for _ in range(_LLOYD_ROUNDS):
-        found = NeighborIndex(centres).query(points, 1)[:, 0]
-        _, labels, sizes = np.unique(found, return_inverse=True, return_counts=True)
-        members = sparse.csr_array((np.ones(len(points)), (labels, np.arange(len(points)))))
-        centres = members @ points / sizes[:, None]
-    return labels, centres
+        labels = np.unique(NeighborIndex(centres).query(points, 1)[:, 0], return_inverse=True)[1]
+        centres = _means(points, labels)
+    return labels
+
+
+def _means(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    members = sparse.csr_array((np.ones(len(points)), (labels, np.arange(len(points)))))
+    return members @ points / np.bincount(labels)[:, None]
+
+
+def _connected(labels: np.ndarray, pairs: sparse.coo_array) -> np.ndarray:
+    """Split each cell that lies across a gap, as over two layers of a roll, for it would join them."""
+    is_within = labels[pairs.row] == labels[pairs.col]
+    within = sparse.csr_array((pairs.data[is_within], (pairs.row[is_within], pairs.col[is_within])), shape=pairs.shape)
+    pieces = connected_components(within, directed=False)[1]
+    sizes = np.bincount(pieces)[pieces]
+    largest = np.zeros(labels.max() + 1, np.int64)
+    by_size = np.argsort(sizes, kind="stable")
+    largest[labels[by_size]] = pieces[by_size]
+    return np.unique(np.where(sizes >= _ROWS_PER_CELL, pieces, largest[labels]), return_inverse=True)[1]

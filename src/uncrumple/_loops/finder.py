@@ -6,7 +6,7 @@ import numpy as np
 
 from uncrumple._arrays.rows import distinct_rows, sample_rows
 from uncrumple._context.timeline import Timeline
-from uncrumple._loops.angles import loop_angles, mean_angles, nearest_voters
+from uncrumple._loops.angles import loop_angles, mean_angles, nearest_voters, steady_in_time
 from uncrumple._loops.cells import POOLED_ROWS
 from uncrumple._loops.laps import is_gone_round_again
 from uncrumple._loops.search import Cycle, search_loops
@@ -47,6 +47,9 @@ def loops_with_angles(points: np.ndarray, timeline: Timeline | None, seed: int) 
         angles = own_angles[stand_ins]
         angles[others] = mean_angles(own_angles[voters], weights)
         rows = np.flatnonzero(np.isin(stand_ins, cycle.rows))
-        if timeline is None or is_gone_round_again(angles, rows, timeline):
-            loops.append(Found(cycle, searched[cycle.path], rows, angles, cycle.labels[stand_ins]))
+        if timeline is not None:
+            if not is_gone_round_again(angles, rows, timeline):
+                continue
+            angles = steady_in_time(angles, timeline)
+        loops.append(Found(cycle, searched[cycle.path], rows, angles, cycle.labels[stand_ins]))
     return loops, search.diagram

@@ -17,7 +17,6 @@ from uncrumple.topology import persistence
 from uncrumple.topology._circular import TURN, cocycle, harmonic_shifts, winding
 
 _MOST_LOOPS = 64  # a bound on time, for a mesh or a foam
-_MOST_OUTLIVING = 12  # a bound on time
 _PATH_ROWS = 32  # at least this many places are tried along a path, so that coarse cells still give a round shape
 _WIDTH = 1 / 3  # of a loop's death: its rows lie this near to its cycle, which is about 0.7 of a circle's radius
 
@@ -45,17 +44,20 @@ class Cycle:
     @cached_property
     def rows(self) -> np.ndarray:
         """The rows that form it, rising."""
-        is_near = self.cells.paths[self.bar.cycle].min(axis=0) <= _WIDTH * self.bar.death
+        cycle = self.bar.cycle
+        step = np.median(self.cells.paths[cycle, np.roll(cycle, 1)])
+        # A curve has no width, and what lies beside it is another curve.
+        width = step if self.cells.scale == ROW_SCALE else _WIDTH * self.bar.death
+        is_near = self.cells.paths[cycle].min(axis=0) <= width
         return np.flatnonzero(np.append(is_near, False)[self.labels])
 
     @cached_property
     def cell_angles(self) -> np.ndarray:
         """(n_rows,) the angle of each row's cell, or NaN outside the component."""
-        birth_edges = [self.bar.birth_edge, *self.bar.outliving[:_MOST_OUTLIVING]]
-        shifts, steps = map(np.array, zip(*map(self._harmonic, birth_edges), strict=True))
-        # The cut may as well end in a younger hole, and then the angle whirls round that too. Take such whirls out.
-        whirls = np.linalg.lstsq(steps[1:].T, steps[0], rcond=None)[0].round()
-        turns = shifts[0] - whirls @ shifts[1:]
+        links = self.cells.links
+        crossings = cocycle(self.cells.paths, self.bar.birth_edge, self.bar.death)[links.row, links.col]
+        used = np.isfinite(crossings)
+        turns = harmonic_shifts(links.shape[0], links.row[used], links.col[used], crossings[used], links.data[used])
         return np.append(TURN * (turns % 1), np.nan)[self.labels]
 
     @cached_property
@@ -67,15 +69,6 @@ class Cycle:
             labels[component.rows] = NeighborIndex(self.cells.centres).query(component.points, 1)[:, 0]
         labels[component.rows[component.sample]] = self.cells.labels
         return labels
-
-    def _harmonic(self, birth_edge: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell's share of a turn round the hole that `birth_edge` opens, and its weighted steps on the links."""
-        links = self.cells.links
-        crossings = cocycle(self.cells.paths, birth_edge, self.bar.death)[links.row, links.col]
-        weights = links.data * np.isfinite(crossings)
-        crossings = np.nan_to_num(crossings)
-        shifts = harmonic_shifts(links.shape[0], links.row, links.col, crossings, weights)
-        return shifts, np.sqrt(weights) * (crossings + shifts[links.col] - shifts[links.row])
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,14 +111,9 @@ def _counted_once(candidates: list[Cycle]) -> list[Cycle]:
     candidates = sorted(candidates, key=lambda cycle: (cycle.cells.scale, -cycle.clearness))
     by_scale = [list(group)[:_MOST_LOOPS] for _, group in groupby(candidates, lambda cycle: cycle.cells.scale)]
     kept: list[Cycle] = []
-    for group in sorted(by_scale, key=_merit, reverse=True):
+    for group in sorted(by_scale, key=lambda group: (-len(group), -group[0].clearness)):
         kept += _beyond(kept, group)
     return sorted(kept, key=lambda cycle: -cycle.clearness)[:_MOST_LOOPS]
-
-
-def _merit(group: list[Cycle]) -> tuple[int, bool, float]:
-    """Of two scales that show as many loops, a pooled one gives the better angles."""
-    return len(group), group[0].cells.scale != ROW_SCALE, group[0].clearness
 
 
 def _beyond(known: list[Cycle], group: list[Cycle]) -> list[Cycle]:

@@ -9,14 +9,15 @@ import numpy as np
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._context.groups import one_per_row
 from uncrumple._context.narrowing import narrowed
+from uncrumple._context.timeline import Timeline
 from uncrumple._manifold.denoising import denoised
 from uncrumple.metrics._context import Known
 from uncrumple.metrics._dimension import local_shape
-from uncrumple.metrics._findings import Diagnosis, Gap, Loop, Space
+from uncrumple.metrics._findings import Diagnosis, Gap, Loop
 from uncrumple.metrics._gaps import find_borders, find_groups
 from uncrumple.metrics._labels import label_column
-from uncrumple.metrics._loops import Found, find_loops, is_kept
-from uncrumple.metrics._neighbourhoods import AFFECTED, COMMON, Side, neighbourhoods
+from uncrumple.metrics._loops import Judged, judge_loops
+from uncrumple.metrics._neighbourhoods import AFFECTED, COMMON, Neighbourhoods, Side, neighbourhoods
 from uncrumple.metrics._scores import all_scores
 from uncrumple.metrics._spaces import (
     MOST_ROWS,
@@ -115,14 +116,13 @@ def diagnose(
     reference = sample_rows(len(rows), REFERENCE_ROWS, random_state)
     clean = data[reference] if unroll else denoised(data[reference], random_state)
     near = neighbourhoods(data, image, baseline, reference, clean)
-    (data_loops, data_diagram), (map_loops, map_diagram) = (
-        find_loops(*sides, random_state) for sides in ((near.data, near.map), (near.map, near.data))
-    )
+    timeline = Timeline.from_codes(Timeline.of(n_rows, sequence).sequences[rows[reference]]) if sequential else None
+    loops, data_diagram, map_diagram = judge_loops(near.data, near.map, timeline, random_state)
     data_groups = find_groups(near.data)
     map_groups = find_groups(near.map)
     on_tear = near.torn >= AFFECTED
     numbers = rows[reference]
-    shape = local_shape(clean, has_loop=bool(data_loops))
+    shape = local_shape(clean, has_loop=any(loop.found_in == "data" for loop in loops))
     is_strained = max(np.mean(near.false >= AFFECTED), on_tear.mean()) >= COMMON or near.kept.mean() < _FEW_KEPT
     found = Diagnosis(
         verdict=(),
@@ -134,7 +134,7 @@ def diagnose(
         stretch=near.stretch,
         on_tear=on_tear,
         tears=numbers[_tears(near.data, on_tear[reference])],
-        loops=(*_loops(data_loops, map_loops, "data", numbers), *_loops(map_loops, data_loops, "map", numbers)),
+        loops=tuple(_described(loop, near, numbers) for loop in loops),
         gaps=_gaps(data_groups, map_groups, near.data, near.map),
         map_groups=map_groups[near.in_map],
         data_groups=data_groups[near.in_data],
@@ -170,14 +170,13 @@ def _tears(data: Side, on_tear: np.ndarray) -> np.ndarray:
     return np.column_stack([rows, data.neighbours[rows, data.broken[rows].argmax(axis=1)]])
 
 
-def _loops(loops: list[Found], others: list[Found], space: Space, numbers: np.ndarray) -> list[Loop]:
-    def described(loop: Found) -> Loop:
-        kept = is_kept(loop, others)
-        parts = loop.path, np.isfinite(loop.turn), loop.cut_rows[:0] if kept else loop.cut_rows
-        status: Any = "kept" if kept else "lost" if space == "data" else "invented"
-        return Loop(space, status, loop.birth, loop.death, *(numbers[part] for part in parts))
-
-    return [described(loop) for loop in loops]
+def _described(judged: Judged, near: Neighbourhoods, numbers: np.ndarray) -> Loop:
+    space, status, loop, break_rows = judged
+    bar = loop.cycle.bar
+    angles = loop.angles[near.in_data if space == "data" else near.in_map]
+    return Loop(
+        space, status, bar.birth, bar.death, numbers[loop.path], numbers[loop.rows], numbers[break_rows], angles
+    )
 
 
 def _gaps(data_groups: np.ndarray, map_groups: np.ndarray, data: Side, image: Side) -> tuple[Gap, ...]:

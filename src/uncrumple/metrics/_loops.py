@@ -1,89 +1,131 @@
-"""The significant loops of one space, and what becomes of each in the other."""
+"""The significant loops of the data and of its map, and what becomes of each in the other."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from uncrumple.metrics._cells import Bar, Cells, clearest_cells
-from uncrumple.metrics._neighbourhoods import AFFECTED, Side, graph, spread
+from uncrumple._context.timeline import Timeline
+from uncrumple._loops.finder import Found, loops_with_angles
+from uncrumple.metrics._findings import Space
+from uncrumple.metrics._neighbourhoods import AFFECTED, Side, distances_to, graph, spread
 from uncrumple.topology import persistence
-from uncrumple.topology._loops import cycle_through
+from uncrumple.topology._circular import TURN, winding
 
+Status = Literal["kept", "lost", "invented", "unconfirmed"]
+
+_LONGEST_STEP = 1 / 4  # of a turn: a longer link lies across the hole
+_SHARED_PATH = 0.8  # of a path's rows, that must have an angle for it to wind round another loop
 _OPEN_RATIO = 1.5  # of death over a long step. Less is asked of a known loop than of one that is searched for
-_KEPT_ROUNDNESS = 0.4
-_LEAP = 10
-_MOST_LOOPS = 40
+_LONG_STEP = 0.9  # a quantile
+_KEPT_CLEARNESS = 0.8  # of a loop's own, where that is too low for the ratio above
+_KEPT_ROUNDNESS = 0.4  # of a loop's own: a flatter one is not seen as a loop
+_LEAP = 10  # times the usual stretch: a step that is torn, and not merely enlarged
+_SHORTEST_LEAP = 1 / 4  # of the other space's spread
+_AGREEING = 0.9  # the mean resultant of neighbours' angles where the data fixes the angle: a spread of 25 degrees
+_SCATTERED = 0.5  # and where it does not
+_WIDEST_OPENING = TURN / 3  # between the angles of neighbours that lie all round a row
+_AS_DENSE = 1.3  # of the usual neighbourhood's radius: two standard deviations for 15 neighbours in a sheet
 
 
-class Found(NamedTuple):
-    """A significant loop. Rows are positions among the reference rows."""
+class Judged(NamedTuple):
+    """A significant loop with its fate. Rows are positions among the reference rows."""
 
-    birth: float
-    death: float
-    path: np.ndarray
-    turn: np.ndarray  # each row's share of the way round, NaN off the loop
+    found_in: Space
+    status: Status
+    loop: Found
+    break_rows: np.ndarray
+
+
+class _Image(NamedTuple):
+    """What a loop looks like in the other space."""
+
+    loop: Found
     is_cut: bool
     is_open: bool
     cut_rows: np.ndarray
 
 
-def find_loops(side: Side, other: Side, seed: int) -> tuple[list[Found], np.ndarray]:
-    """The loops of `side`, longest-lived first, and its whole degree-1 diagram, (bars, 2)."""
-    bars = [(bar, cells) for cells in clearest_cells(side, seed) for bar in cells.bars]
-    significant = sorted((pair for pair in bars if pair[0].excess >= 1), key=lambda pair: pair[0].birth - pair[0].death)
-    diagram = np.array([(bar.birth, bar.death) for bar, _ in bars]).reshape(-1, 2)
-    return [_followed(bar, cells, side, other) for bar, cells in significant[:_MOST_LOOPS]], diagram
+def judge_loops(
+    data: Side, image: Side, timeline: Timeline | None, seed: int
+) -> tuple[list[Judged], np.ndarray, np.ndarray]:
+    """The data's loops and then the map's, each clearest first, and the two diagrams (bars, 2)."""
+    data_loops, data_diagram = loops_with_angles(data.as_given, timeline, seed)
+    map_loops, map_diagram = loops_with_angles(image.as_given, timeline, seed)
+    in_data = [_followed(loop, data, image) for loop in data_loops]
+    in_map = [_followed(loop, image, data) for loop in map_loops]
+
+    def judged(space: Space, seen: _Image, others: list[_Image]) -> Judged:
+        if _is_kept(seen, others):
+            return Judged(space, "kept", seen.loop, seen.cut_rows[:0])
+        if space == "data":
+            return Judged(space, "lost", seen.loop, seen.cut_rows)
+        if (seen.is_cut and not _goes_round(seen.loop.angles / TURN, *data.edges())) or _is_filled(seen.loop, data):
+            return Judged(space, "invented", seen.loop, seen.cut_rows)
+        return Judged(space, "unconfirmed", seen.loop, seen.cut_rows[:0])
+
+    loops = [judged("data", seen, in_map) for seen in in_data] + [judged("map", seen, in_data) for seen in in_map]
+    return loops, data_diagram, map_diagram
 
 
-def is_kept(loop: Found, others: list[Found]) -> bool:
+def _is_kept(seen: _Image, others: list[_Image]) -> bool:
     """Whether the other space, whose loops are `others`, has this one. Two views of one loop must not disagree."""
-    return loop.is_open or any(
-        _winds(loop.turn[other.path]) or (not loop.is_cut and _winds(other.turn[loop.path]))
+    return seen.is_open or any(
+        _winds(other.loop.path, seen.loop) or (not seen.is_cut and _winds(seen.loop.path, other.loop))
         for other in others
         if other.is_open
     )
 
 
-def _winds(turns: np.ndarray) -> bool:
-    known = turns[np.isfinite(turns)]
-    steps = (np.roll(known, 1) - known + 0.5) % 1 - 0.5
-    return len(known) > 0.8 * len(turns) and abs(round(steps.sum())) == 1
+def _winds(path: np.ndarray, loop: Found) -> bool:
+    return bool(np.isin(path, loop.rows).mean() > _SHARED_PATH) and abs(winding(loop.angles[path])) == 1
 
 
-def _followed(bar: Bar, cells: Cells, side: Side, other: Side) -> Found:
-    # Squares make the way round take every small step, and so pass through each cell on it.
-    cycle = cycle_through(cells.paths.astype(np.float64) ** 2, bar.birth_edge)
-    to_cycle = cells.paths[:, cycle]
-    members = np.flatnonzero((to_cycle.min(axis=1) <= max(bar.death / 3, 1.5 * bar.birth))[cells.labels])
-    turn = np.full(len(cells.labels), np.nan)
-    turn[members] = to_cycle.argmin(axis=1)[cells.labels[members]] / len(cycle)
+def _followed(loop: Found, side: Side, other: Side) -> _Image:
+    on_loop = np.isin(np.arange(len(loop.angles)), loop.rows)
     # A few links often survive across a cut, so no way round may touch a point that has lost many.
-    on_loop = np.isfinite(turn)
     at_break = on_loop & ((side.broken & on_loop[side.neighbours]).mean(axis=1) >= AFFECTED)
-    is_cut = not _goes_round(np.where(at_break, np.nan, turn), *side.edges(unbroken=True))
-    inside = np.flatnonzero(np.isfinite(cells.paths[cycle[0]]))
-    there = np.array([np.median(other.points[cells.labels == cell], axis=0) for cell in inside])
-    here = np.searchsorted(inside, cycle)
-    leaps = _leaps(cells.centres[cycle], there[here], spread(other.points))
+    is_cut = not _goes_round(np.where(on_loop & ~at_break, loop.angles / TURN, np.nan), *side.edges(unbroken=True))
+    cycle = loop.cycle.bar.cycle
+    own, there = (_cell_medians(space.points, loop.cells) for space in (side, other))
+    leaps = _leaps(own[cycle], there[cycle], spread(other.points))
     if leaps.any() and not is_cut:
-        is_cut, at_break = True, np.isin(cells.labels, cycle[leaps | np.roll(leaps, -1)])
-    return Found(
-        birth=bar.birth,
-        death=bar.death,
-        path=cells.middles[cycle],
-        turn=turn,
-        is_cut=is_cut,
-        is_open=not is_cut and _is_open(here, cells.centres[inside], there),
-        cut_rows=np.flatnonzero(at_break & is_cut),
-    )
+        is_cut = True
+        at_break = np.isin(loop.cells, cycle[leaps | np.roll(leaps, -1)])
+    return _Image(loop, is_cut, not is_cut and _is_open(cycle, own, there), np.flatnonzero(at_break & is_cut))
+
+
+def _cell_medians(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """(m, W) for the cells from 0 up. A torn cell's mean would lie where none of its rows is."""
+    sizes = np.bincount(cells[cells >= 0])
+    rows = np.argsort(cells, kind="stable")[np.sum(cells < 0) :]
+    starts = sizes.cumsum() - sizes
+    medians = np.empty((len(sizes), points.shape[1]))
+    for size in np.unique(sizes):
+        medians[sizes == size] = np.median(points[rows[starts[sizes == size, None] + np.arange(size)]], axis=1)
+    return medians
+
+
+def _is_filled(loop: Found, data: Side) -> bool:
+    """Whether the map's hole is one ordinary place in the data, with neighbours all round and order everywhere else."""
+    rows = np.flatnonzero(np.isfinite(loop.angles[data.neighbours]).all(axis=1) & np.isfinite(loop.angles))
+    if not len(rows):
+        return False
+    around = np.sort(loop.angles[data.neighbours[rows]], axis=1)
+    agreement = np.abs(np.exp(1j * around).mean(axis=1))
+    if np.median(agreement) < _AGREEING or np.sum(agreement < _SCATTERED) > 2 * around.shape[1]:
+        return False
+    is_surrounded = np.diff(around, axis=1, append=around[:, :1] + TURN).max(axis=1) < _WIDEST_OPENING
+    radii = distances_to(data.as_given[rows], data.as_given, data.neighbours[rows]).max(axis=1)
+    return bool((is_surrounded & (radii < _AS_DENSE * np.median(radii))).any())
 
 
 def _leaps(polygon: np.ndarray, image: np.ndarray, size: float) -> np.ndarray:
     """Which steps, each from the vertex before, are long in `image` and stretched far beyond the others."""
     own, steps = (np.linalg.norm(corners - np.roll(corners, 1, axis=0), axis=1) for corners in (polygon, image))
-    return (steps * np.median(own) > _LEAP * np.median(steps) * np.maximum(own, np.median(own))) & (steps > size / 4)
+    is_stretched = steps * np.median(own) > _LEAP * np.median(steps) * np.maximum(own, np.median(own))
+    return is_stretched & (steps > _SHORTEST_LEAP * size)
 
 
 def _goes_round(turn: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> bool:
@@ -92,25 +134,30 @@ def _goes_round(turn: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> bool:
     Take two copies of the points, and change copy on passing the start of the turn. A way round joins the copies.
     """
     step = np.abs(turn[starts] - turn[ends])
-    short = np.minimum(step, 1 - step) <= 1 / 4
-    n, starts, ends, passes = len(turn), starts[short], ends[short], step[short] > 1 / 2
+    short = np.minimum(step, 1 - step) <= _LONGEST_STEP
+    starts, ends = starts[short], ends[short]
+    passes = step[short] > 1 / 2
+    n = len(turn)
     cover = graph(np.r_[starts, starts + n], np.r_[ends + n * passes, ends + n * ~passes], (2 * n, 2 * n))
     component = connected_components(cover, directed=False)[1]
     return bool((component[:n] == component[n:]).any())
 
 
-def _is_open(here: np.ndarray, own: np.ndarray, there: np.ndarray) -> bool:
-    """Whether the cycle through the centres numbered `here` has a hole among those `there`, as it has among its own."""
-    (own_clearness, own_roundness), (clearness, roundness) = _hole(here, own), _hole(here, there)
-    return clearness > min(_OPEN_RATIO, 0.8 * own_clearness) and roundness > _KEPT_ROUNDNESS * own_roundness
+def _is_open(cycle: np.ndarray, own: np.ndarray, there: np.ndarray) -> bool:
+    """Whether the `cycle` of cells has a hole among the centres `there`, as it has among its `own`."""
+    own_clearness, own_roundness = _hole(cycle, own)
+    clearness, roundness = _hole(cycle, there)
+    return clearness > min(_OPEN_RATIO, _KEPT_CLEARNESS * own_clearness) and roundness > _KEPT_ROUNDNESS * own_roundness
 
 
-def _hole(here: np.ndarray, centres: np.ndarray) -> tuple[float, float]:
+def _hole(cycle: np.ndarray, centres: np.ndarray) -> tuple[float, float]:
     """The distance at which the cycle is filled in, over one of its long steps and over its diameter."""
-    distances, after = cdist(centres, centres).astype(np.float32), np.roll(here, 1)
-    step, diameter = np.quantile(distances[here, after], 0.9), distances[np.ix_(here, here)].max()
+    distances = cdist(centres, centres).astype(np.float32)
+    after = np.roll(cycle, 1)
+    step = np.quantile(distances[cycle, after], _LONG_STEP)
+    diameter = distances[np.ix_(cycle, cycle)].max()
     # With edges of no length the cycle is the oldest class, so its bar ends only when it is itself filled in.
-    distances[here, after] = distances[after, here] = 0
+    distances[cycle, after] = distances[after, cycle] = 0
     intervals = persistence(distances)[1].intervals
     death = float(intervals[intervals[:, 0] == 0, 1].max(initial=0))
     return (death / float(step), death / float(diameter)) if step else (0.0, 0.0)

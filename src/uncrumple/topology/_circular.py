@@ -34,7 +34,9 @@ def cocycle(distances: np.ndarray, birth_edge: np.ndarray, death: float) -> np.n
     crossings = _zero_before(distances, birth_edge, death)
     crossings[birth_edge, birth_edge[::-1]] = 1, -1
     edges = np.argwhere(np.tril(crossings == _UNKNOWN))
-    _fill_by_triangles(crossings, edges[np.argsort(distances[edges[:, 0], edges[:, 1]], kind="stable")])
+    edges = edges[np.argsort(distances[edges[:, 0], edges[:, 1]], kind="stable")]
+    _zero_joins(crossings, edges)
+    _fill_by_triangles(crossings, edges[crossings[edges[:, 0], edges[:, 1]] == _UNKNOWN])
     return np.where(crossings == _ABSENT, np.nan, crossings)
 
 
@@ -46,6 +48,28 @@ def _zero_before(distances: np.ndarray, birth_edge: np.ndarray, death: float) ->
             if distances[u, v] < death:
                 crossings[u, v] = crossings[v, u] = 0 if comes_before(distances, u, v, birth_edge) else _UNKNOWN
     return crossings
+
+
+@kernel
+def _zero_joins(crossings: np.ndarray, edges: np.ndarray) -> None:
+    """An edge that joins two components is free to be 0. All must be joined before a loop in one can be judged."""
+    component = np.arange(len(crossings))
+    for u in range(len(crossings)):
+        for v in range(u):
+            if crossings[u, v] > _ABSENT and component[u] != component[v]:
+                _relabel(component, component[u], component[v])
+    for at in range(len(edges)):
+        u, v = edges[at, 0], edges[at, 1]
+        if component[u] != component[v]:
+            crossings[u, v] = crossings[v, u] = 0
+            _relabel(component, component[u], component[v])
+
+
+@kernel
+def _relabel(labels: np.ndarray, old: int, new: int) -> None:
+    for at in range(len(labels)):
+        if labels[at] == old:
+            labels[at] = new
 
 
 @kernel
