@@ -9,6 +9,7 @@ from uncrumple._cli.demo import demo
 from uncrumple._cli.denoise import denoise
 from uncrumple._cli.embed import embed
 from uncrumple._cli.evaluate import evaluate
+from uncrumple._cli.notes import warnings_as_notes
 from uncrumple._cli.transform import transform
 from uncrumple._cli.tune import tune
 
@@ -20,7 +21,8 @@ class Mistake(click.ClickException):
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with warnings_as_notes():
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly when the reader of a pipe has gone.
         except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:

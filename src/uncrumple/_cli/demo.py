@@ -24,7 +24,7 @@ def demo(folder: Path, noise: float, max_steps: int | str, random_state: int | N
     from matplotlib.figure import Figure
 
     from uncrumple import Uncrumple, datasets, plot
-    from uncrumple._cli import results, steps
+    from uncrumple._cli import notes, results, steps
     from uncrumple._io import writing
     from uncrumple._io.dataset import Dataset
     from uncrumple._io.missing import Usable
@@ -37,12 +37,12 @@ def demo(folder: Path, noise: float, max_steps: int | str, random_state: int | N
     steps.note(f"Made a Swiss roll with a hole: {len(roll.points):,} points, noise {noise:g}.")
     model = Uncrumple(unroll=True, max_steps=max_steps, random_state=random_state or 0, verbose=not quiet)
     embedding = model.fit_transform(roll.points)
-    steps.note_manifold(model)
+    steps.note_fit(model)
 
     writing.write_table(data, [roll.points], len(roll.points), ["x", "y", "z"], labels)
     writing.write_map(flat, embedding, labels, source=data)
     dataset = Dataset(points=roll.points, carried=labels, labels=["position"])
-    mapped = results.Mapped.by_model(dataset, Usable(roll.points), embedding, model)
+    mapped = results.Mapped(dataset, Usable(roll.points), embedding, model=model)
     mapped.print_quick_scores(err=False)
 
     figure = Figure(figsize=(14, 3.8), layout="constrained")
@@ -55,5 +55,5 @@ def demo(folder: Path, noise: float, max_steps: int | str, random_state: int | N
         plot.embedding(points, color=roll.labels, ax=axes, title=title).set_axis_off()
         axes.collections[-1].colorbar.remove()
     results.save_figure(figure, picture)
-    mapped.save_report(page, mapped.judged_rows(), title="A noisy Swiss roll, unrolled", model=model)
-    steps.note(f"To make the same map from the file: uncrumple embed {data} --unroll --color position")
+    mapped.save_report(page, mapped.judged_rows(), title="A noisy Swiss roll, unrolled")
+    notes.say(f"To make the same map from the file: uncrumple embed {data} --unroll --color position")

@@ -12,8 +12,10 @@ from uncrumple._cli import options
 @click.option("-o", "--output", type=options.OUTPUT, help="The map: .csv, .tsv, .parquet, .npy, .h5ad, or - to print.")
 @options.color
 @options.plot
+@options.path
 @options.report
 @click.option("--model", "model_path", type=options.OUTPUT, help="Save the model, as .safetensors, for `transform`.")
+@click.option("--angles", is_flag=True, help="Find the data's loops, and write each row's angle round them.")
 @options.reading
 @options.estimator
 @options.paper_method
@@ -22,10 +24,11 @@ from uncrumple._cli import options
 def embed(
     source: Path,
     output: Path | None,
-    color: str | None,
     plot: Path | None,
+    with_path: bool,
     report: Path | None,
     model_path: Path | None,
+    angles: bool,
     missing: str,
     method: str,
     scheduler: str | None,
@@ -37,8 +40,8 @@ def embed(
     INPUT is a table, an array, a single-cell file or a scan; - reads a table from standard input.
     Without -o, the map of NAME.csv goes to NAME-map.csv in the current folder.
     """
-    from uncrumple._cli import results, steps
-    from uncrumple._io import advice, chunks, models, stored, writing
+    from uncrumple._cli import added, known, notes, results, steps
+    from uncrumple._io import chunks, models, writing
 
     output = output or steps.default_output(source, "map.csv")
     writing.check_outputs(
@@ -50,25 +53,30 @@ def embed(
         ],
         inputs=[source, flags["settings"]],
     )
-    dataset, settings = steps.read_for_fitting(source, flags, missing, color)
+    if angles:
+        added.check_room(output, "--angles")
+    layer = flags["layer"]
+    columns = known.Columns.taken_from(flags)
+    dataset, settings = steps.read_for_fitting(source, flags, missing, columns)
     with chunks.connected(scheduler) as client:
         usable = steps.apply_missing(dataset, steps.missing_policy(missing, settings.get("preprocess")), client)
-        steps.note(advice.scaling_advice(dataset, settings.get("preprocess") or ()))
-        model = steps.build_estimator(method, settings)
-        on_cluster = client and isinstance(usable.points, stored.StoredRows)
-        model.fit(chunks.as_dask(usable.points) if on_cluster else usable.points)
-        embedding = model.embedding_
-    steps.note_manifold(model)
+        steps.advise(dataset, settings)
+        model = steps.build_estimator(method, settings, dataset, columns)
+        about_rows = columns.read(dataset, usable)
+        model.fit(steps.on_cluster(usable.points, client), **about_rows.arguments("y"))
+    steps.note_fit(model)
 
-    writing.write_map(output, usable.lined_up(embedding), dataset.carried, source=source)
-    steps.note_written(output)
-    mapped = results.Mapped.by_model(dataset, usable, embedding, model)
+    mapped = results.Mapped(dataset, usable, model.embedding_, about_rows, model)
+    more = added.loop_angles(mapped, settings["random_state"]) if angles else None
+    steps.save_map(output, source, dataset, usable, model.embedding_, more)
     if model_path:
-        models.name_columns(named := copy.copy(model), dataset.names)
+        named = copy.copy(model)
+        models.name_columns(named, dataset.names)
+        models.remember_layer(named, layer)
         named.save(model_path)
-        steps.note_written(model_path)
+        notes.note_written(model_path)
     mapped.print_quick_scores(err=output == writing.STANDARD_OUTPUT)
     if plot:
-        mapped.save_plot(plot)
+        mapped.save_plot(plot, with_path=with_path)
     if report:
-        mapped.save_report(report, mapped.judged_rows(), title=source.name, model=model)
+        mapped.save_report(report, mapped.judged_rows(), title=source.name)

@@ -1,10 +1,11 @@
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from uncrumple._cli import options
+
+_DISTANCE_FLAGS = ("metric", "unroll", "periodic", "sequential", "supervision")
 
 
 @click.command(short_help="Say where a map, ours or anyone's, can be trusted.")
@@ -16,8 +17,9 @@ from uncrumple._cli import options
 @options.color
 @options.unroll
 @options.metric
-@options.standardize
-@options.log_normalize
+@options.preprocessing
+@options.periodic
+@options.known
 @click.option("--map-columns", multiple=True, metavar="A,B", help="The columns of MAP that are coordinates.")
 @click.option("--map-key", metavar="NAME", help="The array of MAP that is the map. AnnData's default: X_uncrumple.")
 @options.reading
@@ -28,9 +30,6 @@ def evaluate(
     model_path: Path | None,
     as_json: bool,
     report: Path | None,
-    color: str | None,
-    unroll: bool | None,
-    metric: str | None,
     map_columns: tuple[str, ...],
     map_key: str | None,
     quiet: bool,
@@ -43,35 +42,39 @@ def evaluate(
     import json
     import textwrap
 
-    import uncrumple
-    from uncrumple._cli import results, steps
+    from uncrumple._cli import known, results, steps
     from uncrumple._io import maps, models, writing
 
     writing.check_outputs([(report, results.REPORT_FORMATS)], inputs=[source, map_path, model_path])
-    coordinates = maps.read_map(map_path, columns=map_columns, key=map_key, label=color)
-    preprocess = steps.take_preprocess(flags, flags["missing"])
     model = steps.load_model(model_path) if model_path else None
+    columns = known.Columns.taken_from(flags)
+    coordinates = maps.read_map(map_path, columns=map_columns, key=map_key, label=columns.color)
+    preprocess = steps.take_preprocess(flags, flags["missing"])
+    given = {name: value for name in _DISTANCE_FLAGS if (value := flags.pop(name)) is not None}
     if model is not None:
         if set(preprocess) - set(getattr(model, "preprocess", None) or ()):
             raise ValueError("The model brings its own preprocessing. Leave out the flags that ask for another.")
-        dataset, usable = steps.read_for_model(source, flags, model, color, known_labels=coordinates.left_out)
+        if columns.y or {"periodic", "supervision"} & set(given):
+            raise ValueError(
+                "The model brings its own angles and labels. Leave out --periodic, --supervision, --labels."
+            )
+        if given.get("sequential") not in (None, getattr(model, "sequential", False)):
+            raise ValueError("The model says whether the rows are in time order. Leave out the flags that differ.")
+        dataset, usable = steps.read_for_model(source, flags, model, columns, known_labels=coordinates.left_out)
+        model = models.for_arrays(model)
     else:
+        columns.check_supervision(given.get("supervision"))
         missing = flags.pop("missing")
-        counts = "log_normalize" in preprocess
-        dataset = steps.read_input(source, flags, color, prefer_genes=counts, known_labels=coordinates.left_out)
+        request = {"prefer_genes": "log_normalize" in preprocess, "known_labels": coordinates.left_out}
+        dataset = steps.read_input(source, flags, *columns.names, **request)
         usable = steps.apply_missing(dataset, missing)
+        given |= {"preprocess": preprocess, "periodic": steps.by_position(given.get("periodic"), dataset)}
     usable, embedding = maps.paired(dataset, usable, coordinates)
     steps.note(f"The map has {embedding.shape[1]} coordinates.", usable.note)
 
-    if model is not None:
-        model = models.for_arrays(model)
-        mapped = results.Mapped.by_model(dataset, usable, embedding, model)
-    else:
-        mapped = results.Mapped(dataset, usable, embedding, partial(_preprocessed, steps=preprocess))
-    mapped.metric = metric or mapped.metric
-    mapped.unroll = mapped.unroll if unroll is None else unroll
+    mapped = results.Mapped(dataset, usable, embedding, columns.read(dataset, usable), model, given)
     rows = mapped.judged_rows()
-    diagnosis = uncrumple.diagnose(mapped.points(rows), embedding[rows], metric=mapped.metric, unroll=mapped.unroll)
+    diagnosis = mapped.diagnosis(rows, exact_scores=True)
     if as_json:
         is_part = len(rows) < dataset.points.shape[0]
         click.echo(
@@ -81,14 +84,4 @@ def evaluate(
         click.echo("\n".join(textwrap.fill(sentence, 100) for sentence in diagnosis.verdict) + "\n\nScores:")
         results.print_scores(diagnosis.scores)
     if report:
-        mapped.save_report(report, rows, title=map_path.name, model=model, diagnosis=diagnosis)
-
-
-def _preprocessed(points: Any, steps: list[str]) -> Any:
-    import numpy as np
-
-    from uncrumple._arrays.preprocessing import Preprocessing
-    from uncrumple._arrays.sources import take_rows
-
-    rows = take_rows(points, np.arange(points.shape[0]))
-    return Preprocessing.fit(rows, steps, unit_length=False)(rows)
+        mapped.save_report(report, rows, title=map_path.name, diagnosis=diagnosis)

@@ -19,7 +19,8 @@ OUTPUT = click.Path(allow_dash=True, path_type=Path)
 
 class AutoOr(click.ParamType):
     def __init__(self, number: click.ParamType) -> None:
-        self.number, self.name = number, f"{number.name}|auto"
+        self.number = number
+        self.name = f"{number.name}|auto"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return value if value == "auto" else self.number.convert(value, param, ctx)
@@ -27,7 +28,8 @@ class AutoOr(click.ParamType):
 
 class Several(click.ParamType):
     def __init__(self, number: click.ParamType) -> None:
-        self.number, self.name = number, f"{number.name},..."
+        self.number = number
+        self.name = f"{number.name},..."
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return tuple(self.number.convert(part, param, ctx) for part in value.split(",") if part.strip())
@@ -85,8 +87,33 @@ log_normalize = click.option(
     "--log-normalize", is_flag=True, help="For counts: equalise row totals, then take log(1+x)."
 )
 
+arcsinh = click.option("--arcsinh", is_flag=True, help="For cytometry: take arcsinh(x / 150), or x / 5 for ion counts.")
+preprocessing = _together(standardize, log_normalize, arcsinh)
+path = click.option("--path", "with_path", is_flag=True, help="Join the picture's rows in their order, as a path.")
+batch = click.option(
+    "--batch", metavar="COLUMN", help="Each row's sample, donor or instrument, whose effect is removed."
+)
+sequence = click.option(
+    "--sequence", metavar="COLUMN", help="Each row's trial or trajectory. Nothing crosses from one to the next."
+)
 periodic = click.option(
     "--periodic", type=Periods(), help="Columns that wrap round: 360 or 2pi for all, or phi=360,hour=24 for some."
+)
+
+known = _together(
+    click.option(
+        "--sequential/--no-sequential", default=None, help="The rows are in time order. --sequence implies it."
+    ),
+    sequence,
+    batch,
+    click.option("--supervision", type=click.FloatRange(0, 1), help="From 0 to 1: how much --labels shapes the map."),
+    click.option(
+        "--labels",
+        "y",
+        multiple=True,
+        metavar="COLUMN",
+        help="Classes or numbers to learn from. Repeat for more numbers.",
+    ),
 )
 
 reading = _together(*READING)
@@ -106,9 +133,12 @@ denoising = _together(
 
 estimator = _together(
     unroll,
-    standardize,
-    log_normalize,
+    preprocessing,
     metric,
+    known,
+    click.option(
+        "--refine/--no-refine", default=None, help="Refine every row's place. Without, a model holds no rows."
+    ),
     click.option("--n-components", type=int, help="The map's dimension. Default: 2."),
     click.option("--locality", type=float, help="From 0, favouring distances, to 1, favouring neighbourhoods."),
     click.option("--n-neighbors", type=AutoOr(click.INT), help="The size of the neighbourhoods to keep."),

@@ -1,57 +1,71 @@
 """The steps that commands share: reading, building an estimator, placing rows."""
 
 import json
-import sys
+import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-import click
 import numpy as np
-from tqdm import tqdm
 
 import uncrumple
-from uncrumple._arrays.preprocessing import STEPS, checked_steps
-from uncrumple._io.advice import summary
-from uncrumple._io.chunks import each_chunk
+from uncrumple._arrays.preprocessing import ORDER, checked_steps
+from uncrumple._cli.known import Columns, Flags, Known
+from uncrumple._cli.notes import is_quiet, note, note_written, say
+from uncrumple._context.angles import likely_angles
+from uncrumple._io.advice import scaling_advice, summary
+from uncrumple._io.chunks import as_dask, each_chunk, gathered
+from uncrumple._io.content import is_packed
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable, usable_rows
 from uncrumple._io.models import columns_of
-from uncrumple._io.names import Lookup
+from uncrumple._io.names import Lookup, counted, listing
 from uncrumple._io.reading import read
-from uncrumple._io.writing import STANDARD_OUTPUT
+from uncrumple._io.stored import StoredRows
+from uncrumple._io.writing import STANDARD_OUTPUT, write_map
+from uncrumple._progress import progress
 
-Flags = dict[str, Any]
 _READING_FLAGS = [field.name for field in fields(Request)]
+_HINT_CELLS = 4_000_000  # a bound on time
 
 
-def is_quiet() -> bool:
-    return bool(click.get_current_context().params.get("quiet"))
+def note_fit(model: Any) -> None:
+    note(getattr(model, "denoising_summary_", None))
+    if width := getattr(model, "time_width_", None):
+        note(f"Smoothed through time, with a width of {width:.3g} rows.")
+    if (batches := getattr(model, "batches_", None)) is not None:
+        note(f"Aligned {len(batches):,} batches: {listing(batches)}.")
 
 
-def note(*lines: str | None) -> None:
-    for line in lines:
-        if line and not is_quiet():
-            click.echo(line, err=True)
+def advise(dataset: Dataset, settings: Flags) -> None:
+    """Suggest the flags that the columns seem to call for."""
+    if settings.get("noise_model") != "counts":
+        note(scaling_advice(dataset, settings.get("preprocess") or ()))
+    if settings.get("periodic") is None:
+        note(angles_advice(dataset))
 
 
-def note_written(path: Path) -> None:
-    note(None if path == STANDARD_OUTPUT else f"Wrote {path}.")
-
-
-def note_manifold(model: Any) -> None:
-    if hasattr(model, "noise_"):
-        note(f"Noise {model.noise_:.3g}, intrinsic dimension {model.intrinsic_dim_}.")
+def angles_advice(dataset: Dataset) -> str | None:
+    width = dataset.points.shape[1]
+    found = likely_angles(dataset.points[: max(_HINT_CELLS // width, 1)])
+    if not found:
+        return None
+    periods = {dataset.feature_name(at): "360" if period == 360 else "2pi" for at, period in found.items()}
+    is_uniform = len(found) == width and len(set(found.values())) == 1
+    value = max(periods.values()) if is_uniform else ",".join(map("=".join, periods.items()))
+    return (
+        f"{counted(len(found), 'column')} may hold angles: {listing(periods)}. "
+        f"If so, add --periodic {shlex.quote(value)}, or both ends of the range will be drawn far apart."
+    )
 
 
 def default_output(source: Path, ending: str) -> Path:
     """A name in the current folder, or standard output for standard input."""
-    return (
-        source
-        if source == STANDARD_OUTPUT
-        else Path(f"{Path(source.resolve().name.removesuffix('.gz')).stem}-{ending}")
-    )
+    if source == STANDARD_OUTPUT:
+        return source
+    whole = source.resolve()
+    return Path(f"{(whole.with_suffix('') if is_packed(whole) else whole).stem}-{ending}")
 
 
 def read_input(path: Path, flags: Flags, *labels: str | None, **request: Any) -> Dataset:
@@ -69,16 +83,17 @@ def apply_missing(dataset: Dataset, policy: str, client: Any = None, *, remedy: 
 
 
 def take_preprocess(flags: Flags, missing: str) -> list[str]:
-    wanted = {"impute": missing == "impute"} | {step: flags.pop(step) for step in STEPS[1:]}
-    return [step for step in STEPS if wanted[step]]
+    wanted = {"impute": missing == "impute"} | {step: flags.pop(step) for step in ORDER[1:]}
+    return [step for step in ORDER if wanted[step]]
 
 
-def read_for_fitting(path: Path, flags: Flags, missing: str, *labels: str | None) -> tuple[Dataset, Flags]:
+def read_for_fitting(path: Path, flags: Flags, missing: str, columns: Columns) -> tuple[Dataset, Flags]:
     """The file, and the estimator's options."""
     reading = {name: flags.pop(name) for name in _READING_FLAGS if name in flags}
     settings = _settings(flags, missing)
-    counts = "log_normalize" in (settings.get("preprocess") or ())
-    return read_input(path, reading, *labels, prefer_genes=counts), settings
+    columns.check_supervision(settings.get("supervision"))
+    counts = "log_normalize" in (settings.get("preprocess") or ()) or settings.get("noise_model") == "counts"
+    return read_input(path, reading, *columns.names, prefer_genes=counts), settings
 
 
 def _settings(flags: Flags, missing: str) -> Flags:
@@ -94,7 +109,7 @@ def _settings(flags: Flags, missing: str) -> Flags:
         options |= saved
     wanted = [*checked_steps(options.get("preprocess")), *take_preprocess(flags, missing)]
     if wanted:
-        options["preprocess"] = [step for step in STEPS if step in wanted]
+        options["preprocess"] = [step for step in ORDER if step in wanted]
     return options | {name: value for name, value in flags.items() if value is not None}
 
 
@@ -103,19 +118,36 @@ def by_position(periodic: Any, dataset: Dataset) -> Any:
     if not isinstance(periodic, dict):
         return periodic
     features = Lookup([dataset.feature_name(at) for at in range(dataset.points.shape[1])])
-    return {features.find(str(name)): period for name, period in periodic.items()}
+
+    def position(name: str) -> int:
+        if features.get(name) is not None or dataset.positions is None:
+            return features.find(name)
+        if name.isdigit() and int(name) in dataset.positions:  # as for --color, it counts the file's columns
+            return dataset.positions.index(int(name))
+        raise ValueError(f"--periodic names {name!r}, which is not among the features: {listing(features.names, 12)}.")
+
+    return {position(str(name)): period for name, period in periodic.items()}
 
 
 def missing_policy(missing: str, preprocess: list[str] | None) -> str:
     return "impute" if missing == "error" and "impute" in (preprocess or ()) else missing
 
 
-def build_estimator(method: str, options: Flags) -> Any:
+def build_estimator(method: str, options: Flags, dataset: Dataset, columns: Columns) -> Any:
     estimator = uncrumple.MRTG() if method == "mrtg" else uncrumple.Uncrumple()
-    if foreign := [name for name in options if name not in estimator.get_params()]:
+    foreign = [name for name in options if name not in estimator.get_params()]
+    if method == "mrtg" and columns.batch is not None:
+        foreign.append("batch")
+    if foreign:
         flags = ", ".join(f"--{name.replace('_', '-')}" for name in foreign)
-        advice = " (set by --standardize, --log-normalize and --missing impute)" if "preprocess" in foreign else ""
+        advice = (
+            " (set by --standardize, --log-normalize, --arcsinh and --missing impute)"
+            if "preprocess" in foreign
+            else ""
+        )
         raise ValueError(f"The method {method} has no option {flags}{advice}.")
+    if "periodic" in options:
+        options = options | {"periodic": by_position(options["periodic"], dataset)}
     return estimator.set_params(**options | {"verbose": not is_quiet()})
 
 
@@ -129,13 +161,15 @@ def load_model(path: Path) -> Any:
 
 
 def read_for_model(
-    path: Path, flags: Flags, model: Any, color: str | None, client: Any = None, **request: Any
+    path: Path, flags: Flags, model: Any, columns: Columns, client: Any = None, **request: Any
 ) -> tuple[Dataset, Usable]:
     """Read the model's columns, and treat missing values as the model does."""
-    steps, missing = checked_steps(getattr(model, "preprocess", None)), flags.pop("missing")
+    _check_columns(columns, model)
+    steps = checked_steps(getattr(model, "preprocess", None))
+    missing = flags.pop("missing")
     if missing == "impute" and "impute" not in steps:
         raise ValueError("The model was fitted without --missing impute, so it cannot impute. Use --missing drop.")
-    dataset = read_input(path, flags, color, model_columns=columns_of(model), **request)
+    dataset = read_input(path, flags, *columns.names, model_columns=columns_of(model), fitted_model=model, **request)
     if dataset.points.shape[1] != model.n_features_in_:
         raise ValueError(
             f"The model takes {model.n_features_in_:,} columns and {path} has {dataset.points.shape[1]:,}. "
@@ -146,13 +180,48 @@ def read_for_model(
     return dataset, apply_missing(dataset, missing_policy(missing, steps), client, remedy="Add --missing drop.")
 
 
+def _check_columns(columns: Columns, model: Any) -> None:
+    has_batches = getattr(model, "batches_", None) is not None
+    if has_batches and columns.batch is None:
+        raise ValueError("The model was fitted with --batch, so it needs each row's batch. Add --batch COLUMN.")
+    if columns.batch is not None and not has_batches:
+        raise ValueError("The model was fitted without --batch, so it cannot align batches.")
+    if columns.sequence is not None and not getattr(model, "sequential", False):
+        raise ValueError("The model was fitted without --sequential, so it has no use for --sequence.")
+    if columns.sequence is None and (count := getattr(model, "n_sequences_", None) or 0) > 1:
+        note(f"The model was fitted to {count:,} sequences. Without --sequence, these rows are taken as one.")
+
+
+def uses_companions(model: Any) -> bool:
+    """Whether a row's result depends on the rows that come with it."""
+    return getattr(model, "sequential", False) or getattr(model, "batches_", None) is not None
+
+
+def on_cluster(points: Any, client: Any) -> Any:
+    return as_dask(points) if client and isinstance(points, StoredRows) else points
+
+
+def placed(model: Any, usable: Usable, known: Known, client: Any) -> np.ndarray:
+    if not uses_companions(model):
+        return gathered(with_progress(model.transform, usable.points, client, doing="Placing"), usable.points.shape[0])
+    say("Placing ...")  # The model streams the rows itself, and carries what is needed over the chunks' borders.
+    return np.asarray(model.transform(on_cluster(usable.points, client), **known.arguments()))
+
+
 def with_progress(
     function: Callable[[Any], np.ndarray], points: Any, client: Any, *, doing: str
 ) -> Iterator[np.ndarray]:
     """`function` of each chunk of rows, in order."""
-    with tqdm(
-        desc=doing, total=points.shape[0], unit=" rows", file=sys.stderr, delay=1, disable=is_quiet()
-    ) as progress:
+    with progress(doing, points.shape[0], unit="rows", shown=not is_quiet()) as advance:
         for values in each_chunk(points, function, client):
-            progress.update(len(values))
+            advance(len(values))
             yield values
+
+
+def save_map(
+    path: Path, source: Path, dataset: Dataset, usable: Usable, embedding: np.ndarray, added: Any = None
+) -> None:
+    """`added` is a data frame of more columns, whose index is the input's row numbers."""
+    added = None if added is None else added.reindex(range(dataset.points.shape[0]))
+    write_map(path, usable.lined_up(embedding), dataset.carried, source=source, added=added)
+    note_written(path)

@@ -12,6 +12,13 @@ from uncrumple._cli import options
 @click.option("-o", "--output", type=options.OUTPUT, help="The map: .csv, .tsv, .parquet, .npy, .h5ad, or - to print.")
 @options.color
 @options.plot
+@options.path
+@click.option("--transfer-labels", metavar="COLUMN", help="Give each row a label from this column, and a confidence.")
+@click.option(
+    "--labels-from", type=options.EXISTING_FILE, help="The map that `embed` wrote, which carries that column."
+)
+@options.batch
+@options.sequence
 @options.reading
 @options.scheduler
 @options.quiet
@@ -19,8 +26,10 @@ def transform(
     model_path: Path,
     source: Path,
     output: Path | None,
-    color: str | None,
     plot: Path | None,
+    with_path: bool,
+    transfer_labels: str | None,
+    labels_from: Path | None,
     scheduler: str | None,
     quiet: bool,
     **flags: Any,
@@ -29,20 +38,30 @@ def transform(
 
     Columns are matched by name, and the model applies its own preprocessing.
     """
-    from uncrumple._cli import results, steps
+    from uncrumple._cli import added, known, results, steps
     from uncrumple._io import chunks, models, writing
 
     output = output or steps.default_output(source, "map.csv")
     writing.check_outputs(
-        [(output, writing.TABLE_FORMATS), (plot, results.PICTURE_FORMATS)], inputs=[source, model_path]
+        [(output, writing.TABLE_FORMATS), (plot, results.PICTURE_FORMATS)], inputs=[source, model_path, labels_from]
     )
+    if (transfer_labels is None) != (labels_from is None):
+        raise ValueError("--transfer-labels COLUMN and --labels-from MAP go together: give both.")
     model = steps.load_model(model_path)
-    del model.embedding_  # The training rows' map may be large, and need not travel to the workers.
+    labels = None
+    if labels_from and transfer_labels is not None:
+        added.check_room(output, "--transfer-labels")
+        labels = added.training_labels(labels_from, transfer_labels, model)
+    columns = known.Columns.taken_from(flags)
+    placer = models.for_arrays(model)
+    del placer.embedding_  # The training rows' map may be large, and need not travel to the workers.
     with chunks.connected(scheduler) as client:
-        dataset, usable = steps.read_for_model(source, flags, model, color, client)
-        placed = steps.with_progress(models.for_arrays(model).transform, usable.points, client, doing="Placing")
-        embedding = chunks.gathered(placed, usable.points.shape[0])
-    writing.write_map(output, usable.lined_up(embedding), dataset.carried, source=source)
-    steps.note_written(output)
+        dataset, usable = steps.read_for_model(source, flags, model, columns, client)
+        about_rows = columns.read(dataset, usable)
+        embedding = steps.placed(placer, usable, about_rows, client)
+    more = None
+    if labels is not None:
+        more = added.transferred_labels(models.for_arrays(model), usable, labels, about_rows.arguments())
+    steps.save_map(output, source, dataset, usable, embedding, more)
     if plot:
-        results.Mapped(dataset, usable, embedding).save_plot(plot)
+        results.Mapped(dataset, usable, embedding, about_rows).save_plot(plot, with_path=with_path)

@@ -26,9 +26,7 @@ def tune(
     time_budget: float,
     n_trials: int | None,
     cv: int | None,
-    groups: str | None,
     storage: Path | None,
-    color: str | None,
     missing: str,
     quiet: bool,
     **flags: Any,
@@ -39,29 +37,35 @@ def tune(
     """
     import json
 
+    import numpy as np
     import pandas as pd
 
     import uncrumple
-    from uncrumple._cli import steps
+    from uncrumple._cli import known, notes, steps
     from uncrumple._files import replacing
     from uncrumple._io import stored, writing
 
     writing.check_outputs([(output, [".json"]), (storage, ())], inputs=[source, flags["settings"]])
-    dataset, settings = steps.read_for_fitting(source, flags, missing, groups, color)
+    columns = known.Columns.taken_from(flags)
+    dataset, settings = steps.read_for_fitting(source, flags, missing, columns)
     usable = steps.apply_missing(dataset, steps.missing_policy(missing, settings.get("preprocess")))
+    steps.advise(dataset, settings)
     rows = stored.loadable_rows(usable.points)
     if len(rows) < usable.points.shape[0]:
-        steps.note(f"Tuning on a seeded sample of {len(rows):,} rows.")
-    group_codes = None
-    if groups is not None:
-        column = dataset.carried[dataset.labels[0]].iloc[usable.input_rows(rows)]
-        group_codes = pd.factorize(column, use_na_sentinel=False)[0]
+        if settings.get("sequential"):  # a sample would have no time order
+            rows = np.arange(len(rows))
+        steps.note(
+            f"Tuning on {'the first' if settings.get('sequential') else 'a seeded sample of'} {len(rows):,} rows."
+        )
+    about_rows = columns.read(dataset, usable).at(rows)
+    groups = None if about_rows.groups is None else pd.factorize(about_rows.groups, use_na_sentinel=False)[0]
 
     best = uncrumple.tune(
-        steps.build_estimator("uncrumple", settings).set_params(verbose=False),
+        steps.build_estimator("uncrumple", settings, dataset, columns).set_params(verbose=False),
         usable.points[rows],
+        **about_rows.arguments("y"),
         cv=cv,
-        groups=group_codes,
+        groups=groups,
         time_budget=time_budget,
         n_trials=n_trials,
         storage=storage,
@@ -70,4 +74,4 @@ def tune(
     )
     with replacing(output) as draft:
         draft.write_text(json.dumps(settings | best, indent=2) + "\n", encoding="utf-8")
-    steps.note_written(output)
+    notes.note_written(output)

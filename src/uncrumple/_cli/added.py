@@ -1,0 +1,70 @@
+"""Columns that a command works out and writes beside the map: transferred labels, and the angles of loops."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uncrumple._cli.notes import note, say
+from uncrumple._cli.results import Mapped
+from uncrumple._io.content import format_of
+from uncrumple._io.dataset import Dataset
+from uncrumple._io.maps import read_map
+from uncrumple._io.missing import Usable
+from uncrumple._io.names import Lookup, counted
+
+_UNSURE = 0.5  # a confidence below which the other labels together are likelier
+_ROUNDING = 0.01  # of the map's width: a spreadsheet may have kept only a few digits
+
+
+def check_room(output: Path, flag: str) -> None:
+    if format_of(output) == ".npy":
+        raise ValueError(f"{flag} adds columns, and an .npy file holds only the map. Write a .csv, .parquet or .h5ad.")
+
+
+def training_labels(path: Path, column: str, model: Any) -> pd.Series:
+    """A column of the map that `embed` wrote, or of its input, for the rows that the model was fitted to."""
+    if not hasattr(model, "transfer_labels"):
+        raise ValueError("A model of the method mrtg cannot transfer labels.")
+    file = read_map(path, label=column)
+    name = list(file.carried)[Lookup(list(file.carried)).find(column)]
+    fitted = model.embedding_
+    is_fitted = np.isfinite(file.embedding).all(axis=1) | (len(file.embedding) == len(fitted))
+    if is_fitted.sum() != len(fitted):
+        raise ValueError(
+            f"The model was fitted to {len(fitted):,} rows, and {path} has {is_fitted.sum():,}. "
+            "Give the map that `embed` wrote with the model."
+        )
+    places = file.embedding[is_fitted]
+    if file.left_out and (places.shape != fitted.shape or abs(places - fitted).max() > _ROUNDING * np.ptp(fitted)):
+        raise ValueError(f"{path} is not this model's map, or its rows were put in another order.")
+    typed = Dataset(points=file.embedding, carried=file.carried).typed(name)
+    is_whole = typed.dtype.kind == "f" and (typed.dropna() % 1 == 0).all()  # and floats only for their gaps
+    return (typed.astype("Int64") if is_whole else typed).astype(object).where(typed.notna())[is_fitted].rename(name)
+
+
+def transferred_labels(model: Any, usable: Usable, labels: pd.Series, arguments: dict[str, Any]) -> pd.DataFrame:
+    say("Transferring labels ...")
+    found, confidence = model.transfer_labels(usable.points, labels.to_numpy(), **arguments)
+    note(f"The confidence is below {_UNSURE} for {np.sum(confidence < _UNSURE):,} of {counted(len(found), 'row')}.")
+    columns = {f"{labels.name}_predicted": pd.Series(found, dtype=object), f"{labels.name}_confidence": confidence}
+    return pd.DataFrame(columns).set_axis(usable.input_rows(np.arange(len(found))))
+
+
+def loop_angles(mapped: Mapped, seed: int) -> pd.DataFrame:
+    from uncrumple._context.timeline import Timeline
+    from uncrumple._loops.public import data_loops
+
+    say("Finding loops ...")
+    rows = mapped.judged_rows()
+    timeline = Timeline.of(len(rows), mapped.known.at(rows).sequence) if mapped.option("sequential") else None
+    loops = data_loops(mapped.prepared(rows)[0], timeline, seed)
+    angles = {f"angle{at}": loop.angles for at, loop in enumerate(loops)}
+    note(
+        f"Found {counted(len(loops), 'loop')}. Each row's place round {'it' if len(loops) == 1 else 'them'} "
+        f"is in {', '.join(angles)}, in radians."
+        if loops
+        else "The data has no clear loop, so there are no angles to write."
+    )
+    return pd.DataFrame(angles, index=mapped.usable.input_rows(rows))

@@ -1,0 +1,51 @@
+"""What a command says on standard error. Notes about the data are also kept for the report."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+_KEY = "uncrumple.notes"
+
+
+def is_quiet() -> bool:
+    return bool(click.get_current_context().params.get("quiet"))
+
+
+def say(line: str) -> None:
+    """A line about the run, which the report does not need."""
+    if not is_quiet():
+        click.echo(line, err=True)
+
+
+def note(*lines: str | None) -> None:
+    for line in filter(None, lines):
+        notes().append(line)
+        say(line)
+
+
+def notes() -> list[str]:
+    return click.get_current_context().meta.setdefault(_KEY, [])
+
+
+def note_written(path: Path) -> None:
+    if str(path) != "-":
+        say(f"Wrote {path}.")
+
+
+@contextmanager
+def warnings_as_notes() -> Iterator[None]:
+    """Show each warning once and with no source line, even under --quiet."""
+    kept = notes()  # a warning may come from a thread, which has no context
+
+    def show(message: Warning | str, *where: Any, **stream: Any) -> None:
+        if str(message) not in kept:
+            kept.append(str(message))
+            click.echo(f"Warning: {message}", err=True)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        yield
