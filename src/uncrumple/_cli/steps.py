@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import uncrumple
 from uncrumple._arrays.preprocessing import ORDER, checked_steps
@@ -219,9 +220,11 @@ def with_progress(
 
 
 def save_map(
-    path: Path, source: Path, dataset: Dataset, usable: Usable, embedding: np.ndarray, added: Any = None
+    path: Path, source: Path, dataset: Dataset, usable: Usable, embedding: np.ndarray, added: pd.DataFrame | None = None
 ) -> None:
     """`added` is a data frame of more columns, whose index is the input's row numbers."""
-    added = None if added is None else added.reindex(range(dataset.points.shape[0]))
-    write_map(path, usable.lined_up(embedding), dataset.carried, source=source, added=added)
+    beside = dataset.carried
+    if added is not None:
+        beside = pd.concat([added.reindex(range(dataset.points.shape[0])), beside.reset_index(drop=True)], axis=1)
+    write_map(path, usable.lined_up(embedding), beside, source=source)
     note_written(path)
