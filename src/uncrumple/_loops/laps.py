@@ -7,15 +7,22 @@ from uncrumple.topology._circular import TURN
 
 _SECTORS = 4
 _FEWEST_PASSES = 2
+_OFF_THE_LOOP = -1
+_END = -2  # of a sequence
 
 
 def is_gone_round_again(angles: np.ndarray, rows: np.ndarray, timeline: Timeline) -> bool:
-    """Whether each quarter of the loop, which `rows` form, is passed from end to end at least twice."""
-    sectors = np.full(len(angles), -1)
+    """Whether each quarter of the loop, which `rows` form, is passed from end to end at least twice.
+
+    A sequence that starts or ends in a quarter passes half of it, so that trials of one lap each add up.
+    """
+    sectors = np.full(len(angles), _OFF_THE_LOOP)
     sectors[rows] = (angles[rows] * _SECTORS / TURN).astype(int) % _SECTORS
-    sectors = np.insert(sectors[timeline.order], timeline.bounds, -1)  # nothing passes from one sequence to the next
-    visits = sectors[np.diff(sectors, prepend=-2) != 0]
-    before, during, after = visits[:-2], visits[1:-1], visits[2:]
-    is_pass = (np.minimum(np.minimum(before, during), after) >= 0) & ((during - before) % _SECTORS % 2 == 1)
-    is_pass &= (during - before - after + during) % _SECTORS == 0
-    return bool(np.bincount(during[is_pass], minlength=_SECTORS).min() >= _FEWEST_PASSES)
+    sectors = np.insert(sectors[timeline.order], timeline.bounds, _END)
+    visits = sectors[np.r_[True, sectors[1:] != sectors[:-1]]]
+    steps = (np.diff(visits) + 1) % _SECTORS - 1
+    steps[(np.abs(steps) > 1) | (visits[1:] < 0) | (visits[:-1] < 0)] = 0
+    passes = np.abs(steps[:-1] + steps[1:]) / 2
+    counts = (passes == 1) | (visits[:-2] == _END) | (visits[2:] == _END)
+    counts &= visits[1:-1] >= 0
+    return bool(np.bincount(visits[1:-1][counts], passes[counts], _SECTORS).min() >= _FEWEST_PASSES)
