@@ -34,7 +34,12 @@ def test_the_main_job(run, table):
     assert {name: float(value) for name, value in printed.items()} == pytest.approx(
         metrics.evaluate(table[FEATURES], expected), rel=1e-3
     )
-    for said in ("150 rows and 4 feature columns: a, b, c, d", "not embedded: name, group", "--standardize", "Finding the manifold"):
+    for said in (
+        "150 rows and 4 feature columns: a, b, c, d",
+        "not embedded: name, group",
+        "--standardize",
+        "Finding the manifold",
+    ):
         assert said in result.stderr
     assert imread("map.png").std() > 0.01
     assert "r149" in Path("map.html").read_text(encoding="utf-8")
