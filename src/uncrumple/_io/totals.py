@@ -14,7 +14,9 @@ _SUM_OR_MEAN = (
     "totaal|итого|合计|总计|合計|平均"
 )
 _OTHERS = r"all|overall|median|sd|std|st\.? ?dev|std\.? dev|standard (?:deviation|error)|sem?|var|variance|cv|n|count"
-STATISTIC = re.compile(rf"\W*(?:{_SUM_OR_MEAN}|{_OTHERS}|min|max|minimum|maximum|range)\W*", re.IGNORECASE)
+STATISTIC = re.compile(
+    rf"\W*(?:{_SUM_OR_MEAN}|{_OTHERS}|min|max|minimum|maximum|range|(?:25|50|75)%)\W*", re.IGNORECASE
+)
 _SAYS_TOTAL = re.compile(rf"\W*(?:{_SUM_OR_MEAN}|median|std|st\.? ?dev|standard deviation)\W*", re.IGNORECASE)
 _MENTIONS_TOTAL = re.compile(rf"\b(?:{_SUM_OR_MEAN})\b", re.IGNORECASE)
 _STEMS = ("tota", "sum", "mean", "average", "gesamt", "mittelwert", "итого", "合", "总", "平均")
@@ -62,13 +64,16 @@ def _subtotals(points: np.ndarray, names: list[str]) -> set[int]:
     marked = [row for row, name in enumerate(names) if _MENTIONS_TOTAL.search(name)]
     ends = [-1, *marked, len(points)]
     runs = [points[start + 1 : stop] for start, stop in pairwise(ends)]
-    matching = {
-        row
-        for at, row in enumerate(marked)
-        if any(len(run) > 1 and _coincidence(points[row], run) is not None for run in runs[at : at + 2])
-    }
-    # Among many rows that are rated `average`, one is bound to be. A lone total is the business of `_closing_block`.
-    return matching if len(matching) >= max(len(marked) / 2, 2) else set()
+    chances = {}
+    for at, row in enumerate(marked):
+        found = [_coincidence(points[row], run) for run in runs[at : at + 2] if len(run) > 1]
+        if matched := [chance for chance in found if chance is not None]:
+            chances[row] = min(matched)
+    # Among many rows that are rated `average`, one is bound to be.
+    is_regular = len(chances) >= max(len(marked) / 2, 2)
+    # A total among the first or last rows may have other statistics beside it, which `_closing_block` finds.
+    inner = range(_LONGEST_BLOCK, len(points) - _LONGEST_BLOCK)
+    return {row for row, chance in chances.items() if is_regular or (chance < _COINCIDENCE and row in inner)}
 
 
 def _closing_block(points: np.ndarray, last_names: list[str]) -> tuple[int, bool]:

@@ -113,14 +113,20 @@ def _footer_length(lines: list[int], records: list[str], typical: Typical, reque
 
 
 def _is_full_row(row: Row, typical: Typical) -> bool:
-    is_titled = typical.numeric[:1] == [0] and is_text(row.cells[0])  # As in `Total,12,30` or `Source: census, 2020`.
+    # As in `Total,12,30` or `Source: census, 2020`.
+    is_titled = typical.numeric[:1] == [0] and (is_text(row.cells[0]) or _is_statistic(row.cells[0], typical))
     is_prose = row.width != typical.width and not typical.has_usual_label(row) and is_text(row.cells[0])
     return typical.n_numbers(row) > len(typical.numeric) / 2 and not is_titled and not is_prose
 
 
+def _is_statistic(cell: str, typical: Typical) -> bool:
+    """`50%` is a median only under row names that are no percentages."""
+    return bool(STATISTIC.fullmatch(cell)) and (is_text(cell) or "%" not in "".join(typical.rows[0].cells))
+
+
 def _is_note(row: Row, typical: Typical, is_apart: bool) -> bool:
     opening = next((cell for cell in row.cells if cell), "")
-    if STATISTIC.fullmatch(opening):
+    if _is_statistic(opening, typical):
         return True
     if is_apart and row.n_filled == 1 and (len(typical.numeric) > 2 or is_text(opening)):
         return not (typical.has_usual_label(row) and re.search(r"\d", opening))

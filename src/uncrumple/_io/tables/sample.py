@@ -105,7 +105,7 @@ class Typical:
 
     @cached_property
     def _label_shapes(self) -> set[str]:
-        return set(map(shape, self.columns[self.textual[0]]))
+        return {shape(self.label(row)) for row in self.rows if any(map(looks_numeric, self.values(row)))}
 
     def values(self, row: Row) -> list[str]:
         """The row's cells in the numeric columns."""
