@@ -20,6 +20,9 @@ from uncrumple._context.targets import Targets
 
 LITTLE_SKILL = 0.02  # shuffled labels of a few hundred rows stay below this
 _FULL_WEIGHT = 6.0  # the labels' RMS radius over the data's at supervision=1, where the data only breaks ties
+# A column that was learnt from this many rows counts half in squared distances. At full weight, four labels for each
+# of 77 classes drew a worse map than no labels did.
+_HALF_TRUSTED_ROWS = 10
 _KEY_COLUMNS = 4
 SAME_ROW = 1e-5  # of the RMS radius: wider than float32's rounding, and too narrow to catch another row
 _LOG_GAINS = (-5.0, 5.0)
@@ -53,7 +56,9 @@ class Labels:
         stage = replace(stage, gain=stage._best_gain(values))
         variance = values.var(axis=0).sum() or 1.0
         skill = 1 - (stage._calibrated(held_out) - values).var(axis=0).sum() / variance
-        return replace(stage, weight=float(_weight(supervision) * basis.scale / np.sqrt(variance)), skill=float(skill))
+        trust = len(values) / (len(values) + _HALF_TRUSTED_ROWS * values.shape[1])
+        weight = _weight(supervision) * basis.scale * np.sqrt(trust / variance)
+        return replace(stage, weight=float(weight), skill=float(skill))
 
     def __call__(self, rows: Matrix) -> Matrix:
         points = self.basis.project(rows)
