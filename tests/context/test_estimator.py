@@ -6,11 +6,12 @@ import onnxruntime
 import pandas as pd
 import pytest
 import sklearn
+import torch
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from uncrumple import Uncrumple, to_onnx
-from uncrumple._estimators import training_rows
+from uncrumple._estimators import stage_modules, training_rows
 
 pytestmark = pytest.mark.slow
 
@@ -88,7 +89,12 @@ def test_counts_are_denoised_to_rates(tmp_path):
     rates = 4 * np.exp(np.cos(np.radians(PHASE)[:, None] - np.arange(20)))
     counts = np.random.default_rng(0).poisson(rates)
     quick(noise_model="counts", sequential=True).fit(counts, sequence=RUN).save(tmp_path / "m.safetensors")
-    denoised = Uncrumple.load(tmp_path / "m.safetensors").denoise(counts, sequence=RUN)
+    loaded = Uncrumple.load(tmp_path / "m.safetensors")
+    stages = loaded._preparation
+    np.testing.assert_allclose(
+        stage_modules.prepared(torch.tensor(counts * 1.0), stages), stages.rescaled(counts * 1.0), atol=1e-9
+    )
+    denoised = loaded.denoise(counts, sequence=RUN)
     assert denoised.min() >= 0
     assert (denoised - rates).std() < 0.5 * (counts - rates).std()
 

@@ -10,6 +10,7 @@ from uncrumple._arrays import sources
 from uncrumple._context import prepared
 from uncrumple._context.fitting import in_context, with_fitted_stages, with_new_batches
 from uncrumple._context.prepared import PreparedRows
+from uncrumple._context.smoothing import Smoothing
 from uncrumple._context.stages import Context, Grouping
 
 N_ROWS = 600
@@ -59,6 +60,13 @@ def test_nothing_crosses_from_one_sequence_to_another(fitted):
     after = rows.context(rows.source + changed[:, None], rows.grouping)
     np.testing.assert_allclose(after[~changed], whole[~changed], atol=1e-12)
     assert not np.allclose(after[changed], whole[changed])
+
+
+def test_rows_to_learn_from_are_a_width_apart_in_time():
+    grouping = Grouping.of(6000, sequential=True, sequence=np.arange(6000) % 2)
+    rows = PreparedRows(np.zeros((6000, 1)), same, Context(smoothing=Smoothing(6.5)), grouping)
+    chosen = rows.sample(5000, np.random.default_rng(0))
+    assert [set(np.diff(chosen[chosen % 2 == sequence])) for sequence in (0, 1)] == [{12}, {12}]
 
 
 def test_a_new_batch_that_is_unlike_the_reference_is_named(fitted):

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.rows import Matrix, blocks, in_threads
+from uncrumple._arrays.rows import Matrix, blocks, in_threads, sample_rows
 from uncrumple._arrays.sources import is_dask, is_out_of_core, map_rows, row_runs, stacked, take_rows
 from uncrumple._context.stages import Context, Grouping
 
 Step = Callable[[Matrix], Matrix]
 Advance = Callable[[int], object] | None  # is told how many more rows are done
 
+_LEAST_THINNED_ROWS = 300  # fewer would not show a manifold
 _HELD_CELLS = 1 << 24  # of raw rows in memory at once, while scattered rows are smoothed
 
 
@@ -34,6 +35,22 @@ class PreparedRows:
     def shape(self) -> tuple[int, int]:
         """Of the raw rows."""
         return len(self), self.source.shape[1]
+
+    @property
+    def stride(self) -> int:
+        """Rows fewer steps apart than this are near copies after smoothing, and would pass for a smooth curve."""
+        smoothing = self.context.smoothing
+        return max(1, min(int(smoothing.width), len(self) // _LEAST_THINNED_ROWS)) if smoothing else 1
+
+    @property
+    def n_thinned(self) -> int:
+        return -(-len(self) // self.stride)
+
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The rising numbers of up to `count` random rows to learn from, at least `stride` steps apart."""
+        chosen = sample_rows(self.n_thinned, count, rng)
+        timeline = self.grouping.timeline
+        return np.sort(timeline.order[self.stride * chosen]) if timeline and self.stride > 1 else chosen
 
     def with_stage(self, **stage: Any) -> "PreparedRows":
         return replace(self, context=replace(self.context, **stage))

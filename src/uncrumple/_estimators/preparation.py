@@ -15,7 +15,7 @@ from uncrumple._context.fitting import with_fitted_stages, with_new_batches
 from uncrumple._context.prepared import PreparedRows
 from uncrumple._context.stages import Context, Grouping
 from uncrumple._estimators.columns import CHECKED_ROWS, PROFILED_ROWS, ColumnProfile
-from uncrumple._estimators.training_rows import first_rows, with_unusual_rows
+from uncrumple._estimators.training_rows import first_rows, thinned_rows, with_unusual_rows
 from uncrumple._manifold.counts import CountScale
 
 
@@ -101,6 +101,9 @@ class PreparationRecipe:
         rows = with_fitted_stages(
             PreparedRows(source, stages.rescaled, stages.context, grouping), y, self.supervision, rng
         )
+        if rows.stride > 1:
+            chosen = thinned_rows(rows, rng)
+            raw = take_rows(source, chosen)
         sample = with_unusual_rows(rows, chosen, rows.take(chosen, raw), rng, self.n_threads)
         if len(sample.points) < 2:
             raise ValueError(f"A map needs at least 2 different rows; X has 1 (n_samples={source.shape[0]}).")

@@ -8,13 +8,12 @@ from uncrumple._arrays.preprocessing import Preprocessing
 from uncrumple._context.angles import Angles
 from uncrumple._context.labels import SAME_ROW, Labels, key_directions
 from uncrumple._estimators.preparation import Preparation
+from uncrumple._manifold.counts import _OFFSET, CountScale
 
 
 def refuse_unexportable(stages: Preparation) -> None:
     if stages.context.reach:
         raise ValueError("to_onnx cannot export sequential=True: a row's place depends on the rows around it in time.")
-    if stages.counts:
-        raise ValueError('to_onnx cannot export noise_model="counts".')
     if stages.context.batches:
         raise ValueError("to_onnx cannot export a model fitted with batch: a row's place depends on its batch.")
 
@@ -22,6 +21,8 @@ def refuse_unexportable(stages: Preparation) -> None:
 def prepared(x: Tensor, stages: Preparation) -> Tensor:
     """Raw float64 rows after `stages`."""
     x = _preprocessed(x, stages.preprocessing)
+    if stages.counts:
+        x = _stabilized(x, stages.counts)
     if stages.context.angles:
         x = _on_circles(x, stages.context.angles)
     return _with_labels(x, stages.context.labels) if stages.context.labels else x
@@ -32,9 +33,8 @@ def _preprocessed(x: Tensor, steps: Preprocessing) -> Tensor:
         x = torch.where(x - x == 0, x, torch.tensor(steps.fill))
     if steps.depth is not None:
         x = (1 + x * steps.depth / x.sum(1, keepdim=True).clamp(min=1e-30)).log()
-    if steps.cofactor is not None:  # onnxruntime has no Asinh in float64
-        x = x / steps.cofactor
-        x = x.sign() * (x.abs() + (x * x + 1).sqrt()).log()
+    if steps.cofactor is not None:
+        x = _arcsinh(x / steps.cofactor)
     if steps.offset is not None:
         x = x - torch.tensor(steps.offset)
     if steps.spread is not None:
@@ -42,6 +42,17 @@ def _preprocessed(x: Tensor, steps: Preprocessing) -> Tensor:
     if steps.unit_length:
         x = x / (x * x).sum(1, keepdim=True).sqrt()
     return x
+
+
+def _stabilized(x: Tensor, counts: CountScale) -> Tensor:
+    origin = float(np.arcsinh(np.sqrt(counts.dispersion * _OFFSET)))
+    factors = torch.tensor(2 / np.sqrt(counts.dispersion) / counts.spread)
+    return factors * (_arcsinh((counts.dispersion * (x + _OFFSET)).sqrt()) - origin)
+
+
+def _arcsinh(x: Tensor) -> Tensor:
+    """onnxruntime has no Asinh in float64."""
+    return x.sign() * (x.abs() + (x * x + 1).sqrt()).log()
 
 
 def _on_circles(x: Tensor, angles: Angles) -> Tensor:

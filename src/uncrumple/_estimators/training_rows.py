@@ -21,12 +21,17 @@ def first_rows(n_rows: int, rng: np.random.Generator) -> np.ndarray:
     return sample_rows(n_rows, SAMPLE_ROWS, rng)
 
 
+def thinned_rows(source: PreparedRows, rng: np.random.Generator) -> np.ndarray:
+    """The same among the rows that smoothing in time has left distinct."""
+    return source.sample(SAMPLE_ROWS, rng)
+
+
 def with_unusual_rows(
     source: PreparedRows, chosen: np.ndarray, rows: Matrix, rng: np.random.Generator, n_threads: int
 ) -> Sample:
     """The `chosen` rows, given as `rows`, and those of `source` that they describe badly."""
     sample = Sample.of(rows, rng, chosen)
-    if len(source) == len(chosen):
+    if source.n_thinned == len(chosen):
         return sample
     prototypes = Prototypes.fit(sample.points, sample.remainder, _NOVELTY_PROTOTYPES, rng)
     novelty = source.map(lambda block: prototypes.novelty(sample.pca, block), (), np.float32, n_threads)
@@ -38,13 +43,12 @@ def with_unusual_rows(
 
 def with_refined_rows(source: PreparedRows, sample: Sample, rng: np.random.Generator) -> Sample:
     """`sample` and then up to `REFINED_ROWS` rows of `source`, in the sample's coordinates."""
-    n_rows, n_columns = source.shape
-    if n_rows <= SAMPLE_ROWS:
+    if source.n_thinned <= SAMPLE_ROWS:
         return sample
-    added = np.setdiff1d(sample_rows(n_rows, REFINED_ROWS, rng), sample.rows)
+    added = np.setdiff1d(source.sample(REFINED_ROWS, rng), sample.rows)
     points = [sample.points]
     remainders = [sample.remainder]
-    size = max(1, _READ_CELLS // max(n_columns, 1024))
+    size = max(1, _READ_CELLS // max(source.shape[1], 1024))
     for at in range(0, len(added), size):
         rows = source.take(added[at : at + size])
         points.append(sample.pca.project(rows))
