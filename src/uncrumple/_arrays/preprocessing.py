@@ -11,7 +11,6 @@ from uncrumple._arrays.limits import MAX_VALUE
 from uncrumple._arrays.rows import Matrix, squared_distances_to
 
 ORDER = ("impute", "log_normalize", "arcsinh", "standardize")
-STEPS = ("impute", "log_normalize", "standardize")  # Those that have a flag.
 
 # Cytometry's conventional cofactors.
 _MASS_COFACTOR = 5.0
