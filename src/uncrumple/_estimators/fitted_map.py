@@ -73,8 +73,7 @@ class MapRecipe:
         from uncrumple._training.devices import plain_torch, resolve_device
 
         targets = self._targets(sample, manifold, rng)
-        rigidity = self._rigidity(targets, manifold.dim)
-        n_steps = self.max_steps or self._auto_steps(targets, manifold.dim, rigidity)
+        n_steps = self.max_steps or self._auto_steps(targets, manifold.dim)
         with plain_torch():
             options = TrainingOptions(
                 n_components=self.n_components,
@@ -98,7 +97,7 @@ class MapRecipe:
             z = self._encoded(encoder, sample.points)
             placement = None
             if self.refine:
-                z, placement = self._refined(encoder, z, sample, targets, rigidity, rng)
+                z, placement = self._refined(encoder, z, sample, targets, manifold.dim, rng)
             autoencoder.fit_decoder(z, min(2 * n_steps, 300) if self.refine else 1 + n_steps // 4)
 
         size = pca.scale * _best_scale(z, targets.reference, rng)
@@ -128,15 +127,16 @@ class MapRecipe:
         encoded: np.ndarray,
         sample: Sample,
         targets: Targets,
-        rigidity: float,
+        intrinsic_dim: int,
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, Placement]:
+        rigidity = self._rigidity(targets, intrinsic_dim)
         refinement = Refinement.chosen(
             len(encoded),
             self.n_components,
             locality=self.locality,
             rigidity=rigidity,
-            is_flat=self.unroll or targets.points.shape[1] <= self.n_components,
+            is_flat=self.unroll or min(intrinsic_dim + 1, targets.points.shape[1]) <= self.n_components,
             topology_weight=self.topology_weight,
         )
         start = encoded + rigidity * (self._encoded(encoder, targets.denoised) - encoded) if rigidity else encoded
@@ -164,12 +164,12 @@ class MapRecipe:
             return _CLUSTER_NEIGHBORS
         return round(np.interp(n_rows, [20_000, 60_000], [60, 30]))  # a large map gains little from the farther half
 
-    def _auto_steps(self, targets: Targets, intrinsic_dim: int, rigidity: float) -> int:
+    def _auto_steps(self, targets: Targets, intrinsic_dim: int) -> int:
         """Before refinement, the encoder has much to learn only where there is a surface or a loop."""
         if not self.refine:
             return min(1200 if intrinsic_dim <= 3 else 2000, 400 + len(targets.noisy) // 2)
         rough = 200 if targets.loops else 60
-        return round(rough + rigidity * (500 - rough))
+        return round(rough + self._rigidity(targets, intrinsic_dim) * (500 - rough))
 
 
 def _best_scale(z: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> float:

@@ -31,7 +31,7 @@ _DISTANT_STIFFNESS = 10.0  # the least at locality=0
 _LOCAL_SLACK = 0.1  # the share of PCA's distance order that locality=1 gives away
 _SURFACE_RADIUS = 3.0  # times the usual start, so that a surface starts at the size that it would swell to
 _SURFACE_TETHER = 0.02  # lets a band unfold across its width, and keeps a ring from meandering
-_FLAT_TETHER = 4.0  # where the map can have the true distances, there is next to nothing to gain
+_FLAT_TETHER = 4.0  # where the encoder has room for the true shape, refinement would only add wiggles
 _SURFACE_PASSES = 4  # without these, the mammoth's two flanks part into threads
 _ROWS_PER_TASK = 8192
 
@@ -54,7 +54,7 @@ class Refinement:
     def chosen(
         cls, n_rows: int, n_components: int, *, locality: float, rigidity: float, is_flat: bool, topology_weight: float
     ) -> "Refinement":
-        """`rigidity` is 1 for a surface and 0 for rough data. One that `is_flat` fits in the map undistorted."""
+        """`rigidity` is 1 for a surface and 0 for rough data. One that `is_flat`, like a curve, fits without overlap."""
         local = max(2 * locality - 1, 0)
         distant = max(1 - 2 * locality, 0)
         held = rigidity * (1 - local)

@@ -7,7 +7,7 @@ from scipy.sparse.linalg import splu
 
 from uncrumple._arrays.rows import blocks, distinct_rows, squares
 from uncrumple._graph.neighbors import NeighborIndex, nearest
-from uncrumple._manifold.patches import leading_axes
+from uncrumple._manifold.sheets import leading_axes
 from uncrumple._manifold.shortcuts import bridging_points
 from uncrumple.topology._loops import farthest_points
 

@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from uncrumple._arrays.rows import blocks, squares
 from uncrumple._graph.neighbors import NeighborIndex
-from uncrumple._manifold.patches import leading_axes
+from uncrumple._manifold.sheets import leading_axes
 from uncrumple.topology._loops import farthest_points
 
 _LANDMARKS = 32

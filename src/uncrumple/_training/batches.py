@@ -10,7 +10,7 @@ import numpy as np
 
 from uncrumple._arrays.rows import distances_within, squares
 from uncrumple._jit import kernel
-from uncrumple._manifold.patches import leading_axes
+from uncrumple._manifold.sheets import leading_axes
 from uncrumple._training.targets import Targets
 from uncrumple.topology._spanning_tree import spanning_tree
 
