@@ -118,6 +118,23 @@ def cluster_scores(results: Results, sets: list[Any], methods: tuple[str, ...]) 
             yield row
 
 
+def unrolling_scores(results: Results, sets: list[Any]) -> Iterator[Row]:
+    """A trajectory of cells is the case in which `unroll=True` is tempting."""
+    for name, points, labels in sets:
+        if name == "blood progenitors":
+            unrolled = Uncrumple(unroll=True, random_state=0).fit_transform(points)
+            for setting, image in (
+                ("default", results.get("map", name, "Uncrumple", embed, points)),
+                ("unroll=True", unrolled),
+            ):
+                accuracy = np.mean(KNeighborsClassifier(10).fit(image, labels).predict(None) == labels)
+                yield {
+                    name: setting,
+                    "recall": f"{metrics.knn_recall(points, image):.2f}",
+                    "label accuracy": f"{accuracy:.2f}",
+                }
+
+
 def draw(results: Results, sets: list[Any], path: Path) -> None:
     figure, grid = plt.subplots(
         len(sets), len(PICTURED), figsize=(12, 2.9 * len(sets)), layout="constrained", squeeze=False
@@ -148,6 +165,7 @@ def main(real: Path, output: Path, peers_only: bool) -> None:
     print_tables(placing_scores(results, sets, (*ours, "UMAP")))
     print_tables(cluster_scores(results, sets, (*ours[:1], "UMAP")))
     if not peers_only:
+        print_tables(unrolling_scores(results, sets))
         draw(results, sets, output / "real.png")
         draw(results, [found for found in sets if found[0] in ("PBMC", "Fashion-MNIST")], output / "headline.png")
 

@@ -1,6 +1,6 @@
 """Race Uncrumple against its peers, at default settings and on every core. Prints Markdown tables.
 
-    python -m benchmarks.races [RACE ...]
+    python -m benchmarks.races [--real FOLDER] [--scans FOLDER] [RACE ...]
 
 Each contestant of a fit runs in a process of its own, after a warm-up. Leave the machine otherwise idle.
 """
@@ -23,13 +23,18 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist, squareform
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
 from sklearn.manifold import trustworthiness
 
 import uncrumple
+from benchmarks.maps import STORED
 from benchmarks.memory import own_status, peak_gigabytes
+from benchmarks.paper.data import MAMMOTH, Data, Folders, load
+from benchmarks.tables import Row, print_tables
 from uncrumple import datasets, metrics, topology
+from uncrumple._arrays.pca import MAX_AXES, PrincipalComponents
 
-Row = dict[str, str]
 HOMES = {"Uncrumple": "uncrumple", "UMAP": "umap", "PaCMAP": "pacmap", "PCA": "sklearn.decomposition"}
 UMAP_PROCESS = """
 import sys, numpy, umap
@@ -58,6 +63,18 @@ def counts(n_rows: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(genes.size, np.float32), (cells, genes.ravel())), shape=(n_rows, 20_000))
 
 
+def digits() -> np.ndarray:
+    return load_digits().data
+
+
+def named(name: str, folders: Folders) -> np.ndarray:
+    return load(Data(name), folders).points
+
+
+def fashion(folders: Folders) -> np.ndarray:
+    return np.load(folders.real / STORED["Fashion-MNIST"])["X"].astype(np.float32)
+
+
 def build(method: str) -> Any:
     return getattr(import_module(HOMES[method]), method)(n_components=2)
 
@@ -68,15 +85,15 @@ def seconds(function: Callable[..., Any], *arguments: Any, **options: Any) -> fl
     return time.perf_counter() - start
 
 
-def fit_alone(method: str, data: Callable[[int], Any], n_rows: int) -> Row:
-    points = data(n_rows)
+def fit_alone(method: str, name: str, data: Callable[[], Any]) -> Row:
+    points = data()
     build(method).fit_transform(points[:5000])
     start = time.perf_counter()
     image = build(method).fit_transform(points)
     taken, peak = time.perf_counter() - start, peak_gigabytes(own_status())
     scores = metrics.evaluate(points, image)
     return {
-        "data": f"{data.__name__}, {n_rows:,} x {points.shape[1]:,}",
+        "data": f"{name}, {points.shape[0]:,} x {points.shape[1]:,}",
         "method": method,
         "seconds": f"{taken:.1f}",
         "peak GB": f"{peak:.2f}",
@@ -85,10 +102,10 @@ def fit_alone(method: str, data: Callable[[int], Any], n_rows: int) -> Row:
     }
 
 
-def fits(data: Callable[[int], Any], n_rows: int, *peers: str) -> Iterator[Row]:
+def fits(name: str, data: Callable[[], Any], *peers: str) -> Iterator[Row]:
     for method in ("Uncrumple", *peers):
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            yield pool.submit(fit_alone, method, data, n_rows).result()
+            yield pool.submit(fit_alone, method, name, data).result()
 
 
 def duel(job: str, ours: float, peer: str, theirs: float) -> Row:
@@ -102,12 +119,19 @@ def duel(job: str, ours: float, peer: str, theirs: float) -> Row:
 
 
 def placing() -> Iterator[Row]:
-    points, taken = tori(120_000), []
-    for method in ("Uncrumple", "UMAP"):
-        model = build(method).fit(points[:20_000])
-        model.transform(points[-1000:])
+    points = tori(120_000)
+    taken = []
+    for model in (build("UMAP"), build("Uncrumple"), build("Uncrumple").set_params(refine=False)):
+        model.fit(points[:20_000]).transform(points[-1000:])
         taken.append(seconds(model.transform, points[20_000:]))
-    yield duel("transform 100,000 x 50, fitted on 20,000", taken[0], "UMAP", taken[1])
+    yield duel("transform 100,000 x 50, fitted on 20,000", taken[1], "UMAP", taken[0])
+    yield duel("the same with refine=False", taken[2], "UMAP", taken[0])
+
+
+def principal_components() -> Iterator[Row]:
+    rows = counts(10_000).astype(np.float64)
+    ours = seconds(PrincipalComponents.fit, rows, np.random.default_rng(0))
+    yield duel("64 components of the sparse counts", ours, "scikit-learn's PCA", seconds(PCA(MAX_AXES).fit, rows))
 
 
 def whole_process() -> Iterator[Row]:
@@ -152,29 +176,41 @@ def loops() -> Iterator[Row]:
         yield duel(f"persistence of {n_rows} points, best of 10", ours, "Ripser", theirs)
 
 
-RACES: dict[str, Callable[[], Iterator[Row]]] = {
-    "small": lambda: fits(roll, 10_000, "UMAP", "PaCMAP", "PCA"),
-    "large": lambda: fits(tori, 100_000, "UMAP", "PaCMAP", "PCA"),
-    "million": lambda: fits(tori, 1_000_000, "PaCMAP", "PCA"),
-    "sparse": lambda: fits(counts, 10_000),
-    "transform": placing,
-    "process": whole_process,
-    "scan": scan,
-    "judge": judging,
-    "persistence": loops,
+def small(folders: Folders) -> Iterator[Row]:
+    yield from fits("digits", digits, "UMAP", "PaCMAP")
+    if folders.real:
+        yield from fits("MNIST", partial(named, "MNIST", folders), "UMAP", "PaCMAP")
+    yield from fits(MAMMOTH, partial(named, MAMMOTH, folders), "UMAP", "PaCMAP")
+
+
+def large(folders: Folders) -> Iterator[Row]:
+    if folders.real:
+        yield from fits("Fashion-MNIST", partial(fashion, folders), "UMAP", "PaCMAP")
+    yield from fits("tori", partial(tori, 100_000), "UMAP", "PaCMAP")
+
+
+RACES: dict[str, Callable[[Folders], Iterator[Row]]] = {
+    "small": small,
+    "large": large,
+    "million": lambda _: fits("tori", partial(tori, 1_000_000), "PCA"),
+    "million-pacmap": lambda _: fits("tori", partial(tori, 1_000_000), "PaCMAP"),
+    "sparse": lambda _: fits("counts", partial(counts, 10_000)),
+    "transform": lambda _: placing(),
+    "process": lambda _: whole_process(),
+    "scan": lambda _: scan(),
+    "judge": lambda _: judging(),
+    "persistence": lambda _: loops(),
+    "pca": lambda _: principal_components(),
 }
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
 @click.command(help=__doc__)
 @click.argument("races", nargs=-1, type=click.Choice(RACES))
-def main(races: tuple[str, ...]) -> None:
-    header: list[str] = []
-    for name in races or RACES:
-        for row in RACES[name]():
-            if list(row) != header:
-                header = list(row)
-                click.echo(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
-            click.echo(f"| {' | '.join(row.values())} |")
+@click.option("--real", type=FOLDER, help="Holds MNIST and Fashion-MNIST, which are otherwise left out.")
+@click.option("--scans", type=FOLDER, help="Holds mammoth_3d.json, which is otherwise downloaded.")
+def main(races: tuple[str, ...], real: Path | None, scans: Path | None) -> None:
+    print_tables(row for name in races or RACES for row in RACES[name](Folders(scans, real)))
 
 
 if __name__ == "__main__":

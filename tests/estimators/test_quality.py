@@ -5,12 +5,16 @@ import pytest
 from ripser import ripser
 from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
-from sklearn.datasets import load_digits
+from sklearn.cluster import HDBSCAN
+from sklearn.datasets import load_digits, make_blobs
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE, trustworthiness
+from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import NearestNeighbors
 
 from uncrumple import Uncrumple, datasets, metrics
+
+pytestmark = pytest.mark.slow
 
 DIGITS = load_digits().data[:700]
 
@@ -35,7 +39,7 @@ def digit_maps():
 
 def test_one_map_has_tsnes_neighbours_and_pcas_distances(digit_maps):
     local, linear = TSNE(random_state=0).fit_transform(DIGITS), PCA(2).fit_transform(DIGITS)
-    assert metrics.knn_recall(DIGITS, digit_maps[1]) > 0.92 * metrics.knn_recall(DIGITS, local)
+    assert metrics.knn_recall(DIGITS, digit_maps[1]) > 0.97 * metrics.knn_recall(DIGITS, local)
     assert order_kept(DIGITS, digit_maps[1]) > 0.95 * order_kept(DIGITS, linear)
 
 
@@ -76,3 +80,60 @@ def test_separate_rolls_are_each_unrolled_and_stay_apart():
     assert min(order_kept(roll.flat, half) for half in np.split(Z, 2)) > 0.95
     nearest = NearestNeighbors(n_neighbors=1).fit(Z).kneighbors(return_distance=False)[:, 0]
     assert ((nearest < 1500) == (np.arange(3000) < 1500)).mean() > 0.999
+
+
+def test_refinement_adds_detail_to_the_encoders_map(digit_maps):
+    plain = embed(DIGITS, refine=False, max_steps=300)
+    assert metrics.knn_recall(DIGITS, digit_maps[1]) > metrics.knn_recall(DIGITS, plain) + 0.02
+
+
+def test_a_wide_map_clusters():
+    found = HDBSCAN(min_cluster_size=15, copy=True).fit_predict(embed(DIGITS, n_components=10))
+    assert adjusted_rand_score(load_digits().target[:700], found) > 0.75
+
+
+def test_a_small_population_is_one_small_spot():
+    X, groups = make_blobs([700, 400, 20], 30, cluster_std=[1, 1, 1.5], center_box=(-2, 2), random_state=0)
+    Z = embed(X)
+    assert Z[groups == 2].std(0).max() < 0.5 * Z[groups == 0].std(0).min()
+    nearest = NearestNeighbors(n_neighbors=5).fit(Z).kneighbors(return_distance=False)
+    assert (groups[nearest[groups == 2]] == 2).mean() > 0.95
+
+
+def test_a_closed_surface_stays_whole_unless_locality_is_1():
+    X = datasets.sphere(1500, noise=0.005).points
+    near = NearestNeighbors(n_neighbors=5).fit(X).kneighbors(return_distance=False)
+
+    def longest_edge(Z):
+        return np.linalg.norm(Z[near] - Z[:, None], axis=2).max()
+
+    whole, torn = (embed(X, locality=locality) for locality in (0.5, 1))
+    assert longest_edge(whole) < 2 * longest_edge(X) < longest_edge(torn)
+    assert metrics.knn_recall(X, torn) > metrics.knn_recall(X, whole) + 0.1
+
+
+def rough_oval(arc):
+    """Rows round `arc` of an oval, with too much spread in too many directions to be a manifold."""
+    rng = np.random.default_rng(0)
+    angles = rng.uniform(0, arc, 1200)
+    X = rng.normal(size=(1200, 12)) * np.geomspace(0.3, 0.1, 12)
+    X[:, :2] += np.c_[2.5 * np.cos(angles), 1.2 * np.sin(angles)]
+    return X
+
+
+def roundness_and_filling(Z):
+    centred = Z - Z.mean(0)
+    widths = np.linalg.svd(centred, compute_uv=False)
+    radii = np.linalg.norm(centred, axis=1)
+    return widths[1] / widths[0], np.mean(radii < 0.55 * radii.mean())
+
+
+def test_a_rough_loop_is_rounded_and_emptied_and_an_open_arc_is_not():
+    def with_and_without(X):
+        models = [Uncrumple(topology_weight=weight, noise=0, intrinsic_dim=8, random_state=0) for weight in (1, 0)]
+        return [roundness_and_filling(model.fit_transform(X)) for model in models]
+
+    held, free = with_and_without(rough_oval(2 * np.pi))
+    assert held[0] > free[0] + 0.05
+    assert held[1] < free[1] - 0.05
+    np.testing.assert_allclose(*with_and_without(rough_oval(1.3 * np.pi)), atol=0.05)

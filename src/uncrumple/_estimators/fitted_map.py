@@ -16,6 +16,11 @@ from uncrumple._training.targets import Targets
 
 _GRID = 2.0**-30  # a matrix product's last bits depend on a row's position, which would part duplicates
 _CLUSTER_NEIGHBORS = 15  # UMAP's; larger neighbourhoods join small clusters
+# Refinement redraws rough data whatever the encoder did, so steps go where there are loops or a surface.
+_ROUGH_STEPS = 40
+_LOOP_STEPS = 160
+_SURFACE_STEPS = 400
+_DECODER_STEPS = 200
 _POOLING = 0.5  # halfway to the local mean, rough rows agree on their neighbours well enough for a network to learn
 
 
@@ -98,7 +103,7 @@ class MapRecipe:
             placement = None
             if self.refine:
                 z, placement = self._refined(encoder, z, sample, targets, manifold.dim, rng)
-            autoencoder.fit_decoder(z, min(2 * n_steps, 300) if self.refine else 1 + n_steps // 4)
+            autoencoder.fit_decoder(z, min(4 * n_steps, _DECODER_STEPS) if self.refine else 1 + n_steps // 4)
 
         size = pca.scale * _best_scale(z, targets.reference, rng)
         encoder = replace(encoder, exit=Affine.of(z.mean(0), size))
@@ -139,7 +144,10 @@ class MapRecipe:
             is_flat=self.unroll or min(intrinsic_dim + 1, targets.points.shape[1]) <= self.n_components,
             topology_weight=self.topology_weight,
         )
-        start = encoded + rigidity * (self._encoded(encoder, targets.denoised) - encoded) if rigidity else encoded
+        start = encoded
+        # Each direction off the manifold leaks some noise through the encoder, which the denoised rows are free of.
+        if share := rigidity * max(1 - intrinsic_dim / targets.noisy.shape[1], 0):
+            start = encoded + share * (self._encoded(encoder, targets.denoised) - encoded)
         z, width = refinement.refine(start, targets, rng, self.n_threads, self.verbose)
         return z, Placement.fit(sample.points, sample.rows, z, encoded, width, rng, self.n_threads)
 
@@ -168,8 +176,8 @@ class MapRecipe:
         """Before refinement, the encoder has much to learn only where there is a surface or a loop."""
         if not self.refine:
             return min(1200 if intrinsic_dim <= 3 else 2000, 400 + len(targets.noisy) // 2)
-        rough = 200 if targets.loops else 60
-        return round(rough + self._rigidity(targets, intrinsic_dim) * (500 - rough))
+        rough = _LOOP_STEPS if targets.loops else _ROUGH_STEPS
+        return round(rough + self._rigidity(targets, intrinsic_dim) * (_SURFACE_STEPS - rough))
 
 
 def _best_scale(z: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> float:

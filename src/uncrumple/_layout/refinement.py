@@ -54,7 +54,7 @@ class Refinement:
     def chosen(
         cls, n_rows: int, n_components: int, *, locality: float, rigidity: float, is_flat: bool, topology_weight: float
     ) -> "Refinement":
-        """`rigidity` is 1 for a surface and 0 for rough data. One that `is_flat`, like a curve, fits without overlap."""
+        """`rigidity` is 1 for a surface and 0 for rough data. With `is_flat`, it fits without overlap."""
         local = max(2 * locality - 1, 0)
         distant = max(1 - 2 * locality, 0)
         held = rigidity * (1 - local)
