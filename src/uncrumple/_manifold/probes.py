@@ -50,7 +50,7 @@ class Probes:
     variance: np.ndarray  # of the residuals, in each direction
     normals: np.ndarray  # (m, W) the neighbourhood's last axis, which is the normal if `dim` is W - 1
     ceiling: np.ndarray  # its upper confidence limit
-    growth: np.ndarray  # of the variance when the neighbourhood is doubled; NaN where it cannot be
+    growth: np.ndarray  # of the variance when the neighbourhood is doubled; NaN where that takes in the whole shape
     hollowness: np.ndarray
     skewness: np.ndarray
     n_residuals: np.ndarray  # behind those two
@@ -99,7 +99,7 @@ class Probes:
             variance=reading["variance"],
             normals=normals[each, first],
             ceiling=significance.variance_ceiling(reading["variance"], reading["freedom"] * (n_free - dims[column])),
-            growth=growth,
+            growth=np.where(SMALLEST << first > _LOCAL_SHARE * n, np.nan, growth),
             hollowness=shape["hollowness"],
             skewness=shape["skewness"],
             n_residuals=shape["freedom"],
@@ -145,6 +145,9 @@ def _test_growing(
         centres[growing] = near.means
         normals[growing, step] = near.axes[:, -1]
         is_clusters = two_group_gains(near.coordinates[:, 0].copy()) > significance.two_group_bound(k)
+        if size > _LOCAL_SHARE * n:
+            everyone = index.points[found]
+            is_clusters |= significance.has_valley(everyone, np.einsum("akw,aw->ak", everyone, near.axes[:, 0]))
         for column, dim in enumerate(dims[POINTS_PER_AXIS * (dims + 1) <= k]):
             sheets = Sheets.fit(near, dim, tested=False)
             is_whole = (size > _LOCAL_SHARE * n) & ((sheets.straightness > significance.LEVEL) | (dim > _BENT_DIM))

@@ -18,6 +18,7 @@ _RIDGE = 1e-3  # of a local covariance's mean variance, for columns that are con
 _BULK_RATIO = 3.0  # whitened axes of pure noise have variances within this factor of the median
 _WIDE = 16  # columns, beyond which the noise on all of them outweighs the distances along the manifold
 _PRIOR_WEIGHT = 0.1  # of even noise, against one reading: it decides the directions that no sheet faces
+_WIDEST_RATIO = 1000  # of a reading to the median. Beyond, it is an exact plane or no sheet, and would swamp the rest
 _LEAST_QUANTILE = 0.02  # of the readings: no direction is taken to be quieter
 
 
@@ -69,9 +70,8 @@ def from_normals(normals: np.ndarray, variances: np.ndarray) -> tuple[Whitening,
     """
     m, width = normals.shape
     design = (normals[:, :, None] * normals[:, None]).reshape(m, -1)
-    typical = np.median(variances)
-    least = np.quantile(variances, _LEAST_QUANTILE) / typical
-    relative = variances / typical
+    relative = np.clip(variances / np.median(variances), 1 / _WIDEST_RATIO, _WIDEST_RATIO)
+    least = np.quantile(relative, _LEAST_QUANTILE)
     predicted = np.ones(m)
     for _ in range(_ROUNDS):
         # A reading's error grows with its size. A wild one, from an edge or from clutter, counts for less.
