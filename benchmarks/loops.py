@@ -23,6 +23,7 @@ from uncrumple.topology import persistence
 
 NULL_DRAWS = {16: 600, 28: 600, 48: 600, 80: 600, 130: 600, 220: 450, 380: 300, 640: 240, 1500: 150, 4000: 120}
 TAIL_DRAWS = 18
+LEAST_SLOPE = 0.05  # coarse cells pile their bars up at a ratio of 2, which hides the tail from so few draws
 ALARM_DRAWS = {60: 60, 300: 30, 1500: 10}
 POWER_DRAWS = 5
 
@@ -33,6 +34,11 @@ def uniform_sheet(n, rng):
 
 def gaussian_sheet(n, rng):
     return rng.normal(size=(n, 2))
+
+
+def uneven_strip(n, rng):
+    """Up to six times as long as wide, and three times as dense at one end."""
+    return np.column_stack([rng.uniform(1, 3, n) ** 2 / 8 * rng.uniform(1, 6), rng.random(n)])
 
 
 def noisy_sheet(n, rng):
@@ -54,7 +60,7 @@ def strongest_bars(points, rng):
 def null():
     """Fit an exponential tail to the strongest bars of many random sheets."""
     rng = np.random.default_rng(0)
-    sheets = uniform_sheet, gaussian_sheet, noisy_sheet
+    sheets = uniform_sheet, gaussian_sheet, uneven_strip, noisy_sheet
     table = {scale: [] for scale in SCALES}
     for n, count in NULL_DRAWS.items():
         draws = [strongest_bars(sheets[draw % len(sheets)](n, rng), rng) for draw in range(count)]
@@ -62,7 +68,7 @@ def null():
             strengths = np.sort([draw[scale] for draw in draws if scale in draw])
             if len(strengths) > count / 2:
                 start = strengths[-TAIL_DRAWS - 1]
-                slope = (strengths[-TAIL_DRAWS:] - start).mean()
+                slope = max((strengths[-TAIL_DRAWS:] - start).mean(), LEAST_SLOPE)
                 bound = start + slope * np.log(TAIL_DRAWS / len(strengths) / RATE_PER_SCALE)
                 table[scale].append(f"({n}, {bound:.2f}, {slope:.2f})")
     for scale, rows in table.items():
@@ -92,6 +98,7 @@ def alarms():
     kinds = {
         "uniform sheet": uniform_sheet,
         "Gaussian sheet": gaussian_sheet,
+        "uneven strip": uneven_strip,
         "noisy sheet in 20-D": noisy_sheet,
         "Gaussian in 10-D": lambda n, rng: rng.normal(size=(n, 10)),
         "sphere": sphere,

@@ -1,7 +1,7 @@
 """How strong a bar can be by chance.
 
-The null is a random flat sheet of as many rows: uniform, Gaussian, or uniform under noise in more dimensions. Two
-dimensions are the worst case, for a volume's chance holes are smaller and a line has none.
+The null is a random flat sheet of as many rows: uniform, Gaussian, an uneven strip, or uniform under noise in more
+dimensions. Two are the worst case, for a volume's chance holes are smaller and a line has none.
 """
 
 import numpy as np
