@@ -112,3 +112,15 @@ def test_labels_are_transferred_from_the_map_and_no_torch_is_needed_after_the_fi
 )
 def test_flags_that_cannot_work_are_refused_with_the_cause(run, flags, message):
     assert message in run(f"embed data.csv {flags}", status=2).stderr
+
+
+@pytest.mark.slow
+def test_angles_and_labels_go_into_the_obs_of_a_copied_anndata(run):
+    anndata = pytest.importorskip("anndata")
+    phase = np.random.default_rng(0).uniform(0, 2 * np.pi, 300)
+    obs = pd.DataFrame({"stage": pd.Categorical(np.where(phase < 3, "G1", "S"))}, index=phase.astype(str))
+    anndata.AnnData(np.column_stack([np.cos(phase), np.sin(phase)]), obs=obs).write_h5ad("cells.h5ad")
+    run(f"embed cells.h5ad --angles {QUICK} --model m.safetensors -o map.h5ad")
+    assert anndata.read_h5ad("map.h5ad").obs.angle0.between(0, 2 * np.pi).all()
+    run("transform m.safetensors cells.h5ad --transfer-labels stage --labels-from map.h5ad -o new.h5ad")
+    assert anndata.read_h5ad("new.h5ad").obs.stage_predicted.tolist() == obs.stage.tolist()

@@ -223,8 +223,6 @@ def save_map(
     path: Path, source: Path, dataset: Dataset, usable: Usable, embedding: np.ndarray, added: pd.DataFrame | None = None
 ) -> None:
     """`added` is a data frame of more columns, whose index is the input's row numbers."""
-    beside = dataset.carried
-    if added is not None:
-        beside = pd.concat([added.reindex(range(dataset.points.shape[0])), beside.reset_index(drop=True)], axis=1)
-    write_map(path, usable.lined_up(embedding), beside, source=source)
+    added = None if added is None else added.reindex(range(dataset.points.shape[0]))
+    write_map(path, usable.lined_up(embedding), dataset.carried, source=source, added=added)
     note_written(path)

@@ -9,7 +9,8 @@ def farthest_points(points: np.ndarray, count: int) -> np.ndarray:
     """Indices of up to `count` distinct rows, each as far as can be from those before it."""
     centred = points - points.mean(0)
     squares = np.einsum("ij,ij->i", centred, centred)
-    gaps, chosen = np.full(len(points), np.inf), [0]
+    gaps = np.full(len(points), np.inf)
+    chosen = [0]
     for _ in range(min(count, len(points)) - 1):
         np.minimum(gaps, squares + squares[chosen[-1]] - 2 * (centred @ centred[chosen[-1]]), out=gaps)
         gaps[chosen[-1]] = 0

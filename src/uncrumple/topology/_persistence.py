@@ -24,6 +24,12 @@ class Barcode:
         Birth and death of each bar.
     birth_edges, death_edges : ndarray of shape (m, 2)
         The pairs of points whose distances these are. In degree 0 a birth edge joins a point to itself.
+
+    Examples
+    --------
+    >>> from uncrumple.topology import persistence
+    >>> persistence([[0, 3], [3, 0]], max_dim=0)[0].intervals.tolist()
+    [[0.0, 3.0]]
     """
 
     intervals: np.ndarray
@@ -38,17 +44,26 @@ def persistence(distances: ArrayLike, max_dim: int = 1) -> list[Barcode]:
     ----------
     distances : array of shape (n, n)
         Symmetric, finite and not negative. The diagonal is taken as zero.
-    max_dim : {0, 1, 2}
+    max_dim : {0, 1, 2}, default=1
         The highest degree. The limits on n are 20,000, 5,000 and 512. Degree 2 needs the ``voids`` extra.
 
     Returns
     -------
     list of Barcode
         One for each degree from 0 to `max_dim`.
+
+    Examples
+    --------
+    >>> from scipy.spatial.distance import pdist, squareform
+    >>> from uncrumple.topology import persistence
+    >>> rectangle = squareform(pdist([[0, 0], [4, 0], [4, 3], [0, 3]]))
+    >>> persistence(rectangle)[1].intervals.tolist()
+    [[4.0, 5.0]]
     """
     matrix = _checked(distances, max_dim)
     if max_dim == 0:
-        merges, higher = spanning_tree(matrix), []
+        merges = spanning_tree(matrix)
+        higher = []
     else:
         radius = _enclosing_radius(matrix)
         merges, births, deaths = sweep(len(matrix), _sorted_edges(matrix, radius))
@@ -101,10 +116,13 @@ def _enclosing_radius(matrix: np.ndarray) -> float:
 @kernel
 def _edges_within(matrix: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
     size = len(matrix) * len(matrix) // 2 + 1
-    lengths, edges, count = np.empty(size, matrix.dtype), np.empty(size, np.uint32), 0
+    lengths = np.empty(size, matrix.dtype)
+    edges = np.empty(size, np.uint32)
+    count = 0
     for u in range(len(matrix)):
         for v in range(u):
-            lengths[count], edges[count] = matrix[u, v], u << 16 | v
+            lengths[count] = matrix[u, v]
+            edges[count] = u << 16 | v
             count += matrix[u, v] <= radius
     return lengths[:count], edges[:count]
 
@@ -121,7 +139,8 @@ def _sorted_edges(matrix: np.ndarray, radius: float) -> np.ndarray:
 @kernel
 def _radix_sorted(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
     """`values` in the stable order of their 32-bit `keys`, 11 bits at a time. Both arrays are used up."""
-    spare_keys, spare_values = np.empty_like(keys), np.empty_like(values)
+    spare_keys = np.empty_like(keys)
+    spare_values = np.empty_like(values)
     for shift in range(0, 32, 11):
         places = np.zeros(2049, np.uint32)
         for key in keys:
@@ -131,7 +150,9 @@ def _radix_sorted(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
         for i in range(len(keys)):
             digit = keys[i] >> shift & 2047
             place = places[digit]
-            spare_keys[place], spare_values[place], places[digit] = keys[i], values[i], place + 1
+            spare_keys[place] = keys[i]
+            spare_values[place] = values[i]
+            places[digit] = place + 1
         keys, values, spare_keys, spare_values = spare_keys, spare_values, keys, values
     return values
 
@@ -140,6 +161,7 @@ def _barcode(matrix: np.ndarray, births: np.ndarray, deaths: np.ndarray) -> Barc
     def lengths(edges: np.ndarray) -> np.ndarray:
         return matrix[edges[:, 0], edges[:, 1]] * (edges[:, 0] != edges[:, 1])
 
-    born, died = lengths(births), lengths(deaths)
+    born = lengths(births)
+    died = lengths(deaths)
     lasting = died > born
     return Barcode(np.column_stack([born, died])[lasting], births[lasting], deaths[lasting])

@@ -15,7 +15,8 @@ from uncrumple._jit import kernel
 
 def sweep(n: int, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the (m, 2) edges that merge components, that open loops, and that close those loops."""
-    words, finished = 1 + n // 128, False
+    words = 1 + n // 128
+    finished = False
     while not finished:
         labels = np.zeros((len(edges) + 1, words), np.int64)
         merges, births, deaths, finished = _sweep(n, edges, labels)
@@ -35,13 +36,20 @@ def lowest_bit(typing_context: Any, word: Any = None) -> Any:
 @kernel
 def _sweep(n: int, edges: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
     """The sweep itself. It gives up, with False, when more loops are alive than `labels` has bits for."""
-    span, words = (n + 63) // 64, labels.shape[1]
-    joined, labelled = np.zeros((n, span), np.int64), np.zeros((n, span), np.int64)
+    span = (n + 63) // 64
+    words = labels.shape[1]
+    joined = np.zeros((n, span), np.int64)
+    labelled = np.zeros((n, span), np.int64)
     slot = np.zeros((n, n), np.int32)  # an edge's row in `labels`; row 0 stays zero
-    owner, used = np.empty(len(labels), np.int64), 0
+    owner = np.empty(len(labels), np.int64)
+    used = 0
     born_at = np.zeros(64 * words, np.int64)  # per bit: its loop's edge, counted from 1, or 0 when free
-    component, label, difference = np.empty(n, np.int64), np.empty(words, np.int64), np.empty(words, np.int64)
-    merges, births, deaths = np.empty(n, np.int64), np.empty(len(edges), np.int64), np.empty(len(edges), np.int64)
+    component = np.empty(n, np.int64)
+    label = np.empty(words, np.int64)
+    difference = np.empty(words, np.int64)
+    merges = np.empty(n, np.int64)
+    births = np.empty(len(edges), np.int64)
+    deaths = np.empty(len(edges), np.int64)
     n_merges = n_loops = n_alive = 0
     for u in range(n):
         component[u] = u
@@ -52,7 +60,8 @@ def _sweep(n: int, edges: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, n
         plain = marked = 0  # the lune: common neighbours without, and with, a labelled edge to u or v
         odd = even = 0  # and those with exactly one such edge, and the rest
         for s in range(span):
-            lune, marks = joined[u, s] & joined[v, s], labelled[u, s] | labelled[v, s]
+            lune = joined[u, s] & joined[v, s]
+            marks = labelled[u, s] | labelled[v, s]
             plain |= lune & ~marks
             marked |= lune & marks
             odd |= lune & (labelled[u, s] ^ labelled[v, s])
@@ -79,8 +88,10 @@ def _sweep(n: int, edges: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, n
                         differs |= difference[k]
                     if differs:
                         bit = _youngest(difference, born_at)
-                        births[n_loops], deaths[n_loops] = edges[born_at[bit] - 1], edge
-                        n_loops, n_alive = n_loops + 1, n_alive - 1
+                        births[n_loops] = edges[born_at[bit] - 1]
+                        deaths[n_loops] = edge
+                        n_loops = n_loops + 1
+                        n_alive = n_alive - 1
                         born_at[bit] = 0
                         used = _eliminate(bit, difference, labels, owner, used, slot, labelled)
             if reference >= 0:
@@ -88,7 +99,8 @@ def _sweep(n: int, edges: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, n
                     label[k] = labels[slot[u, reference], k] ^ labels[slot[v, reference], k]
                     has_label |= label[k] != 0
         elif not plain and component[u] != component[v]:
-            merges[n_merges], absorbed = edge, component[v]
+            merges[n_merges] = edge
+            absorbed = component[v]
             n_merges += 1
             for w in range(n):
                 component[w] = component[u] if component[w] == absorbed else component[w]
@@ -98,7 +110,9 @@ def _sweep(n: int, edges: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, n
                 bit += 1
                 if bit == len(born_at):
                     return merges[:0], births[:0], deaths[:0], False
-            born_at[bit], has_label, n_alive = index + 1, True, n_alive + 1
+            born_at[bit] = index + 1
+            has_label = True
+            n_alive = n_alive + 1
             for k in range(words):
                 label[k] = 1 << (bit & 63) if k == bit >> 6 else 0
 
@@ -106,7 +120,9 @@ def _sweep(n: int, edges: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, n
             used += 1
             for k in range(words):
                 labels[used, k] = label[k]
-            owner[used], slot[u, v], slot[v, u] = edge, used, used
+            owner[used] = edge
+            slot[u, v] = used
+            slot[v, u] = used
             toggle(labelled, u, v)
         toggle(joined, u, v)
     return merges[:n_merges], births[:n_loops], deaths[:n_loops], True
@@ -120,14 +136,16 @@ def toggle(bitsets: np.ndarray, u: int, v: int) -> None:
 
 @kernel
 def _youngest(loops: np.ndarray, born_at: np.ndarray) -> int:
-    youngest, latest = 0, 0
+    youngest = 0
+    latest = 0
     for k in range(len(loops)):
         word = loops[k]
         while word:
             bit = 64 * k + lowest_bit(word)
             word &= word - 1
             if born_at[bit] > latest:
-                youngest, latest = bit, born_at[bit]
+                youngest = bit
+                latest = born_at[bit]
     return youngest
 
 
@@ -149,7 +167,8 @@ def _eliminate(
                 labels[row, k] ^= difference[k]
                 left |= labels[row, k]
             if not left:
-                gone, last = owner[row], owner[used]
+                gone = owner[row]
+                last = owner[used]
                 for k in range(len(difference)):
                     labels[row, k] = labels[used, k]
                 owner[row] = last
