@@ -65,7 +65,7 @@ def test_a_model_is_judged_on_its_prepared_rows_with_its_options():
 )
 def test_denoised_rows_are_preprocessed_once(options):
     raw = 50 + datasets.circle(200, n_features=5, noise=0.02).points * [1, 2, 5, 10, 40]
-    model = Uncrumple(max_steps=5, random_state=0, **options).fit(raw)
+    model = Uncrumple(noise=0.03, intrinsic_dim=1, max_steps=5, random_state=0, **options).fit(raw)
     made = report.build(raw, model.embedding_, model=model, notes=["Read 200 rows."])
     noisy, clean = (np.array(content_of(made)["solid"][stage]) for stage in ("noisy", "denoised"))
     assert 0 < np.linalg.norm(clean - noisy) < 0.2 * np.linalg.norm(noisy)
