@@ -224,7 +224,9 @@ def test_a_selection_lists_the_columns_that_set_it_apart(page):
 
 def test_a_sentence_shows_its_place(page):
     page.locator("#verdict button", has_text="as spread out as").click()
-    assert lit(page) == {3}
+    assert (lit(page), page.locator("#lines").text_content()) == ({3}, "")
+    page.locator("#verdict button", has_text="is real").click()
+    assert (lit(page), page.locator("#lines").text_content()) == ({0}, "kept loop")
     page.locator("#verdict button").first.click()
     assert page.locator("#colouring option:checked").text_content() == "neighbours kept"
     assert "all (best)" in page.locator("#key").text_content()
@@ -243,6 +245,8 @@ def test_a_loops_dot_says_its_status_and_lights_it(page):
     dot.click()
     assert lit(page) == {0}
     assert page.locator("#lines").text_content() == "kept loop"
+    page.select_option("#colouring", label="angle round loop 1")
+    assert page.locator("#key").text_content() == "0360"
 
 
 def test_hover_gives_the_exact_value_within_the_window(page):

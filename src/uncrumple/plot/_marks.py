@@ -34,15 +34,17 @@ class Mark(NamedTuple):
 
 def marks(diagnosis: Diagnosis, positions: np.ndarray) -> list[Mark]:
     """One mark for each kind of finding that there is. `positions` has a row for every row of the data."""
-    found = []
-    if len(diagnosis.tears):
-        tears = diagnosis.tears[:: -(-len(diagnosis.tears) // _MOST_TEARS)]
-        found.append(Mark("tear", _strokes(positions, tears), (), 0.5, 0.55))
+    found = [tear_mark(diagnosis, positions)] if len(diagnosis.tears) else []
     loops = distinct_loops(diagnosis.loops)
     for status in _LOOP_DASHES:
         if chosen := [loop for loop in loops if loop.status == status]:
             found.append(loop_mark(chosen, positions))
     return found
+
+
+def tear_mark(diagnosis: Diagnosis, positions: np.ndarray) -> Mark:
+    tears = diagnosis.tears[:: -(-len(diagnosis.tears) // _MOST_TEARS)]
+    return Mark("tear", _strokes(positions, tears), (), 0.5, 0.55)
 
 
 def loop_mark(loops: list[Loop], positions: np.ndarray) -> Mark:

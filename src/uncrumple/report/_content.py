@@ -9,8 +9,9 @@ from matplotlib.colors import to_hex
 
 from uncrumple._context.timeline import Timeline
 from uncrumple.metrics import Diagnosis
+from uncrumple.metrics._verdict.loops import by_fate
 from uncrumple.plot._colours import CATEGORY_COLOURS, CYCLIC, GREY, INK, PALETTE, Colouring, diagnostics
-from uncrumple.plot._marks import Mark, loop_mark, marks, path_mark
+from uncrumple.plot._marks import Mark, loop_mark, marks, path_mark, tear_mark
 from uncrumple.report._packing import packed
 
 _SYMBOLS = ("circle", "triangle", "square")
@@ -57,7 +58,7 @@ def the_map(image: np.ndarray, drawn: Drawn, timeline: Timeline | None) -> dict[
         "loops": [
             {"mark": _line(loop_mark([loop], flat)), "points": drawn.places_of(loop.rows)} for loop in diagnosis.loops
         ],
-        "findings": [{"kind": finding.kind, "points": drawn.places_of(finding.rows)} for finding in diagnosis.findings],
+        "findings": list(_findings(drawn, flat)),
         "grey": GREY,
         "ink": INK,
     }
@@ -110,6 +111,19 @@ def found_colourings(drawn: Drawn) -> Iterator[dict[str, Any]]:
                 meaning="How far round this loop of the data a point lies, in degrees. Where 0 falls is arbitrary.",
             )
             yield colours(found, drawn.shown, "angle")
+
+
+def _findings(drawn: Drawn, flat: np.ndarray) -> Iterator[dict[str, Any]]:
+    """The points and the lines that each of the verdict's entries is about."""
+    diagnosis = drawn.diagnosis
+    loops = iter(by_fate(diagnosis.loops).values())
+    for finding in diagnosis.findings:
+        lines = []
+        if finding.kind == "tear":
+            lines.append(_line(tear_mark(diagnosis, flat)))
+        if finding.kind == "loop":
+            lines.append(_line(loop_mark(next(loops), flat)))
+        yield {"kind": finding.kind, "points": drawn.places_of(finding.rows), "marks": lines}
 
 
 def _columns(points: np.ndarray) -> list[dict[str, str]]:

@@ -8,7 +8,7 @@ from uncrumple.metrics._findings import Finding, Loop, Tone
 from uncrumple.metrics._verdict.evidence import Evidence
 from uncrumple.metrics._verdict.wording import capitalized, some_listed
 
-# The tone, and the sentence for one loop and for several.
+# The tone, and the sentence for one loop and for several. Warnings come first, as in the verdict.
 _SENTENCES: dict[str, tuple[Tone, str, str]] = {
     "cut": ("careful", "the map cuts open a loop {}", "the map cuts open {n} loops, {}"),
     "flattened": ("careful", "the map flattens or covers a loop {}", "the map flattens or covers {n} loops, {}"),
@@ -28,17 +28,21 @@ _SAME_LOOP = 0.5  # the share of a loop's path that lies on another
 
 
 def loops(evidence: Evidence) -> Iterator[Finding]:
-    distinct = distinct_loops(evidence.found.loops)
-    for fate, (tone, one, several) in _SENTENCES.items():
-        chosen = [loop for loop in distinct if _fate(loop) == fate]
-        if not chosen:
-            continue
+    for fate, chosen in by_fate(evidence.found.loops).items():
+        tone, one, several = _SENTENCES[fate]
         parts = [evidence.positions(loop.rows) for loop in chosen]
         where = f"through {some_listed([_course(evidence, rows) for rows in parts])}"
         text = capitalized((one if len(chosen) == 1 else several).format(where, n=len(chosen))) + "."
         if len(chosen) == 1 and len(ends := evidence.positions(chosen[0].break_rows)):
             text += f" The {'cut' if fate == 'cut' else 'false join'} is {_break(evidence, ends)}."
         yield Finding("loop", tone, text, evidence.around(np.concatenate(parts)))
+
+
+def by_fate(found: tuple[Loop, ...]) -> dict[str, list[Loop]]:
+    """The loops of each sentence, in the verdict's order."""
+    distinct = distinct_loops(found)
+    fates = {fate: [loop for loop in distinct if _fate(loop) == fate] for fate in _SENTENCES}
+    return {fate: chosen for fate, chosen in fates.items() if chosen}
 
 
 def distinct_loops(found: tuple[Loop, ...]) -> list[Loop]:

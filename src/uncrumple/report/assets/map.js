@@ -25,10 +25,10 @@ function projection({ width, height }) {
 
 // While a sentence or a loop is shown, only its own lines are drawn.
 function shownMarks() {
-  const kind = content.findings[state.finding]?.kind;
   const path = state.path ? [content.path] : [];
   if (state.loop !== null) return [...path, content.loops[state.loop].mark];
-  return [...path, ...content.marks.filter(({ name }) => (kind ? name.endsWith(kind) : state.marks))];
+  if (state.finding !== null) return [...path, ...content.findings[state.finding].marks];
+  return state.marks ? [...path, ...content.marks] : path;
 }
 
 // Returns the points' pixels. `pixel` is the size of one of the page's.
