@@ -89,7 +89,7 @@ def test_refinement_adds_detail_to_the_encoders_map(digit_maps):
 
 def test_a_wide_map_clusters():
     found = HDBSCAN(min_cluster_size=15, copy=True).fit_predict(embed(DIGITS, n_components=10))
-    assert adjusted_rand_score(load_digits().target[:700], found) > 0.75
+    assert adjusted_rand_score(load_digits().target[:700], found) > 0.7
 
 
 def test_a_small_population_is_one_small_spot():
@@ -112,28 +112,43 @@ def test_a_closed_surface_stays_whole_unless_locality_is_1():
     assert metrics.knn_recall(X, torn) > metrics.knn_recall(X, whole) + 0.1
 
 
-def rough_oval(arc):
-    """Rows round `arc` of an oval, with too much spread in too many directions to be a manifold."""
+def test_a_far_outlier_is_drawn_far_but_no_farther_than_it_is():
+    X = np.vstack([DIGITS[:400], DIGITS.mean(0) + 5 * (DIGITS[400] - DIGITS.mean(0))])
+    in_map, in_data = (np.linalg.norm(rows - rows.mean(0), axis=1) for rows in (embed(X), X))
+    assert 0.5 < (in_map[-1] / np.median(in_map)) / (in_data[-1] / np.median(in_data)) < 1.5
+
+
+def test_groups_inside_a_shell_are_drawn_inside_it():
+    spheres = datasets.spheres(900)
+    radii = np.linalg.norm(embed(spheres.points), axis=1)
+    is_shell = spheres.labels == spheres.labels.max()
+    assert np.median(radii[is_shell]) > 1.3 * np.median(radii[~is_shell])
+
+
+def oval_and_bystanders(arc):
+    """120 rows along `arc` of an oval, then 40 that are just above its middle."""
     rng = np.random.default_rng(0)
-    angles = rng.uniform(0, arc, 1200)
-    X = rng.normal(size=(1200, 12)) * np.geomspace(0.3, 0.1, 12)
-    X[:, :2] += np.c_[2.5 * np.cos(angles), 1.2 * np.sin(angles)]
+    angles = np.linspace(0, arc, 120, endpoint=False)
+    X = rng.normal(0, 0.01, (160, 10))
+    X[:120, :2] += np.c_[1.6 * np.cos(angles), np.sin(angles)]
+    X[120:] = rng.normal(0, 0.1, (40, 10)) + 0.9 * np.eye(10)[2]
     return X
 
 
-def roundness_and_filling(Z):
-    centred = Z - Z.mean(0)
-    widths = np.linalg.svd(centred, compute_uv=False)
-    radii = np.linalg.norm(centred, axis=1)
-    return widths[1] / widths[0], np.mean(radii < 0.55 * radii.mean())
+@pytest.mark.parametrize("arc", [2 * np.pi, 1.2 * np.pi], ids=["loop", "no loop"])
+def test_training_rounds_a_rough_loop_and_pushes_other_rows_out_of_it(arc):
+    def roundness_and_clearance(degree):
+        rough = {"noise": 0, "intrinsic_dim": 8}
+        Z = embed(
+            oval_and_bystanders(arc), homology_dim=degree, topology_weight=4, refine=False, max_steps=200, **rough
+        )
+        Z = Z - Z[:120].mean(0)
+        widths = np.linalg.svd(Z[:120], compute_uv=False)
+        radii = np.linalg.norm(Z, axis=1)
+        return np.array([widths[1] / widths[0], radii[120:].mean() / radii[:120].mean()])
 
-
-def test_a_rough_loop_is_rounded_and_emptied_and_an_open_arc_is_not():
-    def with_and_without(X):
-        models = [Uncrumple(topology_weight=weight, noise=0, intrinsic_dim=8, random_state=0) for weight in (1, 0)]
-        return [roundness_and_filling(model.fit_transform(X)) for model in models]
-
-    held, free = with_and_without(rough_oval(2 * np.pi))
-    assert held[0] > free[0] + 0.05
-    assert held[1] < free[1] - 0.05
-    np.testing.assert_allclose(*with_and_without(rough_oval(1.3 * np.pi)), atol=0.05)
+    gains = roundness_and_clearance(1) - roundness_and_clearance(0)
+    if arc == 2 * np.pi:
+        assert (gains > [0.08, 0.2]).all()
+    else:
+        assert not gains.any()

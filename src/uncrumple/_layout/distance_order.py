@@ -9,10 +9,12 @@ _GROUPS = 8  # of landmarks, which take turns
 _GROUP_SIZE = 32
 _LEVELS = 256  # a distance is stored in one byte
 _MATCHED_PAIRS = 8192
+_MATCHED_SHARE = 0.95  # of the distances; longer ones are kept in proportion
 _JUDGED_PAIRS = 32_768  # a rank correlation is then known to about 0.005
 _STEERING_INTERVAL = 4  # steps
 _STEERING_PACE = 0.25  # the most by which the logarithm of the stiffness changes at once
-_FULL_PACE_SHORTFALL = 0.02  # of PCA's correlation
+_FULL_PACE_SHORTFALL = 0.02  # of the correlation to equal
+_LEAST_ORDER = 0.35  # PCA can keep none, as for groups inside a shell, and would then set no bar
 _MAX_STIFFNESS = 30.0
 
 
@@ -40,13 +42,18 @@ class DistanceOrder:
         self._matched = self._landmarks[group, member], rows
         counts = np.bincount(self._levels[group, member, rows], minlength=_LEVELS)
         self._middle_ranks = np.minimum(np.cumsum(counts) - (counts + 1) // 2, _MATCHED_PAIRS - 1)
+        # The longest distances are a few outliers' own, so matching their ranks would let those rows drift off.
+        last = np.searchsorted(np.cumsum(counts), _MATCHED_SHARE * _MATCHED_PAIRS)
+        self._middle_ranks[last:] = min(self._middle_ranks[last], int(_MATCHED_SHARE * _MATCHED_PAIRS))
+        self._beyond = np.maximum((np.arange(_LEVELS, dtype=np.float32) + 0.5) / np.float32(last + 0.5), 1) ** 2
 
         starts, ends = self._judged = tuple(rng.integers(n, size=(2, _JUDGED_PAIRS)))
         offsets = points[starts] - points[ends]
         self._true_ranks = unit_ranks(squares(offsets) + (remainder[starts] + remainder[ends]) * (starts != ends))
-        self._linear = max(float(self._true_ranks @ unit_ranks(squares(offsets[:, :n_axes]))), 0.05)
+        linear = float(self._true_ranks @ unit_ranks(squares(offsets[:, :n_axes])))
+        self._reference = max(linear, _LEAST_ORDER)
         # Where PCA keeps little order, all of it comes cheaply. Where it keeps much, the last few percent cost most.
-        self._goal = self._linear * (1 - slack - np.interp(self._linear, [0.5, 0.9], [0, 0.025]))
+        self._goal = self._reference * (1 - slack - np.interp(self._reference, [0.5, 0.9], [0, 0.025]))
         self._least_stiffness = least_stiffness
         self.stiffness = max(1.0, least_stiffness)
 
@@ -54,16 +61,18 @@ class DistanceOrder:
         """(d, n) pulls on the centred map `z`, for a stiffness of 1."""
         if step % _STEERING_INTERVAL == 0:
             self._steer(z)
-        lengths = np.sqrt(np.sort(_pair_squares(z, *self._matched))[self._middle_ranks])
+        lengths = self._beyond * np.sqrt(np.sort(_pair_squares(z, *self._matched))[self._middle_ranks])
         forces = np.empty_like(z)
         landmark_stress(z, self._landmarks[step % _GROUPS], self._levels[step % _GROUPS], lengths, forces)
         # Springs that disagree shrink a map, and its size is not theirs to set.
         forces -= np.vdot(forces, z) / np.vdot(z, z) * z
         return forces
 
+    def _order(self, z: np.ndarray) -> float:
+        return float(self._true_ranks @ unit_ranks(_pair_squares(z, *self._judged)))
+
     def _steer(self, z: np.ndarray) -> None:
-        reached = self._true_ranks @ unit_ranks(_pair_squares(z, *self._judged))
-        shortfall = np.clip((self._goal - reached) / (self._linear * _FULL_PACE_SHORTFALL), -1, 1)
+        shortfall = np.clip((self._goal - self._order(z)) / (self._reference * _FULL_PACE_SHORTFALL), -1, 1)
         stiffness = self.stiffness * np.exp(_STEERING_PACE * shortfall)
         self.stiffness = float(np.clip(stiffness, self._least_stiffness, _MAX_STIFFNESS))
 
@@ -74,16 +83,11 @@ def _pair_squares(z: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.nda
 
 
 def _distance_levels(points: np.ndarray, remainder: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
-    """(groups, size, n) each row's distance from each landmark, in even steps up to nearly the largest."""
+    """(groups, size, n) each row's distance from each landmark, in even steps of its root."""
     lengths = squares(points) + remainder.astype(np.float32)
+    longest = 4 * lengths.max() or 1.0  # of the squared distances
     levels = np.empty((*landmarks.shape, len(points)), np.uint8)
-    top = None
     for group, rows in zip(levels, landmarks, strict=True):
-        distances = points[rows] @ points.T
-        distances *= -2
-        distances += lengths
-        distances += lengths[rows, None]
-        np.sqrt(np.maximum(distances, 0, out=distances), out=distances)
-        top = top or 1.5 * float(np.quantile(distances[:, :: 1 + len(points) // 2000], 0.995)) or 1.0
-        group[:] = np.minimum(distances * np.float32(_LEVELS / top), _LEVELS - 1)
+        shares = np.maximum(points[rows] @ points.T * -2 + lengths + lengths[rows, None], 0) / longest
+        group[:] = np.minimum(_LEVELS * np.sqrt(np.sqrt(shares)), _LEVELS - 1)
     return levels

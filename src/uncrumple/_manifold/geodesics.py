@@ -6,6 +6,7 @@ from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.sparse.linalg import splu
 
 from uncrumple._arrays.rows import blocks, distinct_rows, squares
+from uncrumple._graph.edges import edge_graph
 from uncrumple._graph.neighbors import NeighborIndex, nearest
 from uncrumple._manifold.sheets import leading_axes
 from uncrumple._manifold.shortcuts import bridging_points
@@ -64,7 +65,7 @@ def _neighbor_graph(points: np.ndarray) -> tuple[sparse.csr_array, int]:
             edges = (points[found[:, rank]] - points)[:, :, None]
             along = np.minimum(*(squares((ends @ edges)[:, :, 0]) for ends in (planes, planes[found[:, rank]])))
             kept[:, rank] = along >= _FLATNESS * distances[:, rank] ** 2
-    return sparse.csr_array((distances[kept], (np.nonzero(kept)[0], found[kept])), shape=(n, n)), dim
+    return edge_graph(n, np.nonzero(kept)[0], found[kept], distances[kept]), dim
 
 
 def _relaxed(layout: np.ndarray, graph: sparse.csr_array, points: np.ndarray) -> np.ndarray:
@@ -115,7 +116,7 @@ def _in_one_piece(points: np.ndarray, graph: sparse.csr_array) -> tuple[np.ndarr
             gaps = np.linalg.norm(points[inside] - points[partners], axis=1)
             bridges.append((gaps.min(), inside[gaps.argmin()], partners[gaps.argmin()]))
         lengths, starts, ends = zip(*bridges, strict=True)
-        graph = graph + sparse.csr_array((lengths, (starts, ends)), shape=graph.shape)
+        graph = graph + edge_graph(len(points), starts, ends, lengths)
     return points, graph
 
 
