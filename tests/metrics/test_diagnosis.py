@@ -11,6 +11,8 @@ from scipy import sparse
 from uncrumple import datasets, diagnose, metrics
 from uncrumple.metrics import _diagnosis
 
+pytestmark = pytest.mark.slow
+
 SOUND = "No part of the map has a tear, an overlap, a false gap or a false loop."
 
 
