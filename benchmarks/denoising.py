@@ -62,9 +62,9 @@ def spheres(rng):
     yield "Sphere, noise 9 times larger on one side", clean + level * rng.normal(size=clean.shape), off_sphere
 
 
-def room_sweep(rng, step):
-    """A spinning lidar's 24 beams in a box, with ranges rounded to `step`."""
-    up, turn = np.meshgrid(np.radians(np.linspace(-20, 20, 24)), np.radians(np.arange(0.25, 360, 0.5)))
+def room_sweep(rng, step, turn_step):
+    """A spinning lidar's 24 beams in a box, `turn_step` degrees apart, with ranges rounded to `step`."""
+    up, turn = np.meshgrid(np.radians(np.linspace(-20, 20, 24)), np.radians(np.arange(turn_step / 2, 360, turn_step)))
     beams = np.stack([np.cos(up) * np.cos(turn), np.cos(up) * np.sin(turn), np.sin(up)], -1).reshape(-1, 3)
     walls = np.array([[-4, -6, -1.5], [7, 3, 2]])
     ranges = (np.where(beams > 0, walls[1], walls[0]) / beams).min(1) + rng.normal(0, 0.015, len(beams))
@@ -72,8 +72,8 @@ def room_sweep(rng, step):
 
 
 def scenes(rng):
-    yield "Lidar sweep of a room", *room_sweep(rng, 1e-6)
-    yield "The same, ranges in steps of 4/3 of the noise", *room_sweep(rng, 0.02)
+    yield "Lidar sweep of a room", *room_sweep(rng, 1e-6, 0.5)
+    yield "Lidar, denser lines and ranges in 2 cm steps", *room_sweep(rng, 0.02, 0.2)
     for gap in (12, 5, 3):
         faces = rng.choice([-0.001, 0.001], 6000) * gap
         plate = np.c_[rng.random((6000, 2)), faces + rng.normal(0, 0.002, 6000)]

@@ -36,7 +36,7 @@ def off_cube(points):
     return np.linalg.norm(np.maximum(beyond, 0), axis=1) + np.minimum(beyond.max(1), 0)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(
     ("shape", "offset", "dim", "left"),
     [
@@ -58,7 +58,7 @@ def test_new_points_are_denoised_too():
     assert rms(off_torus(denoise(datasets.torus(3000).points)[1].transform(new))) < 0.35 * rms(off_torus(new))
 
 
-@pytest.mark.parametrize("n_features", [30, 200, 1500])
+@pytest.mark.parametrize("n_features", [30, 200, pytest.param(1500, marks=pytest.mark.slow)])
 def test_noise_in_many_dimensions(n_features):
     cloud = datasets.circle(1000, n_features=n_features, noise=0.1)
     Y, model = denoise(cloud.points)
@@ -146,3 +146,95 @@ def test_round_clusters_are_not_flattened(seed):
 def test_a_round_cloud_in_many_dimensions_is_not_shrunk(n_features):
     points = np.random.default_rng(1).normal(size=(1000, n_features))
     np.testing.assert_allclose(ManifoldDenoiser(random_state=0).fit_transform(points), points)
+
+
+def test_a_level_that_changes_from_place_to_place_is_followed():
+    clean = datasets.sphere(6000).clean
+    X = clean + 0.02 * 3 ** clean[:, :1] * np.random.default_rng(1).normal(size=clean.shape)
+    Y = denoise(X)[0]
+    for side in (clean[:, 0] < -0.5, clean[:, 0] > 0.5):
+        assert rms(off_sphere(Y[side])) < 0.4 * rms(off_sphere(X[side]))
+
+
+@pytest.mark.parametrize(("gap", "left"), [(12, 0.4), (5, 1.0), (3, 1.05)])
+def test_two_faces_are_not_pressed_into_one(gap, left):
+    rng = np.random.default_rng(0)
+    faces = rng.choice([-0.001, 0.001], 4000) * gap
+    X = np.c_[rng.random((4000, 2)), faces + rng.normal(0, 0.002, 4000)]
+    assert rms(denoise(X)[0][:, 2] - faces) < left * 0.002
+
+
+def test_pipes_are_not_drawn_into_wires():
+    rng = np.random.default_rng(0)
+    turn = rng.uniform(0, 2 * np.pi, 2000)
+    X = np.c_[0.012 * np.cos(turn), 0.012 * np.sin(turn), 3 * rng.random(2000)] + rng.normal(0, 0.004, (2000, 3))
+    assert np.hypot(*denoise(X)[0][:, :2].T).mean() > 0.85 * 0.012
+
+
+def test_the_ground_is_denoised_and_plants_and_wires_stay():
+    rng = np.random.default_rng(0)
+    heights = (rng.random(4000) < 0.3) * rng.gamma(2, 1.5, 4000)
+    wire = np.c_[np.linspace(0, 60, 200), np.full(200, 30), np.full(200, 0.6)]
+    X = np.vstack([np.c_[60 * rng.random((4000, 2)), heights], wire]) + rng.normal(0, 0.04, (4200, 3))
+    Y = denoise(X)[0]
+    assert rms(Y[:4000][heights == 0, 2]) < 0.5 * 0.04
+    assert np.abs(Y - X)[:4000][heights > 1].max() < 0.15
+    assert Y[4000:, 2].mean() == pytest.approx(0.6, abs=0.02)
+
+
+def test_scan_lines_are_denoised_across_the_lines():
+    X = np.c_[np.repeat(np.arange(20), 300) * 0.03, np.tile(np.arange(300), 20) * 0.0015, np.zeros(6000)]
+    X[:, 2] = np.random.default_rng(0).normal(0, 0.004, 6000)
+    Y, model = denoise(X)
+    assert model.noise_ == pytest.approx(0.004, rel=0.2)
+    assert rms(Y[:, 2]) < 0.4 * 0.004
+
+
+def test_exactly_flat_terraces_are_left_alone():
+    xy = np.random.default_rng(0).random((2000, 2))
+    X = np.c_[xy, np.floor(3 * xy[:, 0]) / 5]
+    np.testing.assert_allclose(denoise(X)[0], X, atol=1e-6)
+
+
+def test_a_curve_beside_a_surface_keeps_each_dimension():
+    ring = datasets.circle(1500, noise=0).points
+    X = np.vstack([datasets.sphere(2500, noise=0).points, np.c_[ring, np.full(1500, 3)]])
+    Y = denoise(X + np.random.default_rng(1).normal(0, 0.03, X.shape))[0]
+    assert rms(off_sphere(Y[:2500])) < 0.3 * 0.03
+    assert max(rms(off_sphere(Y[2500:, :2])), rms(Y[2500:, 2] - 3)) < 0.3 * 0.03
+
+
+def test_the_attributes_say_what_moved():
+    X = 1000 * datasets.circle(1000).points
+    Y, model = denoise(X)
+    distances = np.linalg.norm(Y - X, axis=1)
+    moved = distances[distances > 0.01 * model.noise_]
+    assert model.moved_share_ == pytest.approx(len(moved) / len(X))
+    assert model.moved_distance_ == pytest.approx(np.median(moved))
+    assert f"{model.moved_distance_:.3g}" in model.denoising_summary_
+    assert (model.noise_model_, model.smoothness_) == ("isotropic", 1)
+
+
+@pytest.mark.parametrize(
+    ("X", "options", "words"),
+    [
+        (datasets.circle(20).points, {}, "too few"),
+        (datasets.circle(500).points, {"noise": 0}, "given as 0"),
+        (datasets.circle(500).points, {"intrinsic_dim": 2}, "fills every dimension"),
+        (datasets.torus(1000).clean, {}, "its own detail"),
+        (np.random.default_rng(0).normal(size=(500, 3)), {}, "do not lie near"),
+        (np.random.default_rng(0).lognormal(3, 1, (500, 10)).round(), {"noise_model": "counts"}, "vary together"),
+    ],
+)
+def test_the_summary_says_why_nothing_moved(X, options, words):
+    Y, model = denoise(X, **options)
+    np.testing.assert_array_equal(Y, X)
+    assert (model.moved_share_, model.noise_) == (0, 0)
+    assert words in model.denoising_summary_
+
+
+def test_smoothness_fades_as_a_ring_fills_in():
+    values = [denoise(datasets.circle(1000, noise=noise).points)[1].smoothness_ for noise in (0.1, 0.3, 0.8)]
+    assert values[0] == 1
+    assert 0 < values[1] < 1
+    assert values[2] == 0

@@ -64,14 +64,15 @@ class Manifold:
         given = None if noise is None else noise / pca.scale
         field = model.field(given, dim)
         patches = cover(model.signal, field, rng, n_threads) if field else None
-        if not patches and not model.subspace.noise:
-            return cls(pca, replace(findings, noise=given or 0.0, reason=model.reason()), None)
         gains = None
         if model.name == "counts" and not patches:
             gains = np.maximum(1 - model.subspace.noise**2 / ((model.signal**2).mean(0) + 1e-300), 0)
-        level = given or model.level(field)
-        projection = Projection(model.subspace, patches, gains)
-        return cls(pca, _with_motion(replace(findings, noise=level), projection, sample, rng), projection)
+        if patches or model.subspace.noise:
+            projection = Projection(model.subspace, patches, gains)
+            moved = _with_motion(replace(findings, noise=given or model.level(field)), projection, sample, rng)
+            if moved.moved_share:
+                return cls(pca, moved, projection)
+        return cls(pca, replace(findings, noise=given or 0.0, reason=model.reason()), None)
 
     @property
     def dim(self) -> int:

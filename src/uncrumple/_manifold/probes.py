@@ -18,7 +18,8 @@ _SEARCHED_POINTS = 512  # larger neighbourhoods are found in a thinned cloud
 _LARGEST_SHARE = 2 / 3  # of the data, in a neighbourhood: enough to see a very noisy ring bend
 _SAME_NOISE = 1.5  # growth of the residual variance that chance, and the noise's tails coming into view, can explain
 _PERFECT_RATIO = 400  # of variances. Two faces that are so far apart are told apart at every size
-_DOUBLINGS = 3  # past the first flat size; a patch gains nothing from more
+_ACROSS_COSINE = 0.7  # 45 degrees
+_DOUBLINGS = 3  # past the first size that is flat and not perfect; a patch gains nothing from more
 _LOCAL_SHARE = 1 / 8  # a neighbourhood with more of the data shows the shape of the whole
 _BENT_DIM = 2  # there, a bend marks a curve or a surface. With more dimensions, it is any cloud's skew
 _FEW_COLUMNS = 4  # up to here probes are cheap
@@ -68,7 +69,10 @@ class Probes:
         places = points[sample_rows(n, count, rng)]
         dims = np.array([dim] if dim else range(1, min(MAX_DIM, n_free - 1) + 1))
         results, normals = _test_growing(points, places, dims, n_free, rng)
-        results[_is_quantized(results)] = np.nan
+        if dims[-1] == width - 1:
+            results[_is_artifact(results, normals)] = np.nan
+        if len(dims) > 1 and dims[-1] == width - 1:
+            results[_is_ribbon(results), -1] = np.nan
 
         each = np.arange(len(places))
         flat = results["flatness"] > 0
@@ -83,7 +87,7 @@ class Probes:
         read_at = first + (growth <= _SAME_NOISE)
         reading = ladder[each, read_at]
         is_same = ladder["variance"] <= _SAME_NOISE * reading["variance"][:, None]
-        last = np.maximum((np.arange(ladder.shape[1]) * is_same).max(1), first)
+        last = np.clip((np.arange(ladder.shape[1]) * is_same).max(1), first, first + _DOUBLINGS)
         # The residuals' shape needs many points, but larger neighbourhoods give no more and add misfit.
         shape = ladder[each, np.minimum(last, np.maximum(read_at, (_FITTED_POINTS // SMALLEST).bit_length() - 1))]
         # Residuals that are not shown to be even noise count in all their directions, and not only in the widest.
@@ -163,24 +167,34 @@ def _test_growing(
             result["hollowness"][growing] = significance.hollowness(
                 sheets.mean_length, sheets.freedom, min(near.axes.shape[1], n_free) - dim
             )
-        growing = growing[~(results["flatness"][growing, : max(step + 1 - _DOUBLINGS, 0)] > 0).any((1, 2))]
+        earlier = np.fmax.reduce(results["flatness"][growing, : max(step + 1 - _DOUBLINGS, 0)], axis=2)
+        growing = growing[~((earlier > 0) & (earlier < np.log(_PERFECT_RATIO))).any(1)]
         if not len(growing):
             break
     return results, normals
 
 
-def _is_quantized(results: np.ndarray) -> np.ndarray:
-    """Where a sheet is next to perfect, and two larger neighbourhoods agree on one that is far noisier.
+def _is_artifact(results: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """(m, sizes + 1) where a sheet with one normal is next to perfect, but made by the scanner.
 
-    Its points share a rounded range or one sweep of the beam, which says nothing of the noise.
+    Its points share a rounded range, or lie in the plane of one sweep. Two larger neighbourhoods then agree on a far
+    noisier sheet: straight away in the first case, and across the perfect one in the second.
     """
-    variance = np.where(results["flatness"] > 0, results["variance"], np.nan)
+    variance = results["variance"][:, :, -1]
     is_steady = abs(np.log(variance[:, 1:] / variance[:, :-1])) < np.log(_SAME_NOISE)
-    steady = np.where(is_steady, variance[:, :-1], np.nan)
-    is_quantized = np.zeros(variance.shape, bool)
-    for step in range(steady.shape[1] - 1):
-        is_quantized[:, step] = _PERFECT_RATIO * results["variance"][:, step] < np.fmin.reduce(steady[:, step:], axis=1)
-    return is_quantized
+    is_steady &= results["flatness"][:, 1:, -1] > 0
+    steps = np.arange(normals.shape[1])
+    later = steps - steps[:, None]
+    is_across = abs(normals @ normals.swapaxes(1, 2)) < _ACROSS_COSINE
+    is_noisier = is_steady[:, None] & (variance[:, None, :-1] > _PERFECT_RATIO * variance[:, :-1, None])
+    return np.pad((is_noisier & (later > 0) & ((later < _DOUBLINGS) | is_across)).any(2), ((0, 0), (0, 1)))
+
+
+def _is_ribbon(results: np.ndarray) -> np.ndarray:
+    """(m, sizes + 1) up to the size at which a next to perfect sheet shows itself as a lone scan line, noisy in it."""
+    narrower = results[:, :, -2]
+    is_line = (narrower["flatness"] > 0) & (narrower["variance"] > _PERFECT_RATIO * results["variance"][:, :, -1])
+    return np.logical_or.accumulate(is_line[:, ::-1], axis=1)[:, ::-1]
 
 
 def rough_dim(points: np.ndarray, rng: np.random.Generator) -> int:
