@@ -12,6 +12,8 @@ from sklearn.neighbors import kneighbors_graph
 
 from uncrumple import MRTG, Uncrumple, tl
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def prepared():
@@ -73,7 +75,6 @@ def test_a_fitted_model_places_new_cells_by_gene_name(adata, tmp_path, backed):
     np.testing.assert_allclose(query.obsm["X_uncrumple"], adata.obsm["X_uncrumple"][:40], atol=1e-4)
 
 
-@pytest.mark.slow
 def test_scanpy_clusters_and_diffuses_on_the_graph_of_corrected_cells(adata, tmp_path):
     adata.obsm["X_pca"][:, -1] += 4 * (adata.obs["donor"] == "a").to_numpy()
     tl.uncrumple(adata, batch_key="donor", max_steps=10)

@@ -51,6 +51,10 @@ class Context:
         """How many steps of time away a row can affect another."""
         return self.smoothing.reach if self.smoothing else 0
 
+    @property
+    def n_circles(self) -> int:
+        return len(self.angles.columns) if self.angles else 0
+
     def __call__(self, rows: Matrix, grouping: Grouping, wanted: np.ndarray | slice = slice(None)) -> Matrix:
         """The rows `wanted` after every stage. `rows` must hold all that lie within `reach` of them."""
         if self.angles:

@@ -222,6 +222,7 @@ class Uncrumple(ContextMapper):
                 noise=unless_auto(self.noise),
                 dim=unless_auto(self.intrinsic_dim),
                 noise_model=self.noise_model,
+                n_circles=preparation.context.n_circles,
                 n_threads=thread_count(self.n_jobs),
             )
             self._keep_stages(preparation, manifold)
