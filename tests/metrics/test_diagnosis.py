@@ -143,7 +143,7 @@ def test_a_loop_in_scattered_pieces_is_not_kept_for_enclosing_a_space():
 
 
 def test_a_torus_seen_from_above_keeps_its_long_loop_and_loses_its_short_one():
-    X = datasets.torus(1500).points
+    X = datasets.torus(2000).points
     found = diagnose(X, X[:, :2])
     assert [(loop.found_in, loop.status) for loop in found.loops] == [
         ("data", "kept"),

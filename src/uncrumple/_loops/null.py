@@ -33,11 +33,11 @@ _TAILS = {
 # fmt: on
 
 
-def chance_strength(scale: int, n_rows: int, share: float) -> float:
+def chance_strength(scale: int, n_rows: int, share: float, rate: float) -> float:
     """The strength that a loop must pass among `n_rows` searched rows, whose component is `share` of all rows.
 
-    The components divide the false-alarm rate between them by their shares.
+    The components divide the false-alarm `rate` between them by their shares.
     """
     sizes, bounds, slopes = np.array(_TAILS[scale]).T
     bound, slope = (np.interp(np.log(n_rows), np.log(sizes), values) for values in (bounds, slopes))
-    return float(bound - slope * np.log(share))
+    return float(bound - slope * np.log(share * rate / FALSE_ALARM_RATE))

@@ -12,7 +12,7 @@ from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple._loops.bars import Bar, strong_bars
 from uncrumple._loops.cells import FEWEST_ROWS, ROW_SCALE, Cells, all_cells, nearest_others, neighbor_count
 from uncrumple._loops.laps import is_gone_round_again
-from uncrumple._loops.null import chance_strength
+from uncrumple._loops.null import FALSE_ALARM_RATE, chance_strength
 from uncrumple.topology import persistence
 from uncrumple.topology._circular import TURN, cocycle, harmonic_shifts, winding
 
@@ -78,12 +78,17 @@ class Search:
 
 
 def search_loops(
-    points: np.ndarray, neighbors: np.ndarray | None = None, *, timeline: Timeline | None = None, seed: int = 0
+    points: np.ndarray,
+    neighbors: np.ndarray | None = None,
+    *,
+    timeline: Timeline | None = None,
+    seed: int = 0,
+    rate: float = FALSE_ALARM_RATE,
 ) -> Search:
     """Find the loops of distinct `points` (n, W), with W up to 64.
 
     `neighbors` (n, k) are each row's nearest others, nearest first: 15 are used. With a `timeline` of these rows, a
-    loop must be gone round more than once.
+    loop must be gone round more than once. `rate` is the share of random flat sheets that may show a loop.
     """
     if len(points) < FEWEST_ROWS:
         return Search([], np.empty((0, 2)))
@@ -94,7 +99,7 @@ def search_loops(
     candidates = []
     for cells in all_cells(points, neighbors, np.random.default_rng(seed)):
         barcode = persistence(cells.paths)[1]
-        bound = chance_strength(cells.scale, len(cells.labels), len(cells.component.rows) / len(points))
+        bound = chance_strength(cells.scale, len(cells.labels), len(cells.component.rows) / len(points), rate)
         diagrams.setdefault(cells.scale, []).append(barcode.intervals)
         candidates += [
             Cycle(cells, bar, float(np.exp(bar.strength - bound)), len(points))

@@ -23,6 +23,7 @@ _KEPT_CLEARNESS = 0.8  # of a loop's own, where that is too low for the ratio ab
 _KEPT_ROUNDNESS = 0.4  # of a loop's own: a flatter one is not seen as a loop
 _LEAP = 10  # times the usual stretch: a step that is torn, and not merely enlarged
 _SHORTEST_LEAP = 1 / 4  # of the other space's spread
+_FEWEST_NEIGHBORHOODS = 6  # in a smaller loop, any row's neighbours reach all round
 _AGREEING = 0.9  # the mean resultant of neighbours' angles where the data fixes the angle: a spread of 25 degrees
 _SCATTERED = 0.5  # and where it does not
 _WIDEST_OPENING = TURN / 3  # between the angles of neighbours that lie all round a row
@@ -61,7 +62,8 @@ def judge_loops(
             return Judged(space, "kept", seen.loop, seen.cut_rows[:0])
         if space == "data":
             return Judged(space, "lost", seen.loop, seen.cut_rows)
-        if (seen.is_cut and not _goes_round(seen.loop.angles / TURN, *data.edges())) or _is_filled(seen.loop, data):
+        is_joined_falsely = len(seen.cut_rows) and not _goes_round(seen.loop.angles / TURN, *data.edges())
+        if is_joined_falsely or _is_filled(seen.loop, data):
             return Judged(space, "invented", seen.loop, seen.cut_rows)
         return Judged(space, "unconfirmed", seen.loop, seen.cut_rows[:0])
 
@@ -86,7 +88,8 @@ def _followed(loop: Found, side: Side, other: Side) -> _Image:
     on_loop = np.isin(np.arange(len(loop.angles)), loop.rows)
     # A few links often survive across a cut, so no way round may touch a point that has lost many.
     at_break = on_loop & ((side.broken & on_loop[side.neighbours]).mean(axis=1) >= AFFECTED)
-    is_cut = not _goes_round(np.where(on_loop & ~at_break, loop.angles / TURN, np.nan), *side.edges(unbroken=True))
+    turn = np.where(on_loop & ~at_break, loop.angles / TURN, np.nan)
+    is_cut = bool(side.broken[on_loop].any()) and not _goes_round(turn, *side.edges(unbroken=True))
     cycle = loop.cycle.bar.cycle
     own, there = (_cell_medians(space.points, loop.cells) for space in (side, other))
     leaps = _leaps(own[cycle], there[cycle], spread(other.points))
@@ -109,8 +112,8 @@ def _cell_medians(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
 
 def _is_filled(loop: Found, data: Side) -> bool:
     """Whether the map's hole is one ordinary place in the data, with neighbours all round and order everywhere else."""
-    rows = np.flatnonzero(np.isfinite(loop.angles[data.neighbours]).all(axis=1) & np.isfinite(loop.angles))
-    if not len(rows):
+    rows = loop.rows[np.isfinite(loop.angles[data.neighbours[loop.rows]]).all(axis=1)]
+    if len(rows) < _FEWEST_NEIGHBORHOODS * data.neighbours.shape[1]:
         return False
     around = np.sort(loop.angles[data.neighbours[rows]], axis=1)
     agreement = np.abs(np.exp(1j * around).mean(axis=1))
