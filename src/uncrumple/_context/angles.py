@@ -110,7 +110,7 @@ def likely_angles(rows: Matrix) -> dict[int, float]:
     if sparse.issparse(rows):
         return {}
     low, high = _extremes(dense(rows[sample_rows(rows.shape[0], _HINT_ROWS)]))
-    found = {}
+    found: dict[int, float] = {}
     for period in USUAL_PERIODS:
         for start in (0, -period / 2):
             margins = np.stack([low - start, start + period - high]) / period

@@ -192,7 +192,7 @@ def _harmonize(parts: list[np.ndarray], rng: np.random.Generator) -> tuple[Clust
         intercepts = _ratio(np.einsum("bk,bkw->kw", shrinking, sums), (shrinking * counts).sum(axis=0))
         shifts = shrinking[..., None] * (sums - counts[..., None] * intercepts)
         corrected = [part - own @ shift for part, own, shift in zip(parts, memberships, shifts, strict=True)]
-        totals = sum(own.T @ part for own, part in zip(memberships, corrected, strict=True))
+        totals = np.sum([own.T @ part for own, part in zip(memberships, corrected, strict=True)], axis=0)
         clusters = replace(clusters, centres=_ratio(totals, counts.sum(axis=0)))
     return clusters, shifts, biases
 

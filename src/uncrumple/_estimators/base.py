@@ -99,7 +99,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         self._validate_params()
         seed = None if self.random_state is None else check_random_state(self.random_state).randint(2**31)
         draft = copy.copy(self)
-        vars(draft).pop("layer_", None)  # an earlier fit's
+        draft.__dict__.pop("layer_", None)  # an earlier fit's
         draft._fit(draft._source(X, reset=True), np.random.default_rng(seed), **known)
         self.__dict__ = draft.__dict__
         return self
@@ -110,7 +110,7 @@ class Estimator(TransformerMixin, BaseEstimator):
             check_is_fitted(self)
         X = from_torch(X)
         if np.ma.isMaskedArray(X):  # scikit-learn would drop the mask, and read what lies under it
-            X = X.astype(np.result_type(X.dtype, np.float32)).filled(np.nan)
+            X = np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
         if is_dask_frame(X):
             validate_data(self, X._meta, reset=reset, skip_check_array=True)
             X = X.astype(np.float64).to_dask_array(lengths=True).rechunk({1: -1})
@@ -140,7 +140,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         if is_dask(rows.source):  # workers get a frozen copy, without what placing does not need
             model = copy.copy(self)
             for name in ("embedding_", "encoder_", "decoder_"):
-                vars(model).pop(name, None)
+                model.__dict__.pop(name, None)
         dtype = np.float32 if rows.source.dtype == np.float32 else np.float64
         with serial_blas():
             return rows.map(partial(method, model), shape, dtype, thread_count(self.n_jobs), advance)

@@ -176,7 +176,7 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         self.history_ = history
         self._n_features_out = self.n_components
         for module in ("encoder_", "decoder_"):  # an earlier fit's
-            vars(self).pop(module, None)
+            self.__dict__.pop(module, None)
         with progress("Placing", source.shape[0], unit="rows", shown=self.verbose) as advance:
             self.embedding_ = np.asarray(self._each_block(source, Mapper._encode, self.n_components, advance=advance))
 

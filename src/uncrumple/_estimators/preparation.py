@@ -112,7 +112,7 @@ class PreparationRecipe:
         some = sample_rows(len(in_raw), PROFILED_ROWS)
         raw = raw[in_raw[some]]
         columns = ColumnProfile.of(raw, self._means(raw), stages.rescaled(raw), sample.points[in_sample[some]])
-        n_sequences = grouping.timeline and len(grouping.timeline.bounds) - 1
+        n_sequences = len(grouping.timeline.bounds) - 1 if grouping.timeline else None
         return replace(stages, context=rows.context, n_sequences=n_sequences, columns=columns), rows, sample
 
     def _row_stages(self, raw: Matrix, rng: np.random.Generator) -> Preparation:

@@ -306,7 +306,7 @@ class Uncrumple(ContextMapper):
     def _keep_stages(self, preparation: Preparation, manifold: Manifold) -> None:
         self._preparation = preparation
         self._manifold = manifold
-        vars(self).update(preparation.fitted_attributes() | manifold.fitted_attributes())
+        self.__dict__.update(preparation.fitted_attributes() | manifold.fitted_attributes())
 
     def _transferred(self, source: PreparedRows, labels: Any) -> tuple[np.ndarray, np.ndarray]:
         transfer = LabelTransfer(self._map, self._manifold.pca, self._prototypes, self.embedding_, labels)
