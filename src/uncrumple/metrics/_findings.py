@@ -57,6 +57,14 @@ class Loop:
         Where the map cuts a lost loop, or joins an invented one. Empty if there is no such place.
     angles : ndarray of shape (n,) or None
         The angle round the loop, in radians, of each of `Diagnosis.rows`. NaN for rows of other components.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, diagnose
+    >>> ring = datasets.circle(300)
+    >>> loop = diagnose(ring.points, ring.points[:, :1]).loops[0]
+    >>> loop.found_in, loop.status
+    ('data', 'lost')
     """
 
     found_in: Space
@@ -82,6 +90,14 @@ class Gap:
     groups : tuple of two ints
     contact : float
         How well the groups are joined in the other space: 0 for not at all, about 1 for as well as within each.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from uncrumple import diagnose
+    >>> X, _ = make_blobs(200, centers=[[0, 0, 0], [30, 0, 0]], random_state=0)
+    >>> [gap.status for gap in diagnose(X, X[:, :2]).gaps]
+    ['real']
     """
 
     found_in: Space
@@ -130,6 +146,14 @@ class Diagnosis:
         How many neighbours each point is judged by: 15, or fewer below 350 rows.
     pca_neighbors_kept : float
         The mean of `neighbors_kept` for as many principal components.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, diagnose
+    >>> X = datasets.circle(200).points
+    >>> found = diagnose(X, X)
+    >>> found.neighbors_kept.shape, bool(found.on_tear.any())
+    ((200,), False)
     """
 
     verdict: tuple[str, ...]

@@ -59,6 +59,13 @@ class Report:
     html : str
         The whole page, which needs no other file and no network.
     diagnosis : uncrumple.metrics.Diagnosis
+        The findings that the page shows.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, report
+    >>> X = datasets.circle(200, n_features=3).points
+    >>> report.build(X, X[:, :2]).save("ring.html")
     """
 
     html: str = field(repr=False)
