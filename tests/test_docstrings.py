@@ -70,7 +70,9 @@ def test_docstring_matches_signature(name):
 def test_stated_defaults_are_the_real_ones(name):
     described = entries(sections(PUBLIC[name]).get("Parameters", ""))
     for key, parameter in parameters(PUBLIC[name]).items():
-        if described.get(key, "ignored") in ("None", "ignored"):  # the y that scikit-learn requires
+        if key not in described or parameter.kind is parameter.VAR_KEYWORD:
+            continue
+        if described[key] in ("None", "ignored"):  # the y that scikit-learn requires
             continue
         stated = re.search(r"default[= ](.+)$", described[key])
         if stated:

@@ -67,9 +67,25 @@ def diagnose(
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        The data, one point to a row.
     Z : array of shape (n_samples, n_components)
-    metric, unroll, periodic, sequential, sequence, batch, supervision, y
-        As in `uncrumple.metrics.evaluate`.
+        The map, with its rows in the order of the data's.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        With "cosine", distances in `X` are those between its rows scaled to length 1.
+    unroll : bool, default=False
+        Judge by distances along the denoised manifold instead of straight ones.
+    periodic : float or dict, default=None
+        A period for every column, or for the columns that the dict names. Those wrap round.
+    sequential : bool, default=False
+        The rows are in time order, and are smoothed as `Uncrumple` smooths them.
+    sequence : array of shape (n_samples,), default=None
+        With `sequential`, each row's trial or trajectory.
+    batch : array of shape (n_samples,), default=None
+        Each row's sample, donor or instrument, whose effect is removed.
+    supervision : float, default=0.0
+        From 0 to 1: how much `y` shapes the distances.
+    y : array of shape (n_samples,) or (n_samples, n_targets), default=None
+        Classes or numbers, as in `Uncrumple.fit`. Ignored without `supervision`.
     prepared : bool, default=False
         `X` comes from a model's `prepare`, so nothing is smoothed or corrected again. `sequential` and `sequence`
         still inform the loops, and `batch` the verdict.
@@ -85,6 +101,7 @@ def diagnose(
     Returns
     -------
     uncrumple.metrics.Diagnosis
+        Printing it gives the verdict.
 
     Examples
     --------

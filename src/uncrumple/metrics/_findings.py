@@ -19,7 +19,9 @@ class Finding:
         "column", "batch", "neighbors", "distances", "overlap", "mixing", "tear", "outlier", "size", "gap", "loop",
         "groups" for the real ones, or "sound" where no part of the map has a fault.
     tone : "careful", "note" or "good"
+        Whether it warns, informs or reassures.
     text : str
+        What it says.
     rows : ndarray of shape (m,)
         Row numbers of `X` at the place that `text` names. Empty if it is about the whole map.
 
@@ -88,6 +90,7 @@ class Gap:
     status : "real", "invented" or "lost"
         A gap in the map is real or invented. A gap in the data is listed only if the map has lost it.
     groups : tuple of two ints
+        The two groups.
     contact : float
         How well the groups are joined in the other space: 0 for not at all, about 1 for as well as within each.
 
@@ -129,7 +132,9 @@ class Diagnosis:
     tears : ndarray of shape (t, 2)
         Pairs of rows that are neighbours in the data and lie on opposite sides of a tear.
     loops : tuple of Loop
+        The significant loops of the data and of the map.
     gaps : tuple of Gap
+        The map's gaps, and those of the data that it has lost.
     map_groups, data_groups : ndarray of shape (n,)
         The group of each point in either space, largest first, or -1 for none.
     data_diagram, map_diagram : ndarray of shape (bars, 2)

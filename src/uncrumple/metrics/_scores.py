@@ -34,6 +34,7 @@ def evaluate(
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        The data, one point to a row.
     Z : array of shape (n_samples, n_components)
         The map, from any method, with its rows in the order of `X`.
     metric : {"euclidean", "cosine"}, default="euclidean"
@@ -111,9 +112,13 @@ def map_quality(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = Fal
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        The data, one point to a row.
     Z : array of shape (n_samples, n_components)
+        The map, with its rows in the order of the data's.
     metric : {"euclidean", "cosine"}, default="euclidean"
+        With "cosine", distances in `X` are those between its rows scaled to length 1.
     unroll : bool, default=False
+        Judge by distances along the denoised manifold instead of straight ones.
     random_state : int, default=0
         These three are as in `evaluate`.
 
@@ -148,11 +153,15 @@ def knn_recall(
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        The data, one point to a row.
     Z : array of shape (n_samples, n_components)
+        The map, with its rows in the order of the data's.
     n_neighbors : int, default=None
         Under half of the rows. By default the score is the mean over 10, 20, ..., 100.
     metric : {"euclidean", "cosine"}, default="euclidean"
+        With "cosine", distances in `X` are those between its rows scaled to length 1.
     unroll : bool, default=False
+        Judge by distances along the denoised manifold instead of straight ones.
     random_state : int, default=0
         These three are as in `evaluate`.
 
@@ -185,11 +194,15 @@ def trustworthiness(
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        The data, one point to a row.
     Z : array of shape (n_samples, n_components)
+        The map, with its rows in the order of the data's.
     n_neighbors : int, default=None
         Under half of the rows. By default the score is the mean over 10, 20, ..., 100.
     metric : {"euclidean", "cosine"}, default="euclidean"
+        With "cosine", distances in `X` are those between its rows scaled to length 1.
     unroll : bool, default=False
+        Judge by distances along the denoised manifold instead of straight ones.
     random_state : int, default=0
         These three are as in `evaluate`.
 
@@ -226,11 +239,15 @@ def continuity(
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        The data, one point to a row.
     Z : array of shape (n_samples, n_components)
+        The map, with its rows in the order of the data's.
     n_neighbors : int, default=None
         Under half of the rows. By default the score is the mean over 10, 20, ..., 100.
     metric : {"euclidean", "cosine"}, default="euclidean"
+        With "cosine", distances in `X` are those between its rows scaled to length 1.
     unroll : bool, default=False
+        Judge by distances along the denoised manifold instead of straight ones.
     random_state : int, default=0
         These three are as in `evaluate`.
 
@@ -261,11 +278,15 @@ def density_kl(
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        The data, one point to a row.
     Z : array of shape (n_samples, n_components)
+        The map, with its rows in the order of the data's.
     sigma : float, default=0.1
         A row's density is the sum of exp(-(distance / diameter)**2 / sigma) over all rows.
     metric : {"euclidean", "cosine"}, default="euclidean"
+        With "cosine", distances in `X` are those between its rows scaled to length 1.
     unroll : bool, default=False
+        Judge by distances along the denoised manifold instead of straight ones.
     random_state : int, default=0
         These three are as in `evaluate`.
 
@@ -293,9 +314,13 @@ def distance_rmse(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = F
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        The data, one point to a row.
     Z : array of shape (n_samples, n_components)
+        The map, with its rows in the order of the data's.
     metric : {"euclidean", "cosine"}, default="euclidean"
+        With "cosine", distances in `X` are those between its rows scaled to length 1.
     unroll : bool, default=False
+        Judge by distances along the denoised manifold instead of straight ones.
     random_state : int, default=0
         These three are as in `evaluate`.
 
@@ -323,9 +348,13 @@ def distance_spearman(
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        The data, one point to a row.
     Z : array of shape (n_samples, n_components)
+        The map, with its rows in the order of the data's.
     metric : {"euclidean", "cosine"}, default="euclidean"
+        With "cosine", distances in `X` are those between its rows scaled to length 1.
     unroll : bool, default=False
+        Judge by distances along the denoised manifold instead of straight ones.
     random_state : int, default=0
         These three are as in `evaluate`.
 

@@ -21,14 +21,18 @@ def diagram(diagnosis: Diagnosis, of: str = "data", ax: Axes | None = None, titl
     Parameters
     ----------
     diagnosis : uncrumple.metrics.Diagnosis
+        As `diagnose` returns it.
     of : {"data", "map"}, default="data"
+        Whose loops to draw.
     ax : matplotlib axes, default=None
         By default those of a new figure.
     title : str, default=None
+        Shown at the top.
 
     Returns
     -------
     matplotlib axes
+        Those drawn on.
 
     Examples
     --------
@@ -66,13 +70,16 @@ def distances(diagnosis: Diagnosis, ax: Axes | None = None, title: str | None = 
     Parameters
     ----------
     diagnosis : uncrumple.metrics.Diagnosis
+        As `diagnose` returns it.
     ax : matplotlib axes, default=None
         By default those of a new figure.
     title : str, default=None
+        Shown at the top.
 
     Returns
     -------
     matplotlib axes
+        Those drawn on.
 
     Examples
     --------
@@ -93,13 +100,16 @@ def history(model: Any, ax: Axes | None = None, title: str | None = None) -> Axe
     Parameters
     ----------
     model : fitted Uncrumple or MRTG, or its `history_`
+        Whose loss terms to draw.
     ax : matplotlib axes, default=None
         By default those of a new figure.
     title : str, default=None
+        Shown at the top.
 
     Returns
     -------
     matplotlib axes
+        Those drawn on.
 
     Examples
     --------

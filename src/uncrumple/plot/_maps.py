@@ -40,6 +40,7 @@ def embedding(
     ax : matplotlib axes, default=None
         By default those of a new figure.
     title : str, default=None
+        Shown at the top.
     path : bool, default=False
         Join each row to the next, for rows in time order.
     sequence : array of shape (n_samples,), default=None
@@ -48,6 +49,7 @@ def embedding(
     Returns
     -------
     matplotlib axes
+        Those drawn on.
 
     Examples
     --------
@@ -71,15 +73,18 @@ def cloud(X: Any, color: Any = None, ax: Axes | None = None, title: str | None =
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        The data, one point to a row.
     color : array of shape (n_samples,), default=None
         As in `embedding`.
     ax : matplotlib axes, default=None
         By default those of a new figure.
     title : str, default=None
+        Shown at the top.
 
     Returns
     -------
     matplotlib axes
+        Those drawn on.
 
     Examples
     --------
@@ -97,16 +102,20 @@ def denoising(X: Any, denoised: Any, color: Any = None, ax: Axes | None = None, 
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        The data, one point to a row.
     denoised : array of shape (n_samples, n_features)
+        The same rows after denoising.
     color : array of shape (n_samples,), default=None
         As in `embedding`.
     ax : matplotlib axes, default=None
         By default those of a new figure.
     title : str, default=None
+        Shown at the top.
 
     Returns
     -------
     matplotlib axes
+        Those drawn on.
 
     Examples
     --------
@@ -139,15 +148,20 @@ def distortion(
     Parameters
     ----------
     Z : array of shape (n_samples, n_components)
+        The map, with its rows in the order of the data's.
     diagnosis : uncrumple.metrics.Diagnosis
+        As `diagnose` returns it.
     show : {"neighbors_kept", "false_neighbors", "stretch", "on_tear"}, default="neighbors_kept"
+        The attribute of `diagnosis` that colours the points.
     ax : matplotlib axes, default=None
         By default those of a new figure.
     title : str, default=None
+        Shown at the top.
 
     Returns
     -------
     matplotlib axes
+        Those drawn on.
 
     Examples
     --------
@@ -178,6 +192,7 @@ def compare(maps: Mapping[str, Any], color: Any = None, ax: Sequence[Axes] | Non
     Parameters
     ----------
     maps : dict from str to array of shape (n_samples, n_components)
+        Each panel's title and map.
     color : array of shape (n_samples,), default=None
         As in `embedding`.
     ax : sequence of matplotlib axes, default=None
@@ -186,6 +201,7 @@ def compare(maps: Mapping[str, Any], color: Any = None, ax: Sequence[Axes] | Non
     Returns
     -------
     list of matplotlib axes
+        One for each map.
 
     Examples
     --------

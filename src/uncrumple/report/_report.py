@@ -115,6 +115,7 @@ def build(
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        The data, one point to a row.
     Z : array of shape (n_samples, n_components)
         The page draws its first two columns, and at most 100,000 seeded rows.
     labels : dict or data frame of columns of shape (n_samples,), default=None
@@ -128,15 +129,25 @@ def build(
         For the columns of `features`, or else of `X`. By default those of a data frame, or else positions.
     model : fitted Uncrumple or MRTG, default=None
         Gives the distances to judge by, the denoised points, the training curves and the settings. `X` is then the
-        raw rows that it takes.
+        raw rows that it takes. It brings its own options, and needs only `sequence` and `batch`.
     metric : {"euclidean", "cosine"}, default=None
         As in `uncrumple.metrics.evaluate`. By default the model's, or else "euclidean".
     unroll : bool, default=None
         As in `uncrumple.metrics.evaluate`. By default the model's, or else False.
-    periodic, sequential, sequence, batch, supervision, y
-        As in `uncrumple.metrics.evaluate`. A model brings its own options, and needs only `sequence` and `batch`.
-        The page of sequential rows can draw their path.
+    periodic : float or dict, default=None
+        A period for every column, or for the columns that the dict names. Those wrap round.
+    sequential : bool, default=False
+        The rows are in time order, and are smoothed as `Uncrumple` smooths them. The page can draw their path.
+    sequence : array of shape (n_samples,), default=None
+        With `sequential`, each row's trial or trajectory.
+    batch : array of shape (n_samples,), default=None
+        Each row's sample, donor or instrument, whose effect is removed.
+    supervision : float, default=0.0
+        From 0 to 1: how much `y` shapes the distances.
+    y : array of shape (n_samples,) or (n_samples, n_targets), default=None
+        Classes or numbers, as in `Uncrumple.fit`. Ignored without `supervision`.
     title : str, default=None
+        Shown at the top.
     notes : sequence of str, default=()
         Shown under the verdict, such as what was said while the file was read.
     flags : bool, default=False
@@ -147,6 +158,7 @@ def build(
     Returns
     -------
     Report
+        The page, to save or to show in a notebook.
 
     Examples
     --------
