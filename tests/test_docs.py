@@ -1,4 +1,4 @@
-"""The manual's examples run, its commands exist, its links lead somewhere, and it builds as a site that needs no network."""
+"""The manual's examples run, its commands exist, its links lead somewhere, and it builds as an offline site."""
 
 import re
 import runpy
@@ -47,7 +47,7 @@ def test_links_lead_to_files(name):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """Built with warnings as errors. mkdocs.yml warns of a broken link or anchor, and of a page left out of the menu."""
+    """Built with warnings as errors. Those include a broken link or anchor, and a page left out of the menu."""
     folder = tmp_path_factory.mktemp("site")
     command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", folder]
     built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
