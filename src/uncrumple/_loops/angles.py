@@ -17,7 +17,7 @@ _VOTERS = 8
 
 def loop_angles(cycles: list[Cycle]) -> list[np.ndarray]:
     """For each loop, (n,) radians from 0 to 2 pi, or NaN for the rows of other components."""
-    found = {}
+    found: dict[Cycle, np.ndarray] = {}
     for component in dict.fromkeys(cycle.cells.component for cycle in cycles):
         together = [cycle for cycle in cycles if cycle.cells.component is component]
         searched = component.rows[component.sample]
