@@ -172,7 +172,8 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
 
     def _keep(self, manifold: Manifold) -> None:
         self._manifold = manifold
-        vars(self).update(manifold.fitted_attributes())
+        for name, value in manifold.fitted_attributes().items():
+            setattr(self, name, value)
 
     def _state(self) -> dict[str, Any]:
         return {
