@@ -66,22 +66,22 @@ def tune(
     estimator : Uncrumple or MRTG
         It is not changed. Its options that are not searched, such as `unroll`, hold in every trial.
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
-    y : array of shape (n_samples,) or (n_samples, n_targets), optional
+    y : array of shape (n_samples,) or (n_samples, n_targets), default=None
         Labels, for an estimator with `supervision`. Those of held-out rows are not used.
-    batch, sequence : array of shape (n_samples,), optional
+    batch, sequence : array of shape (n_samples,), default=None
         As in `Uncrumple.fit`.
-    cv : int, scikit-learn splitter or iterable of (train, test) row numbers, optional
+    cv : int, scikit-learn splitter or iterable of (train, test) row numbers, default=None
         As in scikit-learn. By default a random quarter of the rows, or of the groups, is held out;
         with ``sequential=True`` and no `groups`, the last quarter.
-    groups : array of shape (n_samples,), optional
+    groups : array of shape (n_samples,), default=None
         Rows of one group are held out together.
     time_budget : float or None, default=300
         Seconds. No trial starts that would be expected to end later.
-    n_trials : int, optional
+    n_trials : int, default=None
         The most trials that this call searches, beside the defaults.
-    storage : path, optional
+    storage : path, default=None
         An Optuna journal file. Calls with the same estimator, data and folds share its trials, in turn or at once.
-    random_state : int, optional
+    random_state : int, default=None
         Makes the search repeat. The split, and the fits of an estimator without a seed, use it too, or else 0.
     verbose : bool, default=False
         Print each trial on standard error.

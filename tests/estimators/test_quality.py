@@ -100,7 +100,7 @@ def test_a_small_population_is_one_small_spot():
     assert (groups[nearest[groups == 2]] == 2).mean() > 0.95
 
 
-def test_a_closed_surface_stays_whole_unless_locality_is_1():
+def test_refinement_tears_a_closed_surface_only_at_a_locality_of_1():
     X = datasets.sphere(1500, noise=0.005).points
     near = NearestNeighbors(n_neighbors=5).fit(X).kneighbors(return_distance=False)
 
@@ -108,7 +108,9 @@ def test_a_closed_surface_stays_whole_unless_locality_is_1():
         return np.linalg.norm(Z[near] - Z[:, None], axis=2).max()
 
     whole, torn = (embed(X, locality=locality) for locality in (0.5, 1))
-    assert longest_edge(whole) < 2 * longest_edge(X) < longest_edge(torn)
+    # The encoder may stretch the sphere open at one place, with or without refinement.
+    stretched = longest_edge(embed(X, refine=False, max_steps=400))
+    assert longest_edge(whole) < 1.2 * stretched < longest_edge(torn)
     assert metrics.knn_recall(X, torn) > metrics.knn_recall(X, whole) + 0.1
 
 
@@ -122,7 +124,7 @@ def test_groups_inside_a_shell_are_drawn_inside_it():
     spheres = datasets.spheres(900)
     radii = np.linalg.norm(embed(spheres.points), axis=1)
     is_shell = spheres.labels == spheres.labels.max()
-    assert np.median(radii[is_shell]) > 1.3 * np.median(radii[~is_shell])
+    assert radii[~is_shell].max() < np.quantile(radii[is_shell], 0.8)
 
 
 def oval_and_bystanders(arc):

@@ -41,7 +41,12 @@ class Estimator(TransformerMixin, BaseEstimator):
     random_state: Any
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model as one safetensors file. An earlier file is replaced only on success."""
+        """Write the fitted model as one safetensors file. An earlier file is replaced only on success.
+
+        Parameters
+        ----------
+        path : str or path-like
+        """
         check_is_fitted(self)
         options = self.get_params()
         if not isinstance(self.random_state, Integral):
@@ -59,7 +64,18 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Open a file that `save` wrote. No code in it is run."""
+        """Open a file that `save` wrote. No code in it is run.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A file of this release or of any earlier one.
+
+        Returns
+        -------
+        estimator
+            Fitted, and of the class that this is called on.
+        """
         model = model_file.load(path)
         if not isinstance(model, cls):
             raise ValueError(f"{path} holds a {type(model).__name__} model. Open it with {type(model).__name__}.load.")

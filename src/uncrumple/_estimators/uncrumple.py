@@ -71,7 +71,7 @@ class Uncrumple(ContextMapper):
         The signature loss, the relaxed distortion and the decoding error, as multiples of the built-in balance.
         0 keeps the term from shaping the map.
     max_steps, batch_size : "auto" or int, default="auto"
-        The autoencoder's steps, and the rows in each. "auto" is 60 to 500 steps (up to 2,000 with
+        The autoencoder's steps, and the rows in each. "auto" is 40 to 400 steps (up to 2,000 with
         ``refine=False``), each on 256 rows and a neighbour of each.
     device : str or torch.device, default="auto"
         Where to train the autoencoder; "auto" is the CPU. A fitted model lives on the CPU.

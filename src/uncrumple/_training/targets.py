@@ -50,7 +50,8 @@ class Targets:
         spread = points.std(0)
         points = np.ascontiguousarray(points[:, spread >= 1e-9 * spread.max()])
         k = min(n_neighbors, max(1, len(points) // 3))
-        distances, neighbors = approximate_nearest(points, k, rng, n_threads)
+        # In float32, ties fall the same way whatever the rounding before, so sparse and dense rows get one map.
+        distances, neighbors = approximate_nearest(points.astype(np.float32), k, rng, n_threads)
         close = neighbors[:, :_CLOSE_NEIGHBORS]
         spacing = distances[:, min(k // 6, 10)]
 
