@@ -24,7 +24,9 @@ _START_RADIUS = 0.1  # kernel widths, for each row along the side of a square ma
 _EARLY_EXAGGERATION = 10.0  # lets groups pass through one another before they swell
 _EARLY_SHARE = 0.4  # of the steps, over which it fades
 _COOLING_SHARE = 0.2  # of the steps, over which the step size falls to nothing
-_CRUMBLING_ROWS = 8000  # past this, plain t-SNE forces break a held map into crumbs
+# Plain t-SNE forces break a large held map into crumbs. By rows, the exaggeration that keeps it whole: measured on flow
+# cytometry (19,000 rows) and Fashion-MNIST (70,000), and interpolated in the logarithm of the rows.
+_COHESION = {10_000: 1.0, 20_000: 1.6, 200_000: 2.5}
 _CLUSTER_EXAGGERATION = 2.0  # opens the gaps that density-based clustering needs
 _LEAST_STIFFNESS = 0.05  # keeps groups that share no edges from drifting
 _DISTANT_STIFFNESS = 10.0  # the least at locality=0
@@ -58,16 +60,15 @@ class Refinement:
         local = max(2 * locality - 1, 0)
         distant = max(1 - 2 * locality, 0)
         held = rigidity * (1 - local)
-        # The cube root fits what kept flow cytometry (19,000 rows) and Fashion-MNIST (70,000) in one piece.
-        exaggeration = max(n_rows / _CRUMBLING_ROWS, 1) ** (1 / 3)
-        if n_components > PICTURE_COMPONENTS:
-            exaggeration *= _CLUSTER_EXAGGERATION
-        exaggeration **= (1 - local) * (1 - held)
+        free = (1 - local) * (1 - held)
+        cohesion = float(np.interp(np.log(n_rows), np.log(list(_COHESION)), list(_COHESION.values()))) ** free
+        exaggeration = cohesion * (_CLUSTER_EXAGGERATION**free if n_components > PICTURE_COMPONENTS else 1)
         side = n_rows**0.5 if n_components <= 2 else 3 * n_rows ** (1 / n_components)
         rough_steps = max(_STEPS / exaggeration, _STEPS / 2)  # stronger attraction settles sooner
         return cls(
             n_steps=round(rough_steps + held * (_SURFACE_STEPS - rough_steps)),
-            radius=_START_RADIUS * side * _SURFACE_RADIUS**held,
+            # Stronger attraction ends in a smaller map, and one that starts too wide freezes into crumbs.
+            radius=_START_RADIUS * side * _SURFACE_RADIUS**held / cohesion,
             first_exaggeration=max(_EARLY_EXAGGERATION ** (1 - held), exaggeration),
             exaggeration=exaggeration,
             slack=_LOCAL_SLACK * local,
