@@ -20,7 +20,10 @@ class SharedLimit:
     """A process-wide setting that the first caller to enter applies and the last to leave undoes."""
 
     def __init__(self, setting: Callable[[], AbstractContextManager[object]]) -> None:
-        self._setting, self._lock, self._users, self._undo = setting, threading.Lock(), 0, ExitStack()
+        self._setting = setting
+        self._lock = threading.Lock()
+        self._users = 0
+        self._undo = ExitStack()
 
     @contextmanager
     def __call__(self) -> Iterator[None]:

@@ -63,6 +63,7 @@ class Refinement:
         free = (1 - local) * (1 - held)
         cohesion = float(np.interp(np.log(n_rows), np.log(list(_COHESION)), list(_COHESION.values()))) ** free
         exaggeration = cohesion * (_CLUSTER_EXAGGERATION**free if n_components > PICTURE_COMPONENTS else 1)
+        # In more axes a side has few rows, and a start that small would take most of the steps to swell.
         side = n_rows**0.5 if n_components <= 2 else 3 * n_rows ** (1 / n_components)
         rough_steps = max(_STEPS / exaggeration, _STEPS / 2)  # stronger attraction settles sooner
         return cls(

@@ -89,13 +89,15 @@ def _interpolated(points: np.ndarray, core: np.ndarray, layout: np.ndarray) -> n
     """Each point's place: its nearest core point's, plus its offset along the surface there."""
     index = NeighborIndex(core)
     hosts = index.query(points, 1)[:, 0]
-    placed, loose = layout[hosts], np.flatnonzero((points != core[hosts]).any(1))
+    placed = layout[hosts]
+    loose = np.flatnonzero((points != core[hosts]).any(1))
     for part in blocks(len(loose), 4 * _GRAPH_NEIGHBORS * points.shape[1]):
         host = hosts[loose[part]]
         near = index.query(core[host], min(_GRAPH_NEIGHBORS, len(core)))
         offsets = core[near] - core[host, None]
         axes = leading_axes(offsets, min(layout.shape[1], points.shape[1], 3)).swapaxes(1, 2)
-        tangent, moves = offsets @ axes, layout[near] - layout[host, None]
+        tangent = offsets @ axes
+        moves = layout[near] - layout[host, None]
         # The nearest rotation, not the best linear map, which would magnify directions the patch hardly spans.
         left, _, right = np.linalg.svd(tangent.swapaxes(1, 2) @ moves, full_matrices=False)
         placed[loose[part]] += ((points[loose[part]] - core[host])[:, None] @ axes @ left @ right)[:, 0]
@@ -107,11 +109,14 @@ def _in_one_piece(points: np.ndarray, graph: sparse.csr_array) -> tuple[np.ndarr
     labels = connected_components(graph, directed=False)[1]
     sizes = np.bincount(labels)
     kept = np.flatnonzero(sizes[labels] >= min(_GRAPH_NEIGHBORS // 2, sizes.max()))
-    points, graph = points[kept], graph[kept][:, kept]
+    points = points[kept]
+    graph = graph[kept][:, kept]
     while (parts := connected_components(graph, directed=False))[0] > 1:
-        labels, bridges = parts[1], []
+        labels = parts[1]
+        bridges = []
         for label in np.argsort(np.bincount(labels))[:-1]:
-            inside, outside = np.flatnonzero(labels == label), np.flatnonzero(labels != label)
+            inside = np.flatnonzero(labels == label)
+            outside = np.flatnonzero(labels != label)
             partners = outside[NeighborIndex(points[outside]).query(points[inside], 1)[:, 0]]
             gaps = np.linalg.norm(points[inside] - points[partners], axis=1)
             bridges.append((gaps.min(), inside[gaps.argmin()], partners[gaps.argmin()]))

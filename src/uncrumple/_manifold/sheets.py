@@ -163,7 +163,9 @@ def _fit_sheets(
                 powers[axis + 1, i] = coordinates[a, axis, i] / radii[a]
                 powers[dim + 1, i] += powers[axis + 1, i] ** 2
         for term in range(len(factors)):
-            first, second, third = powers[factors[term, 0]], powers[factors[term, 1]], powers[factors[term, 2]]
+            first = powers[factors[term, 0]]
+            second = powers[factors[term, 1]]
+            third = powers[factors[term, 2]]
             for i in range(k):
                 design[term, i] = first[i] * second[i] * third[i]
         weights[:] = 1.0

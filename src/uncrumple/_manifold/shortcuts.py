@@ -26,8 +26,10 @@ def bridging_points(points: np.ndarray, graph: sparse.csr_array, dim: int) -> np
     A bridge carries many shortest paths and, unlike a narrow strip of the sheet, is not flat. The busiest such
     spots are cut in turn, and the best stage is kept.
     """
-    index, landmarks = NeighborIndex(points), farthest_points(points, _LANDMARKS)
-    cut, spared = np.zeros(len(points), bool), np.isin(np.arange(len(points)), landmarks)
+    index = NeighborIndex(points)
+    landmarks = farthest_points(points, _LANDMARKS)
+    cut = np.zeros(len(points), bool)
+    spared = np.isin(np.arange(len(points)), landmarks)
     thickness = np.concatenate(
         [
             _thickness(points[index.query(points[part], _PATCH_POINTS)], dim)
@@ -36,7 +38,8 @@ def bridging_points(points: np.ndarray, graph: sparse.csr_array, dim: int) -> np
     )
     thick = thickness > max(_THICK, 3 * np.median(thickness))
     distances, traffic = _routes(graph, cut, landmarks)
-    best, least = cut, _WORTH_CUTTING * _mds_residual(distances, dim)
+    best = cut
+    least = _WORTH_CUTTING * _mds_residual(distances, dim)
     for _ in range(_TRIES):
         suspicion = traffic * (thick & ~spared)
         if least < _WORTH_CUTTING * _FLAT_ENOUGH or suspicion.max() < _BUSY_SHARE * len(landmarks) ** 2:
@@ -48,9 +51,11 @@ def bridging_points(points: np.ndarray, graph: sparse.csr_array, dim: int) -> np
         if not np.isfinite(distances).all():  # the only way between two parts is no shortcut
             spared |= spot
             continue
-        cut, traffic = trial, rerouted
+        cut = trial
+        traffic = rerouted
         if (residual := _mds_residual(distances, dim)) < least:
-            best, least = cut, _WORTH_CUTTING * residual
+            best = cut
+            least = _WORTH_CUTTING * residual
     return best
 
 
@@ -65,7 +70,8 @@ def _routes(graph: sparse.csr_array, cut: np.ndarray, landmarks: np.ndarray) -> 
     kept = sparse.diags_array((~cut).astype(float))
     distances, before = dijkstra(kept @ graph @ kept, directed=False, indices=landmarks, return_predecessors=True)
     traffic = np.zeros(len(cut))
-    sources, at = np.repeat(np.arange(len(landmarks)), len(landmarks)), np.tile(landmarks, len(landmarks))
+    sources = np.repeat(np.arange(len(landmarks)), len(landmarks))
+    at = np.tile(landmarks, len(landmarks))
     while len(at):
         np.add.at(traffic, at, 1)
         at = before[sources, at]

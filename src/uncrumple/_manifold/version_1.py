@@ -34,7 +34,7 @@ class Version1Projection:
         if not width:
             return np.zeros(len(points))
         length = np.sqrt(squares(points[:, width:]) + remainder) / self.saved["noise"]
-        return np.clip((1.5 * np.sqrt(len(self.saved["frame"]["centre"]) - width) + 6 - length) / 2, 0, 1)
+        return _like_noise(length, len(self.saved["frame"]["centre"]) - width)
 
     @cached_property
     def _index(self) -> NeighborIndex:
@@ -71,5 +71,14 @@ class Version1Projection:
         shift = np.einsum("np,npw->nw", weights, shifts)
 
         trust = np.minimum(1, 3 * noise**2 / (weights * variances).sum(1))
-        trust *= np.clip((1.5 * np.sqrt(width - dim) + 6 - np.sqrt(squares(shift)) / noise) / 2, 0, 1)
+        trust *= _like_noise(np.sqrt(squares(shift)) / noise, width - dim)
         return trust[:, None] * shift
+
+
+def _like_noise(length: np.ndarray, n_axes: int) -> np.ndarray:
+    """1 for an offset that noise could explain, and 0 for a stray. `length` is in standard deviations.
+
+    Noise on n axes is about sqrt(n) long, give or take 0.7. The factor allows for a noise level that was estimated
+    a third too low, and the share fades between four and six deviations beyond that.
+    """
+    return np.clip((1.5 * np.sqrt(n_axes) + 6 - length) / 2, 0, 1)

@@ -42,7 +42,8 @@ class RelaxedDistortion(nn.Module):
 
     def __init__(self, *, bare_ratio: bool = False, mixup: bool = False) -> None:
         super().__init__()
-        self.bare_ratio, self.mixup = bare_ratio, mixup
+        self.bare_ratio = bare_ratio
+        self.mixup = mixup
 
     def forward(
         self, encoder: Callable[[Tensor], Tensor], points: Tensor, *, generator: torch.Generator | None = None
@@ -107,9 +108,15 @@ def _shallow_ratio(
     x: np.ndarray, first: np.ndarray, bias: np.ndarray, last: np.ndarray, partners: np.ndarray, shares: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The ratio, and its gradients for the first four arguments. J = last diag(slope) first at each mixture."""
-    (n, dim), (n_out, width) = x.shape, last.shape
-    mixed, slope, bend = np.empty((n, dim)), np.empty((n, width)), np.empty((n, width))
-    jacobian, metric, size, square = np.zeros((n, n_out, dim)), np.zeros((n, n_out, n_out)), 0.0, 0.0
+    n, dim = x.shape
+    n_out, width = last.shape
+    mixed = np.empty((n, dim))
+    slope = np.empty((n, width))
+    bend = np.empty((n, width))
+    jacobian = np.zeros((n, n_out, dim))
+    metric = np.zeros((n, n_out, n_out))
+    size = 0.0
+    square = 0.0
     for i in range(n):
         for c in range(dim):
             mixed[i, c] = x[i, c] + shares[i, 0] * (x[partners[i], c] - x[i, c])
@@ -118,16 +125,21 @@ def _shallow_ratio(
             for c in range(dim):
                 t += first[h, c] * mixed[i, c]
             density = math.exp(-t * t / 2) / math.sqrt(2 * math.pi)
-            slope[i, h], bend[i, h] = (1 + math.erf(t / math.sqrt(2))) / 2 + t * density, (2 - t * t) * density
+            slope[i, h] = (1 + math.erf(t / math.sqrt(2))) / 2 + t * density
+            bend[i, h] = (2 - t * t) * density
             for a, c in np.ndindex(n_out, dim):
                 jacobian[i, a, c] += last[a, h] * slope[i, h] * first[h, c]
         for a, b in np.ndindex(n_out, n_out):
             for c in range(dim):
                 metric[i, a, b] += jacobian[i, a, c] * jacobian[i, b, c]
-            size, square = size + (a == b) * metric[i, a, b], square + metric[i, a, b] ** 2
+            size = size + (a == b) * metric[i, a, b]
+            square = square + metric[i, a, b] ** 2
 
     size = size or 1.0
-    d_x, d_first, d_bias, d_last = np.zeros_like(x), np.zeros_like(first), np.zeros_like(bias), np.zeros_like(last)
+    d_x = np.zeros_like(x)
+    d_first = np.zeros_like(first)
+    d_bias = np.zeros_like(bias)
+    d_last = np.zeros_like(last)
     for i, h in np.ndindex(n, width):
         d_t = 0.0
         for a, c in np.ndindex(n_out, dim):

@@ -36,7 +36,8 @@ def neighbor_loss(z: Tensor, edges: Tensor, weights: Tensor, width: float) -> Te
 
 
 def plain_neighbor_loss(z: Tensor, edges: Tensor, weights: Tensor, width: float) -> Tensor:
-    n, scaled = len(z), _squares(z) / width**2
+    n = len(z)
+    scaled = _squares(z) / width**2
     same = torch.eye(n, dtype=z.dtype, device=z.device)
     closeness = (1 - same - same.roll(n // 2, 0)) / (1 + scaled)
     return weights @ scaled[edges[:, 0], edges[:, 1]].log1p() + (closeness.sum() / n**2 + _SOFTENING).log()
@@ -56,7 +57,8 @@ class _Fused(torch.autograd.Function):
         columns = np.ascontiguousarray(z.detach().numpy().T)  # a row per axis, so that loops over points vectorise
         gradient = np.zeros_like(columns)
         value = function(columns, gradient, *arguments)
-        context.gradient, context.n_arguments = torch.from_numpy(gradient.T), len(arguments)
+        context.gradient = torch.from_numpy(gradient.T)
+        context.n_arguments = len(arguments)
         return z.new_full((), value)
 
     @staticmethod
@@ -69,7 +71,8 @@ def _squares_from(z: np.ndarray, i: int, out: np.ndarray) -> None:
     for j in range(len(out)):
         out[j] = 0
     for axis in range(len(z)):
-        column, here = z[axis], z[axis, i]
+        column = z[axis]
+        here = z[axis, i]
         for j in range(len(out)):
             out[j] += (here - column[j]) * (here - column[j])
 
@@ -77,7 +80,9 @@ def _squares_from(z: np.ndarray, i: int, out: np.ndarray) -> None:
 @kernel
 def _sum_forces(z: np.ndarray, i: int, factors: np.ndarray, gradient: np.ndarray) -> None:
     for axis in range(len(z)):
-        column, here, total = z[axis], z[axis, i], np.float32(0)
+        column = z[axis]
+        here = z[axis, i]
+        total = np.float32(0)
         for j in range(len(factors)):
             total += factors[j] * (here - column[j])
         gradient[axis, i] = total
@@ -85,11 +90,14 @@ def _sum_forces(z: np.ndarray, i: int, factors: np.ndarray, gradient: np.ndarray
 
 @kernel
 def _stress(z: np.ndarray, gradient: np.ndarray, targets: np.ndarray) -> float:
-    n, value = z.shape[1], 0.0
-    work, share = np.empty(n, np.float32), np.float32(4 / n**2)
+    n = z.shape[1]
+    value = 0.0
+    work = np.empty(n, np.float32)
+    share = np.float32(4 / n**2)
     for i in range(n):
         _squares_from(z, i, work)
-        wanted, total = targets[i], np.float32(0)
+        wanted = targets[i]
+        total = np.float32(0)
         for j in range(n):
             distance = np.sqrt(work[j] + np.float32(_SOFTENING))
             error = distance - wanted[j]
@@ -102,8 +110,11 @@ def _stress(z: np.ndarray, gradient: np.ndarray, targets: np.ndarray) -> float:
 
 @kernel
 def _neighbor_loss(z: np.ndarray, gradient: np.ndarray, edges: np.ndarray, weights: np.ndarray, width: float) -> float:
-    n, closeness = z.shape[1], 0.0
-    work, sharpness, one = np.empty(n, np.float32), np.float32(width**-2), np.float32(1)
+    n = z.shape[1]
+    closeness = 0.0
+    work = np.empty(n, np.float32)
+    sharpness = np.float32(width**-2)
+    one = np.float32(1)
     for i in range(n):
         _squares_from(z, i, work)
         work[i] = work[(i + n // 2) % n] = np.inf
@@ -121,7 +132,9 @@ def _neighbor_loss(z: np.ndarray, gradient: np.ndarray, edges: np.ndarray, weigh
 
     value = np.log(closeness / n**2)
     for e in range(len(edges)):
-        i, j, stretch = edges[e, 0], edges[e, 1], 1.0
+        i = edges[e, 0]
+        j = edges[e, 1]
+        stretch = 1.0
         for axis in range(len(z)):
             stretch += sharpness * (z[axis, i] - z[axis, j]) * (z[axis, i] - z[axis, j])
         value += weights[e] * np.log(stretch)

@@ -70,7 +70,8 @@ class ManifoldReconstruction(nn.Module):
         """
         others = points if reference is None else reference
         origin = others.detach().mean(0)  # far from the origin, the expanded squares below would cancel
-        x, others = points - origin, others - origin
+        x = points - origin
+        others = others - origin
         r0, r1, r2 = self.radii.to(points.dtype)
         squares = torch.addmm((x * x).sum(1, keepdim=True) + (others * others).sum(1), x, others.T, alpha=-2)
 
@@ -110,10 +111,18 @@ def fused_reconstruction(layer: ManifoldReconstruction, points: Tensor) -> Tenso
 def _contract(x: np.ndarray, radii: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """For columns `x` (D, n): the contracted points (n D,) and their derivatives by the log radii (n D, 3)."""
     dim, n = x.shape
-    moved, slopes = np.empty((n, dim), np.float32), np.zeros((n, dim, 3), np.float32)
-    offsets, squares, along = np.empty((dim, n), np.float32), np.empty(n, np.float32), np.empty(n, np.float32)
-    axis, turn, d_weight, d_total = np.empty(dim), np.empty(dim), np.empty(3), np.empty(3)
-    shift, r1, half = np.empty(dim), radii[1], radii[2] / 2
+    moved = np.empty((n, dim), np.float32)
+    slopes = np.zeros((n, dim, 3), np.float32)
+    offsets = np.empty((dim, n), np.float32)
+    squares = np.empty(n, np.float32)
+    along = np.empty(n, np.float32)
+    axis = np.empty(dim)
+    turn = np.empty(dim)
+    d_weight = np.empty(3)
+    d_total = np.empty(3)
+    shift = np.empty(dim)
+    r1 = radii[1]
+    half = radii[2] / 2
     for i in range(n):
         squares[:] = 0
         along[:] = 0
@@ -133,13 +142,19 @@ def _contract(x: np.ndarray, radii: np.ndarray, k: int) -> tuple[np.ndarray, np.
         for j in range(n):
             if squares[j] - along[j] * along[j] >= r1 * r1 or abs(along[j]) >= 2 * half:
                 continue
-            across, past = (squares[j] - along[j] * along[j]) / (r1 * r1), max(abs(along[j]) / half - 1, 0.0)
-            v, u, d_along = 1 - across, 1 - past * past, 0.0
+            across = (squares[j] - along[j] * along[j]) / (r1 * r1)
+            past = max(abs(along[j]) / half - 1, 0.0)
+            v = 1 - across
+            u = 1 - past * past
+            d_along = 0.0
             for c in range(dim):
                 d_along += turn[c] * offsets[c, j]
-            weight, by_v, by_u = (u * v) ** k, k * u**k * v ** (k - 1), k * v**k * u ** (k - 1)
+            weight = (u * v) ** k
+            by_v = k * u**k * v ** (k - 1)
+            by_u = k * v**k * u ** (k - 1)
             d_weight[0] = 2 * d_along * (by_v * along[j] / (r1 * r1) - by_u * past * np.sign(along[j]) / half)
-            d_weight[1], d_weight[2] = 2 * by_v * across, 2 * by_u * past * (past + 1)
+            d_weight[1] = 2 * by_v * across
+            d_weight[2] = 2 * by_u * past * (past + 1)
             total += weight
             for c in range(dim):
                 shift[c] += weight * offsets[c, j]
@@ -159,8 +174,12 @@ def _ball_axis(
     offsets: np.ndarray, squares: np.ndarray, radius: float, k: int, axis: np.ndarray, turn: np.ndarray
 ) -> bool:
     """Write the unit direction to the ball's mean, and its derivative by the log radius. False if there is none."""
-    n, one, zero, sharpness = len(squares), np.float32(1), np.float32(0), np.float32(1 / (radius * radius))
-    base, power = np.empty(n, np.float32), np.empty(n, np.float32)
+    n = len(squares)
+    one = np.float32(1)
+    zero = np.float32(0)
+    sharpness = np.float32(1 / (radius * radius))
+    base = np.empty(n, np.float32)
+    power = np.empty(n, np.float32)
     for j in range(n):
         base[j] = max(one - squares[j] * sharpness, zero)
         power[j] = one if base[j] > 0 else zero
@@ -173,10 +192,13 @@ def _ball_axis(
         for j in range(n):
             pull += power[j] * base[j] * offsets[c, j]
             d_pull += power[j] * (one - base[j]) * offsets[c, j]
-        axis[c], turn[c] = pull, 2 * k * d_pull
-        length, lean = length + axis[c] ** 2, lean + axis[c] * turn[c]
+        axis[c] = pull
+        turn[c] = 2 * k * d_pull
+        length = length + axis[c] ** 2
+        lean = lean + axis[c] * turn[c]
     if length < 1e-18:
         return False
     for c in range(len(axis)):
-        axis[c], turn[c] = axis[c] / math.sqrt(length), (turn[c] - axis[c] * lean / length) / math.sqrt(length)
+        turn[c] = (turn[c] - axis[c] * lean / length) / math.sqrt(length)
+        axis[c] /= math.sqrt(length)
     return True

@@ -50,7 +50,10 @@ class SignatureLoss(nn.Module):
         super().__init__()
         if max_dim not in (0, 1, 2):
             raise ValueError(f"max_dim must be 0, 1 or 2, not {max_dim!r}.")
-        self.max_dim, self.normalize, self.squared, self.lifetimes = max_dim, normalize, squared, lifetimes
+        self.max_dim = max_dim
+        self.normalize = normalize
+        self.squared = squared
+        self.lifetimes = lifetimes
 
     def forward(self, source: Tensor, embedding: Tensor) -> Tensor:
         """Compare two clouds of the same rows.
@@ -122,8 +125,10 @@ class KnownGradients(torch.autograd.Function):
 def fused_signature(source: Tensor, embedding: Tensor) -> Tensor:
     """The loss of the paper's runs, in degrees 0 and 1, for float32 on the CPU, with no graph of small operations."""
     clouds = tuple(np.ascontiguousarray(cloud.detach().numpy().T) for cloud in (source, embedding))
-    matrices, gradients = tuple(map(_distances, clouds)), tuple(map(np.zeros_like, clouds))
-    longest, value = tuple(divmod(int(matrix.argmax()), len(matrix)) for matrix in matrices), 0.0
+    matrices = tuple(map(_distances, clouds))
+    gradients = tuple(map(np.zeros_like, clouds))
+    longest = tuple(divmod(int(matrix.argmax()), len(matrix)) for matrix in matrices)
+    value = 0.0
     for own in matrices:
         merges, births, deaths = sweep(len(own), _sorted_edges(own, _enclosing_radius(own)))
         for starts, ends in ((np.zeros_like(merges), merges), (births, deaths)):
@@ -138,7 +143,8 @@ def _distances(x: np.ndarray) -> np.ndarray:
     for i in range(n):
         row = matrix[i]
         for c in range(len(x)):
-            column, here = x[c], x[c, i]
+            column = x[c]
+            here = x[c, i]
             for j in range(n):
                 row[j] += (column[j] - here) * (column[j] - here)
         for j in range(n):
@@ -151,17 +157,23 @@ def _lifetime_gap(
     own: np.ndarray, births: np.ndarray, deaths: np.ndarray, clouds: Any, matrices: Any, longest: Any, gradients: Any
 ) -> float:
     """Half the norm of the difference between two clouds' lifetimes on the bars of `own`. Adds to their gradients."""
-    lives, square = np.zeros((2, len(births))), 0.0
+    lives = np.zeros((2, len(births)))
+    square = 0.0
     for side in range(2):
-        matrix, diameter = matrices[side], matrices[side][longest[side]] or 1.0
+        matrix = matrices[side]
+        diameter = matrices[side][longest[side]] or 1.0
         for bar in range(len(births)):
-            birth, death = (births[bar, 0], births[bar, 1]), (deaths[bar, 0], deaths[bar, 1])
+            birth = (births[bar, 0], births[bar, 1])
+            death = (deaths[bar, 0], deaths[bar, 1])
             if own[death] > own[birth]:
                 lives[side, bar] = (matrix[death] - matrix[birth]) / diameter
     for bar in range(len(births)):
         square += (lives[0, bar] - lives[1, bar]) ** 2
     for side in range(2 if square else 0):
-        x, matrix, gradient, on_diameter = clouds[side], matrices[side], gradients[side], 0.0
+        x = clouds[side]
+        matrix = matrices[side]
+        gradient = gradients[side]
+        on_diameter = 0.0
         scale = 2 * np.sqrt(square) * (matrix[longest[side]] or 1.0)
         for bar in range(len(births)):
             force = (lives[side, bar] - lives[1 - side, bar]) / scale
