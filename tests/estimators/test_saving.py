@@ -28,6 +28,7 @@ def fitted():
     return {name: model.fit(TABLE) for name, model in MODELS.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_a_loaded_model_is_whole(fitted, name, tmp_path):
     model = fitted[name]
@@ -55,6 +56,35 @@ def test_version_1_files_still_give_their_results(kind):
     for method in methods:
         given = recorded["X"][:, :2] if method == "inverse_transform" else recorded["X"]
         np.testing.assert_allclose(getattr(model, method)(given), recorded[f"{kind}.{method}"], atol=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore:The batch '2' has little in common")
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("surface", Uncrumple),
+        ("context", Uncrumple),
+        ("counts", ManifoldDenoiser),
+        ("angles", ManifoldDenoiser),
+        ("paper", MRTG),
+    ],
+)
+def test_version_2_files_still_give_their_results(name, kind):
+    folder = FIXTURES.with_name("version_2")
+    model = kind.load(folder / f"{name}.safetensors")
+    recorded = {
+        key.split(".")[1]: values
+        for key, values in load_file(folder / "results.safetensors").items()
+        if key.startswith(f"{name}.")
+    }
+    X = recorded.pop("X")
+    known = {"batch": recorded.pop("batch")} if "batch" in recorded else {}
+    assert "transform" in recorded
+    for method, expected in recorded.items():
+        result = (
+            model.inverse_transform(X[:, :2]) if method == "inverse_transform" else getattr(model, method)(X, **known)
+        )
+        np.testing.assert_allclose(result, expected, atol=1e-5 * np.abs(expected).max())
 
 
 def test_files_that_cannot_be_opened_say_why(fitted, tmp_path):
@@ -85,6 +115,7 @@ def test_a_failed_save_leaves_the_earlier_file(fitted, tmp_path, monkeypatch):
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"earlier"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "dtype"), [("processed", np.float32), ("mrtg", np.float64)])
 def test_onnx_equals_transform(fitted, name, dtype, tmp_path):
     model, rows = fitted[name], TABLE[:37].astype(dtype)
