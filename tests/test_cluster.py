@@ -17,6 +17,8 @@ from uncrumple._io.chunks import each_chunk, gathered
 from uncrumple._io.dataset import Request
 from uncrumple._io.reading import read
 
+pytestmark = pytest.mark.slow
+
 POINTS = datasets.swiss_roll(1200).points
 
 

@@ -21,6 +21,7 @@ def test_noise_has_the_stated_size_and_a_seed_repeats(name):
     np.testing.assert_array_equal(cloud.points, again.points)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "loops"), [("circle", 1), ("sphere", 0), ("torus", 2), ("trefoil", 1), ("tree", 0)])
 def test_shapes_have_their_loops(name, loops):
     clean = getattr(datasets, name)(3000, n_features=20).clean

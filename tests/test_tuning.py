@@ -15,6 +15,8 @@ from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
 import uncrumple
 from uncrumple import MRTG, Uncrumple, _tuning, datasets
 
+pytestmark = pytest.mark.slow
+
 optuna = pytest.importorskip("optuna")
 X = np.column_stack([np.random.default_rng(0).normal(size=(120, 2)), np.arange(120) * 1e-6])
 
@@ -48,7 +50,6 @@ def studies(path):
     return [optuna.load_study(study_name=name, storage=storage) for name in optuna.get_all_study_names(storage)]
 
 
-@pytest.mark.slow
 def test_the_search_finds_a_better_setting_and_repeats(capsys):
     estimator, verbosity = Projection(), optuna.logging.get_verbosity()
     best = uncrumple.tune(estimator, X, n_trials=15, random_state=0)
@@ -102,7 +103,6 @@ def test_a_search_resumes_and_other_data_starts_afresh(tmp_path, fits):
     assert [len(study.trials) for study in studies(path)] == [7, 1]
 
 
-@pytest.mark.slow
 def test_two_processes_share_one_search(tmp_path):
     path = tmp_path / "search.log"
     program = (
@@ -119,7 +119,6 @@ def test_two_processes_share_one_search(tmp_path):
     assert len(best["radii"]) == 3
 
 
-@pytest.mark.slow
 def test_the_objective_is_the_estimators_score_on_the_held_out_rows(tmp_path):
     points, split = datasets.circle(200).points, ShuffleSplit(1, test_size=0.3, random_state=0)
     estimator = Uncrumple(max_steps=10, random_state=0)
@@ -129,7 +128,6 @@ def test_the_objective_is_the_estimators_score_on_the_held_out_rows(tmp_path):
     assert score == pytest.approx(studies(tmp_path / "log")[0].best_value)
 
 
-@pytest.mark.slow
 def test_an_unrolling_model_is_judged_along_the_manifold(monkeypatch, tmp_path):
     roll = datasets.swiss_roll(1500, noise=0.005)
     flat = dict(zip(roll.points[:, 0], roll.flat, strict=True))
@@ -154,7 +152,6 @@ def test_mistakes_are_named_and_a_foreign_file_is_left_alone(tmp_path):
         uncrumple.tune(Projection(), X[:6])
 
 
-@pytest.mark.slow
 def test_labels_batches_and_time_order_reach_every_fit(monkeypatch):
     calls = []
     fit = Uncrumple.fit

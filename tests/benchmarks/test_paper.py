@@ -12,6 +12,8 @@ from benchmarks.paper.__main__ import main
 from benchmarks.paper.published import SCORES
 from uncrumple import datasets, metrics
 
+pytestmark = pytest.mark.slow
+
 
 def run(*words):
     result = CliRunner().invoke(main, ["--quick", *map(str, words)], catch_exceptions=False)

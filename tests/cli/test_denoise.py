@@ -41,6 +41,7 @@ def test_angles(run, flag):
     assert 0 <= result.min() <= result.max() <= 360
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["csv", "npy", "parquet"])
 def test_whole_counts_give_fractional_rates(run, ending):
     rng = np.random.default_rng(0)

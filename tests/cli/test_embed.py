@@ -17,6 +17,8 @@ from uncrumple import MRTG, Uncrumple, metrics, report
 from uncrumple._cli import main, results
 from uncrumple._io import stored
 
+pytestmark = pytest.mark.slow
+
 QUICK = "--max-steps 20"
 FEATURES, MAP = list("abcd"), ["uncrumple0", "uncrumple1"]
 

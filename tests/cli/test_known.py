@@ -12,6 +12,8 @@ import pytest
 from uncrumple import Uncrumple, metrics
 from uncrumple._io import chunks
 
+pytestmark = pytest.mark.slow
+
 QUICK = "--max-steps 5 --n-jobs 1"
 MAP = ["uncrumple0", "uncrumple1"]
 
@@ -28,7 +30,6 @@ def trials(run):
     return frame
 
 
-@pytest.mark.slow
 def test_time_batches_and_labels_reach_the_model_and_hold_across_chunks(run, trials, monkeypatch):
     columns = "--sequence trial --batch session"
     result = run(f"embed trials.csv {columns} --labels half --supervision 0.3 {QUICK} --model m.safetensors -o map.csv")
@@ -49,7 +50,6 @@ def test_time_batches_and_labels_reach_the_model_and_hold_across_chunks(run, tri
     assert found["scores"]["knn"] == pytest.approx(metrics.evaluate(prepared, wanted)["knn"], abs=0.005)
 
 
-@pytest.mark.slow
 def test_evaluate_smooths_through_time_without_a_model(run, trials):
     trials[["a", "b"]].to_csv("map.csv", index=False)
     found = json.loads(run("evaluate trials.csv map.csv --sequence trial --exclude half --json --report r.html").stdout)
@@ -58,7 +58,6 @@ def test_evaluate_smooths_through_time_without_a_model(run, trials):
     assert "Read 240 rows and 3 feature columns" in Path("r.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.slow
 def test_angles_are_suggested_wrapped_and_written(run):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"size": rng.normal(0, 5, 400), "phi": rng.uniform(-180, 180, 400)})
@@ -76,7 +75,6 @@ def test_angles_are_suggested_wrapped_and_written(run):
     assert max(abs(np.exp(1j * (angle - way * np.radians(frame.phi))).mean()) for way in (1, -1)) > 0.97
 
 
-@pytest.mark.slow
 def test_labels_are_transferred_from_the_map_and_no_torch_is_needed_after_the_fit(run, table):
     table.assign(a=table.a.mask(table.index == 3)).to_csv("gap.csv", index=False)
     run(f"embed gap.csv --missing drop --color group --standardize {QUICK} --model m.safetensors -o map.csv")
@@ -114,7 +112,6 @@ def test_flags_that_cannot_work_are_refused_with_the_cause(run, flags, message):
     assert message in run(f"embed data.csv {flags}", status=2).stderr
 
 
-@pytest.mark.slow
 def test_angles_and_labels_go_into_the_obs_of_a_copied_anndata(run):
     anndata = pytest.importorskip("anndata")
     phase = np.random.default_rng(0).uniform(0, 2 * np.pi, 300)

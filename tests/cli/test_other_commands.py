@@ -12,6 +12,8 @@ from matplotlib.image import imread
 import uncrumple
 from uncrumple._io import stored
 
+pytestmark = pytest.mark.slow
+
 FEATURES = list("abcd")
 ANGLES = np.random.default_rng(0).uniform(0, 2 * np.pi, 1000)
 RING = np.column_stack([np.cos(ANGLES), np.sin(ANGLES)]) + np.random.default_rng(1).normal(0, 0.03, (1000, 2))

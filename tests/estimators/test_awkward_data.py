@@ -21,7 +21,7 @@ MAKERS = {
     "denoiser": lambda **options: ManifoldDenoiser(random_state=0, **options),
 }
 each_maker = pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::RuntimeWarning")]
 
 
 def normal(*shape):

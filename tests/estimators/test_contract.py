@@ -22,6 +22,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from uncrumple import MRTG, ManifoldDenoiser, Uncrumple, datasets
 from uncrumple._training.devices import resolve_device
 
+pytestmark = pytest.mark.slow
+
 DIGITS, LABELS = load_digits(return_X_y=True)
 SEEN, UNSEEN = DIGITS[:900], DIGITS[900:1200]
 

@@ -12,6 +12,8 @@ from uncrumple import ManifoldDenoiser, Uncrumple, datasets
 from uncrumple._arrays import sources
 from uncrumple._estimators import training_rows
 
+pytestmark = pytest.mark.slow
+
 X = datasets.tree(2500, n_features=6).points
 
 

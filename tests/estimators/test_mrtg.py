@@ -53,11 +53,13 @@ def test_denoise_is_the_layer_on_the_training_points_in_their_own_units():
     np.testing.assert_allclose(model.denoise(X[:20]), expected.detach() * span + low, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_training_reaches_a_sensible_map():
     model = MRTG(epochs=60, learning_rate=1e-2, random_state=0).fit(ROLL)
     assert trustworthiness(ROLL, model.embedding_, n_neighbors=10) > 0.85
 
 
+@pytest.mark.slow
 def test_the_flat_optimiser_is_adam():
     ours, theirs = nn.Linear(3, 2), nn.Linear(3, 2)
     theirs.load_state_dict(ours.state_dict())

@@ -16,6 +16,8 @@ from sklearn.utils import estimator_checks
 
 from uncrumple import MRTG, ManifoldDenoiser, Uncrumple
 
+pytestmark = pytest.mark.slow
+
 ESTIMATORS = [Uncrumple(max_steps=4, random_state=0), MRTG(epochs=1, random_state=0), ManifoldDenoiser(random_state=0)]
 each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda estimator: type(estimator).__name__)
 COUNTS = np.random.default_rng(0).poisson(np.linspace(1, 6, 8), (120, 8))

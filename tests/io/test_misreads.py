@@ -91,6 +91,7 @@ READ = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", READ)
 def test_the_measurements_are_found(load, tmp_path, form):
     dataset = load("t.csv", READ[form])

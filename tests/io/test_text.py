@@ -60,6 +60,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_saved_forms_give_the_same_table(load, form):
     dataset = load("table.csv", FORMS[form])
@@ -68,6 +69,7 @@ def test_saved_forms_give_the_same_table(load, form):
     assert dataset.carried["kind"].tolist() == KINDS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(20))
 def test_random_layouts_round_trip(load, seed):
     rng = np.random.default_rng(seed)
@@ -212,6 +214,7 @@ def test_text_past_the_limit_is_refused(load, monkeypatch, pack):
         load("t.csv", pack(content + b"\n"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_a_rewritten_table_keeps_its_form(load, tmp_path, form):
     dataset = load("table.csv", FORMS[form])
@@ -228,6 +231,7 @@ def test_rewriting_changes_only_the_features(load, tmp_path):
     assert (tmp_path / "out.csv").read_bytes() == content.replace("1,5", "1,25").replace("=", "'=").encode("utf-8-sig")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC, csv.QUOTE_ALL])
 @pytest.mark.parametrize("decimal", ".,")
 def test_a_wide_table(load, tmp_path, quoting, decimal):

@@ -36,6 +36,7 @@ def off_cube(points):
     return np.linalg.norm(np.maximum(beyond, 0), axis=1) + np.minimum(beyond.max(1), 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(
     ("shape", "offset", "dim", "left"),
@@ -75,6 +76,7 @@ def test_a_curve_that_fills_every_dimension():
     assert rms(Y - clean) < 0.04
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "clean",
     [
@@ -135,6 +137,7 @@ def test_a_branching_tree_is_a_curve():
     assert rms(Y - cloud.clean) < 0.4 * rms(cloud.points - cloud.clean)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_round_clusters_are_not_flattened(seed):
     rng = np.random.default_rng(seed)
@@ -142,6 +145,7 @@ def test_round_clusters_are_not_flattened(seed):
     assert min(np.linalg.eigvalsh(np.cov(cluster.T))[0] for cluster in np.split(denoise(X)[0], 4)) > 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_features", [10, 30, 100])
 def test_a_round_cloud_in_many_dimensions_is_not_shrunk(n_features):
     points = np.random.default_rng(1).normal(size=(1000, n_features))
@@ -156,6 +160,7 @@ def test_a_level_that_changes_from_place_to_place_is_followed():
         assert rms(off_sphere(Y[side])) < 0.4 * rms(off_sphere(X[side]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("gap", "left"), [(12, 0.4), (5, 1.0), (3, 1.05)])
 def test_two_faces_are_not_pressed_into_one(gap, left):
     rng = np.random.default_rng(0)
@@ -215,6 +220,7 @@ def test_the_attributes_say_what_moved():
     assert (model.noise_model_, model.smoothness_) == ("isotropic", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("X", "options", "words"),
     [
@@ -233,6 +239,7 @@ def test_the_summary_says_why_nothing_moved(X, options, words):
     assert words in model.denoising_summary_
 
 
+@pytest.mark.slow
 def test_smoothness_fades_as_a_ring_fills_in():
     values = [denoise(datasets.circle(1000, noise=noise).points)[1].smoothness_ for noise in (0.1, 0.3, 0.8)]
     assert values[0] == 1

@@ -42,6 +42,7 @@ def winding(n=1500):
     return wrapped(clean + rng.normal(0, 6, clean.shape)), clean
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("clean", "least", "most", "bound"),
     [

@@ -42,6 +42,7 @@ def by_the_formulas(X, Z):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_rows", "n_columns"), [(201, 3), (250, 300), (800, 6)])
 def test_scores_equal_their_formulas(n_rows, n_columns):
     X, Z = cloud_and_map(n_rows, n_columns, seed=n_rows)
@@ -69,6 +70,7 @@ def test_one_size_of_neighbourhood_equals_scikit_learn(k):
     assert metrics.trustworthiness(X, Z, n_neighbors=k) == pytest.approx(manifold.trustworthiness(X, Z, n_neighbors=k))
 
 
+@pytest.mark.slow
 def test_samples_estimate_the_exact_scores_and_repeat(monkeypatch):
     X, Z = cloud_and_map(2500)
     exact = metrics.evaluate(X, Z)

@@ -9,6 +9,8 @@ import pytest
 
 from uncrumple import diagnose
 
+pytestmark = pytest.mark.slow
+
 N = 400
 GROUP = np.arange(N) % 4
 CORNERS = 30.0 * np.array([[-1, 1], [1, 1], [1, -1], [-1, -1]])[GROUP]
@@ -126,7 +128,6 @@ def test_names_and_labels_of_other_lengths_are_refused():
         diagnose(BLOBS, BLOBS, feature_names=["one"])
 
 
-@pytest.mark.slow
 def test_judging_a_map_does_not_import_torch():
     code = (
         "import sys, numpy, uncrumple, uncrumple.report;"

@@ -79,6 +79,7 @@ def test_distortion_of_a_scaled_projection_is_the_least_possible(mixup):
     assert value.item() == pytest.approx(5**2 / 2 - 5)
 
 
+@pytest.mark.slow
 def test_distortion_gradients():
     rng = np.random.default_rng(0)
     weights, points = (torch.tensor(rng.normal(size=shape), requires_grad=True) for shape in ((3, 2), (5, 3)))

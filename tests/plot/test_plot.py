@@ -64,6 +64,7 @@ def test_numbers_get_a_bar_and_missing_ones_are_still_drawn(ax):
     assert ax.get_legend() is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("labels", "entries"),
     [
@@ -107,6 +108,7 @@ def test_denoised_points_lie_over_the_noisy_ones(ax):
     assert np.linalg.norm(noisy.get_offsets(), axis=1).std() > 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("show", ["neighbors_kept", "false_neighbors", "stretch", "on_tear"])
 def test_distortion_draws_the_tear_and_the_lost_loop(ax, cut_circle, show):
     assert legend(rendered(plot.distortion(*cut_circle, show, ax))) == ["tear", "lost loop"]
