@@ -6,7 +6,8 @@ from scipy import sparse
 from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
 
-from uncrumple._layout.distance_order import DistanceOrder
+from uncrumple._arrays.rows import unit_ranks
+from uncrumple._layout.distance_order import DistanceOrder, _rank_correlation
 from uncrumple._layout.forces import attraction, landmark_stress
 from uncrumple._layout.open_loops import OpenLoops
 from uncrumple._layout.repulsion import block_repulsion, grid_repulsion, repulsion
@@ -78,6 +79,14 @@ def test_landmark_stress():
     forces = np.empty_like(z)
     landmark_stress(z, landmarks, levels, lengths, forces)
     assert error(forces, ((lengths[levels] - distances) * offsets / distances).mean(1)) < 1e-5
+
+
+@pytest.mark.parametrize("spread", [0.3, 10])
+def test_counted_ranks_give_spearmans_correlation(spread):
+    truth, error = np.random.default_rng(0).normal(size=(2, 5000))
+    lengths = np.exp(spread * (truth + error)).astype(np.float32)
+    assert _rank_correlation(lengths, unit_ranks(truth)) == pytest.approx(spearmanr(lengths, truth).statistic, abs=1e-3)
+    assert _rank_correlation(0 * lengths, unit_ranks(truth)) == 0
 
 
 def test_the_springs_alone_put_distances_back_in_order():

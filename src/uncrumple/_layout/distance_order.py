@@ -3,6 +3,7 @@
 import numpy as np
 
 from uncrumple._arrays.rows import squares, unit_ranks
+from uncrumple._jit import kernel
 from uncrumple._layout.forces import landmark_stress
 
 _GROUPS = 8  # of landmarks, which take turns
@@ -69,7 +70,7 @@ class DistanceOrder:
         return forces
 
     def _order(self, z: np.ndarray) -> float:
-        return float(self._true_ranks @ unit_ranks(_pair_squares(z, *self._judged)))
+        return _rank_correlation(_pair_squares(z, *self._judged), self._true_ranks)
 
     def _steer(self, z: np.ndarray) -> None:
         shortfall = np.clip((self._goal - self._order(z)) / (self._reference * _FULL_PACE_SHORTFALL), -1, 1)
@@ -77,9 +78,29 @@ class DistanceOrder:
         self.stiffness = float(np.clip(stiffness, self._least_stiffness, _MAX_STIFFNESS))
 
 
+@kernel
 def _pair_squares(z: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    offsets = z.take(starts, 1) - z.take(ends, 1)
-    return np.einsum("ij,ij->j", offsets, offsets)
+    lengths = np.zeros(len(starts), np.float32)
+    for axis in z:
+        for pair in range(len(starts)):
+            lengths[pair] += (axis[starts[pair]] - axis[ends[pair]]) ** 2
+    return lengths
+
+
+@kernel
+def _rank_correlation(lengths: np.ndarray, true_ranks: np.ndarray) -> float:
+    """Spearman's, of float32 `lengths` with centred `true_ranks` of norm 1, by counting and not by sorting.
+
+    A positive float's leading 16 bits rise with it, in steps of under 1%. Lengths that share them count as ties.
+    """
+    keys = lengths.view(np.uint32) >> 16
+    counts = np.bincount(keys)
+    ranks = np.cumsum(counts) - (counts + len(keys)) / 2
+    product = norm = 0.0
+    for pair, key in enumerate(keys):
+        product += ranks[key] * true_ranks[pair]
+        norm += ranks[key] ** 2
+    return product / max(np.sqrt(norm), 1.0)
 
 
 def _distance_levels(points: np.ndarray, remainder: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
