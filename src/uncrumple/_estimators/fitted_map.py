@@ -20,7 +20,7 @@ _CLUSTER_NEIGHBORS = 15  # UMAP's; larger neighbourhoods join small clusters
 _ROUGH_STEPS = 40
 _LOOP_STEPS = 160
 _SURFACE_STEPS = 400
-_DECODER_STEPS = 200
+_DECODER_STEPS = 60
 _POOLING = 0.5  # halfway to the local mean, rough rows agree on their neighbours well enough for a network to learn
 
 
@@ -103,7 +103,7 @@ class MapRecipe:
             placement = None
             if self.refine:
                 z, placement = self._refined(encoder, z, sample, targets, manifold.dim, rng)
-            autoencoder.fit_decoder(z, min(4 * n_steps, _DECODER_STEPS) if self.refine else 1 + n_steps // 4)
+            autoencoder.fit_decoder(z, min(n_steps, _DECODER_STEPS) if self.refine else 1 + n_steps // 4)
 
         size = pca.scale * _best_scale(z, targets.reference, rng)
         encoder = replace(encoder, exit=Affine.of(z.mean(0), size))

@@ -19,6 +19,7 @@ _DECODER_LAYERS = (128, 128)
 _DECODER_GAIN = 10.0
 _DECODER_BLUR = 0.04  # in map radii, so that places between the training rows decode too
 _DECODER_BATCH = 256
+_SOLVED_ROWS = 4096  # 32 for each weight that an output has in the decoder's last layer
 _LEARNING_RATE = 8e-3
 _MEMORISED_ROWS = 1200  # about what the encoder can learn by heart, as measured on held-out digits
 _MAX_JITTER = 0.75  # of the distance to a close neighbour; more would blur groups together
@@ -99,12 +100,16 @@ class Autoencoder:
         """The decoder has been chasing a moving map. Let it catch up with the final one, `z` (n, d)."""
         places = self._tensor(z)
 
+        def blurred(rows: np.ndarray) -> Tensor:
+            return places[rows] + self._tensor(self._rng.normal(0, _DECODER_BLUR, (len(rows), z.shape[1])))
+
         def objective(rows: np.ndarray) -> dict[str, Term]:
-            blurred = places[rows] + self._tensor(self._rng.normal(0, _DECODER_BLUR, (len(rows), z.shape[1])))
-            return {"decoding": Term(decoding_error(self.decoder, blurred, self._noisy[rows]), 1)}
+            return {"decoding": Term(decoding_error(self.decoder, blurred(rows), self._noisy[rows]), 1)}
 
         batches = self._rng.integers(len(z), size=(n_steps, _DECODER_BATCH))
         train(objective, batches, self._optimisers[1:], ramp(n_steps, _LEARNING_RATE), False)
+        rows = self._rng.integers(len(z), size=_SOLVED_ROWS)
+        self.decoder.solve_last_layer(blurred(rows), self._noisy[rows])
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, dtype=torch.float32, device=self._options.device)

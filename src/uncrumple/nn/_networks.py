@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+_RIDGE = 1e-3  # of the features' mean square; a tenth of it fits 2% better, and decodes empty places wildly
+
 
 class Affine(nn.Module):
     """The fixed map ``(x - before) @ matrix + after``. `matrix` may be a scalar."""
@@ -57,6 +59,18 @@ class LinearPlusNetwork(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.addmm(self.network(self.gain * x), x, self.linear, beta=0.3)
+
+    @torch.no_grad()
+    def solve_last_layer(self, x: Tensor, wanted: Tensor) -> None:
+        """Correct the last layer by ridge regression, which gradient descent takes hundreds of steps to approach."""
+        hidden, last = self.network[:-1](self.gain * x), self.network[-1]
+        errors = (wanted - x @ self.linear) / 0.3 - last(hidden)
+        features = nn.functional.pad(hidden, (0, 1), value=1.0).cpu().double()
+        gram = features.T @ features
+        gram.diagonal().add_(_RIDGE * gram.diagonal().mean())
+        change = torch.linalg.solve(gram, features.T @ errors.cpu().double()).to(x)
+        last.weight.add_(change[:-1].T)
+        last.bias.add_(change[-1])
 
 
 def gelu_network(sizes: Sequence[int], generator: torch.Generator, *, ends_in_sigmoid: bool = False) -> nn.Sequential:
