@@ -2,6 +2,8 @@ PYTHON ?= python3
 # The development pin. The package itself declares only a floor.
 TORCH ?= torch==2.13.0
 OLDEST ?= .venv-oldest
+# Without bytecode, each process that a test starts would spend seconds compiling torch and SciPy.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo docs test test-quick test-oldest
 

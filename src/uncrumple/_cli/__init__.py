@@ -1,5 +1,6 @@
 """The `uncrumple` command. Commands import what they need when they run, so that `--help` is instant."""
 
+import gc
 from typing import Any
 
 import click
@@ -19,6 +20,14 @@ class Mistake(click.ClickException):
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as the whole process, where full garbage collections would only search the libraries' modules."""
+        gc.set_threshold(*gc.get_threshold()[:2], 1000)
+        try:
+            return super().__call__(*args, **kwargs)
+        finally:
+            gc.freeze()  # exiting collects too
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with warnings_as_notes():
