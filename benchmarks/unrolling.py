@@ -1,4 +1,4 @@
-"""Draw the README's picture: one noisy Swiss roll, as Uncrumple and its peers map it.
+"""Draw one noisy Swiss roll, as Uncrumple and its peers map it.
 
 python -m benchmarks.unrolling [docs/images/unrolling.png]
 """
