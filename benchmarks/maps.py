@@ -18,6 +18,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks.paper.data import REAL
+from benchmarks.paper.report import save_picture
 from benchmarks.tables import Row, print_tables
 from uncrumple import Uncrumple, metrics
 
@@ -149,7 +150,7 @@ def draw(results: Results, sets: list[Any], path: Path) -> None:
             axes.set_aspect("equal", "datalim")
             axes.set_title(f"{name}: {method}", fontsize=11)
             axes.set_axis_off()
-    figure.savefig(path, dpi=110)
+    save_picture(figure, path)
 
 
 @click.command(help=__doc__)

@@ -25,6 +25,7 @@ SETTINGS = {
     "no geometry": {"geometry_weight": 0},
     "no decoding": {"decoder_weight": 0},
 }
+SURFACES = ("roll", "roll, unrolled", MAMMOTH, "rocket")
 
 
 def cases(folders: Folders) -> Iterator[tuple[str, datasets.PointCloud, bool]]:
@@ -32,8 +33,8 @@ def cases(folders: Folders) -> Iterator[tuple[str, datasets.PointCloud, bool]]:
     yield "ring in 50-D", datasets.circle(n_features=50, noise=0.25), False
     yield "roll", datasets.swiss_roll(), False
     yield "roll, unrolled", datasets.swiss_roll(5000, noise=0.035), True
-    for data in [Data(MAMMOTH), *real_sets(folders.real)]:
-        if data.name in (MAMMOTH, "COIL-20", "head direction"):
+    for data in [Data(MAMMOTH), Data("rocket"), *real_sets(folders.real)]:
+        if data.name in (MAMMOTH, "rocket", "COIL-20", "head direction"):
             yield data.name, load(data, folders), False
 
 
@@ -63,14 +64,14 @@ def measure(name: str, cloud: datasets.PointCloud, seed: int, **options: object)
     return {
         **{key: scores[key] for key in ("knn", "trust", "spearman")},
         "loop": np.mean([longest_loop(embedding[objects == label]) for label in np.unique(objects)]),
-        "squash": squash(truth, embedding) if name in (MAMMOTH, "roll, unrolled", "head direction") else np.nan,
+        "squash": squash(truth, embedding) if name in SURFACES else np.nan,
         "decoding": error / np.linalg.norm(unseen - unseen.mean(0)),
     }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--scans", type=Path, help="the folder with mammoth_3d.json; downloaded without one")
+    parser.add_argument("--scans", type=Path, help="holds mammoth_3d.json and partnet_data.h5, or they are downloaded")
     parser.add_argument("--real", type=Path, help="the folder with COIL20.mat and dataHD.mat")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--n-jobs", type=int, default=-1)
