@@ -100,6 +100,12 @@ def test_a_small_population_is_one_small_spot():
     assert (groups[nearest[groups == 2]] == 2).mean() > 0.95
 
 
+def test_noise_that_is_left_does_not_blur_surfaces():
+    centres = np.random.default_rng(0).normal(0, 0.5, (8, 50))
+    X = np.vstack([datasets.torus(1000, n_features=50, random_state=i).points + centres[i] for i in range(8)])
+    assert metrics.knn_recall(X, embed(X, noise=0)) > 0.58  # 0.50 from the encoder's places as they are
+
+
 def test_refinement_tears_a_closed_surface_only_at_a_locality_of_1():
     X = datasets.sphere(1500, noise=0.005).points
     near = NearestNeighbors(n_neighbors=5).fit(X).kneighbors(return_distance=False)

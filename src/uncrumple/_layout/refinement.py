@@ -35,6 +35,9 @@ _SURFACE_RADIUS = 3.0  # times the usual start, so that a surface starts at the 
 _SURFACE_TETHER = 0.02  # lets a band unfold across its width, and keeps a ring from meandering
 _FLAT_TETHER = 4.0  # where the encoder has room for the true shape, refinement would only add wiggles
 _SURFACE_PASSES = 4  # without these, the mammoth's two flanks part into threads
+# Noise that denoising has left blurs the encoder's surface, and averaged moves cannot sharpen it. By the noise's
+# share of a neighbour's distance, the passes of averaging that the start needs. Clean surfaces fall under the first.
+_START_PASSES = {0.15: 0.0, 0.6: 2.0}
 _ROWS_PER_TASK = 8192
 
 
@@ -51,6 +54,7 @@ class Refinement:
     tether: float  # stiffness of each row's spring to where the encoder put it
     n_passes: float  # of averaging the rows' moves over the graph, so that a surface bends and does not break
     loop_weight: float
+    rigidity: float
 
     @classmethod
     def chosen(
@@ -78,6 +82,7 @@ class Refinement:
             tether=(_FLAT_TETHER if is_flat else _SURFACE_TETHER) * held**4,
             n_passes=_SURFACE_PASSES * held**3,
             loop_weight=topology_weight * (1 - held),
+            rigidity=held,
         )
 
     def refine(
@@ -85,6 +90,8 @@ class Refinement:
     ) -> tuple[np.ndarray, float]:
         """The refined map (n, d), laid over `start` (n, d) and at its size, and the kernel's width in those units."""
         n, n_components = start.shape
+        blur = np.interp(targets.noise_share, list(_START_PASSES), list(_START_PASSES.values()))
+        start = _averaged(start, targets.affinities.matrix, self.rigidity * blur)
         anchors = np.ascontiguousarray((start - start.mean(0)).T, np.float32)
         anchors /= np.sqrt(np.vdot(anchors, anchors) / n) or 1
         # An axis on which all rows agree would never be used.
@@ -152,12 +159,12 @@ class Refinement:
             advance(1)
 
 
-def _averaged(moves: np.ndarray, graph: sparse.csr_array, n_passes: float) -> np.ndarray:
-    """`moves` (n, d) replaced by their neighbours' mean, so many times. The last pass may go part of the way."""
+def _averaged(values: np.ndarray, graph: sparse.csr_array, n_passes: float) -> np.ndarray:
+    """`values` (n, d) replaced by their neighbours' mean, so many times. The last pass may go part of the way."""
     degrees = graph.sum(1)[:, None]
     for done in range(int(np.ceil(n_passes))):
-        moves = moves + min(n_passes - done, 1) * (graph @ moves.astype(np.float32) / degrees - moves)
-    return moves
+        values = values + min(n_passes - done, 1) * (graph @ values.astype(np.float32) / degrees - values)
+    return values
 
 
 def _laid_over(z: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, float]:

@@ -28,6 +28,7 @@ class Targets:
     affinities: Affinities
     loops: list[Cycle]
     smoothness: float  # 1 where the points lie on a manifold, 0 for rough data of no one dimension
+    noise_share: float  # squared distance to the nearest neighbour over the farthest's: near 0 on a clean manifold
 
     @classmethod
     def of(
@@ -65,7 +66,9 @@ class Targets:
             neighbors = approximate_nearest(points + pooling * (local_mean - points), k, rng, n_threads)[1]
         reference = (points if unroll else noisy + smoothness * (denoised - noisy)).astype(np.float32)
         remainder = (1 - smoothness) ** 2 * remainder
-        return cls(noisy, denoised, points, offsets, reference, remainder, Affinities(neighbors), loops, smoothness)
+        noise_share = float(np.median(distances[:, 0] / np.maximum(distances[:, -1], 1e-30)) ** 2)
+        graph = Affinities(neighbors)
+        return cls(noisy, denoised, points, offsets, reference, remainder, graph, loops, smoothness, noise_share)
 
     def blend(self, rough: float, smooth: float) -> float:
         """A positive setting between its values for rough data and for a manifold."""
