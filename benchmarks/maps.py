@@ -84,12 +84,15 @@ def place(method: str, seen: np.ndarray, unseen: np.ndarray) -> np.ndarray:
     return np.vstack([model.fit_transform(seen), model.transform(unseen)])
 
 
+def both_scales(points: np.ndarray, image: np.ndarray) -> str:
+    return f"{metrics.knn_recall(points, image):.2f} / {metrics.distance_spearman(points, image):.2f}"
+
+
 def map_scores(results: Results, sets: list[Any], methods: tuple[str, ...]) -> Iterator[Row]:
     for name, points, _ in sets:
         row = {"data": name, "rows": f"{len(points):,}"}
         for method in methods:
-            image = results.get("map", name, method, embed, points)
-            row[method] = f"{metrics.knn_recall(points, image):.2f} / {metrics.distance_spearman(points, image):.2f}"
+            row[method] = both_scales(points, results.get("map", name, method, embed, points))
         yield row
 
 
@@ -136,6 +139,14 @@ def unrolling_scores(results: Results, sets: list[Any]) -> Iterator[Row]:
                 }
 
 
+def tearing_scores(sets: list[Any]) -> Iterator[Row]:
+    """A closed surface is the case in which the default keeps fewest neighbours."""
+    for name, points, _ in sets:
+        if name == "cyclo-octane":
+            image = Uncrumple(locality=1, random_state=0).fit_transform(points)
+            yield {"data": name, "locality=1": both_scales(points, image)}
+
+
 def draw(results: Results, sets: list[Any], path: Path) -> None:
     figure, grid = plt.subplots(
         len(sets), len(PICTURED), figsize=(12, 2.9 * len(sets)), layout="constrained", squeeze=False
@@ -166,6 +177,7 @@ def main(real: Path, output: Path, peers_only: bool) -> None:
     print_tables(placing_scores(results, sets, (*ours, "UMAP")))
     print_tables(cluster_scores(results, sets, (*ours[:1], "UMAP")))
     if not peers_only:
+        print_tables(tearing_scores(sets))
         print_tables(unrolling_scores(results, sets))
         draw(results, sets, output / "real.png")
         draw(results, [found for found in sets if found[0] in ("PBMC", "Fashion-MNIST")], output / "headline.png")
