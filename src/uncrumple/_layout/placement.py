@@ -95,7 +95,9 @@ class Placement:
         refined = (self.places[found] - self.places[probed, None]).reshape(len(probed), -1)
         encoded = (self.encoded[found] - self.encoded[probed, None]).reshape(len(probed), -1)
         share = np.median(1 - squares(refined - encoded) / (squares(encoded) + SOFTENING**2))
-        return float(np.clip(share, 0, 1))
+        # That flatters the encoder, for the map began as its picture of these rows. With the square, held-out rows of
+        # Fashion-MNIST keep more neighbours, and lie as far from the fitted rows as those do from one another.
+        return float(np.clip(share, 0, 1) ** 2)
 
 
 def neighbor_weights(distances: np.ndarray) -> np.ndarray:
