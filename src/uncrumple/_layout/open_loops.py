@@ -50,7 +50,7 @@ class OpenLoops:
             (self._following, -links, _CHAIN_STIFFNESS),
             (self._members[depths > 0], (depths * outwards)[:, depths > 0], _HOLE_STIFFNESS),
         ):
-            np.add.at(forces, (slice(None), rows), (self._weight * spring * pulls).astype(np.float32))
+            np.add.at(forces.T, rows, (self._weight * spring * pulls.T).astype(np.float32))
             np.add.at(stiffness, rows, np.float32(self._weight * spring))
         return forces, stiffness
 

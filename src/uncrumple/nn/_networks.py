@@ -63,7 +63,9 @@ class LinearPlusNetwork(nn.Module):
     @torch.no_grad()
     def solve_last_layer(self, x: Tensor, wanted: Tensor) -> None:
         """Correct the last layer by ridge regression, which gradient descent takes hundreds of steps to approach."""
-        hidden, last = self.network[:-1](self.gain * x), self.network[-1]
+        hidden = self.network[:-1](self.gain * x)
+        last = self.network[-1]
+        assert isinstance(last, nn.Linear)
         errors = (wanted - x @ self.linear) / 0.3 - last(hidden)
         features = nn.functional.pad(hidden, (0, 1), value=1.0).cpu().double()
         gram = features.T @ features
