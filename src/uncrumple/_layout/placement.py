@@ -69,7 +69,9 @@ class Placement:
 
         Strangeness is the mean squared distance to those rows over that among them, and is about 1 for a usual row.
         """
-        distances, found = self.index.query(points, self.n_neighbors)
+        # The search's float32 rounding depends on a row's companions. With a spare, exact distances settle a near tie.
+        candidates = self.index.query(points, min(N_NEIGHBORS + 1, len(self.rows)))
+        distances, found = (np.ascontiguousarray(part[:, :N_NEIGHBORS]) for part in candidates)
         spreads = _spreads(self.index.points, found)
         return found, neighbor_weights(distances), (distances**2).mean(1) / (2 * spreads + SOFTENING)
 
