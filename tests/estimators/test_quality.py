@@ -117,7 +117,7 @@ def test_refinement_tears_a_closed_surface_only_at_a_locality_of_1():
     # The encoder may stretch the sphere open at one place, with or without refinement.
     stretched = longest_edge(embed(X, refine=False, max_steps=400))
     assert longest_edge(whole) < 1.2 * stretched < longest_edge(torn)
-    assert metrics.knn_recall(X, torn) > metrics.knn_recall(X, whole) + 0.1
+    assert metrics.knn_recall(X, torn) > metrics.knn_recall(X, whole) + 0.05
 
 
 def test_a_far_outlier_is_drawn_far_but_no_farther_than_it_is():

@@ -77,7 +77,7 @@ def test_every_container_gives_the_same_result(estimator, convert):
 
 
 def test_wide_sparse_input_is_never_made_dense(monkeypatch):
-    X = sparse.random_array((400, 20_000), density=0.005, format="csr", rng=0)
+    X = sparse.random_array((400, 20_000), density=0.005, format="csr", random_state=0)
     monkeypatch.setattr(sparse.csr_array, "toarray", refuse_many_rows(sparse.csr_array.toarray))
     model = Uncrumple(max_steps=8, preprocess=["log_normalize", "standardize"], random_state=0).fit(X)
     np.testing.assert_allclose(model.transform(X[:5].toarray()), model.embedding_[:5], atol=1e-8)

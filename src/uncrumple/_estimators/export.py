@@ -60,7 +60,8 @@ def to_onnx(model: Mapper, path: str | os.PathLike[str], *, dtype: DTypeLike = n
             (torch.from_numpy(np.ones((2, model.n_features_in_), dtype)),),
             input_names=["X"],
             output_names=["map"],
-            dynamic_shapes=({0: torch.export.Dim("n_samples")},),
+            # With no bound, torch 2.6 cannot prove that a slice is in range, and fixes the number of rows.
+            dynamic_shapes=({0: torch.export.Dim("n_samples", max=2**31)},),
             opset_version=OPSET,
             dynamo=True,
             verbose=False,
