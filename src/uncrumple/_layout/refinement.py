@@ -39,6 +39,7 @@ _SURFACE_PASSES = 4  # without these, the mammoth's two flanks part into threads
 # share of a neighbour's distance, the passes of averaging that the start needs. Clean surfaces fall under the first.
 _START_PASSES = {0.15: 0.0, 0.6: 2.0}
 _ROWS_PER_TASK = 8192
+_THREADED_ROWS = 500  # with fewer, handing a step's tasks to threads takes longer than doing them
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,7 @@ class Refinement:
         degrees = np.maximum(graph.sum(1), 1).astype(np.float32)
         edges = graph.indptr.astype(np.int64), graph.indices.astype(np.uint32), graph.data
         runs = list(pairwise([*range(0, n, _ROWS_PER_TASK), n]))
+        run_all = pool.map if n >= _THREADED_ROWS else map
         pulls = np.empty_like(z)
         velocity = np.zeros_like(z)
         gains = np.ones_like(z)
@@ -139,7 +141,7 @@ class Refinement:
             early = (self.first_exaggeration / self.exaggeration) ** max(1 - done / _EARLY_SHARE, 0)
             tasks = [partial(repulsion, z, rng), partial(order.forces, z, step)]
             tasks += [partial(attraction, z, *edges, first, last, pulls) for first, last in runs]
-            pushes, springs, *_ = pool.map(lambda task: task(), tasks)
+            pushes, springs, *_ = run_all(lambda task: task(), tasks)
 
             # Each row's step is its force over its stiffness, which makes 1 a safe step size everywhere.
             spring = np.float32(order.stiffness * n / np.vdot(z, z))
