@@ -16,7 +16,7 @@ docs: .venv/installed
 test: .venv/installed
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
-	.venv/bin/mypy
+	MYPY_NUM_WORKERS=2 .venv/bin/mypy
 	.venv/bin/pytest -n 2 --dist loadfile
 
 test-quick: .venv/installed
@@ -28,10 +28,11 @@ test-oldest: $(OLDEST)/floors
 .venv-demo/installed: TARGET = .
 .venv/installed: TARGET = .[test]
 
-# --no-compile: byte-compiling all of torch and SciPy takes longer than importing the parts that are used.
+# uv installs in a third of pip's time. torch comes through pip, whose settings may name a build without CUDA.
 %/installed: pyproject.toml
 	$(PYTHON) -m venv $*
-	$*/bin/pip install --quiet --no-compile $(TORCH) --editable "$(TARGET)"
+	$*/bin/pip install --quiet --no-compile --no-deps uv $(TORCH)
+	$*/bin/uv pip install --quiet --python $*/bin/python $(TORCH) --editable "$(TARGET)"
 	touch $@
 
 # uv can pick the lowest release that each line of pyproject.toml admits; pip cannot. PYTHON must be 3.11.

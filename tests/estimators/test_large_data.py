@@ -68,12 +68,14 @@ def test_dask_results_are_lazy():
     assert [result.chunks for result in results] == [(lazy.chunks[0], (width,)) for width in (2, 6, 6)]
 
 
-def test_200_rare_rows_among_a_million_get_a_place_of_their_own():
-    rng = np.random.default_rng(0)
+def test_rows_too_rare_for_the_sample_get_a_place_of_their_own(monkeypatch):
+    monkeypatch.setattr(training_rows, "SAMPLE_ROWS", 1600)
+    monkeypatch.setattr(training_rows, "REFINED_ROWS", 3000)
+    rng = np.random.default_rng(1)  # with a uniform sample alone, this draw scores 0.66
     centres = 4 * rng.normal(size=(6, 12)).astype(np.float32)
-    points = centres[rng.integers(6, size=1_000_000)] + rng.standard_normal((1_000_000, 12), dtype=np.float32)
+    points = centres[rng.integers(6, size=80_000)] + rng.standard_normal((80_000, 12), dtype=np.float32)
     unseen_by_pca = np.linalg.svd(centres - centres.mean(0))[2][-1]
-    points[:200] = centres[0] + 12 * unseen_by_pca + rng.normal(size=(200, 12))
-    Z = Uncrumple(max_steps=300, random_state=0).fit_transform(points)
-    neighbours = NearestNeighbors(algorithm="brute").fit(Z).kneighbors(Z[:200], 10, return_distance=False)
-    assert (neighbours < 200).mean() > 0.9
+    points[:40] = centres[0] + 12 * unseen_by_pca + rng.normal(size=(40, 12))
+    Z = Uncrumple(random_state=0).fit_transform(points)
+    neighbours = NearestNeighbors(algorithm="brute").fit(Z).kneighbors(Z[:40], 10, return_distance=False)
+    assert (neighbours < 40).mean() > 0.9

@@ -1,6 +1,7 @@
 """The estimators behave as scikit-learn's own do."""
 
 import pickle
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -47,6 +48,11 @@ def test_output_and_feature_name_checks(estimator, check):
     getattr(estimator_checks, check)(type(estimator).__name__, clone(estimator))
 
 
+@cache
+def result_of_plain_array(estimator):
+    return clone(estimator).fit_transform(COUNTS.astype(float))
+
+
 def read_only(values):
     values = values.astype(float)
     values.flags.writeable = False
@@ -72,7 +78,7 @@ def read_only(values):
     ],
 )
 def test_every_container_gives_the_same_result(estimator, convert):
-    expected = clone(estimator).fit_transform(COUNTS.astype(float))
+    expected = result_of_plain_array(estimator)
     np.testing.assert_allclose(clone(estimator).fit_transform(convert(COUNTS)), expected, atol=1e-3 * np.ptp(expected))
 
 
