@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.ndimage import gaussian_filter1d
+from scipy.sparse.csgraph import dijkstra
 
 from benchmarks.loops import agreement, cell_cycle, circles, doughnut, gaussian_sheet, sphere, tree, uniform_sheet
 from uncrumple import find_loops
-from uncrumple._loops import finder
+from uncrumple._loops import cells, finder
 from uncrumple._loops.null import FALSE_ALARM_RATE
 from uncrumple.topology import persistence
 from uncrumple.topology._circular import cocycle, winding
@@ -139,3 +140,12 @@ def test_awkward_tables_have_no_loop(points):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         find_loops(np.eye(3), **options)
+
+
+@pytest.mark.parametrize("density", [0.005, 0.05])
+def test_paths_between_cells_are_dijkstras_and_unjoined_cells_are_farthest(rng, density):
+    one_way = np.triu(rng.random((90, 90)) * (rng.random((90, 90)) < 2 * density), 1)
+    links = sparse.coo_array(one_way + one_way.T)
+    expected = dijkstra(one_way, directed=False)
+    expected[np.isinf(expected)] = expected[np.isfinite(expected)].max()
+    np.testing.assert_allclose(cells._paths(links, links.data), expected, rtol=1e-5)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components, dijkstra
+from scipy.sparse.csgraph import connected_components
 
 from uncrumple._arrays.rows import sample_rows, squares
 from uncrumple._graph.neighbors import NeighborIndex
@@ -153,9 +153,24 @@ def _link_lengths(links: sparse.coo_array, centres: np.ndarray) -> np.ndarray:
 
 def _paths(links: sparse.coo_array, lengths: np.ndarray) -> np.ndarray:
     """Shortest paths. Cells that no path joins are set as far apart as any."""
-    ends = links.row.astype(np.int32), links.col.astype(np.int32)
-    paths = dijkstra(sparse.csr_array((lengths, ends), shape=links.shape)).astype(np.float32)
+    paths = np.full(links.shape, np.inf, np.float32)
+    paths[links.row, links.col] = lengths
+    np.fill_diagonal(paths, 0)
+    _shorten(paths)
     return np.minimum(np.minimum(paths, paths.T), paths[np.isfinite(paths)].max())
+
+
+@kernel
+def _shorten(paths: np.ndarray) -> None:
+    """Floyd and Warshall's algorithm, in place. Among so few cells, SIMD makes it faster than SciPy's Dijkstra."""
+    for via in range(len(paths)):
+        onward = paths[via].copy()
+        for i in range(len(paths)):
+            first = paths[i, via]
+            if first < np.inf:
+                for j in range(len(paths)):
+                    length = first + onward[j]
+                    paths[i, j] = length if length < paths[i, j] else paths[i, j]
 
 
 @kernel
