@@ -17,7 +17,8 @@ from uncrumple._progress import progress
 from uncrumple._training.targets import Targets
 
 PICTURE_COMPONENTS = 3  # a wider map is for clustering, not for looking at
-_STEPS = 400
+_STEPS = {2000: 240.0, 10_000: 400.0}  # by rows: a small map has less far to swell
+_FEWEST_STEPS = 200
 _SURFACE_STEPS = 60
 _MOMENTUM = 0.8  # with the gains below, t-SNE's optimiser (van der Maaten and Hinton 2008)
 _START_RADIUS = 0.1  # kernel widths, for each row along the side of a square map
@@ -25,7 +26,7 @@ _EARLY_EXAGGERATION = 10.0  # lets groups pass through one another before they s
 _EARLY_SHARE = 0.4  # of the steps, over which it fades
 _COOLING_SHARE = 0.2  # of the steps, over which the step size falls to nothing
 # Plain t-SNE forces break a large held map into crumbs. By rows, the exaggeration that keeps it whole: measured on flow
-# cytometry (19,000 rows) and Fashion-MNIST (70,000), and interpolated in the logarithm of the rows.
+# cytometry (19,000 rows) and Fashion-MNIST (70,000).
 _COHESION = {10_000: 1.0, 20_000: 1.6, 200_000: 2.5}
 _CLUSTER_EXAGGERATION = 2.0  # opens the gaps that density-based clustering needs
 _LEAST_STIFFNESS = 0.05  # keeps groups that share no edges from drifting
@@ -39,7 +40,7 @@ _SURFACE_PASSES = 4  # without these, the mammoth's two flanks part into threads
 # share of a neighbour's distance, the passes of averaging that the start needs. Clean surfaces fall under the first.
 _START_PASSES = {0.15: 0.0, 0.6: 2.0}
 _ROWS_PER_TASK = 8192
-_THREADED_ROWS = 500  # with fewer, handing a step's tasks to threads takes longer than doing them
+_THREADED_ROWS = 3000  # with fewer, handing a step's tasks to threads takes longer than doing them
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,11 @@ class Refinement:
         distant = max(1 - 2 * locality, 0)
         held = rigidity * (1 - local)
         free = (1 - local) * (1 - held)
-        cohesion = float(np.interp(np.log(n_rows), np.log(list(_COHESION)), list(_COHESION.values()))) ** free
+        cohesion = _by_rows(_COHESION, n_rows) ** free
         exaggeration = cohesion * (_CLUSTER_EXAGGERATION**free if n_components > PICTURE_COMPONENTS else 1)
         # In more axes a side has few rows, and a start that small would take most of the steps to swell.
         side = n_rows**0.5 if n_components <= 2 else 3 * n_rows ** (1 / n_components)
-        rough_steps = max(_STEPS / exaggeration, _STEPS / 2)  # stronger attraction settles sooner
+        rough_steps = max(_by_rows(_STEPS, n_rows) / exaggeration, _FEWEST_STEPS)  # stronger attraction settles sooner
         return cls(
             n_steps=round(rough_steps + held * (_SURFACE_STEPS - rough_steps)),
             # Stronger attraction ends in a smaller map, and one that starts too wide freezes into crumbs.
@@ -159,6 +160,11 @@ class Refinement:
             z += velocity
             z -= z.mean(1, keepdims=True)
             advance(1)
+
+
+def _by_rows(table: dict[int, float], n_rows: int) -> float:
+    """A setting between those measured at a few sizes, interpolated in the logarithm of the rows."""
+    return float(np.interp(np.log(n_rows), np.log(list(table)), list(table.values())))
 
 
 def _averaged(values: np.ndarray, graph: sparse.csr_array, n_passes: float) -> np.ndarray:
