@@ -16,9 +16,9 @@ from scipy.io import loadmat
 from scipy.ndimage import gaussian_filter1d
 
 from uncrumple import find_loops
-from uncrumple._loops.bars import strong_bars
-from uncrumple._loops.cells import SCALES, all_cells, nearest_others, neighbor_count
-from uncrumple._loops.null import RATE_PER_SCALE
+from uncrumple._structure.bars import strong_bars
+from uncrumple._structure.cells import SCALES, all_cells, nearest_others, neighbor_count
+from uncrumple._structure.null import RATE_PER_SCALE
 from uncrumple.topology import persistence
 
 NULL_DRAWS = {16: 600, 28: 600, 48: 600, 80: 600, 130: 600, 220: 450, 380: 300, 640: 240, 1500: 150, 4000: 120}

@@ -14,12 +14,12 @@ from benchmarks import races
 from benchmarks.paper.data import MAMMOTH, Folders
 from benchmarks.tables import Row, print_tables
 from uncrumple import Uncrumple
+from uncrumple._denoise.denoising import Manifold
 from uncrumple._estimators.mapper import Mapper
-from uncrumple._estimators.preparation import PreparationRecipe
 from uncrumple._layout.refinement import Refinement
-from uncrumple._manifold.denoising import Manifold
-from uncrumple._training import targets
-from uncrumple._training.autoencoder import Autoencoder
+from uncrumple._neural import targets
+from uncrumple._neural.autoencoder import Autoencoder
+from uncrumple._prepare.preparation import PreparationRecipe
 
 STAGES = {
     "prepare": [(PreparationRecipe, "fit")],

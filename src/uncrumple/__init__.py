@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from uncrumple._estimators.export import to_onnx
     from uncrumple._estimators.mrtg import MRTG
     from uncrumple._estimators.uncrumple import Uncrumple
-    from uncrumple._loops.public import DataLoop, find_loops
+    from uncrumple._structure.public import DataLoop, find_loops
     from uncrumple._tuning import tune
     from uncrumple.metrics import diagnose
 
@@ -34,12 +34,12 @@ __all__ = [
 
 # Names load on first use, so that `uncrumple --help` waits for neither torch nor numba.
 _HOMES = {
-    "DataLoop": "_loops.public",
+    "DataLoop": "_structure.public",
     "MRTG": "_estimators.mrtg",
     "ManifoldDenoiser": "_estimators.denoiser",
     "Uncrumple": "_estimators.uncrumple",
     "diagnose": "metrics",
-    "find_loops": "_loops.public",
+    "find_loops": "_structure.public",
     "to_onnx": "_estimators.export",
     "tune": "_tuning",
 }

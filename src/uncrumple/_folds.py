@@ -10,7 +10,7 @@ from sklearn.model_selection import GroupKFold, GroupShuffleSplit, ShuffleSplit,
 from sklearn.utils import _safe_indexing
 
 from uncrumple._arrays.rows import Matrix, sample_rows
-from uncrumple._context.stages import Grouping
+from uncrumple._prepare.stages import Grouping
 from uncrumple.metrics import map_quality
 from uncrumple.metrics._spaces import take, target_space
 

@@ -8,10 +8,10 @@ from scipy import sparse
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._arrays.threads import serial_blas
-from uncrumple._context.narrowing import in_basis, narrowing_basis
-from uncrumple._context.prepared import PreparedRows
 from uncrumple._graph.affinities import Affinities
 from uncrumple._graph.cells import approximate_nearest
+from uncrumple._prepare.narrowing import in_basis, narrowing_basis
+from uncrumple._prepare.prepared import PreparedRows
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 import uncrumple
 from uncrumple import MRTG, ManifoldDenoiser, Uncrumple, datasets
-from uncrumple._estimators import model_file
+from uncrumple._store import model_file
 
 FIXTURES = Path(__file__).parent / "version_1"
 TABLE = pd.DataFrame(datasets.circle(300, n_features=9).points + 3, columns=list("abcdefghi"))

@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import dijkstra
 
 from benchmarks.loops import agreement, cell_cycle, circles, doughnut, gaussian_sheet, sphere, tree, uniform_sheet
 from uncrumple import find_loops
-from uncrumple._loops import cells, finder
-from uncrumple._loops.null import FALSE_ALARM_RATE
+from uncrumple._structure import cells, finder
+from uncrumple._structure.null import FALSE_ALARM_RATE
 from uncrumple.topology import persistence
 from uncrumple.topology._circular import cocycle, winding
 

@@ -71,6 +71,17 @@ def inliers(rows: Matrix) -> np.ndarray:
     return (squares <= _OUTLIER_RADII**2 * usual) | (usual == 0)
 
 
+def leading_axes(patches: np.ndarray, count: int) -> np.ndarray:
+    """The `count` widest orthonormal axes (A, count, W) of centred `patches` (A, k, W)."""
+    width = patches.shape[2]
+    if width <= count + 8:
+        return np.linalg.eigh(patches.swapaxes(1, 2) @ patches)[1].swapaxes(1, 2)[:, ::-1][:, :count].copy()
+    basis = np.random.default_rng(0).normal(size=(width, count + 4))
+    for _ in range(3):
+        basis = np.linalg.qr(patches.swapaxes(1, 2) @ (patches @ basis))[0]
+    return leading_axes(patches @ basis, count) @ basis.swapaxes(1, 2)
+
+
 def _exact_axes(rows: Matrix, centre: np.ndarray, count: int) -> np.ndarray:
     covariance = np.zeros((len(centre), len(centre)))
     for part in blocks(*rows.shape):

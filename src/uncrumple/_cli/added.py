@@ -53,8 +53,8 @@ def transferred_labels(model: Any, usable: Usable, labels: pd.Series, arguments:
 
 
 def loop_angles(mapped: Mapped, seed: int) -> pd.DataFrame:
-    from uncrumple._context.timeline import Timeline
-    from uncrumple._loops.public import data_loops
+    from uncrumple._prepare.timeline import Timeline
+    from uncrumple._structure.public import data_loops
 
     say("Finding loops ...")
     rows = mapped.judged_rows()

@@ -8,8 +8,8 @@ from uncrumple import ManifoldDenoiser
 from uncrumple._arrays.preprocessing import Preprocessing
 from uncrumple._arrays.rows import dense, sample_rows
 from uncrumple._arrays.sources import take_rows
-from uncrumple._context.angles import Angles
 from uncrumple._io.stored import loadable_rows, mapped
+from uncrumple._prepare.angles import Angles
 
 _SHOWN_VALUES = 3_000_000  # a million points of a scan
 

@@ -14,11 +14,11 @@ from uncrumple._arrays.sources import take_rows
 from uncrumple._cli.known import Known
 from uncrumple._cli.notes import note, note_written, notes, say
 from uncrumple._cli.steps import uses_companions
-from uncrumple._context.angles import Angles
 from uncrumple._files import replacing
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.missing import Usable
 from uncrumple._io.stored import loadable_rows
+from uncrumple._prepare.angles import Angles
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

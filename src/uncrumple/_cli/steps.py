@@ -14,7 +14,6 @@ import uncrumple
 from uncrumple._arrays.preprocessing import ORDER, checked_steps
 from uncrumple._cli.known import Columns, Flags, Known
 from uncrumple._cli.notes import is_quiet, note, note_written, say
-from uncrumple._context.angles import likely_angles
 from uncrumple._io.advice import scaling_advice, summary
 from uncrumple._io.chunks import as_dask, each_chunk, gathered
 from uncrumple._io.content import is_packed
@@ -25,6 +24,7 @@ from uncrumple._io.names import Lookup, counted, listing
 from uncrumple._io.reading import read
 from uncrumple._io.stored import StoredRows
 from uncrumple._io.writing import STANDARD_OUTPUT, write_map
+from uncrumple._prepare.angles import likely_angles
 from uncrumple._progress import progress
 
 _READING_FLAGS = [field.name for field in fields(Request)]
@@ -153,7 +153,7 @@ def build_estimator(method: str, options: Flags, dataset: Dataset, columns: Colu
 
 
 def load_model(path: Path) -> Any:
-    from uncrumple._estimators.model_file import load
+    from uncrumple._store.model_file import load
 
     model = load(path)
     if isinstance(model, uncrumple.ManifoldDenoiser):

@@ -20,8 +20,8 @@ from uncrumple._arrays.preprocessing import Preprocessing
 from uncrumple._arrays.rows import Matrix
 from uncrumple._arrays.sources import is_dask, is_dask_frame, is_out_of_core
 from uncrumple._arrays.threads import serial_blas, thread_count
-from uncrumple._context.prepared import PreparedRows
-from uncrumple._estimators import model_file
+from uncrumple._prepare.prepared import PreparedRows
+from uncrumple._store import model_file
 
 AUTO = StrOptions({"auto"})
 COUNT = Interval(Integral, 1, None, closed="left")

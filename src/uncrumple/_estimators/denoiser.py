@@ -12,10 +12,11 @@ from uncrumple._arrays.rows import Matrix, dense, sample_rows
 from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.sources import is_out_of_core, take_rows
 from uncrumple._arrays.threads import serial_blas, thread_count
-from uncrumple._context.angles import Angles
+from uncrumple._denoise.denoising import NOISE_MODELS, Manifold
 from uncrumple._estimators.base import AUTO, COUNT, NOT_NEGATIVE, Estimator, unless_auto
-from uncrumple._manifold.counts import CountScale
-from uncrumple._manifold.denoising import NOISE_MODELS, Manifold
+from uncrumple._prepare.angles import Angles
+from uncrumple._prepare.counts import CountScale
+from uncrumple._store.old_denoising import restored_manifold
 
 STREAMED_CELLS = 100_000_000  # of an array that is not in memory, `fit` reads a sample of this many values
 _STREAMED_ROWS = 10_000  # and at least this many rows
@@ -185,4 +186,4 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
     def _restore(self, state: dict[str, Any]) -> None:
         self._angles = Angles.from_state(state["angles"]) if state.get("angles") else None
         self._counts = CountScale.from_state(state["counts"]) if state.get("counts") else None
-        self._keep(Manifold.from_state(state["manifold"]))
+        self._keep(restored_manifold(state["manifold"]))

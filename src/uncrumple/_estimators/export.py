@@ -10,11 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from uncrumple._estimators.mapper import Mapper
-from uncrumple._estimators.modules import as_module
-from uncrumple._estimators.stage_modules import prepared, refuse_unexportable
 from uncrumple._extras import require
 from uncrumple._files import replacing
-from uncrumple._training.devices import plain_torch
+from uncrumple._neural.devices import plain_torch
+from uncrumple._neural.modules import as_module
+from uncrumple._neural.stage_modules import prepared, refuse_unexportable
 
 OPSET = 18  # the oldest that torch's exporter writes
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from uncrumple._arrays.rows import Matrix, blocks, in_threads, squares
 from uncrumple._arrays.sample import Sample
-from uncrumple._estimators.network import Affine, Network
+from uncrumple._denoise.denoising import Manifold
 from uncrumple._layout.placement import Placement
 from uncrumple._layout.refinement import PICTURE_COMPONENTS, Refinement
-from uncrumple._manifold.denoising import Manifold
+from uncrumple._neural.network import Affine, Network
+from uncrumple._neural.targets import Targets
 from uncrumple._progress import announce
-from uncrumple._training.targets import Targets
 
 _GRID = 2.0**-30  # a matrix product's last bits depend on a row's position, which would part duplicates
 _CLUSTER_NEIGHBORS = 15  # UMAP's; larger neighbourhoods join small clusters
@@ -74,8 +74,8 @@ class MapRecipe:
         self, sample: Sample, manifold: Manifold, rng: np.random.Generator
     ) -> tuple[FittedMap, dict[str, np.ndarray]]:
         """The map of `sample`, and the history of the autoencoder's training."""
-        from uncrumple._training.autoencoder import Autoencoder, TrainingOptions
-        from uncrumple._training.devices import plain_torch, resolve_device
+        from uncrumple._neural.autoencoder import Autoencoder, TrainingOptions
+        from uncrumple._neural.devices import plain_torch, resolve_device
 
         targets = self._targets(sample, manifold, rng)
         n_steps = self.max_steps or self._auto_steps(targets, manifold.dim)

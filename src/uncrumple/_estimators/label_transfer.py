@@ -6,12 +6,12 @@ import numpy as np
 
 from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.rows import Matrix
-from uncrumple._context.targets import class_codes
 from uncrumple._estimators.fitted_map import FittedMap
 from uncrumple._graph.neighbors import NeighborIndex
+from uncrumple._graph.prototypes import Prototypes
 from uncrumple._layout.placement import N_NEIGHBORS, neighbor_weights
 from uncrumple._layout.voting import vote
-from uncrumple._manifold.sampling import Prototypes
+from uncrumple._prepare.targets import class_codes
 
 # Distances to the nearest prototype, in its radii, between which confidence falls to nothing.
 _FAMILIAR = 1.5

@@ -10,10 +10,10 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from uncrumple._arrays.rows import Matrix, sample_rows
 from uncrumple._arrays.sources import map_rows
 from uncrumple._arrays.threads import serial_blas
-from uncrumple._context.prepared import PreparedRows
 from uncrumple._estimators.base import COUNT, NOT_NEGATIVE, Estimator, from_torch
 from uncrumple._estimators.fitted_map import FittedMap
-from uncrumple._estimators.preparation import Preparation
+from uncrumple._prepare.preparation import Preparation
+from uncrumple._prepare.prepared import PreparedRows
 from uncrumple._progress import progress
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
     def encoder_(self) -> "nn.Sequential":
         """From processed rows to the map, as a torch module in float64."""
         check_is_fitted(self)
-        from uncrumple._estimators.modules import as_module
+        from uncrumple._neural.modules import as_module
 
         return as_module(self._map.encoder, self._map.placement)
 
@@ -52,7 +52,7 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
     def decoder_(self) -> "nn.Sequential":
         """From the map to processed rows, as a torch module in float64."""
         check_is_fitted(self)
-        from uncrumple._estimators.modules import as_module
+        from uncrumple._neural.modules import as_module
 
         return as_module(self._map.decoder)
 

@@ -9,11 +9,11 @@ from sklearn.utils._param_validation import Interval
 
 from uncrumple._arrays.rows import Matrix, blocks, dense
 from uncrumple._arrays.sources import take_rows
+from uncrumple._denoise.cylinders import contracted
 from uncrumple._estimators.base import AUTO, COUNT
 from uncrumple._estimators.fitted_map import FittedMap
 from uncrumple._estimators.mapper import Mapper
-from uncrumple._estimators.network import Affine, Network
-from uncrumple._manifold.cylinders import contracted
+from uncrumple._neural.network import Affine, Network
 
 if TYPE_CHECKING:
     import torch
@@ -161,8 +161,8 @@ class MRTG(Mapper):
         return self._fit_atomically(X)
 
     def _fit(self, source: Any, rng: np.random.Generator) -> None:
-        from uncrumple._training.devices import plain_torch, resolve_device
-        from uncrumple._training.paper_recipe import PaperRecipe
+        from uncrumple._neural.devices import plain_torch, resolve_device
+        from uncrumple._neural.paper_recipe import PaperRecipe
 
         seed = int(rng.integers(2**62))
         rows = self._preprocessing(take_rows(source, np.sort(rng.permutation(source.shape[0])[:TRAINING_ROWS])))

@@ -11,17 +11,19 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from uncrumple._arrays.preprocessing import checked_steps
 from uncrumple._arrays.rows import Matrix
 from uncrumple._arrays.threads import serial_blas, thread_count
-from uncrumple._context.prepared import PreparedRows
-from uncrumple._context.stages import Grouping
+from uncrumple._denoise.denoising import NOISE_MODELS, Manifold
 from uncrumple._estimators.base import AUTO, COUNT, NOT_NEGATIVE, unless_auto
 from uncrumple._estimators.context_mapper import ContextMapper
 from uncrumple._estimators.fitted_map import MapRecipe
 from uncrumple._estimators.label_transfer import LabelTransfer
-from uncrumple._estimators.preparation import Preparation, PreparationRecipe
-from uncrumple._estimators.training_rows import with_refined_rows
-from uncrumple._manifold.denoising import NOISE_MODELS, Manifold
-from uncrumple._manifold.sampling import Prototypes
+from uncrumple._graph.prototypes import Prototypes
+from uncrumple._prepare.preparation import Preparation, PreparationRecipe
+from uncrumple._prepare.prepared import PreparedRows
+from uncrumple._prepare.stages import Grouping
+from uncrumple._prepare.training_rows import with_refined_rows
 from uncrumple._progress import announce
+from uncrumple._store.old_denoising import restored_manifold
+from uncrumple._store.old_preparation import restored_preparation
 
 if TYPE_CHECKING:
     import torch
@@ -328,4 +330,4 @@ class Uncrumple(ContextMapper):
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         self._prototypes = Prototypes.from_state(state["prototypes"])
-        self._keep_stages(Preparation.from_state(state), Manifold.from_state(state["manifold"]))
+        self._keep_stages(restored_preparation(state), restored_manifold(state["manifold"]))

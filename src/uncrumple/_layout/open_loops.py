@@ -3,7 +3,7 @@
 import numpy as np
 
 from uncrumple._arrays.rows import squares
-from uncrumple._training.targets import HOLE_SHARE
+from uncrumple._neural.targets import HOLE_SHARE
 
 # Beside a pull of about 1 from all of a row's neighbours. More rounds the loops further, and costs neighbourhoods.
 _CIRCLE_STIFFNESS = 0.02

@@ -13,8 +13,8 @@ from uncrumple._layout.distance_order import DistanceOrder
 from uncrumple._layout.forces import attraction
 from uncrumple._layout.open_loops import OpenLoops
 from uncrumple._layout.repulsion import repulsion
+from uncrumple._neural.targets import Targets
 from uncrumple._progress import progress
-from uncrumple._training.targets import Targets
 
 PICTURE_COMPONENTS = 3  # a wider map is for clustering, not for looking at
 _STEPS = {2000: 240.0, 10_000: 400.0}  # by rows: a small map has less far to swell

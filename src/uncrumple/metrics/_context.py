@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from uncrumple._context.fitting import in_context
+from uncrumple._prepare.fitting import in_context
 from uncrumple.metrics._spaces import as_table, checked_data, checked_seed, in_metric, take
 
 

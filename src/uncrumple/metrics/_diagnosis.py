@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from uncrumple._arrays.rows import sample_rows
-from uncrumple._context.groups import one_per_row
-from uncrumple._context.narrowing import narrowed
-from uncrumple._context.timeline import Timeline
-from uncrumple._manifold.denoising import denoised
+from uncrumple._denoise.denoising import denoised
+from uncrumple._prepare.groups import one_per_row
+from uncrumple._prepare.narrowing import narrowed
+from uncrumple._prepare.timeline import Timeline
 from uncrumple.metrics._context import Known
 from uncrumple.metrics._dimension import local_shape
 from uncrumple.metrics._findings import Diagnosis, Gap, Loop

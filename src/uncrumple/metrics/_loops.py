@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from uncrumple._context.timeline import Timeline
-from uncrumple._loops.finder import Found, loops_with_angles
+from uncrumple._prepare.timeline import Timeline
+from uncrumple._structure.finder import Found, loops_with_angles
 from uncrumple.metrics._findings import Space
 from uncrumple.metrics._neighbourhoods import AFFECTED, Side, distances_to, graph, spread
 from uncrumple.topology import persistence

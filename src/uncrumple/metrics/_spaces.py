@@ -14,9 +14,9 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.rows import Matrix, dense, sample_rows
 from uncrumple._arrays.sources import is_out_of_core, take_rows
-from uncrumple._context.narrowing import narrowed
-from uncrumple._manifold.denoising import denoised
-from uncrumple._manifold.geodesics import unrolled
+from uncrumple._denoise.denoising import denoised
+from uncrumple._graph.geodesics import unrolled
+from uncrumple._prepare.narrowing import narrowed
 
 MOST_ROWS = 200_000
 _AXES_ROWS = 20_000

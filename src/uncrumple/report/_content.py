@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import to_hex
 
-from uncrumple._context.timeline import Timeline
+from uncrumple._prepare.timeline import Timeline
 from uncrumple.metrics import Diagnosis
 from uncrumple.metrics._verdict.loops import by_fate
 from uncrumple.plot._colours import CATEGORY_COLOURS, CYCLIC, GREY, INK, PALETTE, Colouring, diagnostics

@@ -13,10 +13,10 @@ import numpy as np
 from sklearn.utils import check_array
 
 from uncrumple._arrays.rows import Matrix, dense
-from uncrumple._context.narrowing import narrowed
-from uncrumple._context.timeline import checked_timeline
+from uncrumple._denoise.denoising import denoised
 from uncrumple._files import replacing
-from uncrumple._manifold.denoising import denoised
+from uncrumple._prepare.narrowing import narrowed
+from uncrumple._prepare.timeline import checked_timeline
 from uncrumple.metrics import Diagnosis, diagnose
 from uncrumple.metrics._context import Known
 from uncrumple.metrics._labels import has_categories, label_column

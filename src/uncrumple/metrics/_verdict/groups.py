@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from uncrumple._arrays.rows import sample_rows
-from uncrumple._context.groups import group_codes
-from uncrumple._context.overlap import isolated_batches
+from uncrumple._prepare.groups import group_codes
+from uncrumple._prepare.overlap import isolated_batches
 from uncrumple.metrics._findings import Finding, Gap
 from uncrumple.metrics._neighbourhoods import graph
 from uncrumple.metrics._verdict.evidence import Evidence

@@ -1,0 +1,43 @@
+"""The rule that moves principal coordinates onto the manifold."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from uncrumple._denoise.patches import Patches
+from uncrumple._denoise.subspace import Subspace
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """Drop the axes that hold only noise, and move the others onto `patches` or shrink them by `gains`."""
+
+    subspace: Subspace
+    patches: Patches | None = None
+    gains: np.ndarray | None = None  # (n_signal,)
+
+    def project(self, points: np.ndarray, remainder: np.ndarray, n_threads: int) -> np.ndarray:
+        """Move (n, W) `points`, whose rows have the squared length `remainder` (n,) outside them."""
+        coordinates = points @ self.subspace.forward
+        signal = coordinates[:, : self.subspace.n_signal]
+        shift = -self.subspace.dropped(coordinates, remainder)[:, None] * coordinates
+        moved = self.patches.contract(signal, n_threads) if self.patches else signal
+        shift[:, : self.subspace.n_signal] = (moved if self.gains is None else self.gains * moved) - signal
+        return points + shift @ self.subspace.backward
+
+    def dropped(self, points: np.ndarray, remainder: np.ndarray) -> np.ndarray:
+        """(n,) share to drop of what the principal components leave out."""
+        return self.subspace.dropped(points @ self.subspace.forward, remainder)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "subspace": self.subspace.state(),
+            "patches": self.patches and self.patches.state(),
+            "gains": self.gains,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Projection":
+        patches = state["patches"] and Patches.from_state(state["patches"])
+        return cls(Subspace.from_state(state["subspace"]), patches, state["gains"])

@@ -1,0 +1,96 @@
+"""`encoder_` and `decoder_`: a fitted model's arrays as torch modules, built on first use."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from uncrumple._layout.placement import FAMILIAR, FOREIGN, ROUNDS, SOFTENING, Placement
+from uncrumple._neural.devices import plain_torch
+from uncrumple._neural.network import Network
+from uncrumple.nn._networks import Affine, LinearPlusNetwork, gelu_network
+
+_DISTANCES = 1 << 24  # held at once, outside an exported graph
+
+
+def as_module(network: Network, placement: Placement | None = None) -> nn.Sequential:
+    """Three stages in float64: into the network's units, the network with any placement, and back to the data's."""
+    sizes = [network.layers[0][0].shape[1], *(len(bias) for _, bias in network.layers)]
+    with plain_torch():
+        core: nn.Module
+        if "linear" in network.weights:
+            core = LinearPlusNetwork(sizes, torch.Generator())
+        else:
+            core = gelu_network(sizes, torch.Generator(), ends_in_sigmoid=network.ends_in_sigmoid)
+        core.double().load_state_dict({name: torch.tensor(value) for name, value in network.weights.items()})
+        entry, exit = (Affine(stage.before, stage.matrix, stage.after) for stage in (network.entry, network.exit))
+        middle = core if placement is None else PlacementModule(core, placement)
+        return nn.Sequential(entry, middle, exit).requires_grad_(False).eval()
+
+
+class PlacementModule(nn.Module):
+    """The plain twin of `Placement.place`. It measures the distance to every training row, and masks unprobed cells."""
+
+    points: Tensor
+    cells: Tensor
+    centres: Tensor
+    places: Tensor
+    encoded: Tensor
+
+    def __init__(self, network: nn.Module, placement: Placement) -> None:
+        super().__init__()
+        index = placement.index
+        self.network = network
+        self.n_neighbors = placement.n_neighbors
+        self.n_probes = index.n_probes
+        self.encoder_share = placement.encoder_share
+        self.width = placement.width
+        self.register_buffer("points", torch.tensor(index.points))
+        self.register_buffer("cells", torch.tensor(np.repeat(np.arange(len(index.centres)), np.diff(index.starts))))
+        self.register_buffer("centres", torch.tensor(index.centres))
+        self.register_buffer("places", torch.tensor(placement.places))
+        self.register_buffer("encoded", torch.tensor(placement.encoded))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if torch.compiler.is_compiling() or torch.onnx.is_in_onnx_export():
+            return self._place(x)
+        blocks = x.reshape(-1, x.shape[-1]).split(max(1, _DISTANCES // len(self.points)))
+        return torch.cat([self._place(block) for block in blocks]).reshape(*x.shape[:-1], self.places.shape[1])
+
+    def _place(self, x: Tensor) -> Tensor:
+        points = self.points.to(x.dtype)
+        found = self._nearest(x.detach(), points)
+        near = points[found]
+        gaps = _squares(near - x[:, None])
+        distances = (gaps + SOFTENING**3).sqrt() + SOFTENING
+        nearness = distances[:, :1] / distances
+        weights = (nearness - nearness[:, -1:]) ** 2 + SOFTENING**2
+
+        strangeness = _mean(gaps) / (2 * _mean(_squares(near - _mean(near)[:, None])) + SOFTENING)
+        foreignness = ((strangeness - FAMILIAR) / (FOREIGN - FAMILIAR)).clamp(0, 1)
+        shares = self.encoder_share + (1 - self.encoder_share) * foreignness
+        encoded = self.network(x.to(next(self.network.parameters()).dtype)).to(x.dtype)
+        proposals = (self.places[found] + shares[:, None, None] * (encoded[:, None] - self.encoded[found])) / self.width
+
+        support = (weights[:, None] / (1 + _squares(proposals[:, :, None] - proposals[:, None]))).sum(2)
+        best = support.topk(1, dim=1).indices
+        mode = proposals.gather(1, best[:, :, None].expand(-1, -1, proposals.shape[2]))
+        for _ in range(ROUNDS):
+            pulls = (weights / (1 + _squares(proposals - mode)))[:, :, None]
+            mode = (pulls * proposals).sum(1, keepdim=True) / pulls.sum(1, keepdim=True)
+        return self.width * mode[:, 0]
+
+    def _nearest(self, x: Tensor, points: Tensor) -> Tensor:
+        scores = _squares(points) - 2 * x @ points.T
+        if self.n_probes < len(self.centres):
+            cell_scores = _squares(self.centres) - 2 * x @ self.centres.T
+            last = cell_scores.topk(self.n_probes, dim=1, largest=False).values[:, -1:]
+            scores = scores.masked_fill((cell_scores > last)[:, self.cells], torch.inf)
+        return scores.topk(self.n_neighbors, dim=1, largest=False).indices
+
+
+def _squares(vectors: Tensor) -> Tensor:
+    return (vectors * vectors).sum(-1)
+
+
+def _mean(values: Tensor) -> Tensor:
+    return values.sum(1) / values.shape[1]

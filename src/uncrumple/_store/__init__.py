@@ -1,0 +1,1 @@
+"""The model file, its migrations, and all that only an old file needs."""

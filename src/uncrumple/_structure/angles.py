@@ -1,0 +1,102 @@
+"""An angle for every row: smooth from row to row, independent of the other loops', and even along the loop."""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from uncrumple._arrays.rows import blocks, squares
+from uncrumple._graph.neighbors import NeighborIndex
+from uncrumple._prepare.timeline import Timeline
+from uncrumple._structure.cells import Component
+from uncrumple._structure.search import Cycle
+from uncrumple.topology._circular import TURN, harmonic_shifts, smoothest_basis, winding, wrapped
+
+_LONGEST_STEP = TURN / 4  # a pair of neighbours farther apart than this lies across the hole
+_SECTORS = 16
+_VOTERS = 8
+
+
+def loop_angles(cycles: list[Cycle]) -> list[np.ndarray]:
+    """For each loop, (n,) radians from 0 to 2 pi, or NaN for the rows of other components."""
+    found: dict[Cycle, np.ndarray] = {}
+    for component in dict.fromkeys(cycle.cells.component for cycle in cycles):
+        together = [cycle for cycle in cycles if cycle.cells.component is component]
+        searched = component.rows[component.sample]
+        angles = np.array([_smoothed(cycle.cell_angles[searched], component) for cycle in together])
+        angles = _independent(angles, [np.searchsorted(searched, cycle.path) for cycle in together], component)
+        angles = np.array([_evened(one, component) for one in angles])
+        everywhere = np.full((len(together), together[0].n_rows), np.nan)
+        others = np.delete(np.arange(len(component.rows)), component.sample)
+        voters, weights = nearest_voters(component.points[component.sample], component.points[others])
+        everywhere[:, component.rows[others]] = [mean_angles(one[voters], weights) for one in angles]
+        everywhere[:, searched] = angles
+        found.update(zip(together, everywhere, strict=True))
+    return [found[cycle] for cycle in cycles]
+
+
+def nearest_voters(known: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's nearest `known` rows, nearest first, and their weights, both (q, k). An equal row alone counts."""
+    voters = np.empty((len(queries), min(_VOTERS, len(known))), np.int64)
+    gaps = np.empty(voters.shape)
+    index = NeighborIndex(known)
+    for part in blocks(len(queries), _VOTERS * known.shape[1]):
+        voters[part] = index.query(queries[part], voters.shape[1])
+        gaps[part] = squares(known[voters[part]] - queries[part, None])
+    order = gaps.argsort(axis=1)
+    gaps = np.take_along_axis(gaps, order, axis=1) + np.finfo(float).tiny
+    return np.take_along_axis(voters, order, axis=1), gaps[:, :1] / gaps
+
+
+def mean_angles(angles: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(q,) weighted circular means of (q, k) angles; NaN where the first is."""
+    means = np.angle(np.nansum(weights * np.exp(1j * angles), axis=1)) % TURN
+    return np.where(np.isnan(angles[:, 0]), np.nan, means)
+
+
+def _pairs(component: Component) -> tuple[np.ndarray, np.ndarray]:
+    n, k = component.neighbors.shape
+    return np.arange(n).repeat(k), component.neighbors.ravel()
+
+
+def _smoothed(angles: np.ndarray, component: Component) -> np.ndarray:
+    starts, ends = _pairs(component)
+    steps = wrapped(angles[ends] - angles[starts])
+    is_short = np.abs(steps) <= _LONGEST_STEP
+    return (angles + harmonic_shifts(len(angles), starts, ends, steps, is_short + 0.0)) % TURN
+
+
+def _independent(angles: np.ndarray, paths: list[np.ndarray], component: Component) -> np.ndarray:
+    """The smoothest whole combinations of (L, s) `angles`, each given to a loop whose path it winds round."""
+    starts, ends = _pairs(component)
+    angles = smoothest_basis(wrapped(angles[:, ends] - angles[:, starts])) @ angles % TURN
+    windings = [[abs(winding(one[path])) == 1 for one in angles] for path in paths]
+    return angles[linear_sum_assignment(windings, maximize=True)[1]]
+
+
+def _evened(angles: np.ndarray, component: Component) -> np.ndarray:
+    """Angles halfway to being in proportion to the way travelled.
+
+    The smoothest angles race through the places that hold few rows, and lengths overrate those where rows change fast.
+    """
+    starts, ends = _pairs(component)
+    points = component.points[component.sample]
+    return _restretched(angles, starts, ends, np.sqrt(squares(points[ends] - points[starts])), 0.5)
+
+
+def steady_in_time(angles: np.ndarray, timeline: Timeline) -> np.ndarray:
+    """Angles that change as fast at every place, as a heading or a phase does."""
+    earlier, later = timeline.pairs()
+    is_short = np.abs(wrapped(angles[later] - angles[earlier])) <= _LONGEST_STEP
+    return _restretched(angles, earlier[is_short], later[is_short], np.ones(is_short.sum()), 1)
+
+
+def _restretched(
+    angles: np.ndarray, starts: np.ndarray, ends: np.ndarray, lengths: np.ndarray, power: float
+) -> np.ndarray:
+    """Widen each sector by a `power` of the length that a radian has there, on the steps from `starts` to `ends`."""
+    steps = wrapped(angles[ends] - angles[starts])
+    sectors = ((angles[starts] + steps / 2) * _SECTORS // TURN).astype(int) % _SECTORS
+    turned = np.bincount(sectors, steps**2, _SECTORS)
+    if not turned.all():
+        return angles
+    travelled = np.r_[0, np.cumsum((np.bincount(sectors, np.abs(steps) * lengths, _SECTORS) / turned) ** power)]
+    return np.interp(angles, np.linspace(0, TURN, _SECTORS + 1), TURN * travelled / travelled[-1]) % TURN

@@ -1,0 +1,127 @@
+"""`find_loops`: from a user's table to its loops."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.preprocessing import normalize
+from sklearn.utils import check_array
+from sklearn.utils.extmath import row_norms
+
+from uncrumple._arrays.pca import MAX_AXES, PrincipalComponents, inliers
+from uncrumple._arrays.rows import Matrix, dense, sample_rows
+from uncrumple._prepare.angles import on_circles
+from uncrumple._prepare.smoothing import Smoothing
+from uncrumple._prepare.timeline import Timeline, checked_timeline
+from uncrumple._structure.finder import SEARCHED_ROWS, loops_with_angles
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DataLoop:
+    """A loop that `find_loops` found.
+
+    Attributes
+    ----------
+    rows : ndarray of shape (m,)
+        The numbers of the rows that form it, rising.
+    angles : ndarray of shape (n_samples,)
+        Each row's place round it, in radians from 0 to 2 pi, or NaN for the rows of other components. The zero and the
+        direction are arbitrary.
+    path : ndarray of shape (p,)
+        Rows that lead once round it, in order.
+    clearness : float
+        How many times it exceeds what chance allows: above 1.
+
+    Examples
+    --------
+    >>> from uncrumple import datasets, find_loops
+    >>> (loop,) = find_loops(datasets.circle(300, noise=0.05).points)
+    >>> len(loop.rows), loop.clearness > 1
+    (300, True)
+    """
+
+    rows: np.ndarray
+    angles: np.ndarray
+    path: np.ndarray
+    clearness: float
+
+    def __repr__(self) -> str:
+        return f"<DataLoop: {len(self.rows):,} rows, clearness {self.clearness:.2f}>"
+
+
+def find_loops(
+    X: Any,
+    *,
+    metric: str = "euclidean",
+    periodic: Any = None,
+    sequential: bool = False,
+    sequence: Any = None,
+    random_state: int = 0,
+) -> list[DataLoop]:
+    """Find the loops of the data that chance cannot explain, and each row's angle round them. No map is needed.
+
+    A random flat sheet, the worst case, shows a loop in about 2% of draws. Data of more dimensions hardly ever does.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        Up to 20,000 rows are searched, in up to 64 principal components. Every row gets its angles.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        How rows are compared.
+    periodic : float or dict, default=None
+        A period for every column, or a dict from a column's name or position to its period.
+    sequential : bool, default=False
+        The rows are in time order. Noise is smoothed away, and a loop must be gone round more than once.
+    sequence : array of shape (n_samples,), default=None
+        Each row's trial or trajectory, with ``sequential=True``. Nothing crosses from one to the next.
+    random_state : int, default=0
+        Seed of the samples and of the pooling.
+
+    Returns
+    -------
+    list of DataLoop
+        Clearest first, and at most 64. The angles of loops that share their rows, as on a torus, are independent.
+
+    References
+    ----------
+    de Silva, Morozov and Vejdemo-Johansson (2011). Persistent cohomology and circular coordinates.
+
+    Scoccola et al. (2023). Toroidal coordinates: decorrelating circular coordinates with lattice reduction.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from uncrumple import datasets, find_loops
+    >>> ring = datasets.circle(500, n_features=30, noise=0.15)
+    >>> (loop,) = find_loops(ring.points)
+    >>> bool(max(abs(np.exp(1j * (loop.angles - way * ring.labels)).mean()) for way in (1, -1)) > 0.95)
+    True
+    """
+    names = getattr(X, "columns", None)
+    rows = check_array(X, accept_sparse="csr", dtype=(np.float64, np.float32), input_name="X")
+    timeline = checked_timeline(rows.shape[0], sequential, sequence)
+    if metric == "cosine" and periodic is not None:
+        raise ValueError('periodic cannot be combined with metric="cosine", which scales each row.')
+    rows = on_circles(_in_metric(rows, metric), periodic, None if names is None else list(names))
+    if timeline is not None:
+        rows = Smoothing.fit(rows, timeline)(rows, timeline)
+    return data_loops(rows, timeline, random_state)
+
+
+def data_loops(rows: Matrix, timeline: Timeline | None, seed: int) -> list[DataLoop]:
+    """The loops of rows that are prepared already, so that their straight distances are the ones that count."""
+    if rows.shape[1] > MAX_AXES:
+        some = rows[sample_rows(rows.shape[0], SEARCHED_ROWS, seed)]
+        rows = PrincipalComponents.fit(some[inliers(some)], np.random.default_rng(seed)).project(rows)
+    loops = loops_with_angles(dense(rows), timeline, seed)[0]
+    return [DataLoop(loop.rows, loop.angles, loop.path, loop.cycle.clearness) for loop in loops]
+
+
+def _in_metric(rows: Matrix, metric: str) -> Matrix:
+    if metric == "euclidean":
+        return rows
+    if metric != "cosine":
+        raise ValueError(f"metric must be 'euclidean' or 'cosine', not {metric!r}.")
+    if not row_norms(rows).all():
+        raise ValueError("X has a row of zeros, which has no direction for metric='cosine'.")
+    return normalize(rows)
