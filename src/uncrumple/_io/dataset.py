@@ -49,6 +49,7 @@ class Dataset:
     positions: list[int] | None = None  # Of the features among the file's columns, where they may differ.
     carried: pd.DataFrame = field(default_factory=pd.DataFrame)  # n rows, or no columns.
     labels: list[str] = field(default_factory=list)  # The carried columns that answer `Request.labels`.
+    excluded: tuple[str, ...] = ()  # The columns that `Request.exclude` matched, which no page may show.
     notes: list[str] = field(default_factory=list)
     has_normals: bool = False
     is_cytometry: bool = False

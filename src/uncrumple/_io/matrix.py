@@ -37,20 +37,20 @@ def from_matrix(whole: Dataset, request: Request, annotations: pd.DataFrame | No
         label_names.append(own.names[labels[-1]])
         carried[label_names[-1]] = dense(in_memory(keep_columns(whole.points, labels[-1:])))[:, 0]
 
+    listed = Lookup([*beside.names, *own.names]).split(request.exclude)
+    request = replace(request, exclude=tuple(name for name in listed if beside.get(name) is None))
+    excluded = beside.matching(name for name in listed if name not in request.exclude) + own.matching(request.exclude)
+    chosen = replace(whole, carried=carried, labels=label_names, excluded=excluded)
     if whole.names and request.fitted_model is not None and None in own.get_for_model(request.model_columns):
         points, note = matched_to_model(whole.points, whole.names, request.fitted_model)
         notes = [*whole.notes, *filter(None, [note])]
-        return Dataset(
-            points=points, names=list(request.model_columns), carried=carried, labels=label_names, notes=notes
-        )
+        return replace(chosen, points=points, names=list(request.model_columns), notes=notes, rewrite=None)
 
-    request = replace(request, exclude=tuple(name for name in request.exclude if beside.get(name) is None))
     features = listed_features(own, request, labels, named=bool(whole.names))
     if features is None:
         features = sorted(set(range(width)) - left_out(own, request, labels))
     if not features:
         raise ValueError("No column is left to embed.")
-    chosen = replace(whole, carried=carried, labels=label_names)
     if features == list(range(width)):
         return chosen
     chosen.points = keep_columns(whole.points, features)

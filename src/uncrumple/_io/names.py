@@ -67,6 +67,9 @@ class Lookup:
         """Like `find`, where each entry may be a list with commas."""
         return list(dict.fromkeys(map(self.find, self.split(wanted))))
 
+    def matching(self, wanted: Iterable[str]) -> tuple[str, ...]:
+        return tuple(self.names[at] for at in self.find_all(wanted))
+
     def split(self, wanted: Iterable[str]) -> list[str]:
         return [part.strip() for entry in wanted for part in ([entry] if entry in self._exact else entry.split(","))]
 

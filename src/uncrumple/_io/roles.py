@@ -43,6 +43,7 @@ class Roles:
     features: dict[str, int]
     carried: dict[str, int]
     labels: list[str]
+    excluded: tuple[str, ...]
 
 
 def from_table(table: Table, request: Request, *, scan: bool = False) -> Dataset:
@@ -60,6 +61,7 @@ def from_table(table: Table, request: Request, *, scan: bool = False) -> Dataset
         positions=list(roles.features.values()),
         carried=carried,
         labels=roles.labels,
+        excluded=roles.excluded,
         notes=table.notes + notes + _with_units(carried, roles.labels),
         has_normals=scan and _has_normals(table.frame.iloc[:_ROWS_JUDGED, list(roles.carried.values())], list(carried)),
     )
@@ -100,6 +102,7 @@ def assign_roles(table: Table, request: Request, *, scan: bool = False) -> Roles
         features={names[at]: present[at] for at in features},
         carried={name: present[at] for at, name in enumerate(names) if at not in chosen or at in labels},
         labels=[names[at] for at in labels],
+        excluded=lookup.matching(request.exclude),
     )
 
 

@@ -100,6 +100,7 @@ def read_parquet(path: Path, request: Request) -> Dataset:
         names=list(roles.features),
         carried=load(list(roles.carried.values())).set_axis(list(roles.carried), axis=1),
         labels=roles.labels,
+        excluded=roles.excluded,
     )
     if table.write:
         dataset.rewrite = lambda target, points: write(
