@@ -1,40 +1,120 @@
-"""What is written on the side: drafts of outputs, and compiled kernels."""
+"""Outputs appear whole and together or not at all, and no draft is left behind."""
 
-import errno
 import os
+import signal
 import stat
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
-import numba
 import pytest
-from numba.core.caching import IndexDataCacheFile
 
-from uncrumple._files import replacing
-from uncrumple._jit import kernel
+from uncrumple._files import replacing, together
+
+posix = pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes and signals")
+NAMES = ["map.csv", "new.png", "model.safetensors"]
+BEFORE = {"map.csv": "earlier", "model.safetensors": "earlier"}
+AFTER = dict.fromkeys(NAMES, "later")
 
 
-@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
+@pytest.fixture(autouse=True)
+def earlier_outputs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, text in BEFORE.items():
+        Path(name).write_text(text)
+
+
+def contents():
+    return {path.name: path.read_text() for path in Path().iterdir()}
+
+
+def write(*names):
+    for name in names:
+        with replacing(name) as draft:
+            draft.write_text("later")
+
+
+@posix
 @pytest.mark.parametrize("mode", [0o600, 0o664, 0o444])
-def test_a_replaced_file_keeps_its_mode(tmp_path, mode):
-    (path := tmp_path / "map.csv").write_text("earlier")
-    path.chmod(mode)
+def test_a_replaced_file_keeps_its_mode(mode):
+    (path := Path("map.csv")).chmod(mode)
     with replacing(path) as draft:
         draft.write_text("later")
         assert not draft.stat().st_mode & 0o077 & ~mode
     assert (path.read_text(), stat.S_IMODE(path.stat().st_mode)) == ("later", mode)
 
 
-def doubled(value):
-    return 2 * value
+def test_files_appear_when_the_block_ends_and_signals_are_put_back():
+    handlers = [signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)]
+    with together():
+        write(*NAMES)
+        assert {name: text for name, text in contents().items() if name in NAMES} == BEFORE
+    assert contents() == AFTER
+    assert [signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)] == handlers
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("is_full", [False, True])
-def test_kernels_are_cached_unless_the_disk_is_full(tmp_path, monkeypatch, is_full):
-    def no_space(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
+def test_any_thread_may_write():
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(write, NAMES))
+    assert contents() == AFTER
 
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    if is_full:
-        monkeypatch.setattr(IndexDataCacheFile, "_open_for_write", no_space)
-    assert kernel(doubled)(21) == 42
-    assert bool(list(tmp_path.rglob("*.nbc"))) != is_full
+
+def test_a_late_failure_changes_nothing():
+    with pytest.raises(FileNotFoundError), together():
+        write(*NAMES, "absent/report.html")
+    assert contents() == BEFORE
+
+
+def test_a_half_written_file_is_dropped_even_if_its_error_is_caught():
+    with together(), suppress(ZeroDivisionError), replacing("map.csv") as draft:
+        draft.write_text("lat")
+        raise ZeroDivisionError
+    assert contents() == BEFORE
+
+
+@pytest.mark.parametrize("locked", NAMES)
+def test_a_file_that_cannot_be_replaced_holds_back_the_others(monkeypatch, locked):
+    """As on Windows, while a spreadsheet has the file open."""
+
+    def replace(source, target):
+        if locked in (source.name, target.name):
+            raise PermissionError(locked)
+        return move(source, target)
+
+    move = Path.replace
+    monkeypatch.setattr(Path, "replace", replace)
+    with pytest.raises(PermissionError), together():
+        write(*NAMES)
+    assert contents() == BEFORE
+
+
+SIGNALLED = """
+import os, signal, sys
+from pathlib import Path
+from uncrumple._files import replacing, together
+
+def stop(moment):
+    if moment == sys.argv[1]:
+        os.kill(os.getpid(), int(sys.argv[2]))
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background inherits SIG_IGN.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+move = Path.replace
+Path.replace = lambda source, target: (move(source, target), stop("moving"))[0]
+with together():
+    for name in sys.argv[3:]:
+        with replacing(name) as draft:
+            draft.write_text("later")
+            stop(name)
+"""
+
+
+@posix
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGINT"])
+@pytest.mark.parametrize(("moment", "expected"), [(NAMES[-1], BEFORE), ("moving", AFTER)])
+def test_a_signal_ends_the_process_and_leaves_all_or_nothing(name, moment, expected):
+    number = getattr(signal, name)
+    done = subprocess.run([sys.executable, "-c", SIGNALLED, moment, str(int(number)), *NAMES], capture_output=True)
+    assert (done.returncode, contents()) == (-number, expected)

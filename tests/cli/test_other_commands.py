@@ -93,4 +93,6 @@ def test_demo(run):
     folder = Path("uncrumple-demo")
     assert len(pd.read_csv(folder / "map.csv")) == len(pd.read_csv(folder / "roll.csv")) == 2000
     assert imread(folder / "demo.png").std() > 0.01
-    assert "Swiss roll" in (folder / "report.html").read_text(encoding="utf-8")
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    assert "Swiss roll" in page
+    assert "column 0" not in page

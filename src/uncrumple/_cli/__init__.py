@@ -10,9 +10,10 @@ from uncrumple._cli.demo import demo
 from uncrumple._cli.denoise import denoise
 from uncrumple._cli.embed import embed
 from uncrumple._cli.evaluate import evaluate
-from uncrumple._cli.notes import warnings_as_notes
+from uncrumple._cli.notes import publish_outputs, warnings_as_notes
 from uncrumple._cli.transform import transform
 from uncrumple._cli.tune import tune
+from uncrumple._files import together
 
 
 class Mistake(click.ClickException):
@@ -28,10 +29,11 @@ class _Commands(click.Group):
         finally:
             gc.freeze()  # exiting collects too
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> None:
         try:
-            with warnings_as_notes():
-                return super().invoke(ctx)
+            with warnings_as_notes(), together():
+                super().invoke(ctx)
+                publish_outputs()
         except BrokenPipeError:
             raise  # click ends quietly when the reader of a pipe has gone.
         except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:

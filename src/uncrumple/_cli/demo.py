@@ -4,6 +4,10 @@ import click
 
 from uncrumple._cli import options
 
+_FOLDER = Path("uncrumple-demo")
+_FILES = ("roll.csv", "map.csv", "demo.png", "report.html")
+_COLUMNS = ["x", "y", "z"]
+
 
 @click.command(short_help="Denoise and unroll a Swiss roll.")
 @click.option(
@@ -11,14 +15,16 @@ from uncrumple._cli import options
     "--output",
     "folder",
     type=click.Path(file_okay=False, path_type=Path),
-    default="uncrumple-demo",
-    help="The folder to write into. Default: uncrumple-demo.",
+    help=f"The folder to write into. Default: {_FOLDER}.",
 )
 @click.option("--noise", type=click.FloatRange(0), default=0.03, help="The noise to add to the roll. Default: 0.03.")
 @click.option("--max-steps", type=options.AutoOr(click.INT), default="auto", help="Training steps.")
+@options.n_jobs
 @options.seed
 @options.quiet
-def demo(folder: Path, noise: float, max_steps: int | str, random_state: int | None, quiet: bool) -> None:
+def demo(
+    folder: Path | None, noise: float, max_steps: int | str, n_jobs: int | None, random_state: int | None, quiet: bool
+) -> None:
     """Denoise a noisy Swiss roll and lay it flat. Writes the points, their map, a picture and a report."""
     import pandas as pd
     from matplotlib.figure import Figure
@@ -29,21 +35,25 @@ def demo(folder: Path, noise: float, max_steps: int | str, random_state: int | N
     from uncrumple._io.dataset import Dataset
     from uncrumple._io.missing import Usable
 
-    folder.mkdir(parents=True, exist_ok=True)
-    data, flat, picture, page = (folder / name for name in ("roll.csv", "map.csv", "demo.png", "report.html"))
-    writing.check_outputs([(path, ()) for path in (data, flat, picture, page)], inputs=[])
+    paths = [folder / name if folder else writing.unused(_FOLDER / name) for name in _FILES]
+    data, flat, picture, page = paths
+    data.parent.mkdir(parents=True, exist_ok=True)
+    writing.check_outputs([(path, ()) for path in paths], inputs=[])
     roll = datasets.swiss_roll(noise=noise, random_state=random_state or 0)
     labels = pd.DataFrame({"position": roll.labels})
-    steps.note(f"Made a Swiss roll with a hole: {len(roll.points):,} points, noise {noise:g}.")
+    notes.note(f"Made a Swiss roll with a hole: {len(roll.points):,} points, noise {noise:g}.")
     model = Uncrumple(unroll=True, max_steps=max_steps, random_state=random_state or 0, verbose=not quiet)
+    if n_jobs is not None:
+        model.set_params(n_jobs=n_jobs)
     embedding = model.fit_transform(roll.points)
     steps.note_fit(model)
 
-    writing.write_table(data, [roll.points], len(roll.points), ["x", "y", "z"], labels)
+    writing.write_table(data, [roll.points], len(roll.points), _COLUMNS, labels)
+    notes.note_written(data)
     writing.write_map(flat, embedding, labels, source=data)
-    dataset = Dataset(points=roll.points, carried=labels, labels=["position"])
+    notes.note_written(flat)
+    dataset = Dataset(points=roll.points, names=_COLUMNS, carried=labels, labels=["position"])
     mapped = results.Mapped(dataset, Usable(roll.points), embedding, model=model)
-    mapped.print_quick_scores(err=False)
 
     figure = Figure(figsize=(14, 3.8), layout="constrained")
     panels = {
@@ -56,4 +66,6 @@ def demo(folder: Path, noise: float, max_steps: int | str, random_state: int | N
         axes.collections[-1].colorbar.remove()
     results.save_figure(figure, picture)
     mapped.save_report(page, mapped.judged_rows(), title="A noisy Swiss roll, unrolled")
+    notes.publish_outputs()
+    mapped.print_quick_scores(err=False)
     notes.say(f"To make the same map from the file: uncrumple embed {data} --unroll --color position")

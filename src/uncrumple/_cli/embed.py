@@ -38,12 +38,12 @@ def embed(
     """Make a map of the rows of INPUT, and print its scores.
 
     INPUT is a table, an array, a single-cell file or a scan; - reads a table from standard input.
-    Without -o, the map of NAME.csv goes to NAME-map.csv in the current folder.
+    Without -o, the map of NAME.csv goes to NAME-map.csv in the current folder, unless that file exists.
     """
     from uncrumple._cli import added, known, notes, results, steps
     from uncrumple._io import chunks, models, writing
 
-    output = output or steps.default_output(source, "map.csv")
+    output = output or writing.unused(steps.default_output(source, "map.csv"))
     writing.check_outputs(
         [
             (output, writing.TABLE_FORMATS),
@@ -75,8 +75,9 @@ def embed(
         models.remember_layer(named, layer)
         named.save(model_path)
         notes.note_written(model_path)
-    mapped.print_quick_scores(err=output == writing.STANDARD_OUTPUT)
     if plot:
         mapped.save_plot(plot, with_path=with_path)
     if report:
         mapped.save_report(report, mapped.judged_rows(), title=source.name)
+    notes.publish_outputs()  # before the scores, whose reader may have closed the pipe
+    mapped.print_quick_scores(err=output == writing.STANDARD_OUTPUT)

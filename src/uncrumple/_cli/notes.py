@@ -8,7 +8,10 @@ from typing import Any
 
 import click
 
+from uncrumple._files import together
+
 _KEY = "uncrumple.notes"
+_WRITTEN_KEY = "uncrumple.written"
 
 
 def is_quiet() -> bool:
@@ -32,8 +35,17 @@ def notes() -> list[str]:
 
 
 def note_written(path: Path) -> None:
-    if str(path) != "-":
-        say(f"Wrote {path}.")
+    """To be said by `publish_outputs`, once it is true."""
+    if str(path) != "-" and not is_quiet():
+        click.get_current_context().meta.setdefault(_WRITTEN_KEY, []).append(path)
+
+
+def publish_outputs() -> None:
+    """Put in place all the files that the command has written. Any command that succeeds ends with this."""
+    with together() as drafts:
+        drafts.publish()
+    for path in click.get_current_context().meta.pop(_WRITTEN_KEY, []):
+        click.echo(f"Wrote {path}.", err=True)
 
 
 @contextmanager

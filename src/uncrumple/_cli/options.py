@@ -74,6 +74,7 @@ color = click.option(
     "--color", metavar="COLUMN", help="A column to colour by, by name or position (0 first, -1 last). Never a feature."
 )
 quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress and no notes.")
+n_jobs = click.option("--n-jobs", type=int, help="Threads; -1 for one to a core.")
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Place the rows on this Dask cluster.")
 plot = click.option("--plot", type=OUTPUT, help="Draw a picture: .png, .pdf, .svg or .jpg.")
 report = click.option("--report", type=OUTPUT, help="Write an .html page that shows where the map can be trusted.")
@@ -127,7 +128,7 @@ denoising = _together(
     ),
     periodic,
     click.option("--intrinsic-dim", type=AutoOr(click.INT), help="The manifold's dimension: 1 a curve, 2 a surface."),
-    click.option("--n-jobs", type=int, help="Threads; -1 for one to a core."),
+    n_jobs,
     seed,
 )
 

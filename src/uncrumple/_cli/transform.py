@@ -20,6 +20,7 @@ from uncrumple._cli import options
 @options.batch
 @options.sequence
 @options.reading
+@options.n_jobs
 @options.scheduler
 @options.quiet
 def transform(
@@ -30,6 +31,7 @@ def transform(
     with_path: bool,
     transfer_labels: str | None,
     labels_from: Path | None,
+    n_jobs: int | None,
     scheduler: str | None,
     quiet: bool,
     **flags: Any,
@@ -41,13 +43,15 @@ def transform(
     from uncrumple._cli import added, known, results, steps
     from uncrumple._io import chunks, models, writing
 
-    output = output or steps.default_output(source, "map.csv")
+    output = output or writing.unused(steps.default_output(source, "map.csv"))
     writing.check_outputs(
         [(output, writing.TABLE_FORMATS), (plot, results.PICTURE_FORMATS)], inputs=[source, model_path, labels_from]
     )
     if (transfer_labels is None) != (labels_from is None):
         raise ValueError("--transfer-labels COLUMN and --labels-from MAP go together: give both.")
     model = steps.load_model(model_path)
+    if n_jobs is not None:
+        model.set_params(n_jobs=n_jobs)
     labels = None
     if labels_from and transfer_labels is not None:
         added.check_room(output, "--transfer-labels")
