@@ -13,7 +13,8 @@ from sklearn.decomposition import PCA
 from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
 
 import uncrumple
-from uncrumple import MRTG, Uncrumple, _tuning, datasets
+from uncrumple import MRTG, Uncrumple, datasets
+from uncrumple._tuning import search
 
 pytestmark = pytest.mark.slow
 
@@ -68,7 +69,7 @@ def test_neither_the_defaults_nor_the_given_settings_are_beaten_by_worse(monkeyp
 
 
 def test_no_trial_starts_that_would_outlast_the_budget(monkeypatch, fits):
-    monkeypatch.setattr(_tuning.time, "monotonic", lambda: 100.0 * len(fits))
+    monkeypatch.setattr(search.time, "monotonic", lambda: 100.0 * len(fits))
     uncrumple.tune(Projection(), X, time_budget=350)
     assert len(fits) == 4
 

@@ -17,8 +17,8 @@ from uncrumple._arrays.rows import sample_rows
 from uncrumple._estimators.mrtg import MRTG
 from uncrumple._estimators.uncrumple import Uncrumple
 from uncrumple._extras import require
-from uncrumple._folds import Data, Fold, make_folds
 from uncrumple._prepare.stages import Grouping
+from uncrumple._tuning.folds import Data, Fold, make_folds
 from uncrumple.metrics._spaces import take
 
 _HASHED_ROWS = 1000

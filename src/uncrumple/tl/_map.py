@@ -1,4 +1,4 @@
-"""Uncrumple as a scanpy tool."""
+"""Choosing a matrix of an AnnData, mapping it, and storing the results where scanpy looks for them."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +12,6 @@ from uncrumple._io.single_cell import MAP_KEY, component_names, default_represen
 
 if TYPE_CHECKING:
     from anndata import AnnData
-
-__all__ = ["uncrumple"]
 
 _SUPERVISION = 0.5  # the labels weigh as much as the data
 
@@ -80,7 +78,7 @@ def uncrumple(
     from uncrumple import Uncrumple
     from uncrumple._arrays.threads import thread_count
     from uncrumple._estimators.mapper import Mapper
-    from uncrumple._scanpy_graph import write_graph
+    from uncrumple.tl._graph import write_graph
 
     if model is not None and options:
         raise ValueError(f"Set {', '.join(options)} on the model, or leave out `model`.")

@@ -1,0 +1,5 @@
+"""Uncrumple as a scanpy tool."""
+
+from uncrumple.tl._map import uncrumple
+
+__all__ = ["uncrumple"]
