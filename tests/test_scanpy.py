@@ -100,6 +100,27 @@ def test_the_graph_holds_the_nearest_cells_and_an_earlier_one_is_kept(adata):
     np.testing.assert_allclose(adata.obsp["distances"].toarray(), 2 * expected.toarray(), atol=1e-3)
 
 
+@pytest.mark.parametrize("pairwise", [False, True])
+@pytest.mark.parametrize("uns_merge", ["same", "first"])
+def test_joined_samples_get_one_graph(adata, uns_merge, pairwise):
+    tl.uncrumple(adata[:70].copy(), model=(model := quick()))
+    parts = [tl.uncrumple(part, model=model, copy=True) for part in (adata[:70], adata[70:])]
+    joined = anndata.concat(parts, uns_merge=uns_merge, pairwise=pairwise)
+    tl.uncrumple(joined, model=model)
+    expected = kneighbors_graph(adata.obsm["X_pca"], 14)
+    np.testing.assert_array_equal(joined.obsp["distances"].toarray() > 0, expected.toarray())
+
+
+def test_another_tools_graph_is_kept_while_it_has_edges(adata):
+    adata.uns["neighbors"] = {"connectivities_key": "theirs", "params": {"method": "umap"}}
+    adata.obsp["theirs"] = kneighbors_graph(adata.obsm["X_pca"], 5)
+    tl.uncrumple(adata, model=(model := quick()))
+    assert list(adata.obsp) == ["theirs"]
+    joined = anndata.concat([adata[:70], adata[70:]], uns_merge="same")
+    tl.uncrumple(joined, model=model)
+    assert joined.obsp[joined.uns["neighbors"]["connectivities_key"]].nnz >= 14 * 150
+
+
 @pytest.fixture(scope="module")
 def reference(prepared, tmp_path_factory):
     """A saved model of donor a's counts, and those cells' types."""

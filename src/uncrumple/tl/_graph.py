@@ -18,6 +18,19 @@ if TYPE_CHECKING:
 
 N_NEIGHBORS = 15  # scanpy's default, which counts the cell itself
 _BASIS_ROWS = 10_000
+_METHOD = "uncrumple"
+
+
+def has_graph(adata: "AnnData") -> bool:
+    """Whether `adata` holds another tool's graph, or ours of these very cells.
+
+    `anndata.concat` can keep a graph's settings but drop its edges, or keep edges that join no two of its parts.
+    """
+    settings = adata.uns.get("neighbors")
+    if settings is None or settings.get("connectivities_key", "connectivities") not in adata.obsp:
+        return False
+    params = settings.get("params", {})
+    return params.get("method") != _METHOD or params.get("n_obs") == adata.n_obs
 
 
 def write_graph(adata: "AnnData", rows: PreparedRows, params: dict[str, Any], n_threads: int) -> None:
@@ -37,7 +50,7 @@ def write_graph(adata: "AnnData", rows: PreparedRows, params: dict[str, Any], n_
     adata.uns["neighbors"] = {
         "distances_key": "distances",
         "connectivities_key": "connectivities",
-        "params": {"n_neighbors": k + 1, "method": "uncrumple", "metric": "euclidean", **params},
+        "params": {"n_neighbors": k + 1, "method": _METHOD, "metric": "euclidean", "n_obs": n_rows, **params},
     }
 
 

@@ -33,7 +33,7 @@ def uncrumple(
     """Map the cells of `adata`, in place of `sc.pp.neighbors` and `sc.tl.umap`.
 
     Writes the (n_obs, n_components) map to `obsm["X_uncrumple"]` and its settings to `uns["uncrumple"]`. Unless
-    `uns["neighbors"]` exists, also writes the neighbour graph that `sc.tl.leiden`, `paga` and `diffmap` need.
+    these cells have one, also writes the neighbour graph that `sc.tl.leiden`, `paga` and `diffmap` need.
 
     Parameters
     ----------
@@ -78,7 +78,7 @@ def uncrumple(
     from uncrumple import Uncrumple
     from uncrumple._arrays.threads import thread_count
     from uncrumple._estimators.mapper import Mapper
-    from uncrumple.tl._graph import write_graph
+    from uncrumple.tl._graph import has_graph, write_graph
 
     if model is not None and options:
         raise ValueError(f"Set {', '.join(options)} on the model, or leave out `model`.")
@@ -119,7 +119,7 @@ def uncrumple(
     if transferred is not None:
         adata.obs[f"{key}_label"] = pd.Categorical(transferred[0], dtype=pd.Categorical(reference_labels).dtype)
         adata.obs[f"{key}_confidence"] = transferred[1]
-    if rows is not None and len(rows) > 1 and "neighbors" not in adata.uns:
+    if rows is not None and len(rows) > 1 and not has_graph(adata):
         write_graph(adata, rows, _storable({"use_rep": rep, "n_pcs": n_pcs or None}), thread_count(model.n_jobs))
     return adata if copy else None
 
@@ -145,7 +145,8 @@ def _matrix(adata: "AnnData", rep: str, n_pcs: int | None, layer: str | None) ->
             raise ValueError("n_pcs counts components, so it does not apply to X.")
         points = adata.X
         if layer is not None:
-            points = adata.layers[choose_key(list(adata.layers), layer, flag="layer", holder="adata")]
+            names = [name for name in adata.layers if name is not None]  # anndata 0.14 lists X as the layer None
+            points = adata.layers[choose_key(names, layer, flag="layer", holder="adata")]
         if points is None:
             raise ValueError("adata has no X. Give `use_rep` or `layer`.")
         return points, made_unique(adata.var_names, "-")

@@ -90,9 +90,10 @@ def copy_with(source: Path, target: Path, key: str, matrix: np.ndarray, added: p
 
     shutil.copyfile(source, target)
     with h5py.File(target, "r+") as file:
-        if key.startswith("obsm/") and "obsm" not in file:
-            anndata.io.write_elem(file, "obsm", {})
-        anndata.io.write_elem(file, key, matrix)
+        group, _, name = key.rpartition("/")  # anndata 0.14 takes no path as a key
+        if group and group not in file:
+            anndata.io.write_elem(file, group, {})
+        anndata.io.write_elem(file[group or "/"], name, matrix)
         if added is not None and added.shape[1]:
             _add_to_obs(file, added)
 
