@@ -2,13 +2,16 @@ PYTHON ?= python3
 # The development pin. The package itself declares only a floor.
 TORCH ?= torch==2.13.0
 OLDEST ?= .venv-oldest
+NEWEST ?= .venv-newest
+# The path of the newest Python for which every library has wheels. By default, micromamba fetches 3.14.
+NEWEST_PYTHON ?= .venv-python/bin/python
 # Without bytecode, each process that a test starts would spend seconds compiling torch and SciPy.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo docs test test-quick test-oldest
+.PHONY: demo docs test test-quick test-oldest test-newest test-newest-files
 
 demo: .venv-demo/installed
-	.venv-demo/bin/uncrumple demo
+	.venv-demo/bin/uncrumple demo -o uncrumple-demo
 
 docs: .venv/installed
 	.venv/bin/mkdocs build --strict
@@ -25,6 +28,13 @@ test-quick: .venv/installed
 test-oldest: $(OLDEST)/floors
 	$(OLDEST)/bin/pytest -n 2 --dist loadfile
 
+test-newest: $(NEWEST)/everything
+	$(NEWEST)/bin/pytest -n 2 --dist loadfile
+
+# What new releases of pandas and anndata break most. It needs no torch, which is a download of gigabytes.
+test-newest-files: $(NEWEST)/files
+	$(NEWEST)/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder tests/test_scanpy.py tests/io tests/test_files.py tests/test_jit.py
+
 .venv-demo/installed: TARGET = .
 .venv/installed: TARGET = .[test]
 
@@ -40,4 +50,21 @@ $(OLDEST)/floors: pyproject.toml
 	$(PYTHON) -m venv $(OLDEST)
 	$(OLDEST)/bin/pip install --quiet uv
 	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST) --upgrade --resolution lowest-direct --editable ".[test]"
+	touch $@
+
+.venv-python/bin/python:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-python" --channel conda-forge python=3.14
+
+# With these floors, a library that holds pandas or anndata back is an error and not a silent downgrade.
+INSTALL_NEWEST = $(NEWEST)/bin/uv pip install --quiet --python $(NEWEST) --upgrade "anndata>=0.14" "pandas>=3.1"
+
+$(NEWEST)/files: pyproject.toml | $(NEWEST_PYTHON)
+	$(NEWEST_PYTHON) -m venv $(NEWEST)
+	$(NEWEST)/bin/pip install --quiet uv
+	echo torch > $(NEWEST)/left-out.txt
+	$(INSTALL_NEWEST) --excludes $(NEWEST)/left-out.txt --editable ".[test-files]"
+	touch $@
+
+$(NEWEST)/everything: $(NEWEST)/files
+	$(INSTALL_NEWEST) --editable ".[test]"
 	touch $@

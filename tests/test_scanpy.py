@@ -158,6 +158,7 @@ def test_labels_turn_supervision_on(adata):
 
 
 def test_tuples_among_the_settings_can_be_written(adata, tmp_path):
+    pytest.importorskip("torch")
     tl.uncrumple(adata, model=MRTG(epochs=1, hidden_layers=(4, 3)))
     adata.write_h5ad(tmp_path / "cells.h5ad")
     assert sc.read_h5ad(tmp_path / "cells.h5ad").uns["uncrumple"]["params"]["hidden_layers"].tolist() == [4, 3]

@@ -1,6 +1,5 @@
 """What `denoise` says and draws, and its noise models."""
 
-import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,17 +23,6 @@ def test_it_says_why_nothing_moved(run):
     np.save("noise.npy", X)
     assert "No point moved: the rows do not lie near" in run("denoise noise.npy -o same.npy").stderr
     np.testing.assert_array_equal(np.load("same.npy"), X)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("flag", ["--layer noisy", "--use-rep X_ring", "--use-rep X"])
-def test_only_the_chosen_matrix_of_an_h5ad_changes(run, flag):
-    ring = datasets.circle(400, noise=0.03).points
-    anndata.AnnData(ring, layers={"noisy": ring}, obsm={"X_ring": ring}).write_h5ad("in.h5ad")
-    run(f"denoise in.h5ad -o out.h5ad {flag}")
-    written = anndata.read_h5ad("out.h5ad")
-    matrices = {"noisy": written.layers["noisy"], "X_ring": written.obsm["X_ring"], "X": written.X}
-    assert [name for name, matrix in matrices.items() if (matrix != ring).any()] == [flag.split()[1]]
 
 
 def test_a_bad_picture_name_is_refused_before_any_work(run, tmp_path):

@@ -48,6 +48,15 @@ def test_added_columns_replace_those_of_their_name(tmp_path, names):
     np.testing.assert_array_equal(frame[["confidence", "size"]], [[0.5, 1], [np.nan, 2], [1, 3]])
 
 
+@pytest.mark.parametrize(("option", "name"), [("layer", "noisy"), ("use_rep", "X_pca"), ("use_rep", "X")])
+def test_only_the_chosen_matrix_of_an_h5ad_is_rewritten(load, tmp_path, option, name):
+    anndata.AnnData(np.eye(3), layers={"noisy": np.eye(3)}, obsm={"X_pca": np.eye(3)}).write_h5ad(tmp_path / "in.h5ad")
+    load("in.h5ad", **{option: name}).rewrite(tmp_path / "out.h5ad", 2 * np.eye(3))
+    written = anndata.read_h5ad(tmp_path / "out.h5ad")
+    traces = {"noisy": written.layers["noisy"].trace(), "X_pca": written.obsm["X_pca"].trace(), "X": written.X.trace()}
+    assert traces == dict.fromkeys(traces, 3) | {name: 6}
+
+
 def test_formulas_stay_text(tmp_path):
     cells = ["=1+1", "@SUM(A1)", "+A1", "-A1", "\t=A1", "-1.5", "+", "plain"]
     carried = pd.DataFrame({"=head": cells, "category": pd.Categorical(cells)})
