@@ -14,7 +14,7 @@ from matplotlib.image import imread
 from scipy import sparse
 
 from uncrumple import MRTG, Uncrumple, metrics, report
-from uncrumple._cli import main, results
+from uncrumple._cli import main
 from uncrumple._io import stored
 
 pytestmark = pytest.mark.slow
@@ -52,12 +52,6 @@ def test_a_pipe_carries_only_the_map(run, table):
     result = run(f"embed - --color -1 --quiet {QUICK}", stdin=content)
     assert pd.read_csv(io.StringIO(result.stdout))["column4"].tolist() == table["group"].tolist()
     assert result.stderr.startswith("Scores")
-
-
-def test_large_inputs_are_scored_on_a_sample(run, monkeypatch):
-    monkeypatch.setattr(results, "QUICK_SCORE_ROWS", 100)
-    assert "seeded sample of 100 rows" in run(f"embed data.csv {QUICK}").stdout
-    assert len(coordinates("data-map.csv")) == 150
 
 
 @pytest.mark.parametrize("n_components", [1, 3, 4])

@@ -39,7 +39,9 @@ def test_a_batchs_effect_is_not_held_against_the_map():
     Z = 8 * ring(2 * np.pi * (STEPS % 3) / 3) + NOISE[:, :2]
     X = np.column_stack([Z, 5.0 * batch])
     assert evaluate(X, Z, batch=batch)["knn"] > evaluate(X, Z)["knn"] + 0.1
-    assert "batch" not in str(diagnose(X, Z, batch=batch))
+    found = diagnose(X, Z, batch=batch)
+    assert "batch" not in {finding.kind for finding in found.findings}
+    assert "after batch effects were removed" in str(found)
 
 
 def test_labels_count_only_with_supervision():

@@ -7,9 +7,12 @@ import re
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.neighbors import NearestNeighbors
 
 from uncrumple import datasets, diagnose, metrics
 from uncrumple.metrics import _diagnosis
+from uncrumple.metrics._distances import Distances, runs
 
 pytestmark = pytest.mark.slow
 
@@ -165,9 +168,14 @@ def test_stretch_is_relative_to_the_median_point():
     assert found.stretch == pytest.approx(np.where(np.arange(600) < 150, 3, 1))
 
 
-def test_rows_outside_the_samples_are_judged_and_numbered_rightly(monkeypatch):
+@pytest.fixture
+def sampling(monkeypatch):
+    """Of 1500 rows, 1200 are asked about, and 500 of those outline the shape."""
     monkeypatch.setattr(_diagnosis, "REFERENCE_ROWS", 500)
-    monkeypatch.setattr(_diagnosis, "MOST_ROWS", 1200)
+    monkeypatch.setattr(_diagnosis, "ASKED_CELLS", 1200 * 1500)
+
+
+def test_rows_outside_the_samples_are_judged_and_numbered_rightly(sampling):
     draws = Draws(1500, 0.02, 3, 0)
     X, Z = draws.data(draws.arc(1)), draws.arc(0.8)
     found = diagnose(X, Z)
@@ -175,7 +183,59 @@ def test_rows_outside_the_samples_are_judged_and_numbered_rightly(monkeypatch):
     assert len(found.rows) == len(found.on_tear) == 1200
     assert from_cut[found.rows[found.on_tear]].max() < 0.03
     assert from_cut[found.tears].max() < 0.05
-    assert found.on_tear.sum() > len(found.tears) > 0
+    assert found.on_tear.sum() == len(found.tears) > 0
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_neighbours_are_those_among_all_rows_in_all_columns(sampling, metric):
+    X = np.random.default_rng(0).normal(size=(1500, 150)) * np.r_[6, 6, np.ones(148)]
+    found = diagnose(X, X[:, :2], metric=metric)
+    true, drawn = (
+        NearestNeighbors(n_neighbors=15, metric=name).fit(points).kneighbors(return_distance=False)[found.rows]
+        for points, name in ((X, metric), (X[:, :2], "euclidean"))
+    )
+    assert found.neighbors_kept.tolist() == [np.isin(a, b).mean() for a, b in zip(true, drawn, strict=True)]
+
+
+def test_outliers_are_found_though_the_sample_misses_them(sampling):
+    X = np.pad(np.random.default_rng(0).normal(size=(1500, 2)), ((0, 0), (0, 1)))
+    missed = np.setdiff1d(np.arange(1500), diagnose(X, X[:, :2]).rows)[:2]
+    X[missed, 2] = 40, -60
+    (finding,) = (finding for finding in diagnose(X, X[:, :2]).findings if finding.kind == "outlier")
+    assert finding.rows.tolist() == missed.tolist()
+
+
+@pytest.mark.parametrize("n_columns", [3, 100])
+def test_noise_counts_against_an_unrolled_map(n_columns):
+    rng = np.random.default_rng(0)
+    sheet = rng.random((500, 2))
+    X = np.column_stack([sheet, rng.normal(0, 0.05 / n_columns**0.25, (500, n_columns - 2))])
+    straight, along = (metrics.knn_recall(X, sheet, n_neighbors=10, unroll=unroll) for unroll in (False, True))
+    assert along == pytest.approx(straight, abs=0.06)
+    assert along < 0.9
+
+
+class Given(Distances):
+    """The least that another kind of distance has to provide."""
+
+    def __init__(self, square):
+        self.square, self.n_rows = square, len(square)
+
+    def to_all(self, rows):
+        return ((run, self.square[rows, run] ** 2) for run in runs(len(rows), self.n_rows))
+
+    def among(self, rows):
+        return Given(self.square[np.ix_(rows, rows)])
+
+
+def test_distances_alone_give_the_findings_that_their_rows_give():
+    draws = Draws(400, 0.02, 3, 0)
+    X, Z = draws.data(draws.arc(1)), draws.arc(0.8)
+    by_rows, by_distances = diagnose(X, Z), diagnose(Given(cdist(X, X)), Z)
+    assert by_distances.scores == pytest.approx(by_rows.scores)
+    assert by_distances.pca_scores == pytest.approx(by_rows.pca_scores, rel=1e-4)
+    assert by_distances.tears.tolist() == by_rows.tears.tolist()
+    assert statuses(by_distances.loops) == [("data", "lost")]
 
 
 def test_sparse_wide_rows_and_cosine_give_the_same_findings():

@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist, pdist
 from scipy.stats import spearmanr
 from sklearn import manifold
 from sklearn.preprocessing import normalize
 
 from uncrumple import metrics
-from uncrumple.metrics import _comparison, _scores
+from uncrumple._arrays import sources
+from uncrumple.metrics import _comparison, _distances, _search
 
 
 def cloud_and_map(n_rows, n_columns=6, seed=0):
@@ -96,11 +98,37 @@ def test_a_seed_that_cannot_repeat_is_refused(judge, seed):
         judge(*cloud_and_map(50), random_state=seed)
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.coo_matrix, pd.DataFrame])
-def test_rows_stay_paired_when_there_are_too_many(monkeypatch, form):
-    monkeypatch.setattr(_scores, "MOST_ROWS", 100)
-    X, _ = cloud_and_map(300, 2)
-    assert metrics.map_quality(form(X), X) == pytest.approx(1)
+class OnDisk:
+    """Gives runs of rows, as HDF5 does, and notes the longest."""
+
+    def __init__(self, rows):
+        self.rows, self.shape, self.chunks, self.longest = rows, rows.shape, (25, rows.shape[1]), 0
+
+    def __getitem__(self, run):
+        self.longest = max(self.longest, run.stop - run.start)
+        return self.rows[run]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.coo_matrix, pd.DataFrame, OnDisk])
+def test_rows_that_are_searched_a_run_at_a_time_score_as_the_whole(monkeypatch, form):
+    X, Z = cloud_and_map(300)
+    whole = metrics.evaluate(X, Z)
+    for module in (_distances, _search):
+        monkeypatch.setattr(module, "WHOLE_ROWS", 70)
+        monkeypatch.setattr(module, "TILE_CELLS", 300 * 41)
+    for module in (_distances, sources):
+        monkeypatch.setattr(module, "_READ_CELLS", 600)
+    table = form(X)
+    assert metrics.evaluate(table, Z) == pytest.approx(whole, rel=1e-6)
+    assert form is not OnDisk or table.longest == 100
+
+
+def test_sampled_rows_are_compared_with_all_rows():
+    X, Z = cloud_and_map(25_000)
+    some = np.random.default_rng(5).choice(len(X), 1000, replace=False)
+    near = [KDTree(points).query(points[some], 51)[1][:, 1:] for points in (X, Z)]
+    kept = np.mean([np.isin(a, b).mean() for a, b in zip(*near, strict=True)])
+    assert metrics.knn_recall(X, Z, n_neighbors=50) == pytest.approx(kept, rel=0.12)
 
 
 def test_sparse_rows_score_as_dense_ones_without_being_filled_in():

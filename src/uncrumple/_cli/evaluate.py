@@ -42,6 +42,8 @@ def evaluate(
     import json
     import textwrap
 
+    import numpy as np
+
     from uncrumple._cli import known, results, steps
     from uncrumple._io import maps, models, writing
 
@@ -69,19 +71,27 @@ def evaluate(
         dataset = steps.read_input(source, flags, *columns.names, **request)
         usable = steps.apply_missing(dataset, missing)
         given |= {"preprocess": preprocess, "periodic": steps.by_position(given.get("periodic"), dataset)}
+    if dataset.excluded and not (coordinates.left_out or map_columns or map_key):
+        map_columns = _coordinates_without(map_path, (*dataset.excluded, *dataset.labels))
+        coordinates = maps.read_map(map_path, columns=map_columns, label=columns.color)
     usable, embedding = maps.paired(dataset, usable, coordinates)
     steps.note(f"The map has {embedding.shape[1]} coordinates.", usable.note)
 
     mapped = results.Mapped(dataset, usable, embedding, columns.read(dataset, usable), model, given)
-    rows = mapped.judged_rows()
-    diagnosis = mapped.diagnosis(rows, exact_scores=True)
+    diagnosis = mapped.diagnosis()
     if as_json:
-        is_part = len(rows) < dataset.points.shape[0]
-        click.echo(
-            json.dumps(diagnosis.to_dict() | {"input_rows": usable.input_rows(rows).tolist() if is_part else None})
-        )
+        input_rows = None if usable.kept is None else usable.input_rows(np.arange(len(embedding))).tolist()
+        click.echo(json.dumps(diagnosis.to_dict() | {"input_rows": input_rows}))
     else:
-        click.echo("\n".join(textwrap.fill(sentence, 100) for sentence in diagnosis.verdict) + "\n\nScores:")
-        results.print_scores(diagnosis.scores)
+        click.echo("\n".join(textwrap.fill(sentence, 100) for sentence in diagnosis.verdict) + "\n")
+        mapped.print_scores(diagnosis.scores)
     if report:
-        mapped.save_report(report, rows, title=map_path.name, diagnosis=diagnosis)
+        mapped.save_report(report, title=map_path.name, diagnosis=diagnosis)
+
+
+def _coordinates_without(path: Path, left_out: tuple[str, ...]) -> tuple[str, ...]:
+    """The names of a map's coordinates. Another program's map may carry excluded numbers, which would pass for some."""
+    from uncrumple._io.dataset import Request
+    from uncrumple._io.reading import read
+
+    return tuple(read(path, Request(known_labels=left_out, totals="keep")).names or ())

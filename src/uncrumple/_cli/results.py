@@ -1,6 +1,8 @@
 """Showing a map: its scores, its picture and its report."""
 
+import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,24 +15,27 @@ from uncrumple._arrays.rows import sample_rows
 from uncrumple._arrays.sources import take_rows
 from uncrumple._cli.known import Known
 from uncrumple._cli.notes import note, note_written, notes, say
-from uncrumple._cli.steps import uses_companions
 from uncrumple._files import replacing
+from uncrumple._io.advice import summary
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.missing import Usable
-from uncrumple._io.stored import loadable_rows
+from uncrumple._io.names import listing
+from uncrumple._io.stored import StoredRows, check_loadable, loadable_rows
 from uncrumple._prepare.angles import Angles
+from uncrumple.metrics import Diagnosis, diagnose
+from uncrumple.metrics._comparison import asked_rows
+from uncrumple.metrics._context import Known as Context
+from uncrumple.metrics._labels import first_with_categories
+from uncrumple.metrics._scores import quick_scores
+from uncrumple.metrics._spaces import take, worked_out
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from uncrumple.metrics import Diagnosis
-
 PICTURE_FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 REPORT_FORMATS = (".html", ".htm")
-QUICK_SCORE_ROWS = 5_000
 _DRAWN_ROWS = 500_000
 _MOST_LABELS = 30
-_EXACTLY_SCORED_ROWS = 20_000  # by `evaluate`, where a diagnosis scores a sample
 _DOTS_PER_INCH = 200  # at 150, a large map's dots are under two pixels wide
 _MEANINGS = {
     "knn": "share of the 10 to 100 nearest neighbours kept (1 is best)",
@@ -52,77 +57,63 @@ class Mapped:
     embedding: np.ndarray
     known: Known = field(default_factory=Known)
     model: Any = None  # one that takes bare arrays
-    options: dict[str, Any] = field(
-        default_factory=dict
-    )  # the estimator's, where there is no model or they override it
+    # The estimator's, where there is no model or they override it.
+    options: dict[str, Any] = field(default_factory=dict)
 
     def option(self, name: str, default: Any = None) -> Any:
         return self.options.get(name, getattr(self.model, name, default))
 
-    def prepared(self, rows: np.ndarray) -> tuple[Any, str]:
-        """The rows to judge the map against, and the metric that is still to be applied to them."""
-        metric = self.option("metric", "euclidean")
-        if self.model is not None:
-            points = self.model.prepare(self.usable.points, rows=rows, **self.known.arguments())
-            return points, "euclidean" if metric == getattr(self.model, "metric", None) else metric
-        from uncrumple.metrics._context import Known as Context
+    def judged_rows(self) -> np.ndarray:
+        """The rows to look for structure in: all, or a sample of a file that is too large to load."""
+        return loadable_rows(self.usable.points)
 
-        if self.option("sequential") and len(rows) < len(self.embedding):
-            raise ValueError("The file is too large to smooth through time in memory. Give the map's --model.")
-        known = self.known.at(rows)
-        context = Context(
-            None,
-            self.option("sequential", False),
-            known.sequence,
-            known.batch,
-            self.option("supervision", 0.0),
-            known.y,
-        )
-        return context.applied(self._preprocessed(rows), metric, None, 0)
+    def prepared(self, rows: np.ndarray) -> tuple[Any, str]:
+        """Some of the rows that the map is judged against, and the metric that is still to be applied to them."""
+        if len(rows) < len(self.embedding):
+            note(f"Using a seeded sample of {len(rows):,} rows.")
+        points, metric = self._judged
+        return take(points, rows), metric
 
     def print_quick_scores(self, *, err: bool) -> None:
-        from uncrumple.metrics import evaluate
-
-        rows = sample_rows(len(self.embedding), QUICK_SCORE_ROWS)
         try:
-            points, metric = self.prepared(rows)
-            scores = evaluate(points, self.embedding[rows], metric=metric, unroll=self.option("unroll", False))
+            points, metric = self._judged
+            scores = quick_scores(points, self.embedding, metric=metric, unroll=self.option("unroll", False))
         except ValueError as error:  # The map is written and good for use, so this is no failure.
             note(f"No scores: {error}")
             return
-        sampled = len(rows) < len(self.embedding)
-        click.echo(f"Scores{f', on a seeded sample of {len(rows):,} rows' if sampled else ''}:", err=err)
-        print_scores(scores, err=err)
+        self.print_scores(scores, err=err)
 
-    def judged_rows(self) -> np.ndarray:
-        """All rows, or a sample of a file that is too large to load."""
-        rows = loadable_rows(self.usable.points)
-        if len(rows) < len(self.embedding):
-            note(f"Judging a seeded sample of {len(rows):,} rows.")
-        return rows
+    def print_scores(self, scores: dict[str, float], *, err: bool = False) -> None:
+        n_rows = len(self.embedding)
+        n_asked = len(asked_rows(n_rows, 0, is_quick=True))
+        heading = ["Scores"]
+        if n_asked < n_rows:
+            heading.append(f"from {n_asked:,} seeded rows, each compared with all {n_rows:,}")
+        if self.option("unroll"):
+            heading.append("by distances along the manifold")
+        if self._context.changes:
+            heading.append(f"after {self._context.changes}")
+        click.echo(f"{', '.join(heading)}:", err=err)
+        for name, meaning in _MEANINGS.items():
+            click.echo(f"  {name:<11}{scores[name]:>10.4g}  {meaning}", err=err)
 
-    def diagnosis(self, rows: np.ndarray, *, exact_scores: bool = False) -> "Diagnosis":
-        from uncrumple.metrics import diagnose, evaluate
-        from uncrumple.metrics._labels import has_categories
-
+    def diagnosis(self) -> Diagnosis:
         say("Judging the map ...")
-        points, metric = self.prepared(rows)
-        distances = {"metric": metric, "unroll": self.option("unroll", False)}
+        points, metric = self._judged
         has_own_columns = points.shape[1] == self.dataset.points.shape[1]
-        found = diagnose(
+        return diagnose(
             points,
-            self.embedding[rows],
+            self.embedding,
+            metric=metric,
+            unroll=self.option("unroll", False),
             prepared=True,
-            sequential=self.option("sequential", False),
-            labels=next(filter(has_categories, self._labels(rows).values()), None),
+            sequential=self._context.sequential,
+            supervision=self._context.supervision,
+            labels=first_with_categories(self._labels.values()),
             feature_names=self.dataset.names if has_own_columns else None,
             flags=True,
-            **distances,
-            **self.known.at(rows).arguments(),
+            **self.known.arguments(),
         )
-        if exact_scores and len(rows) <= _EXACTLY_SCORED_ROWS:
-            return replace(found, scores=evaluate(points, self.embedding[rows], **distances))
-        return found
 
     def save_plot(self, path: Path, *, with_path: bool = False) -> None:
         from matplotlib.figure import Figure
@@ -134,70 +125,121 @@ class Mapped:
             note(f"The picture shows {len(rows):,} rows in their first {min(self.embedding.shape[1], 3)} coordinates.")
         figure = Figure(figsize=(7, 6), layout="constrained")
         axes = figure.add_subplot(projection="3d" if self.embedding.shape[1] > 2 else None)
-        color = self._label(self.dataset.labels[0], rows) if self.dataset.labels else None
+        color = self._label(self._shown.labels[0]).iloc[rows] if self._shown.labels else None
         sequence = self.known.at(rows).sequence if with_path else None
         plot.embedding(self.embedding[rows, :3], color=color, ax=axes, path=with_path, sequence=sequence)
         if self.embedding.shape[1] == 2:
             axes.set_adjustable("box")  # The picture takes the map's shape.
         save_figure(figure, path)
 
-    def save_report(self, path: Path, rows: np.ndarray, *, title: str, diagnosis: "Diagnosis | None" = None) -> None:
+    def save_report(self, path: Path, rows: object = None, *, title: str, diagnosis: Diagnosis | None = None) -> None:
         from uncrumple import report
 
-        diagnosis = diagnosis or self.diagnosis(rows)
+        diagnosis = diagnosis or self.diagnosis()
         say("Drawing the report ...")
-        known = self.known.at(rows)
         options = {name: self.option(name) for name in ("metric", "unroll")}
         if self.model is None:
-            points = self._preprocessed(rows)
+            points = self._preprocessed
             options |= {name: self.options[name] for name in ("sequential", "supervision") if name in self.options}
-            options |= known.arguments("y")
-        elif uses_companions(self.model) and len(rows) < len(self.embedding):  # a sample has lost its companions
-            points, options["metric"] = self.prepared(rows)
+            options |= self.known.arguments("y")
         else:
-            points = self.usable.points[rows]
-            options |= {"model": self.model, **known.arguments()}
+            points = self.usable.points
+            options |= {"model": self.model, **self.known.arguments()}
+        names = self._row_names()
         report.build(
             points,
-            self.embedding[rows],
-            labels=self._labels(rows),
-            names=self.dataset.row_names(self.usable.input_rows(rows)),
+            self.embedding,
+            labels=self._labels,
+            names=names,
             feature_names=self.dataset.names if points.shape[1] == self.dataset.points.shape[1] else None,
             title=title,
-            notes=notes(),
+            notes=self._shown_notes(),
             flags=True,
             diagnosis=diagnosis,
             **options,
         ).save(path)
+        if held := list(dict.fromkeys(filter(None, [names.name, *self._labels]))):
+            say(f"Beside the features, the page holds {listing(held, _MOST_LABELS + 1)}. --exclude keeps a column out.")
         note_written(path)
 
-    def _preprocessed(self, rows: np.ndarray) -> Any:
-        raw = take_rows(self.usable.points, rows)
+    @cached_property
+    def _context(self) -> Context:
+        """What changed the distances. Angles are wrapped before it, with the preprocessing."""
+        known = self.known
+        sequential, supervision = self.option("sequential", False), self.option("supervision", 0.0)
+        return Context(None, sequential, known.sequence, known.batch, supervision, known.y)
+
+    @cached_property
+    def _judged(self) -> tuple[Any, str]:
+        """All the rows to judge the map against, which may stay on disk, and the metric still to be applied."""
+        metric = self.option("metric", "euclidean")
+        if self.model is None:
+            if self._context.is_any and isinstance(self.usable.points, StoredRows):
+                check_loadable(self.usable.points.nbytes)
+            return self._context.applied(self._preprocessed, metric, None, 0)
+        prepare = partial(self.model.prepare, self.usable.points, **self.known.arguments())
+        points = worked_out(len(self.embedding), lambda rows: prepare(rows=rows))
+        return points, "euclidean" if metric == getattr(self.model, "metric", None) else metric
+
+    @cached_property
+    def _preprocessed(self) -> Any:
+        raw = take_rows(self.usable.points, self.judged_rows())
         angles = Angles.fit(raw, self.option("periodic"))
         steps = Preprocessing.fit(raw, self.option("preprocess", []), unit_length=False)
-        if angles is None:
-            return steps(raw)
-        steps, angles = angles.after(replace(steps, unit_length=self.option("metric") == "cosine"), raw)
-        return angles(steps(raw))
+        if angles is not None:
+            steps, angles = angles.after(replace(steps, unit_length=self.option("metric") == "cosine"), raw)
 
-    def _labels(self, rows: np.ndarray) -> dict[str, pd.Series]:
+        def processed(rows: np.ndarray) -> Any:
+            points = steps(take_rows(self.usable.points, rows))
+            return points if angles is None else angles(points)
+
+        return worked_out(len(self.embedding), processed)
+
+    @cached_property
+    def _shown(self) -> Dataset:
+        """The file without the columns of --exclude. Pictures and pages draw on this alone."""
+        dataset = self.dataset
+        for name in set(dataset.labels) & set(dataset.excluded):
+            say(f"{name!r} is not shown, as --exclude names it. --color alone keeps a column out of the features.")
+        named = re.compile("|".join(rf"(?<!\w){re.escape(name)}(?!\w)" for name in dataset.excluded) or "(?!)")
+        return replace(
+            dataset,
+            carried=dataset.carried.drop(columns=list(dataset.excluded), errors="ignore"),
+            labels=[name for name in dataset.labels if name not in dataset.excluded],
+            notes=[line for line in dataset.notes if not named.search(line)],
+        )
+
+    def _shown_notes(self) -> list[str]:
+        if not self.dataset.excluded:
+            return notes()
+        about_the_file = summary(self.dataset)
+        return summary(self._shown) + [line for line in notes() if line not in about_the_file]
+
+    def _row_names(self) -> pd.Series:
+        """Named after the column that they come from, if any."""
+        rows = self.usable.input_rows(np.arange(len(self.embedding)))
+        names = self._shown.row_names(rows)
+        carried = self._shown.carried
+        sources = (name for name in carried if np.array_equal(carried[name].iloc[rows].astype(str), names))
+        return pd.Series(names, name=next(sources, None))
+
+    @cached_property
+    def _labels(self) -> dict[str, pd.Series]:
         """The columns that flags named, and the other carried ones that could show something."""
-        names = list(dict.fromkeys([*self.dataset.labels, *self.dataset.carried]))[:_MOST_LABELS]
-        labels = {name: self._label(name, rows) for name in names}
-        return {name: values for name, values in labels.items() if name in self.dataset.labels or _groups(values)}
+        shown = self._shown
+        labels = {
+            name: self._label(name) for name in list(dict.fromkeys([*shown.labels, *shown.carried]))[:_MOST_LABELS]
+        }
+        return {name: values for name, values in labels.items() if name in shown.labels or _groups(values)}
 
-    def _label(self, name: str, rows: np.ndarray) -> pd.Series:
-        return self.dataset.typed(name).iloc[self.usable.input_rows(rows)].reset_index(drop=True).rename(name)
+    def _label(self, name: str) -> pd.Series:
+        rows = self.usable.input_rows(np.arange(len(self.embedding)))
+        return self._shown.typed(name).iloc[rows].reset_index(drop=True).rename(name)
 
 
 def _groups(values: pd.Series) -> bool:
     """Whether colouring by these values could show anything: numbers, or categories that repeat."""
     return values.nunique() > 1 and (values.dtype.kind in "fiu" or values.nunique() <= len(values) / 2)
-
-
-def print_scores(scores: dict[str, float], *, err: bool = False) -> None:
-    for name, meaning in _MEANINGS.items():
-        click.echo(f"  {name:<11}{scores[name]:>10.4g}  {meaning}", err=err)
 
 
 def save_figure(figure: "Figure", path: Path) -> None:

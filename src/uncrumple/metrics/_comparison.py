@@ -1,23 +1,25 @@
-"""One pass over the distances of a data set and of its maps, from which every score follows."""
+"""The distances from some rows to all rows, in the data and in its maps, from which every score follows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from uncrumple._arrays.rows import Matrix, sample_rows
-from uncrumple.metrics import _kernels
-from uncrumple.metrics._distances import SquaredDistances
+from uncrumple._arrays.rows import sample_rows
+from uncrumple.metrics._distances import WHOLE_ROWS, Distances, Straight
+from uncrumple.metrics._search import ROUNDING, Sweep, batches, map_neighbours, scan
 
-EXACT_ROWS = 20_000
-_JUDGED_ROWS = 500
-_OUTER_ROWS = 100
+EXACT_ROWS = WHOLE_ROWS
+QUICK_EXACT_ROWS = 2000  # exact scores cost rows squared, and above this they would take longer than a fit
+_ASKED_ROWS = (100, 500)  # recall then has a standard error of about 0.015 and 0.007
+_ASKED_CELLS = 100_000_000
+_OUTER_ROWS = 32
 _PAIRED_ROWS = 1000
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """What the pass found about one map, with one row for each row that was judged."""
+    """What was found about one map, with one row for each row that was judged."""
 
     n_rows: int
     ranks_in_data: np.ndarray  # of the row's nearest in the map, nearest first
@@ -49,8 +51,15 @@ class Comparison:
         return float(np.mean([score(k) for k in sizes] or 1))
 
 
+def asked_rows(n_rows: int, seed: int, *, is_quick: bool) -> np.ndarray:
+    """The rows whose neighbours are looked up among all rows."""
+    if n_rows <= (QUICK_EXACT_ROWS if is_quick else EXACT_ROWS):
+        return np.arange(n_rows)
+    return sample_rows(n_rows, int(np.clip(_ASKED_CELLS // n_rows, *_ASKED_ROWS)), seed)
+
+
 def compare(
-    data: Matrix,
+    data: Distances,
     maps: Sequence[np.ndarray],
     seed: int,
     *,
@@ -58,61 +67,72 @@ def compare(
     sigmas: Sequence[float] = (),
     is_quick: bool = False,
 ) -> list[Comparison]:
-    """Judge every row, or a sample if `is_quick` or of many, against all rows. The data is gone through once."""
-    n_rows = data.shape[0]
-    exact = n_rows <= EXACT_ROWS and not is_quick
-    judged = np.arange(n_rows) if exact else sample_rows(n_rows, _JUDGED_ROWS, seed)
-    spaces = [SquaredDistances(points) for points in (data, *maps)]
-    diameters = [space.largest(n_rows if exact else _OUTER_ROWS) if sigmas else 0.0 for space in spaces]
-    parts: list[list[tuple[np.ndarray, ...]]] = [[] for _ in maps]
-    for (rows, source), *images in zip(*(space.blocks(judged) for space in spaces), strict=True):
-        near_in_data = _nearest(source, rows, n_neighbors)
-        density = _density(source, sigmas, diameters[0])
-        for (_, image), diameter, found in zip(images, diameters[1:], parts, strict=True):
-            ranks = _ranks(source, _nearest(image, rows, n_neighbors)), _ranks(image, near_in_data)
-            error = np.empty(len(rows))
-            _kernels.sum_squared_errors(source, image, error)
-            found.append((*ranks, density, _density(image, sigmas, diameter), error))
-    return [Comparison(n_rows, *map(np.concatenate, zip(*found, strict=True))) for found in parts]
+    """Judge every row, or a sample if `is_quick` or of many, against all rows."""
+    asked = asked_rows(data.n_rows, seed, is_quick=is_quick)
+    spaces = [data, *map(Straight, maps)]
+    rates = [1 / (np.array(sigmas) * (_squared_diameter(space, asked) if sigmas else 1)) for space in spaces]
+    drawn_near = np.hstack([map_neighbours(image, asked, n_neighbors) for image in maps])
+    parts = [
+        _compared(spaces, asked[part], drawn_near[part], n_neighbors, rates) for part in batches(asked, data.n_rows)
+    ]
+    return [
+        Comparison(data.n_rows, *map(np.concatenate, zip(*found, strict=True))) for found in zip(*parts, strict=True)
+    ]
 
 
-def _density(squared: np.ndarray, sigmas: Sequence[float], diameter: float) -> np.ndarray:
-    totals = np.empty((len(sigmas), len(squared)))
-    for sigma, total in zip(sigmas, totals, strict=True):
-        _kernels.sum_gaussians(squared, 1 / (sigma * (diameter or 1)), total)
-    return totals.T
+def _compared(
+    spaces: Sequence[Distances], rows: np.ndarray, drawn_near: np.ndarray, k: int, rates: Sequence[np.ndarray]
+) -> list[tuple[np.ndarray, ...]]:
+    """The arrays of each map's `Comparison`, for one batch of rows. The first space is the data."""
+    sweeps = [Sweep(space, rows) for space in spaces]
+    near = scan(sweeps[0], rows, k, drawn_near)
+    limits = [near.picked, *(scan(sweep, rows, 0, near.neighbours).picked for sweep in sweeps[1:])]
+    nearer = [np.zeros(limit.shape, np.int64) for limit in limits]
+    densities = [np.zeros((len(rows), len(rate))) for rate in rates]
+    errors = np.zeros((len(spaces) - 1, len(rows)))
+    for tiles in zip(*sweeps, strict=True):
+        for at, (_, squared) in enumerate(tiles):
+            nearer[at] += _count_below(squared, limits[at])
+            for column, rate in enumerate(rates[at]):
+                weights = squared * -rate
+                densities[at][:, column] += np.exp(weights, out=weights).sum(axis=1)
+        in_data, *in_maps = (np.sqrt(squared, out=squared) for _, squared in tiles)
+        for error, in_map in zip(errors, in_maps, strict=True):
+            in_map -= in_data
+            error += np.einsum("ij,ij->i", in_map, in_map)
+    # The row itself is counted, so the nearest other has rank 1. Rows at one distance share the best rank.
+    ranks = [np.maximum(count, 1) for count in nearer]
+    return [
+        (ranks[0][:, at * k : (at + 1) * k], ranks[at + 1], densities[0], densities[at + 1], error)
+        for at, error in enumerate(errors)
+    ]
 
 
-def _nearest(squared: np.ndarray, rows: np.ndarray, k: int) -> np.ndarray:
-    nearest = np.empty((len(rows), k), dtype=np.int64)
-    if k:
-        # Split a row into groups. If k + 1 of their minima are within a bound, so are k neighbours, and few more.
-        groups = min(squared.shape[1], 8 * k)
-        minima = squared[:, : squared.shape[1] // groups * groups].reshape(len(rows), -1, groups).min(axis=1)
-        _kernels.fill_nearest(squared, rows, np.partition(minima, k)[:, k].copy(), nearest)
-    return nearest
+def _count_below(squared: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    counts = np.zeros(limits.shape, np.int64)
+    if limits.size:
+        limits = limits * (1 - ROUNDING)
+        for row, limit, top, count in zip(squared, limits, limits.max(axis=1), counts, strict=True):
+            below = row.compress(row < top)
+            below.sort()
+            count[:] = below.searchsorted(limit)
+    return counts
 
 
-def _ranks(squared: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """1 for the nearest other row. Rows at one distance share the best rank, so ties cost a map nothing."""
-    ranks = np.zeros(others.shape, dtype=np.int32)
-    if others.size:
-        wanted = np.take_along_axis(squared, others, axis=1)
-        order = wanted.argsort(axis=1)
-        counts = np.zeros_like(ranks)
-        _kernels.count_between(squared, np.take_along_axis(wanted, order, axis=1), counts)
-        np.put_along_axis(ranks, order, counts.cumsum(axis=1), axis=1)
-    return np.maximum(ranks, 1)
+def _squared_diameter(space: Distances, asked: np.ndarray) -> float:
+    """Exact if all rows are asked. Else the longest from the rows that are farthest from some asked ones."""
+    if len(asked) < space.n_rows:
+        reach = np.concatenate([tile.max(axis=0) for _, tile in space.to_all(asked[:: len(asked) // _OUTER_ROWS])])
+        asked = np.sort(np.argsort(reach)[-_OUTER_ROWS:])
+    return max(tile.max() for part in batches(asked, space.n_rows) for _, tile in space.to_all(asked[part])) or 1.0
 
 
-def sampled_pairs(points: Matrix, seed: int) -> np.ndarray:
+def sampled_pairs(space: Distances, seed: int) -> np.ndarray:
     """The distances of all pairs among some seeded rows. One seed gives the same pairs in any space."""
     # Where the other scores are exact, anyone can repeat this one from `default_rng(seed).permutation`.
-    stream = np.random.default_rng(seed) if points.shape[0] <= EXACT_ROWS else seed
-    some = SquaredDistances(points[sample_rows(points.shape[0], _PAIRED_ROWS, stream)])
-    everyone = np.arange(some.n_rows)
-    pairs = np.concatenate([squared[rows[:, None] < everyone] for rows, squared in some.blocks(everyone)])
-    return np.sqrt(np.maximum(pairs, 0))
+    stream = np.random.default_rng(seed) if space.n_rows <= EXACT_ROWS else seed
+    matrix = space.among(sample_rows(space.n_rows, _PAIRED_ROWS, stream)).matrix()
+    return matrix[~np.tri(len(matrix), dtype=bool)]
 
 
 def rank_correlations(first: np.ndarray, *others: np.ndarray) -> list[float]:

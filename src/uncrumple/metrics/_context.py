@@ -26,10 +26,20 @@ class Known:
         given = (self.periodic, self.sequence, self.batch)
         return bool(self.sequential or self.supervision) or any(option is not None for option in given)
 
+    @property
+    def changes(self) -> str:
+        """What was done to the rows before they were compared, to follow "after". Empty if nothing was."""
+        steps = {
+            "batch effects were removed": self.batch is not None,
+            "the rows were smoothed through time": self.sequential,
+            "the labels pulled like rows together": self.supervision > 0,
+        }
+        return " and ".join(step for step, was_taken in steps.items() if was_taken)
+
     def applied(self, X: Any, metric: str, names: Sequence[str] | None, seed: int) -> tuple[Any, str]:
         """The rows whose distances a map with these options sets out to keep, and the metric still to be applied."""
         if not self.is_any:
-            return X, metric  # which may stay on disk, to be sampled
+            return X, metric  # which may stay on disk
         X = as_table(X, "X")
         rows = in_metric(checked_data(take(X, np.arange(X.shape[0]))), metric)
         return in_context(rows, names=names, seed=checked_seed(seed), **vars(self)), "euclidean"

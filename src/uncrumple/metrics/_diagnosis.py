@@ -9,32 +9,24 @@ import numpy as np
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._denoise.denoising import denoised
 from uncrumple._prepare.groups import one_per_row
-from uncrumple._prepare.narrowing import narrowed
 from uncrumple._prepare.timeline import Timeline
 from uncrumple.metrics._context import Known
 from uncrumple.metrics._dimension import local_shape
+from uncrumple.metrics._distances import Distances, Straight, along_manifold, paired, runs
 from uncrumple.metrics._findings import Diagnosis, Gap, Loop
 from uncrumple.metrics._gaps import find_borders, find_groups
 from uncrumple.metrics._labels import label_column
 from uncrumple.metrics._loops import Judged, judge_loops
-from uncrumple.metrics._neighbourhoods import AFFECTED, COMMON, Neighbourhoods, Side, neighbourhoods
+from uncrumple.metrics._neighbourhoods import AFFECTED, COMMON, Side, neighbourhoods, typical
 from uncrumple.metrics._scores import all_scores
-from uncrumple.metrics._spaces import (
-    MOST_ROWS,
-    as_table,
-    column_names,
-    column_variances,
-    in_metric,
-    paired,
-    principal_axes,
-    target_space,
-)
+from uncrumple.metrics._search import nearest_of
+from uncrumple.metrics._spaces import AXES_ROWS, as_table, column_names, principal_axes
 from uncrumple.metrics._verdict import findings
-from uncrumple.metrics._verdict.evidence import Evidence
-from uncrumple.metrics._verdict.places import Places
+from uncrumple.metrics._verdict.evidence import Evidence, Outline
 
 REFERENCE_ROWS = 4000
-_EXACT_ROWS = 2000  # exact scores cost rows squared, and above this they would take longer than a fit
+ASKED_CELLS = 30_000**2  # asked rows times all rows: a few seconds' work
+_PROBE_ROWS = 500
 _FEWEST_ROWS = 4
 _LISTED_PAIRS = 5000
 _FEW_KEPT = 0.5  # of the neighbours
@@ -60,9 +52,10 @@ def diagnose(
 ) -> Diagnosis:
     """Find where a map, from any method, can be trusted and where it cannot.
 
-    Every row (up to 200,000) is judged by its 15 nearest among 4000 seeded reference rows, or among all rows where
-    there are no more. Loops and groups are found among the reference rows. Above 2000 rows the scores are those of
-    500 seeded rows, each compared with all; `uncrumple.metrics.evaluate` is exact up to 20,000.
+    A row is judged by its 15 nearest among all rows, in all columns and with no denoising. Every row is judged up
+    to 30,000, and above that a seeded sample of at least 4000. Loops and gaps are found among 4000 of them. Above
+    2000 rows the scores are those of up to 500 rows, each compared with all; `uncrumple.metrics.evaluate` is exact
+    up to 20,000.
 
     Parameters
     ----------
@@ -73,7 +66,7 @@ def diagnose(
     metric : {"euclidean", "cosine"}, default="euclidean"
         With "cosine", distances in `X` are those between its rows scaled to length 1.
     unroll : bool, default=False
-        Judge by distances along the denoised manifold instead of straight ones.
+        Judge by distances along the manifold instead of straight ones.
     periodic : float or dict, default=None
         A period for every column, or for the columns that the dict names. Those wrap round.
     sequential : bool, default=False
@@ -87,8 +80,8 @@ def diagnose(
     y : array of shape (n_samples,) or (n_samples, n_targets), default=None
         Classes or numbers, as in `Uncrumple.fit`. Ignored without `supervision`.
     prepared : bool, default=False
-        `X` comes from a model's `prepare`, so nothing is smoothed or corrected again. `sequential` and `sequence`
-        still inform the loops, and `batch` the verdict.
+        `X` comes from a model's `prepare`, so nothing is smoothed or corrected again. The verdict still says
+        what `batch`, `sequential` and `supervision` did, and `sequence` informs the loops.
     labels : array of shape (n_samples,), default=None
         Categories, such as cell types, by which the verdict names places. Without them it says where in the picture.
     feature_names : sequence of str of length n_features, default=None
@@ -112,68 +105,84 @@ def diagnose(
     >>> [loop.status for loop in diagnose(ring.points, cut_open).loops]
     ['lost']
     """
-    X = as_table(X, "X")
-    n_rows, n_columns = X.shape
-    names = column_names(X, feature_names)
-    if not prepared:
-        known = Known(periodic, sequential, sequence, batch, supervision, y)
-        X, metric = known.applied(X, metric, names, random_state)
-    raw, image, rows = paired(X, Z, MOST_ROWS, random_state)
-    if len(rows) < _FEWEST_ROWS:
-        raise ValueError(f"A diagnosis needs at least {_FEWEST_ROWS} rows, not {len(rows)}.")
-    column = None if labels is None else label_column(labels, n_rows).iloc[rows]
-    names = names if X.shape[1] == n_columns else None
-    raw = in_metric(raw, metric)
-    data = target_space(raw, "euclidean", unroll, random_state)
-    narrow = narrowed(raw)
-    baseline = principal_axes(narrow, image.shape[1]).project(narrow)
-    (scores, pca_scores), pairs = all_scores(data, [image, baseline], random_state, is_quick=len(rows) > _EXACT_ROWS)
+    known = Known(periodic, sequential, sequence, batch, supervision, y)
+    names = None
+    if not isinstance(X, Distances):
+        X = as_table(X, "X")
+        names = column_names(X, feature_names)
+        n_columns = X.shape[1]
+        if not prepared:
+            X, metric = known.applied(X, metric, names, random_state)
+        names = names if X.shape[1] == n_columns else None
+    as_given, image = paired(X, Z, metric, random_state)
+    n_rows = len(image)
+    if n_rows < _FEWEST_ROWS:
+        raise ValueError(f"A diagnosis needs at least {_FEWEST_ROWS} rows, not {n_rows}.")
+    column = None if labels is None else label_column(labels, n_rows)
+    data = along_manifold(as_given, random_state) if unroll else as_given
+    baseline = _principal_map(as_given, image.shape[1])
+    (scores, pca_scores), pairs = all_scores(data, [image, baseline], random_state, is_quick=True)
+    spreads = typical(pairs[:, 0]), typical(pairs[:, 1])
 
-    data = narrowed(data) if unroll else narrow
+    rows = _asked_rows(data, spreads[0], random_state)
+    near = neighbourhoods(data, image, baseline, rows, spreads)
+    asked = data.among(rows)
     reference = sample_rows(len(rows), REFERENCE_ROWS, random_state)
-    clean = data[reference] if unroll else denoised(data[reference], random_state)
-    near = neighbourhoods(data, image, baseline, reference, clean)
-    timeline = Timeline.from_codes(Timeline.of(n_rows, sequence).sequences[rows[reference]]) if sequential else None
-    loops, data_diagram, map_diagram = judge_loops(near.data, near.map, timeline, random_state)
-    data_groups = find_groups(near.data)
-    map_groups = find_groups(near.map)
-    on_tear = near.torn >= AFFECTED
     numbers = rows[reference]
-    shape = local_shape(clean, has_loop=any(loop.found_in == "data" for loop in loops))
-    is_strained = max(np.mean(near.false >= AFFECTED), on_tear.mean()) >= COMMON or near.kept.mean() < _FEW_KEPT
+    coarse = near
+    if len(numbers) < n_rows:
+        everyone = np.arange(len(numbers))
+        coarse = neighbourhoods(asked.among(reference), image[numbers], baseline[numbers], everyone, spreads)
+    points = asked.coordinates(reference)
+    outline = Outline(
+        reference,
+        Side(denoised(points, random_state), points, coarse.in_data, coarse.torn),
+        Side(image[numbers], image[numbers], coarse.in_map, coarse.false),
+        *(nearest_of(space, reference)[0] for space in (asked, Straight(image[rows]))),
+    )
+    timeline = Timeline.from_codes(Timeline.of(n_rows, sequence).sequences[numbers]) if sequential else None
+    loops, data_diagram, map_diagram = judge_loops(outline.data, outline.map, timeline, random_state)
+    data_groups = find_groups(outline.data)
+    map_groups = find_groups(outline.map)
+    on_tear = near.torn.mean(axis=1) >= AFFECTED
+    false = near.false.mean(axis=1)
+    shape = local_shape(outline.data.points, has_loop=any(loop.found_in == "data" for loop in loops))
+    is_strained = max(np.mean(false >= AFFECTED), on_tear.mean()) >= COMMON or near.kept.mean() < _FEW_KEPT
     found = Diagnosis(
         verdict=(),
         scores=scores,
         pca_scores=pca_scores,
         rows=rows,
         neighbors_kept=near.kept,
-        false_neighbors=near.false,
+        false_neighbors=false,
         stretch=near.stretch,
         on_tear=on_tear,
-        tears=numbers[_tears(near.data, on_tear[reference])],
-        loops=tuple(_described(loop, near, numbers) for loop in loops),
-        gaps=_gaps(data_groups, map_groups, near.data, near.map),
-        map_groups=map_groups[near.in_map],
-        data_groups=data_groups[near.in_data],
+        tears=np.column_stack([rows[on_tear], near.in_data[on_tear, near.torn[on_tear].argmax(axis=1)]]),
+        loops=tuple(_described(loop, outline, numbers) for loop in loops),
+        gaps=_gaps(data_groups, map_groups, outline.data, outline.map),
+        map_groups=map_groups[outline.in_map],
+        data_groups=data_groups[outline.in_data],
         data_diagram=data_diagram,
         map_diagram=map_diagram,
         distances=pairs[sample_rows(len(pairs), _LISTED_PAIRS, random_state), :2],
         local_dimension=shape.dimension,
         needs_more_dimensions=bool(shape.needed > image.shape[1] and is_strained),
-        n_neighbors=near.data.neighbours.shape[1],
+        n_neighbors=near.in_data.shape[1],
         pca_neighbors_kept=near.baseline_kept,
+        n_rows=n_rows,
     )
     evidence = Evidence(
         found=found,
-        data=data,
-        image=image,
-        reference=reference,
+        data=asked,
+        whole_image=image,
+        labels=column,
         near=near,
+        outline=outline,
         shape=shape,
-        places=Places(image, column),
-        variances=column_variances(raw),
+        variances=as_given.column_variances(),
         feature_names=names,
         batch=None if batch is None else one_per_row(batch, n_rows, "batch")[rows],
+        changes=known.changes,
         unroll=unroll,
         flags=flags,
     )
@@ -181,16 +190,26 @@ def diagnose(
     return replace(found, verdict=tuple(finding.text for finding in entries), findings=entries)
 
 
-def _tears(data: Side, on_tear: np.ndarray) -> np.ndarray:
-    """One torn pair for each reference row on a tear."""
-    rows = np.flatnonzero(on_tear)
-    return np.column_stack([rows, data.neighbours[rows, data.broken[rows].argmax(axis=1)]])
+def _principal_map(data: Distances, n_components: int) -> np.ndarray:
+    """PCA's map of all rows, to compare with."""
+    axes = principal_axes(data.coordinates(sample_rows(data.n_rows, AXES_ROWS)), n_components)
+    return np.vstack([axes.project(data.coordinates(np.arange(run.start, run.stop))) for run in runs(1, data.n_rows)])
 
 
-def _described(judged: Judged, near: Neighbourhoods, numbers: np.ndarray) -> Loop:
+def _asked_rows(data: Distances, spread: float, seed: int) -> np.ndarray:
+    """All rows, or a sample together with the outliers that it would miss. Those are too few to sway a finding."""
+    rows = sample_rows(data.n_rows, max(ASKED_CELLS // data.n_rows, REFERENCE_ROWS), seed)
+    if len(rows) == data.n_rows:
+        return rows
+    squared = nearest_of(data, rows[sample_rows(len(rows), _PROBE_ROWS, seed)])[1]
+    farthest = np.argsort(-squared)[: int(COMMON / 2 * len(rows))]
+    return np.union1d(rows, farthest[squared[farthest] > spread**2])
+
+
+def _described(judged: Judged, outline: Outline, numbers: np.ndarray) -> Loop:
     space, status, loop, break_rows = judged
     bar = loop.cycle.bar
-    angles = loop.angles[near.in_data if space == "data" else near.in_map]
+    angles = loop.angles[outline.in_data if space == "data" else outline.in_map]
     return Loop(
         space, status, bar.birth, bar.death, numbers[loop.path], numbers[loop.rows], numbers[break_rows], angles
     )

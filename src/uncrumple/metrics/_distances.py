@@ -1,66 +1,180 @@
-"""Pairwise distances, a few rows at a time."""
+"""The one way in which scores and findings read the data. A new kind of distance is a new subclass of `Distances`."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
-from uncrumple._arrays.rows import Matrix
-from uncrumple.metrics._kernels import fill_squared_distances
+from uncrumple._arrays.pca import MAX_AXES
+from uncrumple._arrays.rows import Matrix, dense, sample_rows
+from uncrumple._prepare.narrowing import in_basis, narrowing_basis
+from uncrumple.metrics._spaces import (
+    AXES_ROWS,
+    as_table,
+    checked_data,
+    checked_map,
+    checked_seed,
+    column_variances,
+    in_metric,
+    take,
+    unrolled_with_noise,
+)
 
-_BLOCK_CELLS = 1 << 18
-_FEWEST_BLOCK_ROWS = 32  # below this a matrix product waits on memory
-_FEW_COLUMNS = 4
+Tile = tuple[slice, np.ndarray]  # a run of all the rows, and the squared distances (asked rows, run) to it
+
+WHOLE_ROWS = 20_000  # up to here a tile can reach across all rows
+TILE_CELLS = 1 << 21
+_READ_CELLS = 1 << 24
+_LANDMARKS = 1000
 
 
-class SquaredDistances:
-    """The squared distances among dense or sparse rows. Rounding may leave some just below zero."""
+class Distances(ABC):
+    """The distances among `n_rows` rows. Row numbers are always given in rising order."""
 
-    def __init__(self, points: Matrix) -> None:
-        self.n_rows, n_columns = points.shape
-        if not sparse.issparse(points):
-            # Products lose digits far from the origin. The median stays among the points when one is wild.
-            points = points - np.median(points[:: 1 + self.n_rows // 1000], axis=0)
-        self._norms = row_norms(points, squared=True)
-        self._points = points
-        if sparse.issparse(points):
-            self._columns = points.T.tocsr()
-        elif n_columns <= _FEW_COLUMNS:
-            self._columns = np.ascontiguousarray(points.T)
+    n_rows: int
+
+    @abstractmethod
+    def to_all(self, rows: np.ndarray) -> Iterator[Tile]:
+        """Squared distances from `rows` to every row, as one tile for each of ``runs(len(rows), n_rows)``."""
+
+    @abstractmethod
+    def among(self, rows: np.ndarray) -> "Distances":
+        """The distances among `rows` alone, in memory."""
+
+    def matrix(self) -> np.ndarray:
+        """All the distances, not squared: for a few rows."""
+        return np.sqrt(np.hstack([squared for _, squared in self.to_all(np.arange(self.n_rows))]))
+
+    def coordinates(self, rows: np.ndarray) -> np.ndarray:
+        """A few dense columns whose straight distances come close to these, for what needs a shape, as loops do."""
+        return self._scaled[rows]
+
+    def column_variances(self) -> np.ndarray | None:
+        """Of the user's columns, where the distances are a sum over those."""
+        return None
+
+    @cached_property
+    def _scaled(self) -> np.ndarray:
+        """Classical scaling from landmarks (de Silva and Tenenbaum, 2004)."""
+        landmarks = sample_rows(self.n_rows, _LANDMARKS)
+        squared = self.among(landmarks).matrix() ** 2
+        means = squared.mean(axis=0)
+        values, vectors = np.linalg.eigh((means + means[:, None] - means.mean() - squared) / 2)
+        kept = np.flatnonzero(values > 1e-9 * values[-1])[::-1][:MAX_AXES]
+        axes = vectors[:, kept] / np.sqrt(values[kept]) if len(kept) else np.zeros((len(values), 1))
+        return np.vstack([(means - tile.T) @ axes / 2 for _, tile in self.to_all(landmarks)])
+
+
+def runs(n_asked: int, n_rows: int) -> list[slice]:
+    """How all the rows are cut into tiles. It is the same in every space, so that tiles can be compared."""
+    width = min(max(TILE_CELLS // n_asked, 1), WHOLE_ROWS)
+    return [slice(start, min(start + width, n_rows)) for start in range(0, n_rows, width)]
+
+
+class Straight(Distances):
+    """Euclidean or cosine distances in all columns of any table. One on disk is read a long run at a time."""
+
+    def __init__(self, table: Any, metric: str = "euclidean") -> None:
+        self.n_rows, self.n_columns = table.shape
+        self._table = table.tocsr() if sparse.issparse(table) else table
+        self._metric = metric
+        first = self._rows(np.arange(min(self.n_rows, 1 + TILE_CELLS // max(self.n_columns, 1))))
+        # Products lose digits far from the origin. The median stays among the points when one is wild.
+        self._origin = None if sparse.issparse(first) else np.median(first[:: 1 + len(first) // 1000], axis=0)
+        stored = first.nnz / first.shape[0] if sparse.issparse(first) else self.n_columns
+        self._read_rows = int(_READ_CELLS / max(stored, 1))
+        self._held: tuple[slice, Matrix, np.ndarray] | None = None
+
+    def to_all(self, rows: np.ndarray) -> Iterator[Tile]:
+        parts = runs(len(rows), self.n_rows)
+        if self.n_rows <= self._read_rows:
+            _, points, norms = self._holding(slice(0, self.n_rows))
+            asked, asked_norms = points[rows], norms[rows]
         else:
-            lifted = np.column_stack([points, self._norms, np.ones(self.n_rows)])
-            self._points = lifted[:, :-2]
-            self._columns = lifted.T
+            asked, asked_norms = self._centred(rows)
+        asked = -2 * asked
+        for run in parts:
+            held, points, norms = self._holding(run)
+            within = slice(run.start - held.start, run.stop - held.start)
+            squared = dense(asked @ points[within].T)
+            squared += norms[within]
+            squared += asked_norms[:, None]
+            own = np.flatnonzero((rows >= run.start) & (rows < run.stop))
+            squared[own, rows[own] - run.start] = 0
+            yield run, np.maximum(squared, 0, out=squared)
 
-    def blocks(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield a few of `rows` at a time, with their distances to all rows. Each block overwrites the last."""
-        height = min(len(rows), max(_FEWEST_BLOCK_ROWS, _BLOCK_CELLS // self.n_rows))
-        buffer = np.empty((height, self.n_rows))
-        for start in range(0, len(rows), height):
-            some = rows[start : start + height]
-            squared = buffer[: len(some)]
-            self._fill(some, squared)
-            squared[np.arange(len(some)), some] = 0
-            yield some, squared
+    def among(self, rows: np.ndarray) -> "Straight":
+        return self if len(rows) == self.n_rows else Straight(take(self._table, rows), self._metric)
 
-    def largest(self, most_rows: int) -> float:
-        """The squared diameter. It is exact unless more than `most_rows` outer rows could hold one of its ends."""
-        best = 0.0
-        for rows, squared in self.blocks(np.argsort(-self._norms)[:most_rows]):
-            best = max(best, float(squared.max()))
-            if 4 * self._norms[rows[-1]] <= best:  # no two of the rows still to come can be farther apart
-                break
-        return best
+    def coordinates(self, rows: np.ndarray) -> np.ndarray:
+        parts = np.array_split(rows, 1 + len(rows) // max(self._read_rows, 1))
+        return np.vstack([in_basis(self._rows(part), self._basis) for part in parts])
 
-    def _fill(self, rows: np.ndarray, squared: np.ndarray) -> None:
-        some = self._points[rows]
-        norms = self._norms[rows, None]
-        if sparse.issparse(some):
-            (-2 * some @ self._columns).toarray(out=squared)
-            squared += self._norms
-            squared += norms
-        elif some.shape[1] <= _FEW_COLUMNS:
-            fill_squared_distances(np.ascontiguousarray(some), self._columns, squared)
-        else:
-            np.matmul(np.column_stack([-2 * some, np.ones(len(rows)), norms]), self._columns, out=squared)
+    def column_variances(self) -> np.ndarray | None:
+        return column_variances(self._rows(sample_rows(self.n_rows, AXES_ROWS)))
+
+    @cached_property
+    def _basis(self) -> Any:
+        return narrowing_basis(self._rows(sample_rows(self.n_rows, AXES_ROWS)))
+
+    def _rows(self, rows: np.ndarray) -> Matrix:
+        return in_metric(checked_data(take(self._table, rows)), self._metric)
+
+    def _centred(self, rows: np.ndarray) -> tuple[Matrix, np.ndarray]:
+        points = self._rows(rows) if self._origin is None else self._rows(rows) - self._origin
+        return points, row_norms(points, squared=True)
+
+    def _holding(self, run: slice) -> tuple[slice, Matrix, np.ndarray]:
+        """Centred rows that include `run`, and their squared lengths. The last ones read are kept."""
+        if self._held is None or run.start < self._held[0].start or run.stop > self._held[0].stop:
+            held = slice(run.start, min(max(run.stop, run.start + self._read_rows), self.n_rows))
+            self._held = held, *self._centred(np.arange(held.start, held.stop))
+        return self._held
+
+
+class Unrolled(Distances):
+    """Distances along the manifold, with all that lies off it still counted."""
+
+    def __init__(self, along: Straight, narrow: Straight, whole: Straight) -> None:
+        self.n_rows = whole.n_rows
+        self._parts = along, narrow, whole
+
+    @classmethod
+    def of(cls, whole: Straight, seed: int) -> "Unrolled":
+        narrow = whole.coordinates(np.arange(whole.n_rows))
+        return cls(Straight(unrolled_with_noise(narrow, seed)), Straight(narrow), whole)
+
+    def to_all(self, rows: np.ndarray) -> Iterator[Tile]:
+        along, narrow, whole = self._parts
+        if narrow.n_columns == whole.n_columns:
+            yield from along.to_all(rows)
+            return
+        # The manifold is found in the leading components. The others add to each distance as they are.
+        for (run, squared), (_, inside), (_, total) in zip(*(part.to_all(rows) for part in self._parts), strict=True):
+            yield run, squared + np.maximum(total - inside, 0)
+
+    def among(self, rows: np.ndarray) -> "Unrolled":
+        return Unrolled(*(part.among(rows) for part in self._parts))
+
+    def coordinates(self, rows: np.ndarray) -> np.ndarray:
+        return self._parts[0].coordinates(rows)
+
+
+def paired(X: Any, Z: Any, metric: str, seed: int) -> tuple[Distances, np.ndarray]:
+    """What a caller handed in, as the data's distances and the map's coordinates."""
+    checked_seed(seed)
+    data = X if isinstance(X, Distances) else Straight(as_table(X, "X"), metric)
+    Z = as_table(Z, "Z")
+    if data.n_rows != Z.shape[0]:
+        raise ValueError(f"X has {data.n_rows} rows and Z has {Z.shape[0]}. A map needs one row for each row of X.")
+    return data, checked_map(take(Z, np.arange(Z.shape[0])))
+
+
+def along_manifold(data: Distances, seed: int) -> Distances:
+    if not isinstance(data, Straight):
+        raise ValueError("unroll=True needs rows of coordinates, with metric='euclidean' or 'cosine'.")
+    return Unrolled.of(data, seed)

@@ -16,8 +16,8 @@ class Finding:
     Attributes
     ----------
     kind : str
-        "column", "batch", "neighbors", "distances", "overlap", "mixing", "tear", "outlier", "size", "gap", "loop",
-        "groups" for the real ones, or "sound" where no part of the map has a fault.
+        "column", "changes", "batch", "neighbors", "distances", "overlap", "mixing", "tear", "outlier", "size", "gap",
+        "loop", "groups" for the real ones, or "sound" where no part of the map has a fault.
     tone : "careful", "note" or "good"
         Whether it warns, informs or reassures.
     text : str
@@ -118,9 +118,10 @@ class Diagnosis:
     verdict : tuple of str
         The text of each of `findings`.
     scores, pca_scores : dict
-        `evaluate` of the map, and of as many principal components. Above 2000 rows, estimated from 500 of them.
+        `evaluate` of the map, and of as many principal components. Above 2000 rows, estimated from a sample.
     rows : ndarray of shape (n,)
-        The rows that the per-point arrays describe: all of them, up to 200,000.
+        The rows that the per-point arrays describe: all of them up to 30,000, and above that a seeded sample.
+        Their neighbours are always found among all rows.
     neighbors_kept : ndarray of shape (n,)
         The share of a point's `n_neighbors` nearest in the map that are its neighbours in the data.
     false_neighbors : ndarray of shape (n,)
@@ -151,6 +152,8 @@ class Diagnosis:
         How many neighbours each point is judged by: 15, or fewer below 350 rows.
     pca_neighbors_kept : float
         The mean of `neighbors_kept` for as many principal components.
+    n_rows : int
+        How many rows the map has.
 
     Examples
     --------
@@ -182,6 +185,7 @@ class Diagnosis:
     findings: tuple[Finding, ...] = ()
     n_neighbors: int = 0
     pca_neighbors_kept: float = 0.0
+    n_rows: int = 0
 
     def to_dict(self) -> dict[str, Any]:
         """The same in dicts, lists, strings and numbers, ready for `json.dump`.

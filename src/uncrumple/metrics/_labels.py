@@ -1,5 +1,6 @@
 """Whether a column of labels holds categories or numbers. The verdict and the figures must agree on it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -28,3 +29,8 @@ def label_column(labels: Any, n_rows: int) -> pd.Series:
 
 def has_categories(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype)
+
+
+def first_with_categories(columns: Iterable[pd.Series]) -> pd.Series | None:
+    """The column whose labels name the places of the verdict."""
+    return next(filter(has_categories, (label_column(column, len(column)) for column in columns)), None)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uncrumple._arrays.rows import Matrix
 from uncrumple.metrics._comparison import Comparison, compare, rank_correlations, sampled_pairs
 from uncrumple.metrics._context import Known
-from uncrumple.metrics._spaces import MOST_ROWS, column_names, paired, target_space
+from uncrumple.metrics._distances import Distances, Straight, along_manifold, paired
+from uncrumple.metrics._spaces import column_names
 
 
 def evaluate(
@@ -28,8 +28,8 @@ def evaluate(
 ) -> dict[str, float]:
     """Score a map against its data, by the distances that it set out to keep.
 
-    Spearman uses the pairs of 1000 seeded rows. The other scores are exact up to 20,000 rows. Above that, 500
-    seeded rows are each compared with all rows, or with 200,000 seeded rows where there are more.
+    Spearman uses the pairs of 1000 seeded rows. The other scores are exact up to 20,000 rows. Above that, up to 500
+    seeded rows are each compared with all rows, also where those are on disk.
 
     Parameters
     ----------
@@ -40,7 +40,7 @@ def evaluate(
     metric : {"euclidean", "cosine"}, default="euclidean"
         With "cosine", distances in `X` are those between its rows scaled to length 1.
     unroll : bool, default=False
-        Judge by distances along the denoised manifold instead of straight ones.
+        Judge by distances along the manifold instead of straight ones.
     periodic : float or dict, default=None
         A period for every column, or for the columns that the dict names. Those wrap round.
     sequential : bool, default=False
@@ -85,10 +85,10 @@ class Scored(NamedTuple):
     pairs: np.ndarray  # (pairs, 1 + maps): sampled distances in the data and in each map
 
 
-def all_scores(data: Matrix, maps: Sequence[np.ndarray], seed: int, *, is_quick: bool = False) -> Scored:
-    sizes = _sizes(data.shape[0], None)
+def all_scores(data: Distances, maps: Sequence[np.ndarray], seed: int, *, is_quick: bool = False) -> Scored:
+    sizes = _sizes(data.n_rows, None)
     comparisons = compare(data, maps, seed, n_neighbors=max(sizes, default=0), sigmas=(0.1, 100), is_quick=is_quick)
-    pairs = [sampled_pairs(points, seed) for points in (data, *maps)]
+    pairs = [sampled_pairs(space, seed) for space in (data, *map(Straight, maps))]
     scores = [
         {
             "kl_0.1": found.kl(0),
@@ -102,6 +102,12 @@ def all_scores(data: Matrix, maps: Sequence[np.ndarray], seed: int, *, is_quick:
         for found, order in zip(comparisons, rank_correlations(*pairs), strict=True)
     ]
     return Scored(scores, np.column_stack(pairs))
+
+
+def quick_scores(X: Any, Z: Any, *, metric: str, unroll: bool) -> dict[str, float]:
+    """The scores of `diagnose`, without the rest of it."""
+    data, image = _spaces(X, Z, metric, unroll, 0)
+    return all_scores(data, [image], 0, is_quick=True).scores[0]
 
 
 def map_quality(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int = 0) -> float:
@@ -118,7 +124,7 @@ def map_quality(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = Fal
     metric : {"euclidean", "cosine"}, default="euclidean"
         With "cosine", distances in `X` are those between its rows scaled to length 1.
     unroll : bool, default=False
-        Judge by distances along the denoised manifold instead of straight ones.
+        Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
         These three are as in `evaluate`.
 
@@ -161,7 +167,7 @@ def knn_recall(
     metric : {"euclidean", "cosine"}, default="euclidean"
         With "cosine", distances in `X` are those between its rows scaled to length 1.
     unroll : bool, default=False
-        Judge by distances along the denoised manifold instead of straight ones.
+        Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
         These three are as in `evaluate`.
 
@@ -202,7 +208,7 @@ def trustworthiness(
     metric : {"euclidean", "cosine"}, default="euclidean"
         With "cosine", distances in `X` are those between its rows scaled to length 1.
     unroll : bool, default=False
-        Judge by distances along the denoised manifold instead of straight ones.
+        Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
         These three are as in `evaluate`.
 
@@ -247,7 +253,7 @@ def continuity(
     metric : {"euclidean", "cosine"}, default="euclidean"
         With "cosine", distances in `X` are those between its rows scaled to length 1.
     unroll : bool, default=False
-        Judge by distances along the denoised manifold instead of straight ones.
+        Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
         These three are as in `evaluate`.
 
@@ -286,7 +292,7 @@ def density_kl(
     metric : {"euclidean", "cosine"}, default="euclidean"
         With "cosine", distances in `X` are those between its rows scaled to length 1.
     unroll : bool, default=False
-        Judge by distances along the denoised manifold instead of straight ones.
+        Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
         These three are as in `evaluate`.
 
@@ -320,7 +326,7 @@ def distance_rmse(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = F
     metric : {"euclidean", "cosine"}, default="euclidean"
         With "cosine", distances in `X` are those between its rows scaled to length 1.
     unroll : bool, default=False
-        Judge by distances along the denoised manifold instead of straight ones.
+        Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
         These three are as in `evaluate`.
 
@@ -354,7 +360,7 @@ def distance_spearman(
     metric : {"euclidean", "cosine"}, default="euclidean"
         With "cosine", distances in `X` are those between its rows scaled to length 1.
     unroll : bool, default=False
-        Judge by distances along the denoised manifold instead of straight ones.
+        Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
         These three are as in `evaluate`.
 
@@ -371,12 +377,12 @@ def distance_spearman(
     1.0
     """
     data, image = _spaces(X, Z, metric, unroll, random_state)
-    return rank_correlations(sampled_pairs(data, random_state), sampled_pairs(image, random_state))[0]
+    return rank_correlations(sampled_pairs(data, random_state), sampled_pairs(Straight(image), random_state))[0]
 
 
-def _spaces(X: Any, Z: Any, metric: str, unroll: bool, seed: int) -> tuple[Matrix, np.ndarray]:
-    data, image, _ = paired(X, Z, MOST_ROWS, seed)
-    return target_space(data, metric, unroll, seed), image
+def _spaces(X: Any, Z: Any, metric: str, unroll: bool, seed: int) -> tuple[Distances, np.ndarray]:
+    data, image = paired(X, Z, metric, seed)
+    return along_manifold(data, seed) if unroll else data, image
 
 
 def _ranks(

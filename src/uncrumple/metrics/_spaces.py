@@ -1,6 +1,7 @@
-"""From what a caller hands in to coordinates whose straight distances are the ones to judge by."""
+"""Checking, taking and viewing the rows of any kind of table."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -18,18 +19,22 @@ from uncrumple._denoise.denoising import denoised
 from uncrumple._graph.geodesics import unrolled
 from uncrumple._prepare.narrowing import narrowed
 
-MOST_ROWS = 200_000
-_AXES_ROWS = 20_000
+AXES_ROWS = 20_000  # more rows hardly change a column's variance or turn the leading axes
+_HELD_CELLS = 1 << 24
 
 
-def paired(X: Any, Z: Any, count: int, seed: int) -> tuple[Matrix, np.ndarray, np.ndarray]:
-    """The same seeded rows of the data and of its map, at most `count`, and their positions."""
-    X = as_table(X, "X")
-    Z = as_table(Z, "Z")
-    if X.shape[0] != Z.shape[0]:
-        raise ValueError(f"X has {X.shape[0]} rows and Z has {Z.shape[0]}. A map needs one row for each row of X.")
-    rows = sample_rows(X.shape[0], count, checked_seed(seed))
-    return checked_data(take(X, rows)), check_array(take(Z, rows), dtype=np.float64, input_name="Z"), rows
+@dataclass(frozen=True, eq=False)
+class LazyRows:
+    """A table whose rows are worked out when they are asked for, by their rising numbers."""
+
+    shape: tuple[int, int]
+    take: Callable[[np.ndarray], Matrix]
+
+
+def worked_out(n_rows: int, take: Callable[[np.ndarray], Matrix]) -> Any:
+    """The table whose rows `take` gives: in memory if it is small, and else as `LazyRows`."""
+    shape = n_rows, take(np.arange(1)).shape[1]
+    return take(np.arange(n_rows)) if shape[0] * shape[1] <= _HELD_CELLS else LazyRows(shape, take)
 
 
 def checked_seed(seed: Any) -> int:
@@ -52,6 +57,10 @@ def checked_data(X: Any) -> Matrix:
     return sparse.csr_array(data) if sparse.issparse(data) else data
 
 
+def checked_map(Z: Any) -> np.ndarray:
+    return check_array(Z, dtype=np.float64, input_name="Z")
+
+
 def column_names(X: Any, given: Sequence[str] | None) -> list[str] | None:
     """The names that were `given`, or else those of a data frame."""
     names = getattr(X, "columns", None) if given is None else given
@@ -61,12 +70,14 @@ def column_names(X: Any, given: Sequence[str] | None) -> list[str] | None:
 
 
 def column_variances(data: Matrix) -> np.ndarray:
-    some = take(data, sample_rows(data.shape[0], _AXES_ROWS, 0))
+    some = take(data, sample_rows(data.shape[0], AXES_ROWS, 0))
     return mean_variance_axis(sparse.csr_matrix(some), axis=0)[1] if sparse.issparse(some) else some.var(axis=0)
 
 
 def take(table: Any, rows: np.ndarray) -> Any:
     """Some rows, given in rising order, of any kind of table."""
+    if isinstance(table, LazyRows):
+        return table.take(rows)
     if is_out_of_core(table):
         return take_rows(table, rows)
     if len(rows) == table.shape[0]:
@@ -86,7 +97,7 @@ def in_metric(data: Matrix, metric: str) -> Matrix:
 
 def principal_axes(data: Matrix, count: int) -> PrincipalComponents:
     """Up to `count` leading axes of dense or sparse rows, in their units."""
-    pca = PrincipalComponents.fit(take(data, sample_rows(data.shape[0], _AXES_ROWS, 0)), np.random.default_rng(0))
+    pca = PrincipalComponents.fit(take(data, sample_rows(data.shape[0], AXES_ROWS, 0)), np.random.default_rng(0))
     return PrincipalComponents(pca.centre, pca.axes[:, :count], 1.0)
 
 
@@ -98,4 +109,10 @@ def view_in_3d(data: Matrix) -> Callable[[Matrix], np.ndarray]:
 def target_space(data: Matrix, metric: str, unroll: bool, seed: int) -> Matrix:
     """Coordinates whose straight distances are those that a map with these options sets out to keep."""
     data = in_metric(data, metric)
-    return unrolled(denoised(narrowed(data), seed), seed) if unroll else data
+    return unrolled_with_noise(narrowed(data), seed) if unroll else data
+
+
+def unrolled_with_noise(points: np.ndarray, seed: int) -> np.ndarray:
+    """Each row's place on the flattened manifold, beside its offset from it: what denoising removes still counts."""
+    clean = denoised(points, seed)
+    return np.hstack([unrolled(clean, seed), points - clean])

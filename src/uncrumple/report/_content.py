@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,11 +28,12 @@ class Drawn:
     """The points that the page draws, in drawing order."""
 
     diagnosis: Diagnosis
-    shown: np.ndarray  # positions in `diagnosis.rows`
+    rows: np.ndarray
 
-    @property
-    def rows(self) -> np.ndarray:
-        return self.diagnosis.rows[self.shown]
+    @cached_property
+    def judged(self) -> np.ndarray:
+        """The positions in `diagnosis.rows` of the first points. A large map has more, which were not judged."""
+        return np.searchsorted(self.diagnosis.rows, self.rows[: len(self.diagnosis.rows)])
 
     def places_of(self, rows: np.ndarray) -> dict[str, str]:
         return packed(np.flatnonzero(np.isin(self.rows, rows)))
@@ -94,12 +96,12 @@ def scale_of(found: Colouring) -> list[str]:
 def found_colourings(drawn: Drawn) -> Iterator[dict[str, Any]]:
     diagnosis = drawn.diagnosis
     for role, found in diagnostics(diagnosis).items():
-        yield colours(found, drawn.shown, role)
+        yield colours(found, drawn.judged, role)
     for space, labels in (("map", diagnosis.map_groups), ("data", diagnosis.data_groups)):
         if labels.max() > 0:
             names = tuple(f"group {label}" for label in range(labels.max() + 1))
             found = Colouring(labels, f"groups in the {space}", names, "others")
-            yield colours(found, drawn.shown, f"{space}_groups")
+            yield colours(found, drawn.judged, f"{space}_groups")
     loops = [(number, loop) for number, loop in enumerate(diagnosis.loops) if loop.found_in == "data"]
     for number, loop in loops[:_MOST_ANGLES]:
         if loop.angles is not None:
@@ -110,7 +112,7 @@ def found_colourings(drawn: Drawn) -> Iterator[dict[str, Any]]:
                 limits=(0, 360),
                 meaning="How far round this loop of the data a point lies, in degrees. Where 0 falls is arbitrary.",
             )
-            yield colours(found, drawn.shown, "angle")
+            yield colours(found, drawn.judged, "angle")
 
 
 def _findings(drawn: Drawn, flat: np.ndarray) -> Iterator[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 import html
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,33 +12,32 @@ import jinja2
 import numpy as np
 from sklearn.utils import check_array
 
-from uncrumple._arrays.rows import Matrix, dense
+from uncrumple._arrays.rows import Matrix, dense, sample_rows
 from uncrumple._denoise.denoising import denoised
 from uncrumple._files import replacing
 from uncrumple._prepare.narrowing import narrowed
 from uncrumple._prepare.timeline import checked_timeline
 from uncrumple.metrics import Diagnosis, diagnose
 from uncrumple.metrics._context import Known
-from uncrumple.metrics._labels import has_categories, label_column
+from uncrumple.metrics._labels import first_with_categories, label_column
 from uncrumple.metrics._spaces import (
-    MOST_ROWS,
     as_table,
     checked_data,
     column_names,
     in_metric,
     take,
     view_in_3d,
+    worked_out,
 )
 from uncrumple.plot._colours import colouring
 from uncrumple.report import _content
 from uncrumple.report._charts import charts
 from uncrumple.report._columns import columns
 
-MOST_POINTS = 100_000
+MOST_POINTS = 200_000
 _SOLID_POINTS = 10_000  # the 3-D view, whose points are also denoised
 _SOLID_CELLS = 1 << 25  # 256 MB of dense rows
 _FEWEST_SOLID_POINTS = 100
-_MOST_OUTLIERS = 50  # that are drawn whatever the sample
 _SCORES = {
     "knn": ("Recall", "of 10 to 100 neighbours, 1 is best"),
     "trust": ("Trustworthiness", "1: no false neighbours"),
@@ -117,7 +116,7 @@ def build(
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
         The data, one point to a row.
     Z : array of shape (n_samples, n_components)
-        The page draws its first two columns, and at most 100,000 seeded rows.
+        The page draws its first two columns, and at most 200,000 seeded rows.
     labels : dict or data frame of columns of shape (n_samples,), default=None
         What the points can be coloured by. The first is shown first, and the first that has categories names the
         places in the verdict.
@@ -186,9 +185,8 @@ def build(
         raise ValueError(f"names needs one entry for each of the {n_rows} rows, but has shape {np.shape(names)}.")
 
     known = Known(periodic, sequential, sequence, batch, supervision, y)
-    prepare, remaining_metric = _preparation(X, model, known, metric, own_names)
+    judged, remaining_metric = _judged(X, model, known, metric, own_names)
     if diagnosis is None:
-        judged = prepare()
         diagnosis = diagnose(
             judged,
             image,
@@ -197,18 +195,19 @@ def build(
             sequential=sequential,
             sequence=sequence,
             batch=batch,
+            supervision=settings.get("supervision", supervision),
             prepared=True,
-            labels=next(filter(has_categories, label_columns), None),
+            labels=first_with_categories(label_columns),
             feature_names=own_names if judged.shape == X.shape else None,
             flags=flags,
         )
-    if len(image) != n_rows or len(diagnosis.rows) != min(n_rows, MOST_ROWS) or diagnosis.rows[-1] >= n_rows:
+    if len(image) != n_rows or diagnosis.n_rows != n_rows:
         raise ValueError(f"Z and the diagnosis must both be of the {n_rows} rows of X.")
 
     drawn = _content.Drawn(diagnosis, _drawing_order(diagnosis))
     rows = drawn.rows
     solid = rows[: min(_SOLID_POINTS, max(_FEWEST_SOLID_POINTS, _SOLID_CELLS // X.shape[1]))]
-    prepared = checked_data(prepare(rows=np.sort(solid)))
+    prepared = checked_data(take(judged, np.sort(solid)))
     noisy, clean = _noisy_and_clean(prepared, model, remaining_metric)
     back = np.searchsorted(np.sort(solid), solid)
     steps = settings.get("preprocess") if features is None else None
@@ -236,6 +235,10 @@ def build(
             "described": described.shape[1],
             "map": image.shape[1],
         },
+        held={
+            "names": None if names is None else getattr(names, "name", None),
+            "labels": [column.name for column in label_columns],
+        },
         is_prepared=model is not None or known.is_any,
         unroll=unroll,
         gaps=diagnosis.gaps,
@@ -247,25 +250,21 @@ def build(
     return Report(text, diagnosis)
 
 
-def _preparation(
-    X: Any, model: Any, known: Known, metric: str, names: Sequence[str] | None
-) -> tuple[Callable[..., Any], str]:
-    """What gives the rows to judge by, all or some `rows=`, and the metric still to be applied to them."""
+def _judged(X: Any, model: Any, known: Known, metric: str, names: Sequence[str] | None) -> tuple[Any, str]:
+    """The rows to judge by, and the metric still to be applied to them."""
     if model is None:
-        judged, metric = known.applied(X, metric, names, 0)
-        return (lambda rows=None: judged if rows is None else take(judged, rows)), metric
+        return known.applied(X, metric, names, 0)
     given = {"sequence": known.sequence, "batch": known.batch}
     prepare = partial(model.prepare, X, **{name: column for name, column in given.items() if column is not None})
-    return prepare, "euclidean" if metric == getattr(model, "metric", None) else metric
+    judged = worked_out(X.shape[0], lambda rows: prepare(rows=rows))
+    return judged, "euclidean" if metric == getattr(model, "metric", None) else metric
 
 
 def _drawing_order(diagnosis: Diagnosis) -> np.ndarray:
-    """Positions in `diagnosis.rows`, at random so that any first few are a sample and no group hides another."""
-    order = np.random.default_rng(0).spawn(1)[0].permutation(len(diagnosis.rows))
-    # A sample would miss the few outliers that the verdict points to.
-    outliers = [row for finding in diagnosis.findings if finding.kind == "outlier" for row in finding.rows]
-    is_first = np.isin(diagnosis.rows[order], outliers[:_MOST_OUTLIERS])
-    return np.r_[order[is_first], order[~is_first]][:MOST_POINTS]
+    """Rows at random, so that any first few are a sample and no group hides another. All judged ones are among them."""
+    rng = np.random.default_rng(0).spawn(1)[0]
+    others = np.setdiff1d(sample_rows(diagnosis.n_rows, MOST_POINTS, rng), diagnosis.rows)
+    return np.r_[rng.permutation(diagnosis.rows), rng.permutation(others)][:MOST_POINTS]
 
 
 def _noisy_and_clean(rows: Matrix, model: Any, metric: str) -> tuple[np.ndarray, np.ndarray]:

@@ -5,11 +5,25 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
+from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple.metrics._dimension import LocalShape
+from uncrumple.metrics._distances import Distances
 from uncrumple.metrics._findings import Diagnosis
-from uncrumple.metrics._neighbourhoods import Neighbourhoods
+from uncrumple.metrics._neighbourhoods import Neighbourhoods, Side
 from uncrumple.metrics._verdict.places import Places, regions
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """The reference points, among which loops and gaps are found. No figure of the verdict comes from them."""
+
+    reference: np.ndarray
+    data: Side
+    map: Side
+    in_data: np.ndarray  # for each point, the position of the nearest reference point, which may be itself
+    in_map: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,17 +31,30 @@ class Evidence:
     """Points are numbered by their position in `found.rows`, and so are the rows of findings made from this."""
 
     found: Diagnosis
-    data: np.ndarray
-    image: np.ndarray
-    reference: np.ndarray
+    data: Distances  # among the points
+    whole_image: np.ndarray  # of all rows, as are the labels
+    labels: pd.Series | None
     near: Neighbourhoods
+    outline: Outline
     shape: LocalShape
-    places: Places
-    variances: np.ndarray  # of the data's own columns
+    variances: np.ndarray | None  # of the data's own columns
     feature_names: Sequence[str] | None
     batch: np.ndarray | None
+    changes: str
     unroll: bool
     flags: bool
+
+    @property
+    def reference(self) -> np.ndarray:
+        return self.outline.reference
+
+    @cached_property
+    def image(self) -> np.ndarray:
+        return self.whole_image[self.found.rows]
+
+    @cached_property
+    def places(self) -> Places:
+        return Places(self.image, None if self.labels is None else self.labels.iloc[self.found.rows])
 
     @cached_property
     def regions(self) -> list[np.ndarray]:
@@ -36,11 +63,16 @@ class Evidence:
         return next((parts for parts in choices if len(parts) > 1), None) or self.places.compass_cells()
 
     def positions(self, row_numbers: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self.found.rows, row_numbers)
+        """The points that these rows are. For a row that was not asked about, the point that is drawn nearest."""
+        points = np.searchsorted(self.found.rows, row_numbers)
+        others = ~np.isin(row_numbers, self.found.rows)
+        if others.any():
+            points[others] = NeighborIndex(self.image).query(self.whole_image[row_numbers[others]], 1)[:, 0]
+        return points
 
     def around(self, points: np.ndarray) -> np.ndarray:
         """Some reference `points`, and all points that are drawn nearest to one of them."""
-        return np.flatnonzero(np.isin(self.reference[self.near.in_map], points))
+        return np.flatnonzero(np.isin(self.reference[self.outline.in_map], points))
 
     def option(self, name: str, value: object = None) -> str:
         """An option as its reader would type it."""

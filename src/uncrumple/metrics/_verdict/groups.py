@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.spatial.distance import pdist
+import pandas as pd
+from scipy.spatial.distance import pdist, squareform
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._prepare.groups import group_codes
@@ -11,7 +12,7 @@ from uncrumple._prepare.overlap import isolated_batches
 from uncrumple.metrics._findings import Finding, Gap
 from uncrumple.metrics._neighbourhoods import graph
 from uncrumple.metrics._verdict.evidence import Evidence
-from uncrumple.metrics._verdict.places import FEWEST_POINTS, regions
+from uncrumple.metrics._verdict.places import regions
 from uncrumple.metrics._verdict.wording import MOST_NAMED, capitalized, counted, listed, some_listed, times
 
 _WRONG_SIZE = 1.8  # reads as "twice"; samples of one shape differ by up to about 1.3
@@ -38,7 +39,8 @@ def batches(evidence: Evidence) -> Iterator[Finding]:
     if evidence.batch is None:
         return
     codes, names = group_codes(evidence.batch, len(evidence.image), "batch")
-    isolated = sorted(isolated_batches(evidence.data, evidence.batch).items(), key=lambda item: item[1])
+    points = evidence.data.coordinates(np.arange(len(codes)))
+    isolated = sorted(isolated_batches(points, evidence.batch).items(), key=lambda item: item[1])
     if isolated:
         rows = np.flatnonzero(np.isin(codes, [names.index(name) for name, _ in isolated]))
         which = some_listed([f"“{name}” ({share:.0%})" for name, share in isolated])
@@ -60,22 +62,18 @@ def sizes(evidence: Evidence) -> Iterator[Finding]:
 def mixed_labels(evidence: Evidence) -> Iterator[Finding]:
     """The two labels that the map mixes most, beyond their mixing in the data."""
     parts = evidence.places.labelled()
-    if len(parts) < 2:
+    if evidence.labels is None or len(parts) < 2:
         return
-    codes = np.full(len(evidence.image), len(parts))
-    for code, rows in enumerate(parts):
-        codes[rows] = code
-    codes = codes[evidence.reference]
+    codes = pd.Index([evidence.places.codes[rows[0]] for rows in parts]).get_indexer(evidence.labels.cat.codes)
+    codes[codes < 0] = len(parts)
     shares = []
-    for side in (evidence.near.data, evidence.near.map):
-        closest = side.neighbours[:, :_CLOSEST]
-        links = graph(
-            codes.repeat(closest.shape[1]), codes[closest.ravel()], (len(parts) + 1, len(parts) + 1)
-        ).toarray()
+    for neighbours in (evidence.near.in_data, evidence.near.in_map):
+        closest = neighbours[:, :_CLOSEST]
+        own = codes[evidence.found.rows].repeat(closest.shape[1])
+        links = graph(own, codes[closest.ravel()], (len(parts) + 1, len(parts) + 1)).toarray()
         shares.append(links / np.maximum(links.sum(axis=1, keepdims=True), 1))
     in_data, in_map = shares
-    is_sampled = np.bincount(codes, minlength=len(parts) + 1)[:, None] >= FEWEST_POINTS
-    added = np.where(is_sampled & (in_map >= _MIXED_RATIO * in_data), in_map - in_data, 0)[:-1, :-1]
+    added = np.where(in_map >= _MIXED_RATIO * in_data, in_map - in_data, 0)[:-1, :-1]
     np.fill_diagonal(added, 0)
     a, b = np.unravel_index(added.argmax(), added.shape)
     if added[a, b] >= _MIXED_SHARE:
@@ -106,7 +104,9 @@ def _sides(evidence: Evidence, gap: Gap) -> tuple[np.ndarray, np.ndarray]:
     """The smaller group and the larger. A far larger one is no place, so only its part that touches the other."""
     found = evidence.found
     groups, other = (
-        (found.map_groups, evidence.near.data) if gap.found_in == "map" else (found.data_groups, evidence.near.map)
+        (found.map_groups, evidence.outline.data)
+        if gap.found_in == "map"
+        else (found.data_groups, evidence.outline.map)
     )
     smaller, larger = sorted((np.flatnonzero(groups == group) for group in gap.groups), key=len)
     if len(larger) < _FAR_LARGER * len(smaller):
@@ -163,6 +163,6 @@ def _wrong_sizes(evidence: Evidence, parts: list[np.ndarray]) -> Iterator[Findin
 def _widths(evidence: Evidence, rows: np.ndarray) -> tuple[float, float]:
     """The mean distance, in the data and in the map, of the pairs of `rows` that are nearer in the data."""
     some = rows[sample_rows(len(rows), _ROWS_OF_A_GROUP)]
-    in_data = pdist(evidence.data[some])
+    in_data = squareform(evidence.data.among(some).matrix(), checks=False)
     nearer = in_data <= np.quantile(in_data, _NEARER_PAIRS)
     return float(in_data[nearer].mean()), float(pdist(evidence.image[some])[nearer].mean())

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from uncrumple._arrays.rows import sample_rows
+from uncrumple.metrics._distances import Straight
 from uncrumple.metrics._findings import Finding, Tone
 from uncrumple.metrics._neighbourhoods import AFFECTED
 from uncrumple.metrics._verdict.evidence import Evidence
@@ -25,6 +25,8 @@ _MISPLACED_RATIO = 1.4  # where all distances are alike, ranks move much on a ch
 
 def dominant_column(evidence: Evidence) -> Iterator[Finding]:
     variances = evidence.variances
+    if variances is None:
+        return
     names = evidence.feature_names
     column = int(variances.argmax())
     is_position = names is not None and [name.lower() for name in names] == ["x", "y", "z"]
@@ -42,12 +44,20 @@ def dominant_column(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("column", "careful", text, NO_ROWS)
 
 
+def changes(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.changes:
+        text = (
+            f"The map is judged by distances after {evidence.changes}. "
+            "The figures cannot show whether that took away a real difference or added one."
+        )
+        yield Finding("changes", "note", text, NO_ROWS)
+
+
 def neighbors(evidence: Evidence) -> Finding:
     found = evidence.found
     kept = found.neighbors_kept
-    among = f" among {len(evidence.reference):,} sampled rows" if len(evidence.reference) < len(kept) else ""
     text = (
-        f"The map keeps {kept.mean():.0%} of each point's {found.n_neighbors} nearest neighbours{among} "
+        f"The map keeps {kept.mean():.0%} of each point's {found.n_neighbors} nearest neighbours "
         f"(PCA: {found.pca_neighbors_kept:.0%})"
     )
     has_far_neighbors = found.on_tear.any() or (found.false_neighbors >= AFFECTED).any()
@@ -108,13 +118,16 @@ def _most_misplaced(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, bool] |
     if len(parts) < 2:
         return None
     samples = [rows[sample_rows(len(rows), _ROWS_OF_A_REGION)] for rows in parts]
+    points = np.sort(np.concatenate(samples))
+    means = np.array([np.isin(points, rows) / len(rows) for rows in samples])
     first, second = np.triu_indices(len(parts), 1)
     ranks = []
     lengths = []
-    for points, all_pairs in zip((evidence.data, evidence.image), np.sort(evidence.found.distances.T), strict=True):
-        between = [cdist(points[samples[a]], points[samples[b]]).mean() for a, b in zip(first, second, strict=True)]
+    spaces = evidence.data, Straight(evidence.image)
+    for space, all_pairs in zip(spaces, np.sort(evidence.found.distances.T), strict=True):
+        between = (means @ space.among(points).matrix() @ means.T)[first, second]
         ranks.append(np.searchsorted(all_pairs, between) / len(all_pairs))
-        lengths.append(np.array(between) / (all_pairs.mean() or 1))
+        lengths.append(between / (all_pairs.mean() or 1))
     shift = ranks[1] - ranks[0]
     is_visible = np.where(
         shift < 0, lengths[0] > _MISPLACED_RATIO * lengths[1], lengths[1] > _MISPLACED_RATIO * lengths[0]

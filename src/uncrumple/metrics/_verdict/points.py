@@ -47,13 +47,15 @@ def tears(evidence: Evidence) -> Iterator[Finding]:
     count = int(found.on_tear.sum())
     tone: Tone = "careful" if found.on_tear.mean() >= COMMON else "note"
     amount = f"{found.on_tear.mean():.0%} of the points" if tone == "careful" else counted(count, "point")
+    if tone == "note" and len(found.rows) < found.n_rows:
+        amount += f" of the {len(found.rows):,} that were checked"
     text = (
         f"{capitalized(amount)} {'is' if count == 1 and tone == 'note' else 'are'} torn from true neighbours and drawn "
         f"far from them. The {'' if count == 1 else 'main '}tear {course}."
     )
     if tone == "careful" and np.mean(found.false_neighbors >= AFFECTED) < COMMON:  # else the overlap has said it
         text += _more_dimensions(evidence)
-    yield Finding("tear", tone, text, evidence.around(np.r_[here, there]))
+    yield Finding("tear", tone, text, np.flatnonzero(found.on_tear))
 
 
 def outliers(evidence: Evidence) -> Iterator[Finding]:

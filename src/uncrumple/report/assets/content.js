@@ -42,6 +42,7 @@ function formatted(value, span, digits = 4) {
 }
 
 function valueOf({ categories, values, low, high }, point) {
+  if (point >= values.length) return "not checked";
   return categories ? categories[values[point]].name : formatted(values[point], high - low);
 }
 

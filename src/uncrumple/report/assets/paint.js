@@ -79,7 +79,7 @@ function stampPoints({ data, width, height }, points, xs, ys, styleOf, radius) {
 }
 
 function pointStyles({ categories, values, scale, low, high }) {
-  if (categories) return (point) => categories[values[point]];
+  if (categories) return (point) => categories[values[point]] ?? FAINT;
   const steps = scale.map((colour) => ({ colour, symbol: "circle" }));
   const missing = { colour: content.grey, symbol: "circle" };
   return (point) => steps[Math.round(clamp((values[point] - low) / (high - low || 1), 0, 1) * (steps.length - 1))] ?? missing;
