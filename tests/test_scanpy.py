@@ -40,7 +40,7 @@ def quick(**options):
 def test_the_map_survives_a_file_and_shows_in_scanpy(adata, tmp_path):
     assert tl.uncrumple(adata, max_steps=10) is None
     adata.write_h5ad(tmp_path / "cells.h5ad")
-    again = sc.read_h5ad(tmp_path / "cells.h5ad")
+    again = anndata.read_h5ad(tmp_path / "cells.h5ad")
     assert again.uns["uncrumple"]["params"]["use_rep"] == "X_pca"
     axes = sc.pl.embedding(again, "uncrumple", color="kind", show=False, ax=Figure().add_subplot())
     np.testing.assert_allclose(axes.collections[0].get_offsets(), quick().fit_transform(adata.obsm["X_pca"]), atol=1e-5)
@@ -70,7 +70,7 @@ def test_a_fitted_model_places_new_cells_by_gene_name(adata, tmp_path, backed):
     del query.obsm["X_uncrumple"]
     if backed:
         query.write_h5ad(tmp_path / "query.h5ad")
-        query = sc.read_h5ad(tmp_path / "query.h5ad", backed="r")
+        query = anndata.read_h5ad(tmp_path / "query.h5ad", backed="r")
     tl.uncrumple(query, model=Uncrumple.load(tmp_path / "m.safetensors"))
     np.testing.assert_allclose(query.obsm["X_uncrumple"], adata.obsm["X_uncrumple"][:40], atol=1e-4)
 
@@ -79,7 +79,7 @@ def test_scanpy_clusters_and_diffuses_on_the_graph_of_corrected_cells(adata, tmp
     adata.obsm["X_pca"][:, -1] += 4 * (adata.obs["donor"] == "a").to_numpy()
     tl.uncrumple(adata, batch_key="donor", max_steps=10)
     adata.write_h5ad(tmp_path / "cells.h5ad")
-    adata = sc.read_h5ad(tmp_path / "cells.h5ad")
+    adata = anndata.read_h5ad(tmp_path / "cells.h5ad")
     starts, ends = adata.obsp["distances"].nonzero()
     assert (adata.obs["donor"].to_numpy()[starts] != adata.obs["donor"].to_numpy()[ends]).mean() > 0.4
     sc.tl.leiden(adata, flavor="igraph", n_iterations=2, resolution=0.3)
@@ -161,7 +161,7 @@ def test_tuples_among_the_settings_can_be_written(adata, tmp_path):
     pytest.importorskip("torch")
     tl.uncrumple(adata, model=MRTG(epochs=1, hidden_layers=(4, 3)))
     adata.write_h5ad(tmp_path / "cells.h5ad")
-    assert sc.read_h5ad(tmp_path / "cells.h5ad").uns["uncrumple"]["params"]["hidden_layers"].tolist() == [4, 3]
+    assert anndata.read_h5ad(tmp_path / "cells.h5ad").uns["uncrumple"]["params"]["hidden_layers"].tolist() == [4, 3]
 
 
 @pytest.mark.parametrize(
