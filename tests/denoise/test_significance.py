@@ -5,7 +5,7 @@ import pytest
 
 from uncrumple import ManifoldDenoiser
 from uncrumple._denoise import significance
-from uncrumple._denoise.sheets import Neighborhoods, Sheets, two_group_gains
+from uncrumple._denoise.sheets import Neighborhoods, Sheets, two_groups
 
 DRAWS = 1000
 
@@ -52,7 +52,8 @@ def test_flatness(rng, k, dim):
 @pytest.mark.parametrize("k", [32, 128])
 def test_two_groups(rng, k):
     def rate(values):
-        return (two_group_gains(values - values.mean(1, keepdims=True)) > significance.two_group_bound(k)).mean()
+        gains = two_groups(np.ones((DRAWS, 1, k)), values - values.mean(1, keepdims=True))[0]
+        return (gains > significance.two_group_bound(k)).mean()
 
     assert rate(rng.normal(size=(DRAWS, k))) <= 0.01
     assert rate(rng.random((DRAWS, k))) <= 0.01

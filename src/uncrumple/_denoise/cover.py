@@ -5,7 +5,6 @@ instead of one direction, and a polynomial takes the place of the cylinder's mea
 the normals alone, so nothing shrinks or clumps.
 """
 
-from dataclasses import fields
 from functools import partial
 
 import numpy as np
@@ -74,14 +73,14 @@ def _fit(
     found = index.query(anchors, k)
     members = index.points[found]
     near = Neighborhoods.of(members, anchors, dim + 1, n_free)
-    sheets = Sheets.fit(near, dim, tested=True)
+    sheets = Sheets.fit(near, dim, tested=True, explained=noise)
     fits = (sheets.variance <= _ONLY_NOISE * noise) & (sheets.lack_of_fit > _FIT_LEVEL)
     fits &= sheets.freedom > _OWN_SHARE * k
     is_poor = is_last[part] & ~fits
     patches = []
     if is_poor.any() and dim + 1 < n_free:
         # A slat is a poor curve and a good surface. The one that removes more noise is kept.
-        wider = Sheets.fit(near, dim + 1, tested=False)
+        wider = Sheets.fit(near, dim + 1, tested=False, explained=noise)
         is_wider = is_poor & (_trust(wider, noise) * (n_free - dim - 1) > _trust(sheets, noise) * (n_free - dim))
         patches.append(_patches(near, wider, dim + 1, noise, is_wider))
         is_poor &= ~is_wider
@@ -135,6 +134,6 @@ def _joined(groups: list[Patches]) -> Patches:
     for group, terms, end in zip(groups, slots, ends, strict=True):
         frames[end - len(group.dims) : end, : group.frames.shape[1]] = group.frames
         heights[end - len(group.dims) : end, terms] = group.heights
-    names = [field.name for field in fields(Patches) if field.name not in ("frames", "heights")]
+    names = ("centres", "radii", "dims", "noise", "trust", "precision")
     rest = {name: np.concatenate([getattr(group, name) for group in groups]) for name in names}
     return Patches(frames=frames, heights=heights, **rest)

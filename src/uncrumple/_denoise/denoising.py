@@ -1,6 +1,6 @@
 """The fitted manifold: what lies under the noise, and how any row is moved onto it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,9 @@ from uncrumple._arrays.sample import Sample
 from uncrumple._denoise.cover import cover
 from uncrumple._denoise.findings import Findings
 from uncrumple._denoise.noise_models import NOISE_MODELS, NoiseModel
+from uncrumple._denoise.probes import SMALLEST
 from uncrumple._denoise.projection import Projection
+from uncrumple._denoise.straightness import is_plate
 from uncrumple._graph.neighbors import TREE_DIMENSIONS
 
 __all__ = ["NOISE_MODELS", "Manifold", "denoised"]
@@ -28,6 +30,7 @@ class Manifold:
     pca: PrincipalComponents
     findings: Findings
     projection: Projection | None  # None: nothing moves
+    held: np.ndarray  # the positions of the discrete columns, which keep their values
 
     @classmethod
     def fit(
@@ -39,12 +42,14 @@ class Manifold:
         dim: int | None = None,
         noise_model: str = "auto",
         n_circles: int = 0,
+        rows: Matrix | None = None,
         n_threads: int = 1,
     ) -> "Manifold":
         """`noise`, in the data's units, and `dim` are estimated if None.
 
         Counts have been through `CountScale`. `n_circles` pairs of columns are angles, which noise cannot move off
-        their circles.
+        their circles. Discrete columns are found in the `rows` that were sampled, or else in the components, which
+        hold whole rows only where there are few columns.
         """
         pca = sample.pca
         if (dim or 0) > len(pca.centre):
@@ -54,24 +59,24 @@ class Manifold:
             sample = Sample(pca, sample.points[kept], sample.remainder[kept], sample.rows[kept])
         if noise_model == "auto" and (noise is not None or n_circles):
             noise_model = "isotropic"
-        model = NoiseModel.fit(sample, noise_model, dim, n_circles, rng)
-        dim = dim or model.dimension(rng)
-        findings = Findings(model.name, 0.0, dim, model.probes.smoothness if model.probes else 0.0, 0.0, 0.0)
+        is_known = bool(noise) or noise_model == "counts"
+        held = np.zeros(0, int) if is_known else _discrete_columns(sample, rows)
+        model = NoiseModel.fit(sample, noise_model, dim, n_circles, len(held), rng, is_vouched=bool(noise or dim))
+        findings = Findings(model.name, 0.0, dim or model.dimension(rng), model.smoothness, 0.0, 0.0)
         if noise == 0:
-            return cls(pca, replace(findings, reason="off"), None)
+            return cls(pca, replace(findings, reason="off"), None, held)
 
         given = None if noise is None else noise / pca.scale
-        field = model.field(given, dim)
+        field = model.field(given, findings.dim)
         patches = cover(model.signal, field, rng, n_threads) if field else None
-        gains = None
-        if model.name == "counts" and not patches:
-            gains = np.maximum(1 - model.subspace.noise**2 / ((model.signal**2).mean(0) + 1e-300), 0)
-        if patches or model.subspace.noise:
-            projection = Projection(model.subspace, patches, gains)
-            moved = _with_motion(replace(findings, noise=given or model.level(field)), projection, sample, rng)
-            if moved.moved_share:
-                return cls(pca, moved, projection)
-        return cls(pca, replace(findings, noise=given or 0.0, reason=model.reason()), None)
+        gains = model.gains() if model.name == "counts" and not patches else None
+        # Axes of equal spread are also what round groups have. Only a manifold beside them shows that they are noise.
+        if patches or (model.subspace.noise and (is_known or dim or model.smoothness or is_plate(model.signal))):
+            found = replace(findings, noise=given or model.level(field))
+            manifold = cls(pca, found, Projection(model.subspace, patches, gains), held)._measured(sample, rng)
+            if manifold.findings.moved_share:
+                return manifold
+        return cls(pca, replace(findings, noise=given or 0.0, reason=model.reason()), None, held)
 
     @property
     def dim(self) -> int:
@@ -101,7 +106,10 @@ class Manifold:
 
     def project(self, points: np.ndarray, remainder: np.ndarray, n_threads: int = 1) -> np.ndarray:
         """Move (n, W) coordinates onto the manifold, each on its own."""
-        return self.projection.project(points, remainder, n_threads) if self.projection else points.copy()
+        if not self.projection:
+            return points.copy()
+        moved = self.projection.project(points, remainder, n_threads)
+        return moved - (moved - points) @ self.pca.axes[self.held].T @ self.pca.axes[self.held]
 
     def denoise(self, rows: Matrix, n_threads: int = 1) -> np.ndarray:
         """Move (n, D) rows onto the manifold, in their own space."""
@@ -110,37 +118,56 @@ class Manifold:
         points = self.pca.project(rows)
         remainder = self.pca.remainder(rows, points)
         rows = dense(rows)
-        result = rows + (self.project(points, remainder, n_threads) - points) @ (self.pca.scale * self.pca.axes.T)
+        shifts = self.projection.project(points, remainder, n_threads) - points
+        result = rows + shifts @ (self.pca.scale * self.pca.axes.T)
         if remainder.any():
             result -= self.projection.dropped(points, remainder)[:, None] * (rows - self.pca.restore(points))
+        result[:, self.held] = rows[:, self.held]
         return result
 
     def state(self) -> dict[str, Any]:
         return {
             "pca": self.pca.state(),
-            "findings": self.findings.state(),
+            "findings": asdict(self.findings),
             "projection": self.projection and self.projection.state(),
+            "held": self.held,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Manifold":
         projection = state["projection"] and Projection.from_state(state["projection"])
-        return cls(PrincipalComponents.from_state(state["pca"]), Findings.from_state(state["findings"]), projection)
+        pca = PrincipalComponents.from_state(state["pca"])
+        return cls(pca, Findings(**state["findings"]), projection, state["held"])
+
+    def _measured(self, sample: Sample, rng: np.random.Generator) -> "Manifold":
+        """The same, with findings that say what share of the sample moves, and how far."""
+        rows = sample_rows(len(sample.points), _COUNTED_ROWS, rng)
+        points = sample.points[rows]
+        remainder = sample.remainder[rows]
+        dropped = self.projection.dropped(points, remainder) if self.projection else 0
+        distances = np.sqrt(squares(self.project(points, remainder) - points) + dropped**2 * remainder)
+        moved = distances[distances > _NOTICEABLE * self.noise]
+        typical = float(np.median(moved)) if len(moved) else 0.0
+        return replace(
+            self, findings=replace(self.findings, moved_share=len(moved) / len(rows), moved_distance=typical)
+        )
 
 
 def denoised(points: np.ndarray, seed: int) -> np.ndarray:
     """`points` (n, D) moved onto their own manifold, with every setting estimated."""
     rng = np.random.default_rng(seed)
-    return Manifold.fit(Sample.of(points, rng), rng).denoise(points)
+    return Manifold.fit(Sample.of(points, rng), rng, rows=points).denoise(points)
 
 
-def _with_motion(findings: Findings, projection: Projection, sample: Sample, rng: np.random.Generator) -> Findings:
-    """`findings` with the share of the sample that moves, and how far."""
-    rows = sample_rows(len(sample.points), _COUNTED_ROWS, rng)
-    points = sample.points[rows]
-    remainder = sample.remainder[rows]
-    inside = squares(projection.project(points, remainder, 1) - points)
-    distances = np.sqrt(inside + projection.dropped(points, remainder) ** 2 * remainder)
-    moved = distances[distances > _NOTICEABLE * findings.noise]
-    typical = float(np.median(moved)) if len(moved) else 0.0
-    return replace(findings, moved_share=len(moved) / len(rows), moved_distance=typical)
+def _discrete_columns(sample: Sample, rows: Matrix | None) -> np.ndarray:
+    """Columns whose values tie so often that even the smallest neighbourhood would hold a tie with its centre.
+
+    Noise would have parted those values. Constants, yes/no answers, ratings and columns of mostly zeros are among them.
+    """
+    chosen = sample_rows(len(sample.points), SMALLEST**2)
+    values = sample.pca.restore(sample.points[chosen]) if rows is None else dense(rows[sample.rows[chosen]])
+    ordered = np.sort(values, axis=0)
+    is_new = np.diff(ordered, axis=0, prepend=-np.inf) > 1e-12 * sample.pca.scale
+    ranks = np.arange(len(values))[:, None]
+    n_ties = (ranks - np.maximum.accumulate(ranks * is_new)).sum(0)
+    return np.flatnonzero(SMALLEST * n_ties > len(values) * (len(values) - 1) / 2)

@@ -1,13 +1,12 @@
 """What denoising found and did, in numbers and in words."""
 
 from dataclasses import dataclass
-from typing import Any
 
 _REASONS = {
     "off": "the noise was given as 0",
     "few rows": "there are too few distinct rows to tell noise from structure",
-    "no room": "the data fills every dimension that it has",
-    "no sheet": "the rows do not lie near a curve, a surface or the like, so noise cannot be told from signal",
+    "no room": "the columns are discrete, or the data fills every dimension that it has",
+    "no sheet": "the rows do not lie near a bent curve or a surface, so noise cannot be told from signal",
     "unrelated": "the columns do not vary together, so counting noise cannot be told from signal",
     "detail": "what lies off the manifold behaves as its own detail does, and not as noise",
 }
@@ -36,18 +35,3 @@ class Findings:
             return found
         share = f"{self.moved_share:.0%}" if self.moved_share >= 0.01 else "Under 1%"
         return f"{found} {share} of the points moved, typically by {self.moved_distance * scale:.3g}."
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "noise_model": self.noise_model,
-            "noise": self.noise,
-            "dim": self.dim,
-            "smoothness": self.smoothness,
-            "moved_share": self.moved_share,
-            "moved_distance": self.moved_distance,
-            "reason": self.reason,
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Findings":
-        return cls(**state)

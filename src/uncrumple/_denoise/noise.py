@@ -24,7 +24,6 @@ _MAJORITY = 0.5  # of a region's probes find a sheet. In round clouds and cluste
 _MINORITY = 0.25
 _ROUNDING = 1e-14  # variance, in a cloud of radius 1, that is the rounding of 32-bit floats
 
-_CLEAN_GROWTH = 3.0  # of the variance when a neighbourhood doubles: noise gives 1, a smooth surface's cubic terms 8
 _DOUBTED_SHARE = (0.15, 0.45)  # of a region's probes: its readings are believed below the first, and not above the last
 
 # Shares of the floor's variance that are taken for noise: where readings vary, and again where they are hollow. They
@@ -74,7 +73,9 @@ class NoiseField:
         floor = np.quantile(probes.ceiling[ranked[:, :_FLOOR_PROBES]], _FLOOR_QUANTILE, axis=1)
         floor *= _UNSURE_SHARE * _HOLLOW_SHARE ** across_region(hollow)
         variance = level * (floor / level) ** across_region(doubt)
-        is_noisy = _on_sheet(probes.places, usable, count) & (growth < _CLEAN_GROWTH) & (variance > _ROUNDING)
+        # When a neighbourhood doubles, noise keeps its variance, and a sheet's cubic terms gain 2^(6 / dim).
+        is_steady = growth < 2 ** (3 / np.maximum(np.median(probes.dim[region], axis=1), 2))
+        is_noisy = _on_sheet(probes.places, usable, count) & is_steady & (variance > _ROUNDING)
         return cls._sized(probes, near, variance * is_noisy)
 
     @classmethod

@@ -7,7 +7,7 @@ import numpy as np
 from uncrumple._arrays.rows import squares
 from uncrumple._arrays.sample import Sample
 from uncrumple._denoise.noise import NoiseField
-from uncrumple._denoise.probes import FEWEST_ROWS, Probes, rough_dim
+from uncrumple._denoise.probes import FEWEST_ROWS, MAX_DIM, Probes, rough_dim
 from uncrumple._denoise.subspace import Subspace
 from uncrumple._denoise.whitening import Whitening, from_neighborhoods, from_normals
 
@@ -28,23 +28,43 @@ class NoiseModel:
     probes: Probes | None  # None where there are too few rows or columns
 
     @classmethod
-    def fit(cls, sample: Sample, name: str, dim: int | None, n_circles: int, rng: np.random.Generator) -> "NoiseModel":
-        """Fit the model `name`, one of NOISE_MODELS. "correlated" is isotropic where it cannot be estimated."""
+    def fit(
+        cls,
+        sample: Sample,
+        name: str,
+        dim: int | None,
+        n_circles: int,
+        n_held: int,
+        rng: np.random.Generator,
+        *,
+        is_vouched: bool,
+    ) -> "NoiseModel":
+        """Fit the model `name`, one of NOISE_MODELS. "correlated" is isotropic where it cannot be estimated.
+
+        Noise cannot move a row off `n_circles` angles' circles, nor along `n_held` discrete columns.
+        """
         points = sample.points
+        n_continuous = len(sample.pca.centre) - n_held
         span = Subspace.spanning(points)
         n_outside = len(sample.pca.centre) - span.n_signal if span.n_signal == points.shape[1] else 0
 
         def probed(name: str, subspace: Subspace) -> NoiseModel:
             signal = subspace.signal(points)
             n_free = min(subspace.n_signal, len(sample.pca.centre) - n_circles)
-            has_room = len(signal) >= FEWEST_ROWS and (dim or 1) < n_free
-            return cls(name, subspace, signal, Probes.read(signal, dim, n_free, rng) if has_room else None)
+            dims = np.array([dim] if dim else range(1, MAX_DIM + 1))
+            # Rows that share a discrete column's value are exactly flat, which says nothing of a manifold.
+            dims = dims[dims < min(n_free, n_continuous)]
+            has_room = len(signal) >= FEWEST_ROWS and len(dims)
+            probes = Probes.read(signal, dims, n_free, rng, is_vouched=is_vouched) if has_room else None
+            return cls(name, subspace, signal, probes)
 
         def narrowed(whole: Subspace, narrow: Subspace) -> Subspace:
-            return narrow.with_faint_axes(points, rng) if narrow.n_signal >= (dim or 1) else whole
+            return narrow.with_faint_axes(points, sample.remainder, rng) if narrow.n_signal >= (dim or 1) else whole
 
         if name == "counts":
             return probed(name, narrowed(span, span.above_noise(points, 1 / sample.pca.scale, n_outside)))
+        if n_continuous <= 1:
+            return probed("isotropic", span)
         plain = probed("isotropic", narrowed(span, span.without_noise_axes(points, sample.remainder, n_outside)))
         if name == "isotropic" or span.n_signal == 1 or (name == "auto" and plain._is_even()):
             return plain
@@ -60,11 +80,21 @@ class NoiseModel:
         whitened = probed("correlated", subspace)
         return whitened if name == "correlated" or whitened._explains_more_than(plain) else plain
 
+    @property
+    def smoothness(self) -> float:
+        return self.probes.smoothness if self.probes else 0.0
+
+    def gains(self) -> np.ndarray:
+        """Wiener's gain for each axis of the signal. A few rows far out set its variance, so that they stay out."""
+        squared = self.signal**2 + 1e-100
+        variances = np.maximum(squared.mean(0), (squared**2).mean(0) / (3 * squared.mean(0)))
+        return np.maximum(1 - self.subspace.noise**2 / variances, 0)
+
     def dimension(self, rng: np.random.Generator) -> int:
         """The commonest dimension among the sheets, or a rough one where there are few."""
         if self.probes and self.probes.is_flat.mean() >= _HALF and self.probes.smoothness > 0:
             return int(np.bincount(self.probes.dim[self.probes.is_flat]).argmax())
-        return self.subspace.n_signal if self.subspace.noise else rough_dim(self.signal, rng)
+        return self.subspace.n_signal if self.subspace.noise and self.smoothness else rough_dim(self.signal, rng)
 
     def field(self, given: float | None, dim: int) -> NoiseField | None:
         """The noise in the signal's axes. Its standard deviation may be `given`."""
@@ -92,11 +122,9 @@ class NoiseModel:
             return "few rows"
         if self.name == "counts":
             return "unrelated"
-        if not self.probes:
+        if not self.probes and not self.subspace.noise:
             return "no room"
-        if self.probes.smoothness < _HALF:
-            return "no sheet"
-        return "detail"
+        return "no sheet" if self.smoothness < _HALF else "detail"
 
     def _whitening(
         self, span: Subspace, points: np.ndarray, rng: np.random.Generator, *, insist: bool
@@ -128,4 +156,5 @@ class NoiseModel:
 
 
 def _has_sheets(points: np.ndarray, rng: np.random.Generator) -> bool:
-    return points.shape[1] > 1 and Probes.read(points, None, points.shape[1], rng).is_flat.mean() > _HALF
+    dims = np.arange(1, min(MAX_DIM + 1, points.shape[1]))
+    return len(dims) > 0 and Probes.read(points, dims, points.shape[1], rng, is_vouched=True).is_flat.mean() > _HALF

@@ -2,20 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from uncrumple._arrays.pca import leading_axes
 from uncrumple._arrays.rows import blocks, in_threads
 from uncrumple._denoise.sheets import monomials
 from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple._jit import kernel
 
-__all__ = ["Patches", "leading_axes"]
-
 _BLENDED = 8  # patches for each point: as many as overlap it
-_REACH = 3.5  # standard deviations beyond the noise's usual length at which a point starts to be left where it is
 _RIM = 1.2  # squared radii out to which a patch is used, so that its own outermost points move too
 _FULL_SUPPORT = 0.05  # the weight at which a point moves in full; with less it is at the rim of every patch
 _TAPER = 0.25  # the outer share of the squared distance to the farthest patch, over which weights fall to zero
@@ -36,6 +31,9 @@ class Patches:
     noise: np.ndarray  # (A,) variance in each direction
     trust: np.ndarray  # (A,) the share of a point's offset that is taken for noise
     precision: np.ndarray  # (A,) of the patch's position, in units of the noise
+    # Standard deviations beyond the noise's usual length, from which weights fade over one more. Noise takes under
+    # one point in 10,000 past the end of that.
+    reach: float = 2.0
 
     def contract(self, points: np.ndarray, n_threads: int) -> np.ndarray:
         """Move `points` (n, W) towards a blend of their feet on the nearest patches."""
@@ -46,27 +44,11 @@ class Patches:
         def move(part: slice) -> None:
             _contract(
                 moved[part], index.query(moved[part], count), monomials(self.frames.shape[1]), self.centres,
-                self.frames, self.heights, self.radii, self.dims, self.noise, self.trust, self.precision,
+                self.frames, self.heights, self.radii, self.dims, self.noise, self.trust, self.precision, self.reach,
             )  # fmt: skip
 
         in_threads(move, blocks(*points.shape), n_threads)
         return moved
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "centres": self.centres,
-            "frames": self.frames,
-            "heights": self.heights,
-            "radii": self.radii,
-            "dims": self.dims,
-            "noise": self.noise,
-            "trust": self.trust,
-            "precision": self.precision,
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Patches":
-        return cls(**state)
 
     @cached_property
     def _index(self) -> NeighborIndex:
@@ -86,6 +68,7 @@ def _contract(
     noise: np.ndarray,
     trust: np.ndarray,
     precision: np.ndarray,
+    reach: float,
 ) -> None:
     """Move each of `points` in place, by the patches `found` for it."""
     width = points.shape[1]
@@ -130,7 +113,7 @@ def _contract(
             inside = max(_RIM - along, 0.0)
             # Weights fall to zero at a patch's rim and at the farthest patch, so the blend is continuous.
             weight = inside**2 * min((1 - gaps[j] / farthest) / _TAPER, 1.0)
-            weight *= min(max(_REACH + 1 - excess, 0.0), 1.0)
+            weight *= min(max(reach + 1 - excess, 0.0), 1.0)
             if not weight > 0:
                 continue
             support += weight

@@ -6,7 +6,8 @@ import numpy as np
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._denoise import significance
-from uncrumple._denoise.sheets import Neighborhoods, Sheets, two_group_gains
+from uncrumple._denoise.sheets import Neighborhoods, Sheets, two_groups
+from uncrumple._denoise.straightness import bend_variances
 from uncrumple._graph.neighbors import NeighborIndex
 
 MAX_DIM = 6  # a quadratic of more dimensions has too many terms for a neighbourhood
@@ -22,6 +23,7 @@ _ACROSS_COSINE = 0.7  # 45 degrees
 _DOUBLINGS = 3  # past the first size that is flat and not perfect; a patch gains nothing from more
 _LOCAL_SHARE = 1 / 8  # a neighbourhood with more of the data shows the shape of the whole
 _BENT_DIM = 2  # there, a bend marks a curve or a surface. With more dimensions, it is any cloud's skew
+_BENT = 3.0  # a bent piece's variance about its plane, over its variance about the sheet. A straight one's is 1
 _FEW_COLUMNS = 4  # up to here probes are cheap
 _PROBES = 256
 _WIDE_PROBES = 48
@@ -34,7 +36,7 @@ _ROUGH_EVIDENCE = -0.4
 _SMOOTH_EVIDENCE = 0.0
 
 _RESULT = np.dtype(
-    [(name, float) for name in ("flatness", "unevenness", "variance", "freedom", "hollowness", "skewness")]
+    [(name, float) for name in ("flatness", "unevenness", "variance", "widest", "freedom", "hollowness", "skewness")]
 )
 
 
@@ -59,20 +61,26 @@ class Probes:
     last_size: np.ndarray  # of the largest with the same variance
 
     @classmethod
-    def read(cls, points: np.ndarray, dim: int | None, n_free: int, rng: np.random.Generator) -> "Probes":
-        """Probe at least FEWEST_ROWS distinct `points` (n, W) for sheets of `dim` dimensions, or of any.
+    def read(
+        cls, points: np.ndarray, dims: np.ndarray, n_free: int, rng: np.random.Generator, *, is_vouched: bool
+    ) -> "Probes":
+        """Probe at least FEWEST_ROWS distinct `points` (n, W) for sheets of each of the rising `dims`.
 
-        Noise can move a point in `n_free` directions, which is more than `dim`.
+        Noise can move a point in `n_free` directions, which is more than those. A straight piece is no sheet,
+        unless the manifold `is_vouched` for by the user.
         """
         n, width = points.shape
         count = np.clip(n // _ROWS_PER_PROBE, _PROBES, _MOST_PROBES) if width <= _FEW_COLUMNS else _WIDE_PROBES
         places = points[sample_rows(n, count, rng)]
-        dims = np.array([dim] if dim else range(1, min(MAX_DIM, n_free - 1) + 1))
         results, normals = _test_growing(points, places, dims, n_free, rng)
         if dims[-1] == width - 1:
             results[_is_artifact(results, normals)] = np.nan
         if len(dims) > 1 and dims[-1] == width - 1:
             results[_is_ribbon(results), -1] = np.nan
+
+        if not is_vouched and (results["flatness"] > _ROUGH_EVIDENCE).any():
+            is_straight = bend_variances(points, places, dims)[:, None] < _BENT * results["widest"]
+            results["flatness"][is_straight] = np.nan
 
         each = np.arange(len(places))
         flat = results["flatness"] > 0
@@ -148,7 +156,9 @@ def _test_growing(
         # Following the mean leads a ball onto the sheet, where it cuts off less noise, and away from a cloud's rim.
         centres[growing] = near.means
         normals[growing, step] = near.axes[:, -1]
-        is_clusters = two_group_gains(near.coordinates[:, 0].copy()) > significance.two_group_bound(k)
+        is_clusters = two_groups(np.ones((len(growing), 1, k)), near.coordinates[:, 0])[
+            0
+        ] > significance.two_group_bound(k)
         if size > _LOCAL_SHARE * n:
             everyone = index.points[found]
             is_clusters |= significance.has_valley(everyone, np.einsum("akw,aw->ak", everyone, near.axes[:, 0]))
@@ -162,6 +172,7 @@ def _test_growing(
                 sheets.widest, sheets.variance, sheets.freedom, n_free - dim
             )
             result["variance"][growing] = sheets.variance
+            result["widest"][growing] = sheets.widest
             result["skewness"][growing] = sheets.skewness
             result["freedom"][growing] = sheets.freedom
             result["hollowness"][growing] = significance.hollowness(

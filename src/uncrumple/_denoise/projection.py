@@ -1,6 +1,6 @@
 """The rule that moves principal coordinates onto the manifold."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -31,13 +31,9 @@ class Projection:
         return self.subspace.dropped(points @ self.subspace.forward, remainder)
 
     def state(self) -> dict[str, Any]:
-        return {
-            "subspace": self.subspace.state(),
-            "patches": self.patches and self.patches.state(),
-            "gains": self.gains,
-        }
+        return asdict(self)
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Projection":
-        patches = state["patches"] and Patches.from_state(state["patches"])
-        return cls(Subspace.from_state(state["subspace"]), patches, state["gains"])
+        patches = state["patches"] and Patches(**state["patches"])
+        return cls(Subspace(**state["subspace"]), patches, state["gains"])

@@ -10,13 +10,11 @@ import numpy as np
 from uncrumple._arrays.pca import leading_axes
 from uncrumple._arrays.rows import squares
 from uncrumple._denoise import significance
-from uncrumple._jit import kernel
 
 _LOCAL_AXES = 10  # a sheet and its bends lie in so many leading axes of a neighbourhood; the rest is residual
 _POINTS_PER_TERM = 2  # with fewer, a polynomial follows the noise
 _SETTLED_GAIN = 0.01  # of log-likelihood for each point, in one step
 _EM_STEPS = 10  # groups that are far enough apart to count have settled by then
-_RIDGE = 1e-9  # keeps the normal equations solvable where points fall on a line
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,32 +60,46 @@ class Sheets:
     straightness: np.ndarray  # (A,) p-value of a plane against the sheet
 
     @classmethod
-    def fit(cls, near: Neighborhoods, dim: int, *, tested: bool) -> "Sheets":
-        """Fit sheets of `dim` dimensions. Lack of fit is only `tested` on request."""
+    def fit(cls, near: Neighborhoods, dim: int, *, tested: bool, explained: np.ndarray | float = 0.0) -> "Sheets":
+        """Fit sheets of `dim` dimensions. Lack of fit is only `tested` on request.
+
+        Two parallel sheets are looked for where one leaves more than the variance that is `explained` by noise.
+        """
         count, n_axes, k = near.coordinates.shape
         n_normals = near.n_free - dim
         n_terms = term_count(dim, k)
-        factors = monomials(dim)[:n_terms]
-        if tested and k > _POINTS_PER_TERM * len(monomials(dim)):
-            # A round cap departs from a quadratic only in the fourth power of the radius.
-            factors = np.vstack([monomials(dim), [0, dim + 1, dim + 1]])
-        radii = np.sqrt(np.einsum("adk,adk->ak", near.coordinates[:, :dim], near.coordinates[:, :dim]).max(1)) + 1e-150
-        heights = np.empty((count, n_terms, n_axes - dim))
-        residuals = np.empty((count, n_axes - dim, k))
+        along, across = np.split(near.coordinates, [dim], axis=1)
+        reach = np.einsum("adk,adk->ak", along, along)
+        radii = np.sqrt(reach.max(1)) + 1e-150
+        powers = np.concatenate([np.ones((count, 1, k)), along / radii[:, None, None]], axis=1)
+        is_tested = tested and k > _POINTS_PER_TERM * len(monomials(dim))
+        design = np.empty((count, len(monomials(dim)) + 1 if is_tested else n_terms, k))
+        for term, (first, second, third) in enumerate(monomials(dim)[: design.shape[1]]):
+            np.multiply(powers[:, third], powers[:, second], out=design[:, term])
+            if first:
+                design[:, term] *= powers[:, first]
+        if is_tested:  # A round cap departs from a quadratic only in the fourth power of the radius.
+            design[:, -1] = (reach / radii[:, None] ** 2) ** 2
+
         members = np.ones((count, k), bool)
-        unexplained = np.empty(count)
-        least_gain = significance.two_group_bound(k) if n_axes - dim == 1 else np.inf
-        _fit_sheets(
-            near.coordinates, radii, near.anchors, factors, least_gain,
-            heights, residuals, members, unexplained,
-        )  # fmt: skip
+        heights, residuals, unexplained = _regress(design, across, n_terms)
+        if n_axes - dim == 1:
+            thick = np.flatnonzero(squares(residuals[:, 0]) > explained * (k - n_terms))
+            gains, is_upper = two_groups(design[thick, :n_terms], residuals[thick, 0])
+            nearest = squares(near.coordinates[thick].swapaxes(1, 2) - near.anchors[thick, None]).argmin(1)
+            own = is_upper == is_upper[np.arange(len(thick)), nearest, None]
+            is_split = (gains > significance.two_group_bound(k)) & (own.sum(1) >= _POINTS_PER_TERM * n_terms)
+            split, own = thick[is_split], own[is_split, None]
+            members[split] = own[:, 0]
+            fitted = _regress(design[split] * own, across[split] * own, n_terms)
+            heights[split], residuals[split], unexplained[split] = fitted
 
         n_members = members.sum(1)
         freedom = np.maximum(n_members - n_terms, 1)
         by_axis = squares(residuals) + 1e-40
         lengths = np.einsum("aqk,aqk->ak", residuals, residuals)
         total = by_axis.sum(1)
-        off_plane = squares(near.coordinates[:, dim:]).sum(1)
+        off_plane = squares(across).sum(1)
         return cls(
             radii,
             heights,
@@ -98,7 +110,7 @@ class Sheets:
             narrowest=squares(near.coordinates[:, dim - 1]) / (k - 1),
             mean_length=np.sqrt(lengths).sum(1) / np.sqrt(n_members * total),
             skewness=np.sqrt(n_members) * np.einsum("ak,ak,ak->a", *[residuals[:, 0]] * 3) / by_axis[:, 0] ** 1.5,
-            lack_of_fit=significance.lack_of_fit(unexplained, total, len(factors) - n_terms, freedom, n_axes - dim),
+            lack_of_fit=significance.lack_of_fit(unexplained, total, design.shape[1] - n_terms, freedom, n_axes - dim),
             straightness=significance.lack_of_fit(
                 off_plane - total, off_plane, n_terms - dim - 1, np.full(count, k - dim - 1), n_axes - dim
             ),
@@ -117,164 +129,61 @@ def monomials(dim: int) -> np.ndarray:
     return np.array(sorted(combinations_with_replacement(range(dim + 1), 3), key=np.count_nonzero))
 
 
-@kernel
-def two_group_gains(values: np.ndarray) -> np.ndarray:
-    """(A,) log-likelihood that two Gaussians gain over one, for each row of centred `values` (A, k)."""
-    gains = np.empty(len(values))
-    no_terms = np.empty((0, values.shape[1]))
-    for a in range(len(values)):
-        gains[a] = _two_groups(no_terms, values[a], np.empty(values.shape[1]))
-    return gains
+def two_groups(design: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fit two parallel sheets, each with its own noise, to centred `values` (A, k) by expectation-maximisation.
 
-
-@kernel
-def _fit_sheets(
-    coordinates: np.ndarray,
-    radii: np.ndarray,
-    anchors: np.ndarray,
-    factors: np.ndarray,
-    least_gain: float,
-    heights: np.ndarray,
-    residuals: np.ndarray,
-    members: np.ndarray,
-    unexplained: np.ndarray,
-) -> None:
-    """Fill the last four. `unexplained` is the sum of squares that the terms past those of `heights` would take."""
-    count, n_axes, k = coordinates.shape
-    n_terms, n_normals = heights.shape[1:]
-    dim = n_axes - n_normals
-    powers = np.ones((dim + 2, k))  # 1, each coordinate, and the squared radius
-    design = np.empty((len(factors), k))
-    weights = np.empty(k)
-    for a in range(count):
-        powers[dim + 1] = 0.0
-        for axis in range(dim):
-            for i in range(k):
-                powers[axis + 1, i] = coordinates[a, axis, i] / radii[a]
-                powers[dim + 1, i] += powers[axis + 1, i] ** 2
-        for term in range(len(factors)):
-            first = powers[factors[term, 0]]
-            second = powers[factors[term, 1]]
-            third = powers[factors[term, 2]]
-            for i in range(k):
-                design[term, i] = first[i] * second[i] * third[i]
-        weights[:] = 1.0
-        unexplained[a] = _regress(design, coordinates[a, dim:], weights, heights[a], residuals[a])
-        if least_gain == np.inf or _two_groups(design[1:n_terms], residuals[a, 0], weights) < least_gain:
-            continue
-        nearest = 0
-        least = np.inf
-        for i in range(k):
-            gap = 0.0
-            for axis in range(n_axes):
-                gap += (coordinates[a, axis, i] - anchors[a, axis]) ** 2
-            if gap < least:
-                nearest = i
-                least = gap
-        side = weights[nearest] > 0.5
-        n_members = 0
-        for i in range(k):
-            weights[i] = (weights[i] > 0.5) == side
-            n_members += int(weights[i])
-        if n_members < _POINTS_PER_TERM * n_terms:
-            continue
-        unexplained[a] = _regress(design, coordinates[a, dim:], weights, heights[a], residuals[a])
-        for i in range(k):
-            members[a, i] = weights[i] > 0
-            residuals[a, 0, i] *= weights[i]
-
-
-@kernel
-def _regress(
-    design: np.ndarray, targets: np.ndarray, weights: np.ndarray, coefficients: np.ndarray, residuals: np.ndarray
-) -> float:
-    """Weighted least squares of `targets` (q, k) on as many leading rows of `design` as `coefficients` (terms, q) has.
-
-    Fills `coefficients` and `residuals`, and returns the sum of squares that the design's other rows would explain.
+    `design` (A, T, k) holds a sheet's terms. Returns the log-likelihood gained over one sheet, and whether each point
+    is on the upper one.
     """
-    n_rows, k = design.shape
-    n_terms = len(coefficients)
-    lower = np.empty((n_rows + len(targets), n_rows))  # Cholesky's factor, over the targets in the basis that it gives
-    for row in range(len(lower)):
-        values = design[row] if row < n_rows else targets[row - n_rows]
-        for column in range(min(row + 1, n_rows)):
-            other = design[column]
-            total = 0.0
-            for i in range(k):
-                total += weights[i] * values[i] * other[i]
-            ridge = _RIDGE * total + 1e-100
-            for j in range(column):
-                total -= lower[row, j] * lower[column, j]
-            lower[row, column] = np.sqrt(max(total, 0.0) + ridge) if row == column else total / lower[column, column]
-    further = 0.0
-    for target in range(len(targets)):
-        left = residuals[target]
-        for i in range(k):
-            left[i] = targets[target, i]
-        for term in range(n_terms, n_rows):
-            further += lower[n_rows + target, term] ** 2
-        for term in range(n_terms - 1, -1, -1):
-            total = lower[n_rows + target, term]
-            for j in range(term + 1, n_terms):
-                total -= lower[j, term] * coefficients[j, target]
-            total /= lower[term, term]
-            coefficients[term, target] = total
-            values = design[term]
-            for i in range(k):
-                left[i] -= total * values[i]
-    return further
-
-
-@kernel
-def _two_groups(terms: np.ndarray, values: np.ndarray, shares: np.ndarray) -> float:
-    """Fit two parallel sheets, each with its own noise, to centred `values` (k,) by expectation-maximisation.
-
-    `terms` (T, k) lacks the constant. Fills each point's share in the upper sheet, and returns the log-likelihood
-    gained over one sheet.
-    """
-    k = len(values)
-    design = np.ones((len(terms) + 2, k))
-    targets = np.empty((1, k))
-    whole = 1e-100
-    for i in range(k):
-        for term in range(len(terms)):
-            design[term + 2, i] = terms[term, i]
-        targets[0, i] = values[i]
-        shares[i] = values[i] > 0
-        whole += values[i] ** 2 / k
-    weights = np.ones(k)
-    coefficients = np.empty((len(design), 1))
-    residuals = np.empty((1, k))
-    variances = np.empty(2)
-    gain = 0.0
+    count, k = values.shape
+    n_terms = design.shape[1] + 1
+    values = values / np.sqrt(squares(values)[:, None] / k + 1e-100)
+    shares = (values > 0).astype(float)
+    weights = np.ones((count, k))
+    gains = np.zeros(count)
+    at = np.arange(count)
     for _ in range(_EM_STEPS):
-        for i in range(k):
-            design[1, i] = shares[i] > 0.5
-        _regress(design, targets, weights, coefficients, residuals)
-        step = coefficients[1, 0]
-        upper = 1e-9
-        variances[:] = 0.0
-        for i in range(k):
-            residuals[0, i] += step * design[1, i]
-            upper += shares[i]
-            variances[0] += (1 - shares[i]) * residuals[0, i] ** 2
-            variances[1] += shares[i] * (residuals[0, i] - step) ** 2
-        lower = k + 2e-9 - upper
+        both = np.stack([1 - shares[at], shares[at]])
+        is_upper = both[1] > 0.5
+        terms = np.concatenate([design[at], is_upper[:, None]], axis=1)
+        weighted = terms * weights[at, None]
+        fitted = np.linalg.solve(_gram(weighted, terms), weighted @ values[at, :, None])[..., 0]
+        lower = values[at] - np.einsum("at,atk->ak", fitted[:, :-1], terms[:, :-1])
+        errors = np.stack([lower, lower - fitted[:, -1:]]) ** 2
+        sizes = both.sum(2) + 1e-9
+        sums = np.einsum("gak,gak->ga", both, errors)
         # Each group pays for every term, so that a handful of points cannot pass for a perfect sheet.
-        pooled = (variances[0] + variances[1]) / max(k - len(design), 1) + 1e-12 * whole
-        variances[0] = variances[0] / (lower - len(design)) + 1e-12 * whole if lower > 2 * len(design) else pooled
-        variances[1] = variances[1] / (upper - len(design)) + 1e-12 * whole if upper > 2 * len(design) else pooled
-        low_peak = np.log(lower / k) + 0.5 * np.log(whole / variances[0])
-        high_peak = np.log(upper / k) + 0.5 * np.log(whole / variances[1])
-        previous = gain
-        gain = 0.5 * k
-        for i in range(k):
-            low = low_peak - 0.5 * residuals[0, i] ** 2 / variances[0]
-            high = high_peak - 0.5 * (residuals[0, i] - step) ** 2 / variances[1]
-            odds = np.exp(-abs(high - low))
-            gain += max(low, high) + np.log(1 + odds)
-            shares[i] = 1 / (1 + odds) if high > low else odds / (1 + odds)
-            weights[i] = shares[i] / variances[1] + (1 - shares[i]) / variances[0]
-        if abs(gain - previous) < _SETTLED_GAIN * k:
+        pooled = sums.sum(0) / max(k - n_terms, 1)
+        variances = np.where(sizes > 2 * n_terms, sums / np.maximum(sizes - n_terms, 1), pooled)[..., None] + 1e-12
+        low, high = np.log(sizes[..., None] / k / np.sqrt(variances)) - errors / (2 * variances)
+        odds = np.exp(np.maximum(-abs(high - low), -50))
+        shares[at] = upper = np.where(high > low, 1, odds) / (1 + odds)
+        weights[at] = upper / variances[1] + (1 - upper) / variances[0]
+        previous = gains[at]
+        gains[at] = (np.maximum(low, high) + np.log(1 + odds)).sum(1) + k / 2
+        at = at[abs(gains[at] - previous) >= _SETTLED_GAIN * k]
+        if not len(at):
             break
-    return gain
+    return gains, shares > 0.5
+
+
+def _regress(design: np.ndarray, targets: np.ndarray, n_terms: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Least squares of `targets` (A, q, k) on the first `n_terms` rows of `design` (A, T, k).
+
+    Returns the coefficients, the residuals, and the sum of squares that the design's other rows would explain.
+    """
+    gram = _gram(design, design)
+    heights = np.linalg.solve(gram[:, :n_terms, :n_terms], design[:, :n_terms] @ targets.swapaxes(1, 2))
+    residuals = targets - heights.swapaxes(1, 2) @ design[:, :n_terms]
+    if design.shape[1] == n_terms:
+        return heights, residuals, np.zeros(len(design))
+    moments = design @ residuals.swapaxes(1, 2)
+    return heights, residuals, (moments * np.linalg.solve(gram, moments)).sum((1, 2))
+
+
+def _gram(weighted: np.ndarray, design: np.ndarray) -> np.ndarray:
+    """The normal equations' matrix, with a ridge that keeps it solvable where points fall on a line."""
+    gram = weighted @ design.swapaxes(1, 2)
+    diagonal = np.einsum("aii->ai", gram)
+    diagonal += 1e-9 * diagonal + 1e-100
+    return gram

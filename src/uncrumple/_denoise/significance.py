@@ -56,6 +56,11 @@ def has_valley(members: np.ndarray, along: np.ndarray) -> np.ndarray:
     return (steps > np.maximum(before, after) * max(np.exp(_VALLEY_SCORE / np.sqrt(k / _RUNS)), _ARC_RATIO)).any(1)
 
 
+def has_edges(values: np.ndarray) -> np.ndarray:
+    """Null: a column of centred `values` (k, m) thins out as a bell curve does, or more slowly. A test of kurtosis."""
+    return (values**4).mean(0) < (3 + ndtri(LEVEL) * np.sqrt(24 / len(values))) * (values**2).mean(0) ** 2
+
+
 def lack_of_fit(
     further: np.ndarray, total: np.ndarray, n_further: int, freedom: np.ndarray, n_normals: int
 ) -> np.ndarray:

@@ -1,11 +1,10 @@
 """Coordinates in which the noise is even, and the leading ones that hold all the signal."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.special import chdtri
+from scipy.special import chdtri, ndtri
 
 from uncrumple._arrays.rows import sample_rows, squares
 from uncrumple._graph.neighbors import NeighborIndex
@@ -19,8 +18,6 @@ _CLEAR_SIGNAL = 2.0  # times the edge: in a round cloud the first axis passes th
 _CELLS = 32  # enough to follow a curve's first ten harmonics
 _LENGTH_QUANTILES = np.array([0.15, 0.5, 0.85])
 _LENGTH_SLACK = 1.3  # the power by which lengths may spread more than chi-squared ones
-_STRAY_LENGTHS = 1.5  # a row this many times as far out as noise, plus _STRAY_MARGIN deviations, is left alone
-_STRAY_MARGIN = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +65,7 @@ class Subspace:
                 if high >= low * (expected[2] / expected[0]) ** _LENGTH_SLACK:
                     break
                 noise = float(np.sqrt(middle / expected[1]))
-                reach = noise * (_STRAY_LENGTHS * freedom**0.5 + _STRAY_MARGIN)
-                return replace(self, n_signal=kept, noise=noise, n_outside=n_outside, reach=reach)
+                return replace(self, n_signal=kept, noise=noise, n_outside=n_outside)
         return self
 
     def above_noise(self, points: np.ndarray, noise: float, n_outside: int) -> "Subspace":
@@ -78,25 +74,34 @@ class Subspace:
         kept = int((variances > _edge(noise**2, len(variances) + n_outside, len(points))).sum())
         return replace(self, n_signal=kept, noise=noise, n_outside=n_outside) if kept else self
 
-    def with_faint_axes(self, points: np.ndarray, rng: np.random.Generator) -> "Subspace":
-        """Take back trailing axes that are too faint to stand out, but that vary from place to place on the signal.
+    def with_faint_axes(self, points: np.ndarray, remainder: np.ndarray, rng: np.random.Generator) -> "Subspace":
+        """Take back trailing axes that are too faint to stand out, but that similar rows share, and set the reach.
 
-        Null: the trailing axes are unrelated to the signal, so their means over cells of it are noise too.
+        Null: the trailing axes are noise. Their means over cells of the signal are then noise too, and the longest
+        rows point every way, where those of a rare group would point one way.
         """
-        coordinates = points @ self.forward
-        signal, trailing = np.split(coordinates, [self.n_signal], axis=1)
-        if not self.noise or not trailing.size:
+        if not self.noise:
             return self
+        signal, trailing = np.split(points @ self.forward, [self.n_signal], axis=1)
         seeds = sample_rows(len(points), _CELLS, rng)
         cells = NeighborIndex(signal[seeds]).query(signal, 1)[:, 0]
         sums = np.zeros((len(seeds), trailing.shape[1]))
         np.add.at(sums, cells, trailing)
         scores = sums / np.sqrt(np.maximum(np.bincount(cells, minlength=len(seeds)), 1))[:, None]
-        variances, axes = np.linalg.eigh(scores.T @ scores / len(seeds))
-        level = max(self.noise**2, (trailing**2).mean())
-        found = int((variances > _edge(level, trailing.shape[1], len(seeds))).sum())
-        if not found:
-            return self
+        found = self._with_axes_of(scores, max(self.noise**2, (trailing**2).sum() / max(trailing.size, 1)))
+
+        trailing = points @ found.forward[:, found.n_signal :]
+        longest = trailing[np.argsort(squares(trailing))[-_CELLS:]]
+        found = found._with_axes_of(longest / np.sqrt(squares(longest) + 1e-300)[:, None], 1 / max(longest.shape[1], 1))
+
+        middle, high = np.quantile(found._lengths(points @ found.forward, remainder), _LENGTH_QUANTILES[1:])
+        farthest = ndtri(1 - 0.5 / len(points))  # in standard deviations, of so many draws of noise
+        return replace(found, reach=float(middle + (high - middle) * farthest / ndtri(_LENGTH_QUANTILES[2])))
+
+    def _with_axes_of(self, scores: np.ndarray, level: float) -> "Subspace":
+        """Add to the signal the trailing directions in which `scores` vary more than noise of the variance `level`."""
+        variances, axes = np.linalg.eigh(scores.T @ scores / len(scores))
+        found = int((variances > _edge(level, scores.shape[1], len(scores))).sum())
         turn = block_diag(np.eye(self.n_signal), axes[:, ::-1])
         return replace(
             self, forward=self.forward @ turn, backward=turn.T @ self.backward, n_signal=self.n_signal + found
@@ -114,22 +119,10 @@ class Subspace:
         """(n,) share of each row's trailing axes to drop: all of it, unless it is too long to be noise."""
         if not self.noise or self.reach is None:
             return np.full(len(coordinates), float(self.noise > 0))
-        length = np.sqrt(squares(coordinates[:, self.n_signal :]) + remainder * (self.n_outside > 0))
-        return np.clip(1 - (length - self.reach) / (2 * self.noise), 0, 1)
+        return np.clip(1 - (self._lengths(coordinates, remainder) - self.reach) / (2 * self.noise), 0, 1)
 
-    def state(self) -> dict[str, Any]:
-        return {
-            "forward": self.forward,
-            "backward": self.backward,
-            "n_signal": self.n_signal,
-            "noise": self.noise,
-            "n_outside": self.n_outside,
-            "reach": self.reach,
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Subspace":
-        return cls(**state)
+    def _lengths(self, coordinates: np.ndarray, remainder: np.ndarray) -> np.ndarray:
+        return np.sqrt(squares(coordinates[:, self.n_signal :]) + remainder * (self.n_outside > 0))
 
 
 def _edge(variance: float, n_axes: int, n_rows: int) -> float:

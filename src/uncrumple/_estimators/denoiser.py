@@ -148,13 +148,15 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
             if self._angles and self.noise_model == "counts":
                 raise ValueError('periodic cannot be combined with noise_model="counts": angles are not counts.')
             self._counts = CountScale.fit(rows, rng) if self.noise_model == "counts" else None
+            rows = self._encoded(rows)
             manifold = Manifold.fit(
-                Sample.of(self._encoded(rows), rng),
+                Sample.of(rows, rng),
                 rng,
                 noise=unless_auto(self.noise),
                 dim=unless_auto(self.intrinsic_dim),
                 noise_model=self.noise_model,
                 n_circles=len(self._angles.columns) if self._angles else 0,
+                rows=rows,
                 n_threads=thread_count(self.n_jobs),
             )
         self._keep(manifold)

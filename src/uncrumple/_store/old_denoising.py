@@ -94,6 +94,10 @@ class _Version1Manifold(Manifold):
 
 def from_version_2(state: dict[str, Any]) -> None:
     """Bring a model's `state` to format version 3, in place."""
+    if "findings" in state.get("manifold", {}):
+        state["manifold"]["held"] = np.zeros(0, int)
+        if patches := (state["manifold"]["projection"] or {}).get("patches"):
+            patches["reach"] = 3.5
 
 
 def restored_manifold(state: dict[str, Any]) -> Manifold:
@@ -101,4 +105,4 @@ def restored_manifold(state: dict[str, Any]) -> Manifold:
         return Manifold.from_state(state)
     findings = Findings("isotropic", state["noise"], state["dim"], float(state["is_smooth"]), np.nan, np.nan)
     projection: Any = Version1Projection(state)
-    return _Version1Manifold(PrincipalComponents.from_state(state["frame"]), findings, projection)
+    return _Version1Manifold(PrincipalComponents.from_state(state["frame"]), findings, projection, np.zeros(0, int))
