@@ -3,6 +3,7 @@ import pytest
 from uncrumple._io import stored
 from uncrumple._io.dataset import Request
 from uncrumple._io.reading import read
+from uncrumple._io.tables import text
 
 
 @pytest.fixture
@@ -22,3 +23,16 @@ def streaming(monkeypatch):
     """Make small files behave as large ones do."""
     monkeypatch.setattr(stored, "STREAM_ABOVE_BYTES", 0)
     monkeypatch.setattr(stored, "CHUNK_BYTES", 200)
+
+
+@pytest.fixture(params=["loaded", "streamed"])
+def either_way(request):
+    if request.param == "streamed":
+        request.getfixturevalue("streaming")
+
+
+@pytest.fixture(params=["pyarrow", "pandas"])
+def parser(request, monkeypatch):
+    """pyarrow is optional, and text must read the same without it."""
+    if request.param == "pandas":
+        monkeypatch.setattr(text, "find_spec", lambda name: None)

@@ -19,12 +19,6 @@ TABLE = pd.DataFrame(VALUES, columns=list("abc"))
 CODES = [None, *(1234567890123456790 + 7 * row for row in range(23))]
 
 
-@pytest.fixture(params=["loaded", "streamed"])
-def either_way(request):
-    if request.param == "streamed":
-        request.getfixturevalue("streaming")
-
-
 def test_parquets_index_and_categories_are_carried(load, tmp_path, either_way):
     index = pd.MultiIndex.from_arrays([[0.5, 2.5] * 12, [7, 7, 3] * 8], names=["depth", None])
     TABLE.assign(dose=pd.Categorical([0.1, 10] * 12)).set_axis(index).to_parquet(tmp_path / "a.parquet")

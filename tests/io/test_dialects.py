@@ -66,7 +66,7 @@ def random_table(rng):
 
 
 @pytest.mark.slow
-def test_values_come_back_or_are_refused(load):
+def test_values_come_back_or_are_refused(load, parser):
     n_tables = 120
     refusals = 0
     for seed in range(n_tables):

@@ -62,7 +62,7 @@ FORMS = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
-def test_saved_forms_give_the_same_table(load, form):
+def test_saved_forms_give_the_same_table(load, parser, form):
     dataset = load("table.csv", FORMS[form])
     np.testing.assert_array_equal(dataset.points, VALUES)
     assert dataset.names == NAMES
@@ -159,7 +159,7 @@ def test_a_column_with_a_typo_can_be_left_out(load):
     assert load("t.csv", lines(HEADER, *ROWS, "1,oops,3,a"), exclude=("width",)).names == ["length", "mass"]
 
 
-def test_carried_text_is_kept_as_written(load):
+def test_carried_text_is_kept_as_written(load, parser):
     dataset = load("t.csv", 'zip,code,note,x\n01234,NA,"a\n# b\n,,,\nc",1.5\n00501,DE,#FF0000,2.5\n02139,FR,,0.5\n')
     assert dataset.names == ["x"]
     assert dataset.carried.fillna("").to_numpy().T.tolist() == [

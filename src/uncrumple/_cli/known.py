@@ -1,5 +1,6 @@
 """What else a file says about its rows: the columns of labels, batches and sequences."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,13 +64,13 @@ class Columns:
         """From a file that was read with `names` as its labels."""
         spelt = dict(zip(self.names, dataset.labels, strict=True))
 
-        def column(name: str | None) -> Any:
+        def column(name: str | None, read: Callable[[str], pd.Series] = dataset.named) -> Any:
             if name is None:
                 return None
-            values = dataset.typed(spelt[name]).rename(spelt[name])
+            values = read(spelt[name]).rename(spelt[name])
             return (values if usable.kept is None else values[usable.kept]).reset_index(drop=True)
 
-        y = [column(name) for name in self.y] or [None]
+        y = [column(name, dataset.typed) for name in self.y] or [None]
         return Known(
             pd.concat(y, axis=1) if len(y) > 1 else y[0], *map(column, (self.batch, self.sequence, self.groups))
         )

@@ -15,7 +15,7 @@ def _spellings(ctx: click.Context, param: click.Parameter, value: tuple[str, ...
 
 
 READING = (
-    click.option("--columns", multiple=True, metavar="A,B,...", help="Use only these columns as features."),
+    click.option("--columns", multiple=True, metavar="A,B,...", help="Use only these features. * stands for any text."),
     click.option("--exclude", multiple=True, metavar="A,B,...", help="Keep these columns out of the features."),
     click.option(
         "--missing",
@@ -42,6 +42,9 @@ READING = (
     ),
     click.option("--encoding", metavar="NAME", help="The text encoding, such as cp1252."),
     click.option("--key", metavar="NAME", help="The array, sheet or zipped file to read, of several."),
+    click.option(
+        "--orient", type=click.Choice(["index", "columns"]), help="JSON: whether the outer keys name rows or columns."
+    ),
     click.option("--use-rep", metavar="NAME", help="AnnData: X or an entry of obsm. Default: X_pca if there is one."),
     click.option("--layer", metavar="NAME", help="AnnData: a layer to read instead of X."),
     click.option(

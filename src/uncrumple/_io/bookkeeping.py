@@ -1,12 +1,14 @@
-"""Columns of numbers that measure nothing: row numbers, identifiers, classes, dates and clocks."""
+"""What a table's names say about its columns of numbers: which are measurements, and which only keep the books."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
-from uncrumple._io.numerals import are_codes, to_numbers
+from uncrumple._io.numerals import are_codes, is_boolean, to_numbers
 
 # What a row is, or belongs to. In the singular: `trials` and `samples` are counts.
 _THING = (
@@ -21,39 +23,100 @@ _IDENTIFIER = re.compile(
     rf"(({_THING}) ?({_NUMBERING})?|.* ({_THING}) ?({_NUMBERING})|.* id|id .*|"
     r"id|no|nr|#|index|idx|level \d|unnamed \d+)"
 )
-_ROW_NAMES = re.compile(r"unnamed 0( \d+)?")
-_DATE = re.compile(r"(.* )?(date|datetime|timestamp)")
+_NEVER_MEASURED = re.compile(  # Even with fractions: run 1.1 and run 1.10.
+    rf"(.* )?(id|date|datetime|timestamp)|({_THING}) ?(id|no|nr|code|name|#)|batch|run|subject|unnamed 0( \d+)?"
+)
 _CLOCK = re.compile(r"time( .*)?")
 _CORNER = re.compile(r"(.* )?(name|country|region|state|compound|drug|dose|treatment|species|year|time|wavelength)")
 _ANNOTATION = re.compile(
     r"(gene |transcript |effective |eff |tx |chrom )?(chr|chrom|chromosome|start|end|stop|strand|length|width|size)"
     r"( bp| position)?|pos|position|gc( content)?|m z|mz|rt|retention time"
 )
+# Light scatter, the clock, and what a cytometer records about each pulse.
+_NO_MARKER = re.compile(
+    r"(.*[ _])?(v?fsc|v?ssc|bsc)(\b|\d|_).*|v?[fs]s(\b|_).*|.*[-. _](w|width)|(hdr-)?t(ime)?(\W.*)?|"
+    r"(event|cell)s?[ _.]?(length|#|count|number)?|center|offset|width|residual"
+)
+_CYTOMETER = re.compile(r"[fs]sc[-._ ]?[ahw]|fsc|fs (lin|int)|(event|cell)[ _]length", re.IGNORECASE)
+COMPENSATED = re.compile(r"(?:fj)?comp[-.](.+)", re.IGNORECASE)  # FlowJo's name for a channel without spillover.
+_NUMBERED = re.compile(r"(.*\D)(\d+)\]?")
+_COMPONENT = re.compile(r"(x )?(pca?|ica?|dc|lsi|harmony|scvi|latent|component|embedding)")
 _WORD_BREAK = re.compile(r"(?:[^\w#]|_)+|(?<=[a-z])(?=I[dD]$|[A-Z][a-z])")
-_SUSPECT = re.compile("|".join(rule.pattern for rule in (_IDENTIFIER, _ROW_NAMES, _DATE, _CLOCK)))
+_SUSPECT = re.compile("|".join(rule.pattern for rule in (_IDENTIFIER, _NEVER_MEASURED, _CLOCK)))
+_ROWS_JUDGED = 100
 _FEWEST_COUNTED = 5  # Fewer numbers may rise by one by chance.
-_RISING_SHARE = 0.9  # A clock steps back where a run is restarted.
+_FEWEST_WORDS = 20
+_SMALL_FAMILY, _LARGE_FAMILY = 3, 10  # Between them, s1 to s6 may be six measurements among others.
+_MOST = 0.9  # A clock steps back where a run is restarted, and a vocabulary has some numerals.
 _LARGEST_EXACT = 2**53
 
 
 def bookkeeping_columns(frame: pd.DataFrame, names: dict[int, str]) -> set[int]:
-    """Among the numeric columns that `names` lists by position, those that are not measurements."""
-    kinds = [dtype.kind for dtype in frame.dtypes]
-    parsed = [at for at in names if kinds[at] != "O"]
-    head = frame.iloc[:_FEWEST_COUNTED, parsed].to_numpy(np.float64, na_value=np.nan)
-    with np.errstate(invalid="ignore"):
-        stands_out = (np.diff(head, axis=0) == 1).all(axis=0) | (np.abs(head) > _LARGEST_EXACT).any(axis=0)
+    """Among the numeric columns that `names` lists by position: row numbers, identifiers, classes and clocks."""
+    head = _head(frame, list(names))
+    first = head[:_FEWEST_COUNTED]
     # Most columns of a wide table are cleared by their names and first rows, without a look at the rest.
-    suspects = set(names) - set(np.array(parsed, int)[~stands_out].tolist())
+    with np.errstate(invalid="ignore"):
+        is_plain = (np.diff(first, axis=0) != 1).any(axis=0) & (np.abs(first) <= _LARGEST_EXACT).all(axis=0)
     words = {at: _words(name) for at, name in names.items()}
-    suspects |= {at for at, name in words.items() if _SUSPECT.fullmatch(name)}
+    if _is_vocabulary(list(names.values()), head):  # Then `case` and `date` are words, unless they stand at an edge.
+        is_sorted = sorted(names.values()) == list(names.values())
+        inner = [at for at in names if is_sorted or not _SUSPECT.fullmatch(words[at])] or [-1]
+        words = {at: "" if inner[0] <= at <= inner[-1] else word for at, word in words.items()}
+    suspects = (at for at, plain in zip(names, is_plain, strict=True) if not plain or _SUSPECT.fullmatch(words[at]))
     return {at for at in suspects if _is_bookkeeping(words[at], frame.iloc[:, at])}
+
+
+def dummies(frame: pd.DataFrame, n_numeric: int) -> list[int]:
+    """The Boolean columns, if they are most of the table or two neighbours are never both true. Else none."""
+    found = [at for at, dtype in enumerate(frame.dtypes) if dtype.kind in "bO" and is_boolean(frame.iloc[:, at])]
+    if len(found) < 2 or len(found) > n_numeric:
+        return found if found[1:] else []
+    truths = np.array([to_numbers(frame.iloc[:, at]) == 1 for at in found])
+    return [] if (truths[1:] & truths[:-1]).any(axis=1).all() else found
+
+
+def family_columns(frame: pd.DataFrame, names: Sequence[str], measured: list[int]) -> list[int]:
+    """Of the `measured` columns, a series such as PC_1 to PC_10, where the others only describe the rows."""
+    numbered = defaultdict(list)
+    for at, name in enumerate(names):
+        if match := _NUMBERED.fullmatch(name):
+            numbered[match[1]].append((int(match[2]), at))
+    families = {}
+    for stem, members in numbered.items():
+        numbers, positions = zip(*sorted(members), strict=True)
+        if len(numbers) >= _SMALL_FAMILY and set(np.diff(numbers)) == {1}:
+            is_one_hot = np.count_nonzero(_head(frame, list(positions)), axis=1).max() <= 1
+            families[stem] = () if is_one_hot else positions
+    components = {at for stem in families if _COMPONENT.fullmatch(_words(stem)) for at in families[stem]}
+    large = [at for positions in families.values() if len(positions) >= _LARGE_FAMILY for at in positions]
+    if len(components.intersection(measured)) * _LARGE_FAMILY > len(measured):  # Among genes, they are covariates.
+        return [at for at in measured if at in components]
+    if len(set(large).intersection(measured)) > len(measured) / 2:
+        # pandas and R number the repeats of a name, but not the first.
+        return [at for at in measured if names[at].rstrip("0123456789]") in families or names[at] + "." in families]
+    return measured
+
+
+def is_cytometry(names: Sequence[str]) -> bool:
+    return any(map(_CYTOMETER.fullmatch, names))
+
+
+def instrument_channels(names: Sequence[str]) -> frozenset[int]:
+    """A cytometer's channels that are no markers, or repeat one: a height beside its area, raw beside compensated."""
+    channels = [name.partition("::")[0].strip().lower() for name in names]
+    repeats = {match[1] for match in map(COMPENSATED.fullmatch, channels) if match}
+    repeats |= {name[:-1] + "h" for name in {*channels, *repeats} if re.search(r"[-. _]a$", name)}
+    return frozenset(at for at, name in enumerate(channels) if name in repeats or _NO_MARKER.fullmatch(name))
+
+
+def is_identifier(name: object) -> bool:
+    return _IDENTIFIER.fullmatch(_words(str(name))) is not None
 
 
 def names_things(name: str) -> bool:
     """Whether this is a usual heading for a column of row names."""
-    words = _words(name)
-    return not re.search(r"\d", name) and bool(_IDENTIFIER.fullmatch(words) or _CORNER.fullmatch(words))
+    return not re.search(r"\d", name) and bool(is_identifier(name) or _CORNER.fullmatch(_words(name)))
 
 
 def is_annotation(name: str) -> bool:
@@ -65,16 +128,29 @@ def _words(name: str) -> str:
     return _WORD_BREAK.sub(" ", name).strip().lower()
 
 
+def _head(frame: pd.DataFrame, positions: list[int]) -> np.ndarray:
+    """The first rows, with NaN for the columns that are still text."""
+    head = frame.iloc[:_ROWS_JUDGED, positions]
+    values = np.full(head.shape, np.nan)
+    is_parsed = [dtype.kind != "O" for dtype in head.dtypes]
+    values[:, is_parsed] = head.iloc[:, is_parsed].to_numpy(np.float64, na_value=np.nan)
+    return values
+
+
+def _is_vocabulary(names: list[str], head: np.ndarray) -> bool:
+    if sum(name.isalpha() and name.islower() for name in names) < max(_MOST * len(names), _FEWEST_WORDS):
+        return False
+    return not (head < 0).any() and bool((head == head.round()).mean() > 1 / 2)  # Weighted counts are mostly 0.
+
+
 def _is_bookkeeping(name: str, column: pd.Series) -> bool:
-    if _DATE.fullmatch(name) or _ROW_NAMES.fullmatch(name):
-        return True
-    if column.dtype.kind == "O" and are_codes(column.dropna().astype(str)):
+    if _NEVER_MEASURED.fullmatch(name) or (column.dtype.kind == "O" and are_codes(column.dropna().astype(str))):
         return True
     if column.dtype.kind in "iu" and column.max() > _LARGEST_EXACT:
         return True
     with suppress(ValueError), np.errstate(invalid="ignore"):
         values = to_numbers(column).astype(np.float64)
-        if _CLOCK.fullmatch(name) and np.sum(np.diff(values) > 0) >= _RISING_SHARE * (len(values) - 1):
+        if _CLOCK.fullmatch(name) and np.sum(np.diff(values) > 0) >= _MOST * (len(values) - 1):
             return True
         if _IDENTIFIER.fullmatch(name):
             return bool((values == np.round(values))[~np.isnan(values)].all())

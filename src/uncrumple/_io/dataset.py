@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from uncrumple._io.bookkeeping import is_identifier
 from uncrumple._io.numerals import typed
 
 Rewriter = Callable[[Path, np.ndarray], None]
@@ -31,6 +32,7 @@ class Request:
     header: int | None = None
     skip_footer: int | None = None
     totals: str | None = None  # "skip" or "keep".
+    orient: str | None = None  # "index" or "columns".
     na_values: tuple[str, ...] = ()
     compensate: bool | None = None
     encoding: str | None = None
@@ -60,23 +62,27 @@ class Dataset:
             return self.names[position]
         return positional_name(self.positions[position] if self.positions else position)
 
-    def typed(self, name: str) -> pd.Series:
-        """A carried column for use and not for copying: numbers if it spells numbers, or else trimmed text."""
-        column = typed(self.carried[name])
+    def named(self, name: str) -> pd.Series:
+        """A carried column that names things, such as batches. Text stays text, so 1.1 is not 1.10."""
+        column = self.carried[name]
         if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
             return column
-        return column.astype(str).str.strip().str.normalize("NFC").where(column.notna())
+        return column.astype(str).str.strip().str.normalize("NFC").where(typed(column).notna())
+
+    def typed(self, name: str) -> pd.Series:
+        """A carried column that may name or measure: numbers if it spells numbers, unless they would merge classes."""
+        numbers, text = typed(self.carried[name]), self.named(name)
+        is_merged = numbers.nunique() < text.nunique() <= len(text) / 2
+        return text if numbers.dtype.kind == "O" or is_merged else numbers
 
     def row_names(self, rows: np.ndarray) -> np.ndarray:
         """Names for some rows: the first carried column that tells them apart, or else their numbers in the file."""
-        for _, column in self.carried.iloc[rows if self.carried.shape[1] else []].items():
-            if not _are_fractions(column) and column.astype(str).is_unique:
-                return column.astype(str).to_numpy()
+        for name, column in self.carried.iloc[rows if self.carried.shape[1] else []].items():
+            text = column.astype(str)
+            is_measured = typed(column).dtype.kind == "f" and not text.str.isdigit().all() and not is_identifier(name)
+            if text.is_unique and not is_measured and name not in self.excluded:
+                return text.to_numpy()
         return np.char.add("row ", (rows + 1).astype(str))
-
-
-def _are_fractions(column: pd.Series) -> bool:
-    return typed(column).dtype.kind == "f" and not column.astype(str).str.isdigit().all()
 
 
 def positional_name(position: int) -> str:

@@ -10,6 +10,7 @@ import pandas as pd
 from uncrumple._io.content import format_of
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable
+from uncrumple._io.names import Lookup
 from uncrumple._io.reading import read
 from uncrumple._io.single_cell import MAP_KEY
 from uncrumple._io.stored import dense, in_memory, keep_rows
@@ -35,6 +36,10 @@ def read_map(path: Path, *, columns: tuple[str, ...] = (), key: str | None = Non
         key=None if is_anndata else key,
     )
     dataset = read(path, request)
+    if label is not None and (at := Lookup(list(dataset.carried)).get(label)) is not None:
+        name = dataset.carried.columns[at]
+        if dataset.carried[name].dtype.kind == "O":  # As categories, labels such as 1.10 stay as they are spelt.
+            dataset.carried[name] = dataset.named(name).astype("category")
     is_ours = request.use_rep == MAP_KEY or (not columns and _COORDINATE.fullmatch(dataset.feature_name(0)))
     return MapFile(dense(in_memory(dataset.points)), dataset.carried, tuple(dataset.carried) if is_ours else ())
 

@@ -37,9 +37,10 @@ def from_matrix(whole: Dataset, request: Request, annotations: pd.DataFrame | No
         label_names.append(own.names[labels[-1]])
         carried[label_names[-1]] = dense(in_memory(keep_columns(whole.points, labels[-1:])))[:, 0]
 
-    listed = Lookup([*beside.names, *own.names]).split(request.exclude)
-    request = replace(request, exclude=tuple(name for name in listed if beside.get(name) is None))
-    excluded = beside.matching(name for name in listed if name not in request.exclude) + own.matching(request.exclude)
+    both = Lookup([*own.names, *beside.names])
+    listed = both.split(request.exclude)  # A position counts the matrix's columns alone.
+    excluded = both.matching(own.names[own.find(name)] if name.lstrip("-").isdigit() else name for name in listed)
+    request = replace(request, exclude=tuple(set(excluded).intersection(own.names)))
     chosen = replace(whole, carried=carried, labels=label_names, excluded=excluded)
     if whole.names and request.fitted_model is not None and None in own.get_for_model(request.model_columns):
         points, note = matched_to_model(whole.points, whole.names, request.fitted_model)
@@ -87,7 +88,7 @@ def left_out(lookup: Lookup, request: Request, labels: list[int]) -> set[int]:
 
 def _turned(dataset: Dataset) -> Dataset:
     """Rows become columns, named by a carried column; the header becomes the row names."""
-    naming = _naming_column(dataset.carried)
+    naming = _naming_column(dataset.carried.drop(columns=list(dataset.excluded)))
     turned = Dataset(
         points=in_memory(dataset.points).T,
         names=None if naming is None else made_unique(dataset.carried[naming]),

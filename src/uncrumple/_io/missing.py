@@ -11,7 +11,7 @@ from scipy import sparse
 from uncrumple._io.chunks import each_chunk
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.names import counted, listing
-from uncrumple._io.numerals import is_number
+from uncrumple._io.numerals import value_of
 from uncrumple._io.stored import keep_rows, mapped
 
 
@@ -37,7 +37,7 @@ class Usable:
 
 def with_gaps_for(points: Any, spellings: Iterable[str]) -> Any:
     """`points` with NaN for each number among the user's `spellings` of a missing value."""
-    values = [float(spelling.replace(",", ".")) for spelling in spellings if is_number(spelling) and spelling.isascii()]
+    values = [value for value in map(value_of, spellings) if value is not None]
     return mapped(points, partial(blanked, values=values)) if values else points
 
 

@@ -64,8 +64,14 @@ class Lookup:
         raise ValueError(f"There is no column {wanted!r}. {hint}")
 
     def find_all(self, wanted: Iterable[str]) -> list[int]:
-        """Like `find`, where each entry may be a list with commas."""
-        return list(dict.fromkeys(map(self.find, self.split(wanted))))
+        """Like `find`, where each entry may be a list with commas, and `*` stands for any text."""
+        return list(dict.fromkeys(at for name in self.split(wanted) for at in self._fitting(name) or [self.find(name)]))
+
+    def _fitting(self, pattern: str) -> list[int]:
+        if "*" not in pattern or pattern in self._exact:
+            return []
+        fits = re.compile(re.escape(pattern).replace(r"\*", ".*")).fullmatch
+        return [at for at, name in enumerate(self.names) if fits(name)]
 
     def matching(self, wanted: Iterable[str]) -> tuple[str, ...]:
         return tuple(self.names[at] for at in self.find_all(wanted))

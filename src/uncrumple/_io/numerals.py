@@ -13,8 +13,14 @@ _SPREADSHEET_ERRORS = {"#N/A", "#NA", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#
 _WORDS_FOR_NOTHING = {"NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "<NA>"}
 MISSING = frozenset({"", "?", "-", "--", "."} | _WORDS_FOR_NOTHING | _SPREADSHEET_ERRORS)
 UNIT = re.compile(r"\s?[%$€£¥]\s?")
-_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
-_DECORATED = re.compile(r"[-+(]?[$€£¥]?\s?-?(\d{1,3}([,.' ]\d{3})+|\d+)([.,]\d+)?\s?[%$€£)]?")
+NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
+_DECORATED = re.compile(r"[-+]?[$€£¥]?\s?-?(\d{1,3}([,.' ]\d{3})+|\d+)([.,]\d+)?\s?[%$€£)]?")
+_NEGATIVE = re.compile(
+    r"([$€£¥]?) *\(([$€£¥]?[\d.,][\d.,' ]*[%$€£]?)\)|([\d.,]*\d)-"
+)  # (1.4) and 1.4-, as in accounts.
+_FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[-+]\d+$)")
+_BEYOND_LIMIT = re.compile(r"[<>≤≥].*|n\.?d\.?|b[dq]l|lo[dq]", re.IGNORECASE)  # An assay's way to give no number.
+_TRUTHS = {"true": "1", "false": "0"}
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([.' ]\d{3})+(,\d*)?"),
@@ -24,14 +30,14 @@ _CELLS_JUDGED = 1000
 _EXACT_DIGITS = 15  # A float holds no more.
 
 
-def is_number(cell: str) -> bool:
-    """Whether the cell is a plain number, with either decimal mark."""
-    return bool(_NUMBER.fullmatch(cell) or _NUMBER.fullmatch(_plain(cell)))
+def value_of(cell: str) -> float | None:
+    """The value of a plain number with either decimal mark."""
+    return float(cell.replace(",", ".")) if NUMBER.fullmatch(cell := _plain(cell)) else None
 
 
 def looks_numeric(cell: str) -> bool:
     """Whether a person would call the cell a number: `1,234.50` and `12%` count."""
-    return is_number(cell) or _DECORATED.fullmatch(_plain(cell)) is not None
+    return bool(NUMBER.fullmatch(cell) or NUMBER.fullmatch(cell := _plain(cell)) or _DECORATED.fullmatch(cell))
 
 
 def is_text(cell: str) -> bool:
@@ -51,10 +57,21 @@ def mostly_numeric(column: pd.Series) -> bool:
         return bool(column.notna().any())
     if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
         return False
-    filled = column.dropna()
-    cells = [str(cell).strip() for cell in filled.iloc[:: len(filled) // _CELLS_JUDGED + 1]]
-    cells = [cell for cell in cells if cell not in MISSING]
+    cells = [cell for cell in _some_cells(column) if not _BEYOND_LIMIT.fullmatch(cell)]
     return sum(map(looks_numeric, cells)) > len(cells) / 2
+
+
+def is_boolean(column: pd.Series) -> bool:
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+        return column.dtype.kind == "b"
+    return set() < set(map(str.lower, _some_cells(column))) <= _TRUTHS.keys()
+
+
+def _some_cells(column: pd.Series) -> list[str]:
+    step = len(column) // _CELLS_JUDGED + 1
+    spread = column.iloc[::step].dropna()
+    cells = (str(cell).strip() for cell in (spread if len(spread) else column.dropna().iloc[:_CELLS_JUDGED]))
+    return [cell for cell in cells if cell not in MISSING]
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -76,6 +93,8 @@ def to_numbers(column: pd.Series, *, stated: str | None = None, usual: str | Non
         dtype = np.float32 if column.dtype == np.float32 else np.float64
         return column.to_numpy(dtype) if isinstance(column.dtype, np.dtype) else column.to_numpy(dtype, na_value=np.nan)
     cells = column.astype(object).where(column.notna(), "").tolist()
+    if is_boolean(column):
+        cells = [_TRUTHS.get(str(cell).strip().lower(), cell) for cell in cells]
     texts = list(dict.fromkeys(cell for cell in cells if isinstance(cell, str)))
     proven = stated or decimal_mark(texts) or usual
     decimal = proven or "."
@@ -107,9 +126,10 @@ def typed(column: pd.Series) -> pd.Series:
 
 
 def _plain(cell: str) -> str:
-    if cell.isascii():
-        return cell.strip()
-    return unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").strip()
+    cell = (cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")).strip()
+    if cell[-1:] in ")-" and (negative := _NEGATIVE.fullmatch(cell)):
+        return "-" + "".join(negative.groups(""))
+    return _FORTRAN_EXPONENT.sub("e", cell) if "d" in cell.lower() else cell
 
 
 def _bare(cell: str) -> str:
@@ -122,7 +142,7 @@ def _parsed(cell: str, decimal: str, is_doubtful: bool = False) -> float | None:
         return np.nan
     if _GROUPED[decimal].fullmatch(cell) and not (is_doubtful and TWO_READINGS.fullmatch(cell)):
         cell = re.sub(f"[{other_mark}' ]", "", cell)
-    return float(cell.replace(",", ".")) if other_mark not in cell and _NUMBER.fullmatch(cell) else None
+    return float(cell.replace(",", ".")) if other_mark not in cell and NUMBER.fullmatch(cell) else None
 
 
 def _readings(cell: str) -> dict[str, float]:

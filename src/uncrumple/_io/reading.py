@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from uncrumple._io.arrays.matlab import read_mat
 from uncrumple._io.arrays.numpy_files import read_npy, read_npz
@@ -17,7 +20,7 @@ from uncrumple._io.scans.las import read_las
 from uncrumple._io.scans.obj import read_obj
 from uncrumple._io.scans.pcd import read_pcd
 from uncrumple._io.scans.ply import read_ply
-from uncrumple._io.stored import loaded_if_small
+from uncrumple._io.stored import dense, loaded_if_small
 from uncrumple._io.tables.json_rows import LINES_FORMATS, read_json
 from uncrumple._io.tables.parquet import PARQUET_FORMATS, parquet_parts, read_parquet
 from uncrumple._io.tables.sheets import read_sheet
@@ -25,6 +28,8 @@ from uncrumple._io.tables.text import read_text
 
 Reader = Callable[[Path, Request], Dataset]
 
+_ROWS_JUDGED = 500
+_ROUNDING = 1e-3  # The square root of single precision's, which distances from dot products have.
 _READERS: dict[str, Reader] = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_sheet),
     **dict.fromkeys(PARQUET_FORMATS, read_parquet),
@@ -47,6 +52,7 @@ _READERS_OF_OPTION: dict[str, tuple[Reader, ...]] = {
     "skip_footer": (read_text, read_sheet),
     "decimal": (read_text, read_sheet, read_json),
     "key": (read_parquet, read_sheet, read_json, read_npz, read_mat, read_store, read_tenx_h5),
+    "orient": (read_json,),
     "use_rep": (read_anndata,),
     "layer": (read_anndata,),
     "compensate": (read_fcs,),
@@ -64,6 +70,8 @@ def read(path: Path, request: Request) -> Dataset:
                 raise ValueError(f"--{option.replace('_', '-')} does not apply to this kind of file.")
         dataset = reader(path, request)
         dataset.points = with_gaps_for(loaded_if_small(dataset.points), request.na_values)
+        if not (request.columns or request.model_columns):
+            _refuse_distances(dataset.points)
     except (ImportError, MemoryError):
         raise
     except ValueError as error:
@@ -71,6 +79,17 @@ def read(path: Path, request: Request) -> Dataset:
     except Exception as error:  # Each library has its own errors for a damaged file.
         raise ValueError(f"{name}: It cannot be read as {format_of(path) or 'a table'} ({error}).") from error
     return dataset
+
+
+def _refuse_distances(points: Any) -> None:
+    if points.shape[0] == points.shape[1] > 2:
+        corner = dense(points[:_ROWS_JUDGED][:, :_ROWS_JUDGED])
+        is_hollow = (np.abs(corner.diagonal()) < _ROUNDING * corner.max()).all()
+        if is_hollow and np.allclose(corner, np.abs(corner.T), atol=_ROUNDING * corner.max()):
+            raise ValueError(
+                "It is a square matrix of distances, and Uncrumple needs the features that they were computed from. "
+                "If its columns really are features, list them with --columns, where * stands for any text."
+            )
 
 
 def _reader(path: Path, key: str | None) -> Reader:

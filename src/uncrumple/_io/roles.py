@@ -1,7 +1,7 @@
 """Which columns of a table are features and which are carried along."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from uncrumple._arrays.limits import check_size
-from uncrumple._io.bookkeeping import bookkeeping_columns, is_annotation
+from uncrumple._io import bookkeeping
 from uncrumple._io.dataset import Dataset, Request, positional_name
 from uncrumple._io.matrix import from_matrix, left_out, listed_features
 from uncrumple._io.names import Lookup, listing, made_unique
@@ -34,93 +34,92 @@ class Table:
     as_written: Callable[[list[int]], dict[int, pd.Series]] = lambda positions: {}  # The text of parsed columns.
     unmeasured: frozenset[int] = frozenset()  # Columns that the file itself declares to be no measurements.
     aliases: dict[str, str] = field(default_factory=dict)  # From a column's other name to its name.
-
-
-@dataclass
-class Roles:
-    """Positions in the table, by column name."""
-
-    features: dict[str, int]
-    carried: dict[str, int]
-    labels: list[str]
-    excluded: tuple[str, ...]
+    is_complete: bool = False  # Its columns are samples or markers, so that a numbered family is not all of them.
 
 
 def from_table(table: Table, request: Request, *, scan: bool = False) -> Dataset:
     if request.transpose:
         return _from_turned_table(table, request)
-    roles = assign_roles(table, request, scan=scan)
-    points, notes = _points(table, roles.features, request)
-    carried = _carried(table, roles.carried)
+    if table.frame.empty:
+        raise ValueError("It holds no rows.")
+    check_size(*table.frame.shape)
+    headings = table.names or [""] * table.frame.shape[1]
+    # An unnamed, empty column is a trailing separator.
+    present = [at for at, heading in enumerate(headings) if heading or table.frame.iloc[:, at].notna().any()]
+    row_names = set(takewhile(lambda at: not headings[at], present)) if any(headings) else set()
+    names = made_unique(headings[at] or ("index" if at in row_names else positional_name(at)) for at in present)
+    lookup = Lookup(names, table.aliases)
+    labels = [lookup.find(label) for label in request.labels]
+    features, notes = listed_features(lookup, request, labels, named=bool(table.names)), list(table.notes)
+    if features is None:
+        # A scan may be coloured by height and still keep its z.
+        unwanted = set(lookup.find_all(request.exclude)) if scan else left_out(lookup, request, labels)
+        is_numeric = _are_numeric(table.frame, request)
+        if scan:
+            features = _axes(lookup, [at for at in range(len(names)) if at not in unwanted and is_numeric[present[at]]])
+        else:
+            measured = _measured(table, is_numeric, {present[at] for at in unwanted}, row_names, notes)
+            features = [at for at, position in enumerate(present) if position in measured]
+    if not features:
+        raise ValueError(f"None of its columns holds numbers to embed. They are {listing(names)}.")
+    positions = [present[at] for at in features]
+    points = _points(table, {names[at]: present[at] for at in features}, request, notes)
+    beside = sorted(set(range(len(names))).difference(features).union(labels))
+    carried = _carried(table, {names[at]: present[at] for at in beside})
     if not scan and (totals := summary_rows(points, _row_labels(carried), request.totals)):
         # Without them, the columns may look different: row numbers rise by one, for instance.
         return from_table(_without_rows(table, totals), replace(request, totals="keep"))
     dataset = Dataset(
         points=points,
-        names=list(roles.features) if table.names else None,
-        positions=list(roles.features.values()),
+        names=[names[at] for at in features] if table.names else None,
+        positions=positions,
         carried=carried,
-        labels=roles.labels,
-        excluded=roles.excluded,
-        notes=table.notes + notes + _with_units(carried, roles.labels),
-        has_normals=scan and _has_normals(table.frame.iloc[:_ROWS_JUDGED, list(roles.carried.values())], list(carried)),
+        labels=[names[at] for at in labels],
+        excluded=lookup.matching(request.exclude),
+        has_normals=scan and _has_normals(table.frame.iloc[:_ROWS_JUDGED, [present[at] for at in beside]], carried),
+        is_cytometry=bookkeeping.is_cytometry(headings),
     )
+    dataset.notes = notes + _with_units(carried.drop(columns=[*dataset.labels, *dataset.excluded]))
     if write := table.write:
-        dataset.rewrite = lambda path, points: write(path, dict(zip(roles.features.values(), points.T, strict=True)))
+        dataset.rewrite = lambda path, points: write(path, dict(zip(positions, points.T, strict=True)))
     return dataset
 
 
-def assign_roles(table: Table, request: Request, *, scan: bool = False) -> Roles:
-    if table.frame.empty:
-        raise ValueError("It holds no rows.")
-    check_size(*table.frame.shape)
-    headings = table.names or [""] * table.frame.shape[1]
-    is_filled = table.frame.notna().to_numpy().any(axis=0)
-    # An unnamed, empty column is a trailing separator.
-    present = [at for at, heading in enumerate(headings) if heading or is_filled[at]]
-    row_names = set(takewhile(lambda at: not headings[at], present)) if any(headings) else set()
-    names = made_unique(headings[at] or ("index" if at in row_names else positional_name(at)) for at in present)
-    lookup = Lookup(names, table.aliases)
-    labels = [lookup.find(label) for label in request.labels]
-
-    features = listed_features(lookup, request, labels, named=bool(table.names))
-    if features is None:
-        # A scan may be coloured by height and still keep its z.
-        unwanted = set(lookup.find_all(request.exclude)) if scan else left_out(lookup, request, labels)
-        is_numeric = _are_numeric(table.frame, request) & is_filled
-        numeric = [at for at, position in enumerate(present) if at not in unwanted and is_numeric[position]]
-        if scan:
-            features = _axes(lookup, numeric)
-        else:
-            unmeasured = bookkeeping_columns(table.frame, {present[at]: headings[present[at]] for at in numeric})
-            unmeasured |= row_names | table.unmeasured
-            features = [at for at in numeric if present[at] not in unmeasured] or numeric
-    if not features:
-        raise ValueError(f"None of its columns holds numbers to embed. They are {listing(names)}.")
-    chosen = set(features)
-    return Roles(
-        features={names[at]: present[at] for at in features},
-        carried={name: present[at] for at, name in enumerate(names) if at not in chosen or at in labels},
-        labels=[names[at] for at in labels],
-        excluded=lookup.matching(request.exclude),
-    )
+def _measured(
+    table: Table, is_numeric: np.ndarray, unwanted: set[int], row_names: set[int], notes: list[str]
+) -> set[int]:
+    """The positions of the features, where nobody lists them."""
+    frame, names = table.frame, table.names or [""] * len(is_numeric)
+    numeric = {at: names[at] for at in np.flatnonzero(is_numeric).tolist() if at not in unwanted}
+    unmeasured = bookkeeping.bookkeeping_columns(frame, numeric) | row_names | table.unmeasured
+    measured = [at for at in numeric if at not in unmeasured]
+    if bookkeeping.is_cytometry(names):
+        return set(measured) - bookkeeping.instrument_channels(names) or set(measured or numeric)
+    measured += set(bookkeeping.dummies(frame, len(measured))) - unwanted - unmeasured
+    is_complete = table.is_complete or len(measured) == len(frame)  # Distances name each row in a column.
+    family = measured if is_complete else bookkeeping.family_columns(frame, names, measured)
+    if others := sorted(set(measured) - set(family)):
+        notes.append(
+            f"The numbered columns are the features. To embed {listing(names[at] for at in others)} too, "
+            "list them all with --columns, where * stands for any text."
+        )
+    return set(family or numeric)
 
 
 def _are_numeric(frame: pd.DataFrame, request: Request) -> np.ndarray:
-    return np.array(
-        [
-            mostly_numeric(_with_gaps(frame.iloc[:, at], request)) if dtype.kind == "O" else dtype.kind in "fiu"
-            for at, dtype in enumerate(frame.dtypes)
-        ]
-    )
+    kinds = np.array([dtype.kind for dtype in frame.dtypes])
+    is_numeric = np.isin(kinds, list("fiu"))
+    is_numeric[is_numeric] = frame.iloc[:, is_numeric].notna().any()
+    for at in np.flatnonzero(kinds == "O").tolist():
+        is_numeric[at] = mostly_numeric(_with_gaps(frame.iloc[:, at], request))
+    return is_numeric
 
 
 def _with_gaps(column: pd.Series, request: Request) -> pd.Series:
     return column.mask(column.astype(str).str.strip().isin(request.na_values)) if request.na_values else column
 
 
-def _points(table: Table, features: dict[str, int], request: Request) -> tuple[np.ndarray, list[str]]:
-    """The features as a matrix, and notes on how they were read."""
+def _points(table: Table, features: dict[str, int], request: Request, notes: list[str]) -> np.ndarray:
     frame = table.frame.iloc[:, list(features.values())]
     dtypes = frame.dtypes.tolist()
     points = np.empty(frame.shape, np.float32 if all(dtype == np.float32 for dtype in dtypes) else np.float64)
@@ -133,22 +132,20 @@ def _points(table: Table, features: dict[str, int], request: Request) -> tuple[n
         points[:, at] = to_numbers(column, stated=request.decimal, usual=table.decimal)
         if unit := unit_of(column.tolist()):
             signed.append(f"{names[at]} ({unit})")
-    return points, [f"Read as the numbers shown, without their signs: {listing(signed)}."] if signed else []
+    notes += [f"Read as the numbers shown, without their signs: {listing(signed)}."] if signed else []
+    return points
 
 
 def _carried(table: Table, positions: dict[str, int]) -> pd.DataFrame:
     """The columns as they were written: as numbers only where those spell the same text again."""
     texts = table.as_written(list(positions.values()))
-    columns = {}
-    for name, at in positions.items():
-        columns[name] = column = table.frame.iloc[:, at]
-        if at in texts:
-            text = texts[at].loc[column.index]
-            columns[name] = _numbers_or_text(column, text)
+    columns = {name: table.frame.iloc[:, at] for name, at in positions.items()}
+    columns |= {name: _numbers_or_text(columns[name], texts[at]) for name, at in positions.items() if at in texts}
     return pd.DataFrame(columns, table.frame.index).reset_index(drop=True)
 
 
 def _numbers_or_text(numbers: pd.Series, text: pd.Series) -> pd.Series:
+    text = text.loc[numbers.index]
     if numbers.dtype.kind not in "fiu" or numbers.isna().any():
         return text
     if numbers.dtype.kind == "f" and text.iloc[0].lstrip("-").isdigit() and numbers.abs().max() < 2**53:
@@ -156,9 +153,9 @@ def _numbers_or_text(numbers: pd.Series, text: pd.Series) -> pd.Series:
     return numbers if text.tolist() == list(map(str, numbers.tolist())) else text
 
 
-def _with_units(carried: pd.DataFrame, labels: list[str]) -> list[str]:
+def _with_units(carried: pd.DataFrame) -> list[str]:
     """A note on measurements that are text only because a unit was typed beside each."""
-    for name, column in carried.drop(columns=labels).items():
+    for name, column in carried.items():
         cells = column.iloc[:_ROWS_JUDGED].dropna().astype(str).tolist() if column.dtype.kind == "O" else []
         units = {match[1] if (match := _QUANTITY.fullmatch(cell.strip())) else None for cell in cells}
         if len(units) == 1 and None not in units and len(set(cells)) > 2:
@@ -166,10 +163,12 @@ def _with_units(carried: pd.DataFrame, labels: list[str]) -> list[str]:
     return []
 
 
-def _row_labels(carried: pd.DataFrame) -> pd.Series | None:
+def _row_labels(carried: pd.DataFrame) -> list[str]:
     """Each row's first cell of text."""
     texts = [column.astype(object) for _, column in carried.items() if column.dtype.kind == "O"][:2]
-    return texts[0].where(texts[0].notna(), texts[-1]) if texts else None
+    if texts and texts[0].hasnans:
+        texts[0] = texts[0].where(texts[0].notna(), texts[-1].where(texts[-1].notna(), ""))
+    return list(map(str, texts[0].tolist())) if texts else []
 
 
 def _without_rows(table: Table, rows: list[int]) -> Table:
@@ -202,10 +201,9 @@ def _from_turned_table(table: Table, request: Request) -> Dataset:
         na_values=request.na_values,
         totals=request.totals,
     )
-    table = replace(table, unmeasured=table.unmeasured | _annotations(table, request))
+    table = replace(table, unmeasured=table.unmeasured | _annotations(table, request), is_complete=True)
     whole = from_table(table, before)
-    labels = pd.Series(whole.names) if whole.names else None
-    if not lists_points and (totals := summary_rows(whole.points.T, labels, request.totals, "Column")):
+    if not lists_points and (totals := summary_rows(whole.points.T, whole.names or [], request.totals, "Column")):
         positions = whole.positions or []
         whole = from_table(replace(table, unmeasured=table.unmeasured | {positions[at] for at in totals}), before)
     remaining = tuple(name for name in excluded if name not in before.exclude)
@@ -217,7 +215,7 @@ def _annotations(table: Table, request: Request) -> set[int]:
     is_numeric = _are_numeric(table.frame, request)
     is_text = ~is_numeric & table.frame.notna().to_numpy().any(axis=0)
     leads = is_text & (np.cumsum(is_numeric) < is_numeric.sum() / 2)
-    named = {at for at, name in enumerate(table.names or []) if is_annotation(name)}
+    named = {at for at, name in enumerate(table.names or []) if bookkeeping.is_annotation(name)}
     return named | set(range(np.flatnonzero(leads).max(initial=0)))
 
 
@@ -228,7 +226,7 @@ def _axes(lookup: Lookup, numeric: list[int]) -> list[int]:
     return named if len(named) == 3 else numeric[:3]
 
 
-def _has_normals(fields: pd.DataFrame, names: list[str]) -> bool:
+def _has_normals(fields: pd.DataFrame, names: Iterable[str]) -> bool:
     """Whether fields are named as normals, or three in a row make unit vectors."""
     if {"nx", "normal_x"} & {name.lower() for name in names}:
         return True

@@ -2,8 +2,10 @@
 
 import io
 import struct
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import scipy.io
@@ -12,6 +14,7 @@ from scipy import sparse
 from uncrumple._io.arrays.named import from_named_arrays
 from uncrumple._io.arrays.stores import opened_store
 from uncrumple._io.dataset import Dataset, Request
+from uncrumple._io.keys import choose_matrix
 from uncrumple._io.stored import check_loadable
 
 _HEADER_BYTES = 128
@@ -27,39 +30,49 @@ def read_mat(path: Path, request: Request) -> Dataset:
             sparse_keys = [key for key in shapes if "MATLAB_sparse" in file[key].attrs]
             return from_named_arrays(shapes, lambda key: _value(file[key]), None, request, sparse_keys)
 
-    variables = [variable for variable in scipy.io.whosmat(path) if not variable[0].startswith("__")]
-    classes = {key: kind for key, _, kind in variables}
-    shapes = {key: shape for key, shape, kind in variables if kind not in ("struct", "object", "function", "opaque")}
-
-    def load(key: str) -> Any:
-        value = scipy.io.loadmat(path, variable_names=[key])[key]
-        is_matrix = sum(size > 1 for size in value.shape) > 1 or key == request.key
-        # MATLAB stores doubles that are whole numbers in the smallest type that holds them.
-        return value.astype(float) if is_matrix and classes[key] == "double" and value.dtype.kind in "iu" else value
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # SciPy gives all objects one name, and then warns of the repeats.
+        variables = {key: value for key, value in scipy.io.loadmat(path).items() if not key.startswith("__")}
+    arrays = dict(_arrays(variables))
+    plain = {key: value.shape for key, value in arrays.items() if "/" not in key}
+    if request.key in plain or (
+        request.key is None and any(min(shape[:2]) > 1 < len(shape) for shape in plain.values())
+    ):
+        arrays = {key: arrays[key] for key in plain}  # A struct beside the matrix holds its settings.
+    shapes = {key: value.shape for key, value in arrays.items()}
+    key = choose_matrix(shapes, request.key)
+    if arrays[key].dtype.kind in "iu":  # MATLAB stores whole doubles in the smallest type that holds them.
+        arrays[key] = arrays[key].astype(float)
 
     def save(target: Path, key: str, matrix: np.ndarray) -> None:
         with path.open("rb") as stream:
-            is_native = version == 1 and stream.read(_HEADER_BYTES)[-2:] == np.uint16(0x4D49).tobytes()
-        if is_native:
-            target.write_bytes(_with_variable(path, key, matrix))
-        else:
-            others = {name: value for name, value in scipy.io.loadmat(path, mat_dtype=True).items() if name in classes}
-            scipy.io.savemat(target, others | {key: matrix}, appendmat=False, do_compression=True)
+            if version == 1 and stream.read(_HEADER_BYTES)[-2:] == np.uint16(0x4D49).tobytes():
+                target.write_bytes(_with_variable(stream, key, matrix))
+            else:
+                scipy.io.savemat(target, variables | {key: matrix}, appendmat=False, do_compression=True)
 
-    return from_named_arrays(shapes, load, save, request, [key for key in shapes if classes[key] == "sparse"])
+    sparse_keys = [key for key, value in arrays.items() if sparse.issparse(value)]
+    return from_named_arrays(shapes, arrays.__getitem__, save if key in plain else None, request, sparse_keys)
 
 
-def _with_variable(path: Path, key: str, matrix: np.ndarray) -> bytearray:
+def _arrays(variables: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """In a struct, one is named `struct/field`. Objects and functions, which have their own types, are left out."""
+    for key, value in variables.items():
+        if sparse.issparse(value) or (type(value) is np.ndarray and not value.dtype.names):
+            yield prefix + key, value
+        elif type(value) is np.ndarray and value.size == 1:
+            yield from _arrays(dict(zip(value.dtype.names or (), value.item(), strict=True)), f"{prefix}{key}/")
+
+
+def _with_variable(stream: BinaryIO, key: str, matrix: np.ndarray) -> bytearray:
     """The file with one variable replaced. The others are copied as bytes, since loading changes their classes."""
     scipy.io.savemat(new := io.BytesIO(), {key: matrix}, do_compression=True)
-    with path.open("rb") as stream:
-        content = bytearray(stream.read(_HEADER_BYTES))
-        for name, *_ in scipy.io.whosmat(path):
-            tag = stream.read(8)
-            variable = tag + stream.read(struct.unpack("=II", tag)[1])
-            if name == "__function_workspace__":
-                content[_WORKSPACE_OFFSET] = struct.pack("=Q", len(content))
-            content += new.getvalue()[_HEADER_BYTES:] if name == key else variable
+    variables = scipy.io.matlab.varmats_from_mat(stream)
+    content = bytearray(variables[0][1].getvalue()[:_HEADER_BYTES])
+    for name, variable in variables:
+        if not name:
+            content[_WORKSPACE_OFFSET] = struct.pack("=Q", len(content))
+        content += (new if name == key else variable).getvalue()[_HEADER_BYTES:]
     return content
 
 

@@ -1,5 +1,6 @@
 """Plain arrays in HDF5 files and Zarr stores."""
 
+import base64
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -15,8 +16,6 @@ from uncrumple._io.keys import choose_matrix
 from uncrumple._io.matrix import from_matrix
 from uncrumple._io.missing import blanked
 from uncrumple._io.stored import StoredRows
-
-_MASKING_ATTRIBUTES = ("_FillValue", "missing_value")  # netCDF's, which xarray also writes to HDF5 and Zarr.
 
 
 def read_store(path: Path, request: Request) -> Dataset:
@@ -52,8 +51,17 @@ def stored_array(path: Path, root: Any, key: str) -> StoredRows:
 
 
 def _store_rows(path: Path, key: str, start: int, stop: int) -> np.ndarray:
+    """With gaps and packed numbers read by netCDF's conventions, which xarray also follows."""
     with opened_store(path) as root:
         array = root[key] if key else root
-        marks = [np.ravel(array.attrs[name]) for name in _MASKING_ATTRIBUTES if name in array.attrs]
-        values = [float(value) for mark in marks if mark.dtype.kind in "fiu" for value in mark]
-        return blanked(flat(array[start:stop]), values) if values else flat(array[start:stop])
+        rows, attributes = flat(array[start:stop]), dict(array.attrs)
+        marks = [attributes.get(name) for name in ("_FillValue", "missing_value")]
+        if "_ARRAY_DIMENSIONS" in attributes:  # In Zarr 2, xarray uses the array's own fill value.
+            marks.append(getattr(array, "fill_value", None))
+        if isinstance(marks[0], str):  # In Zarr 3, it spells out a float's bytes.
+            marks[0] = np.frombuffer(base64.b64decode(marks[0]), "<f8")
+    if values := [float(value) for mark in map(np.ravel, marks) if mark.dtype.kind in "fiu" for value in mark]:
+        rows = blanked(rows, values)
+    if attributes.keys() & {"scale_factor", "add_offset"}:
+        return (rows * attributes.get("scale_factor", 1) + attributes.get("add_offset", 0)).astype(rows.dtype)
+    return rows

@@ -45,7 +45,9 @@ def read_ply(path: Path, request: Request) -> Dataset:
             _block(stream, element, order)
         start = stream.tell()
         block = _block(stream, vertex, order)
-    vertices = np.loadtxt(io.BytesIO(block), dtype, ndmin=1) if is_text else np.frombuffer(block, dtype)
+    # Some programs print every number as a fraction, whatever its declared type.
+    floats = np.dtype([(name, float) for name in dtype.names or ()])
+    vertices = np.loadtxt(io.BytesIO(block), floats, ndmin=1).astype(dtype) if is_text else np.frombuffer(block, dtype)
 
     def write(target: Path, columns: dict[int, np.ndarray]) -> None:
         changed = with_fields(vertices, columns)

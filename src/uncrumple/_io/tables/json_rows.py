@@ -22,7 +22,7 @@ def read_json(path: Path, request: Request) -> Dataset:
     document, is_lines = _document(read_bytes(path, request.key), format_of(path) in LINES_FORMATS)
     if zip_member(path, request.key):
         request = replace(request, key=None)
-    content = document
+    content: Any = document
     if isinstance(document, dict):
         nested = [key for key, value in document.items() if isinstance(value, list) and _holds_rows(value)]
         if request.key or nested:
@@ -33,17 +33,23 @@ def read_json(path: Path, request: Request) -> Dataset:
         for number, row in enumerate(content, start=1):
             if not isinstance(row, list) or len(row) != len(content[0]):
                 raise ValueError(f"Row {number:,} does not have {len(content[0])} values, as the first row has.")
-    is_by_row = _is_keyed_by_row(content)
-    rows = list(content.values()) if isinstance(content, dict) and is_by_row else content
+    is_keyed_twice = isinstance(content, dict) and all(isinstance(entry, dict) for entry in content.values())
+    is_by_row = is_keyed_twice and _is_keyed_by_row(content, request.orient)
+    rows = list(content.values()) if is_by_row else content
     frame = pd.DataFrame({name: _typed(column) for name, column in pd.DataFrame(rows, dtype=object).items()})
-    # At the top level, --key has not been used up on finding the rows.
-    if (
-        vectors := vector_column(frame, replace(request, key=request.key if content is document else None))
-    ) is not None:
-        points = stacked_vectors(frame[vectors].to_numpy(), len(frame[vectors].iloc[0]), np.dtype(np.float64))
-        return from_vectors(points, vectors, frame.drop(columns=vectors).rename(columns=str), request)
     is_named = isinstance(content, dict) or (bool(content) and isinstance(content[0], dict))
-    names = [str(name) for name in frame] if is_named else _names_beside(document, frame.shape[1])
+    names = list(map(str, frame)) if is_named else _beside(document, "columns", frame.shape[1])
+    index = list(content if is_by_row else frame.index) if is_keyed_twice else _beside(document, "index", len(frame))
+    has_index = bool(index and names) and index != list(map(str, range(len(frame))))
+    shown = frame.set_axis(names or frame.columns, axis=1)
+    if has_index:
+        shown.insert(shown.shape[1], "index", index, allow_duplicates=True)
+    # At the top level, --key has not been used up on finding the rows.
+    if (vectors := vector_column(shown, request if content is document else replace(request, key=None))) is not None:
+        points = stacked_vectors(shown[vectors].to_numpy(), len(shown[vectors].iloc[0]), np.dtype(np.float64))
+        return from_vectors(
+            points, vectors, shown.drop(columns=vectors).rename(columns=str).reset_index(drop=True), request
+        )
 
     def write(target: Path, columns: dict[int, np.ndarray]) -> None:
         for position, values in columns.items():
@@ -60,7 +66,8 @@ def read_json(path: Path, request: Request) -> Dataset:
         parts = document if is_lines else [document]
         target.write_text("".join(json.dumps(part) + "\n" for part in parts), encoding="utf-8")
 
-    return from_table(Table(frame, names, write=write), request)
+    table = Table(shown, names and list(shown), write=write, unmeasured=frozenset([frame.shape[1]]))
+    return from_table(table, request)
 
 
 def _document(content: bytes, is_named_lines: bool) -> tuple[Any, bool]:
@@ -82,16 +89,22 @@ def _document(content: bytes, is_named_lines: bool) -> tuple[Any, bool]:
     return rows, True
 
 
-def _is_keyed_by_row(content: Any) -> bool:
-    """Whether it is an object of records under their row numbers, and so not an object of columns."""
-    if not isinstance(content, dict) or not all(isinstance(entry, dict) for entry in content.values()):
-        return False
-    return all(map(str.isdigit, content)) and not any(all(map(str.isdigit, entry)) for entry in content.values())
+def _is_keyed_by_row(content: dict[str, dict[str, Any]], orient: str | None) -> bool:
+    """Whether an object of objects holds rows, which mix text and numbers or are numbered, and not columns."""
+    first = next(iter(content.values()), {})
+    across = [next(iter(entry.values()), None) for entry in content.values()]
+    outer_mixes, inner_mixes = ({str, float} <= set(map(type, cells)) for cells in (across, first.values()))
+    outer_counts, inner_counts = (all(map(str.isdigit, keys)) for keys in (content, first))
+    if orient or outer_mixes != inner_mixes:
+        return orient == "index" if orient else inner_mixes
+    if outer_counts == inner_counts and len(content) >= len(first):  # pandas writes columns, and tables are long.
+        raise ValueError("Its outer keys may name rows or columns. Say which with --orient index or --orient columns.")
+    return outer_counts and not inner_counts
 
 
-def _names_beside(document: Any, width: int) -> list[str] | None:
-    names = document.get("columns") if isinstance(document, dict) else None
-    return [str(name) for name in names] if isinstance(names, list) and len(names) == width else None
+def _beside(document: Any, key: str, length: int) -> list[str] | None:
+    names = document.get(key) if isinstance(document, dict) else None
+    return list(map(str, names)) if isinstance(names, list) and len(names) == length else None
 
 
 def _typed(column: pd.Series) -> pd.Series:

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 
+import numpy as np
+
 from uncrumple._arrays.limits import check_size
 from uncrumple._io.dataset import Request
 from uncrumple._io.numerals import are_codes, decimal_mark, is_text
@@ -15,6 +17,7 @@ from uncrumple._io.tables.separator import separator
 from uncrumple._io.totals import STATISTIC
 
 _LONGEST_FOOTER = 200
+_ODD_STARTS = ' \t"#/%`\N{NO-BREAK SPACE}'
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Layout:
     names: list[str] | None  # `width` of them, some perhaps empty.
     verbatim: list[int]  # Columns of text or codes, which must not be parsed.
     lines: list[int]  # Of the data, from 0.
-    records: list[str]  # One for each of `lines`.
+    records: list[str]  # Of the whole file, by line. Those of the data have `width` fields.
     skipped: list[int]  # Lines that are neither blank, nor the header, nor data.
 
 
@@ -33,8 +36,11 @@ def decide_layout(lines: list[str], request: Request, *, scan: bool = False) -> 
     n_judged = sample_length(lines)
     sep = request.sep or separator(lines[:n_judged], request.na_values)
     records = fields.records(lines, sep)
-    filled = [line for line, record in enumerate(records) if record and not record.isspace()]
-    end = min(filled[-request.skip_footer :], default=0) if request.skip_footer else len(records)
+    # Only the few lines that begin oddly or have an odd width are looked at closely.
+    odd = [line for line, record in enumerate(records) if record[:1] in _ODD_STARTS or record[0] == sep]
+    widths = np.array([fields.count(record, sep) for record in records])
+    filled = np.delete(np.arange(len(records)), [line for line in odd if not records[line].strip()])
+    end = filled[-request.skip_footer :].min(initial=len(records)) if request.skip_footer else len(records)
     rows = rows_of(records[: min(n_judged, end)], sep, request.na_values)
     usual = of_usual_width(later_rows([row for row in rows if row.line >= (request.header or 0)], sep))
     if not usual:
@@ -45,21 +51,26 @@ def decide_layout(lines: list[str], request: Request, *, scan: bool = False) -> 
     header, start = _header_and_start(rows, typical, request.header, scan)
     names = column_names(header, records, typical) if header else None
     width = max(typical.width, len(names or []))
-    data = _without_comments([line for line in filled if start <= line < end], records, typical)
+    is_data = np.zeros(len(records), bool)
+    is_data[filled[(start <= filled) & (filled < end)]] = True
+    is_data[_fillers(odd, records, typical)] = False
+    if scan:  # In a PTS file, each scan begins with its number of points.
+        is_data[[line for line in np.flatnonzero(widths == 1) if records[line].strip().isdigit()]] = False
     if request.skip_footer is None:
-        data = data[: len(data) - _footer_length(data, records, typical, request)]
-    if not data:
+        is_data[_footer(np.flatnonzero(is_data)[-_LONGEST_FOOTER:].tolist(), records, typical, request)] = False
+    if not is_data.any():
         raise ValueError("It has column names but no rows below them.")
-    accounted = {*data, header.line if header else None}
+    for line in np.flatnonzero(is_data & (widths != width)).tolist():
+        records[line] = _of_width(records[line], line, sep, width)
     return Layout(
         sep=sep,
         decimal=request.decimal or decimal_mark(cell for row in usual for cell in typical.values(row)),
         width=width,
         names=names,
         verbatim=_verbatim(typical, records),
-        lines=data,
-        records=_of_width(data, records, sep, width),
-        skipped=[line for line in filled if line not in accounted],
+        lines=np.flatnonzero(is_data).tolist(),
+        records=records,
+        skipped=[line for line in filled[~is_data[filled]].tolist() if not header or line != header.line],
     )
 
 
@@ -83,73 +94,55 @@ def _verbatim(typical: Typical, records: list[str]) -> list[int]:
     return [at for at in range(len(typical.columns)) if at not in parsed] + further
 
 
-def _without_comments(lines: list[int], records: list[str], typical: Typical) -> list[int]:
-    """Leave out comments and rows of bare separators."""
-    is_suspect = re.compile(rf'[\s"]*(?:{COMMENT_MARK})|[\s"{re.escape(typical.sep)}]*$').match
+def _fillers(lines: list[int], records: list[str], typical: Typical) -> list[int]:
+    """Comments and rows of bare separators."""
+    is_suspect = re.compile(rf'[\s"]*(?:({COMMENT_MARK})|[\s"{re.escape(typical.sep)}]*$)').match
+    suspects = (
+        Row.of(line, records[line], typical.sep)
+        for line in lines
+        if is_suspect(records[line]) and records[line].strip()
+    )
+    return [
+        row.line for row in suspects if not any(fields.split(records[row.line], typical.sep)) or typical.is_comment(row)
+    ]
 
-    def is_filler(line: int) -> bool:
-        row = Row.of(line, records[line], typical.sep)
-        return not any(fields.split(records[line], typical.sep)) or typical.is_comment(row)
 
-    return [line for line in lines if not (is_suspect(records[line]) and is_filler(line))]
-
-
-def _footer_length(lines: list[int], records: list[str], typical: Typical, request: Request) -> int:
-    """How many of the last lines are notes. A row with gaps is told from a note by how it begins."""
-    tail = []
-    for line in reversed(lines[-_LONGEST_FOOTER:]):
-        tail.append(row := Row.of(line, records[line], typical.sep, request.na_values))
-        if _is_full_row(row, typical):
+def _footer(lines: list[int], records: list[str], typical: Typical, request: Request) -> list[int]:
+    """The last lines, as far as they are notes. A row with gaps is told from a note by how it begins."""
+    rows = []
+    for line in reversed(lines):
+        rows.append(Row.of(line, records[line], typical.sep, request.na_values))
+        if not any(_is_note(rows[-1], typical, is_apart) for is_apart in (False, True)):
             break
-    else:
-        return 0
-    tail.reverse()
-    length = 0
-    is_apart = False
-    for previous, row in pairwise(tail):
+    is_apart, notes = False, []
+    for previous, row in pairwise(reversed(rows)):
         is_apart |= row.line > previous.line + 1 + records[previous.line].count("\n")
-        length = length + 1 if _is_note(row, typical, is_apart) else 0
-    return length
-
-
-def _is_full_row(row: Row, typical: Typical) -> bool:
-    # As in `Total,12,30` or `Source: census, 2020`.
-    is_titled = typical.numeric[:1] == [0] and (is_text(row.cells[0]) or _is_statistic(row.cells[0], typical))
-    is_prose = row.width != typical.width and not typical.has_usual_label(row) and is_text(row.cells[0])
-    return typical.n_numbers(row) > len(typical.numeric) / 2 and not is_titled and not is_prose
-
-
-def _is_statistic(cell: str, typical: Typical) -> bool:
-    """`50%` is a median only under row names that are no percentages."""
-    return bool(STATISTIC.fullmatch(cell)) and (is_text(cell) or "%" not in "".join(typical.rows[0].cells))
+        notes = [*notes, row.line] if _is_note(row, typical, is_apart) else []
+    return notes
 
 
 def _is_note(row: Row, typical: Typical, is_apart: bool) -> bool:
     opening = next((cell for cell in row.cells if cell), "")
-    if _is_statistic(opening, typical):
-        return True
+    is_full = typical.n_numbers(row) > max(len(typical.numeric) / 2, row.width != typical.width)
+    # `50%` is a median only under row names that are no percentages. A full row with a label is left to `totals`.
+    if STATISTIC.fullmatch(opening) and (is_text(opening) or "%" not in "".join(typical.rows[0].cells)):
+        return typical.numeric[:1] == [0] or not is_full
     if is_apart and row.n_filled == 1 and (len(typical.numeric) > 2 or is_text(opening)):
         return not (typical.has_usual_label(row) and re.search(r"\d", opening))
-    if not is_text(opening) or opening in typical.words or (typical.has_usual_label(row) and not is_apart):
+    if is_full or not is_text(opening) or opening in typical.words or (typical.has_usual_label(row) and not is_apart):
         return False
-    if row.width != typical.width:
-        return typical.n_numbers(row) <= max(len(typical.numeric) / 2, 1)
     # In a line of the table's width, a note is prose, and one word is a cell that went wrong.
-    if " " in opening or opening.endswith(":"):
-        return row.n_filled <= 2 and typical.n_numbers(row) < len(typical.columns) / 2
-    return is_apart and not typical.has_values(row)
+    is_prose = " " in opening or opening.endswith(":")
+    return row.width != typical.width or (row.n_filled <= 2 if is_prose else is_apart and not typical.has_values(row))
 
 
-def _of_width(lines: list[int], records: list[str], sep: str, width: int) -> list[str]:
-    """The records at `lines`. Empty fields at a record's end may be missing or spare, if separators mark the others."""
-    chosen = [records[line] for line in lines]
-    for at in [at for at, record in enumerate(chosen) if fields.count(record, sep) != width]:
-        found = fields.count(chosen[at], sep)
-        chosen[at] = chosen[at].rstrip(sep + " ") if found > width else chosen[at]
-        if sep == SPACES or fields.count(chosen[at], sep) > width:
-            cause = "a gap or a space in a label" if sep == SPACES else "a stray separator"
-            raise ValueError(
-                f"Line {lines[at] + 1} has {found} fields, where the table has {width} columns. Look for {cause} in "
-                f"line {lines[at] + 1}. --sep, --header and --skip-footer say where the table is."
-            )
-    return chosen
+def _of_width(record: str, line: int, sep: str, width: int) -> str:
+    """Empty fields at a record's end may be missing or spare, if separators mark the others."""
+    trimmed = record.rstrip(sep + " ")
+    if sep == SPACES or fields.count(trimmed, sep) > width:
+        cause = "a gap or a space in a label" if sep == SPACES else "a stray separator"
+        raise ValueError(
+            f"Line {line + 1} has {fields.count(record, sep)} fields, where the table has {width} columns. Look for "
+            f"{cause} in line {line + 1}. --sep, --header and --skip-footer say where the table is."
+        )
+    return trimmed + sep * (width - fields.count(trimmed, sep))

@@ -11,7 +11,7 @@ import numpy as np
 
 from uncrumple._io.bookkeeping import names_things
 from uncrumple._io.names import listing
-from uncrumple._io.numerals import is_number
+from uncrumple._io.numerals import NUMBER
 from uncrumple._io.tables.sample import Row, Typical, shape
 
 _ROWS_COMPARED = 200
@@ -111,7 +111,7 @@ def _are_serials(cells: list[str]) -> bool:
 
 
 def _is_plain(cell: str) -> bool:
-    return is_number(cell) and cell.isascii() and "n" not in cell.lower()
+    return NUMBER.fullmatch(cell) is not None and "n" not in cell.lower()
 
 
 def _values(cells: list[str]) -> np.ndarray:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,23 +17,15 @@ from uncrumple._extras import require
 from uncrumple._io import stored
 from uncrumple._io.content import is_hidden
 from uncrumple._io.dataset import Dataset, Request
-from uncrumple._io.roles import Table, assign_roles, from_table
+from uncrumple._io.names import made_unique
+from uncrumple._io.roles import Table, from_table
 from uncrumple._io.tables.vectors import from_vectors, stacked_vectors, vector_column
 
 PARQUET_FORMATS = (".parquet", ".pq", ".parq")
-_UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
+_UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__|")
 _ROWS_JUDGED = 1000
 
-
-@dataclass(frozen=True)
-class _Groups:
-    """The row groups that hold rows, in order."""
-
-    places: list[tuple[Path, int]]
-    bounds: np.ndarray
-
-    def at(self, start: int) -> tuple[Path, int]:
-        return self.places[int(np.searchsorted(self.bounds, start))]
+Groups = dict[int, tuple[Path, int]]  # From the first row of a row group to its file and its number there.
 
 
 def parquet_parts(folder: Path) -> list[Path]:
@@ -56,15 +48,18 @@ def read_parquet(path: Path, request: Request) -> Dataset:
     names = schemas[0].names
     if any(set(schema.names) != set(names) for schema in schemas):
         raise ValueError("Its files have different columns, so they are not one table. Name the file that you mean.")
-    groups = _groups(footers)
-    n_rows = int(groups.bounds[-1])
+    places = [(part.resolve(), at) for part, footer in footers.items() for at in range(footer.num_row_groups)]
+    starts = np.cumsum(
+        [0, *(footer.row_group(at).num_rows for footer in footers.values() for at in range(footer.num_row_groups))]
+    )
+    groups, bounds, n_rows = dict(zip(starts.tolist(), places, strict=False)), np.unique(starts), int(starts[-1])
     check_size(n_rows, len(names))
-    partitions = _partitions(path, footers).drop(columns=names, errors="ignore")
-    headings = ["index" if _UNNAMED_INDEX.fullmatch(name) else name for name in names] + list(partitions)
+    implied = _implied(path, footers).drop(columns=names, errors="ignore")
+    headings = made_unique(["index" if _UNNAMED_INDEX.fullmatch(name) else name for name in names] + list(implied))
 
     def load(positions: Any) -> pd.DataFrame:
         frame = _read(list(footers), [names[at] for at in positions if at < len(names)], n_rows)
-        beside = partitions.iloc[:, [at - len(names) for at in positions if at >= len(names)]]
+        beside = implied.iloc[:, [at - len(names) for at in positions if at >= len(names)]]
         return pd.concat([frame, beside], axis=1).set_axis([headings[at] for at in positions], axis=1)
 
     def write(target: Path, columns: dict[int, np.ndarray]) -> None:
@@ -77,55 +72,45 @@ def read_parquet(path: Path, request: Request) -> Dataset:
 
     with parquet.ParquetFile(next(iter(footers))) as file:
         head = _frame(next(file.iter_batches(_ROWS_JUDGED)))
-    head = pd.concat([head, partitions.iloc[: len(head)]], axis=1).set_axis(headings, axis=1)
-    table = Table(head, headings, write=write if path.is_file() else None, unmeasured=_declared_labels(schemas[0]))
+    head = pd.concat([head, implied.iloc[: len(head)]], axis=1).set_axis(headings, axis=1)
+    labels = _declared_labels(schemas[0]).union(range(len(names), len(headings)))
+    table = Table(head, headings, write=write if path.is_file() else None, unmeasured=labels)
     if vectors := vector_column(head, request):
         first = np.asarray(head[vectors].iloc[0])
         check_size(n_rows, len(first))
         dtype = np.dtype(np.float64 if first.dtype == np.float64 else np.float32)
         read = partial(_vector_group, groups, vectors, dtype, len(first))
-        points = stored.StoredRows(read, groups.bounds, len(first), dtype, n_rows * first.nbytes)
+        points = stored.StoredRows(read, bounds, len(first), dtype, n_rows * first.nbytes)
         return from_vectors(points, vectors, load([at for at, name in enumerate(headings) if name != vectors]), request)
     if request.transpose or n_rows * len(names) * 8 <= stored.STREAM_ABOVE_BYTES:
         stored.check_loadable(n_rows * len(names) * 8)
         return from_table(replace(table, frame=load(range(len(headings)))), request)
 
-    roles = assign_roles(table, request)
-    features = [headings[at] if at >= len(names) else names[at] for at in roles.features.values()]
-    is_single = all(schemas[0].field(name).type == "float" for name in features)
-    dtype = np.dtype(np.float32 if is_single else np.float64)
-    read = partial(_row_group, groups, features, dtype)
-    dataset = Dataset(
-        points=stored.StoredRows(read, groups.bounds, len(features), dtype, n_rows * len(features) * 8),
-        names=list(roles.features),
-        carried=load(list(roles.carried.values())).set_axis(list(roles.carried), axis=1),
-        labels=roles.labels,
-        excluded=roles.excluded,
-    )
-    if table.write:
-        dataset.rewrite = lambda target, points: write(
-            target, dict(zip(roles.features.values(), points.T, strict=True))
-        )
+    dataset = from_table(table, replace(request, totals="keep"))  # The first rows decide the columns' roles.
+    features = [[*names, *implied][at] for at in dataset.positions or []]
+    read = partial(_row_group, groups, features, dataset.points.dtype)
+    dataset.points = stored.StoredRows(read, bounds, len(features), dataset.points.dtype, n_rows * len(features) * 8)
+    dataset.carried = load([headings.index(name) for name in dataset.carried])
     return dataset
 
 
-def _groups(footers: dict[Path, Any]) -> _Groups:
-    sizes = {
-        (part.resolve(), at): footer.row_group(at).num_rows
-        for part, footer in footers.items()
-        for at in range(footer.num_row_groups)
-    }
-    return _Groups([place for place, size in sizes.items() if size], np.unique(np.cumsum([0, *sizes.values()])))
-
-
-def _partitions(root: Path, footers: dict[Path, Any]) -> pd.DataFrame:
-    """The columns that folders such as `year=2024` stand for."""
-    folders = (re.findall(r"([^/=]+)=([^/]*)/", part.relative_to(root).as_posix()) for part in footers)
-    values = pd.DataFrame([{name: unquote(value) for name, value in pairs} for pairs in folders])
-    if not values.shape[1]:
-        return pd.DataFrame(index=range(sum(footer.num_rows for footer in footers.values())))
-    rows = values.index.repeat([footer.num_rows for footer in footers.values()])
-    return values.astype("category").loc[rows].reset_index(drop=True)
+def _implied(root: Path, footers: dict[Path, Any]) -> pd.DataFrame:
+    """The columns that are not stored: those of folders such as `year=2024`, and pandas' named RangeIndex."""
+    parts = []
+    for part, footer in footers.items():
+        folders = re.findall(r"([^/=]+)=([^/]*)/", part.relative_to(root).as_posix())
+        parts.append(
+            frame := pd.DataFrame(
+                {name: unquote(value) for name, value in folders}, range(footer.num_rows), dtype="category"
+            )
+        )
+        for index in (footer.schema.to_arrow_schema().pandas_metadata or {}).get("index_columns", []):
+            span = (
+                range(index["start"], index["stop"], index["step"]) if isinstance(index, dict) and index["name"] else ()
+            )
+            if len(span) == len(frame):
+                frame[index["name"]] = np.array(span)
+    return pd.concat(parts, ignore_index=True)
 
 
 def _declared_labels(schema: Any) -> frozenset[int]:
@@ -175,20 +160,19 @@ def _frame(content: Any) -> pd.DataFrame:
     return frame
 
 
-def _row_group(groups: _Groups, names: list[str], dtype: np.dtype, start: int, stop: int) -> np.ndarray:
+def _row_group(groups: Groups, names: list[str], dtype: np.dtype, start: int, stop: int) -> np.ndarray:
     from pyarrow import parquet
 
     rows = np.empty((stop - start, len(names)), dtype)
-    path, group = groups.at(start)
-    with parquet.ParquetFile(path) as file:
+    with parquet.ParquetFile(groups[start][0]) as file:
         for position, name in enumerate(names):  # One column at a time, so that the group is never held twice.
-            rows[:, position] = file.read_row_group(group, [name]).column(0).to_numpy()
+            rows[:, position] = file.read_row_group(groups[start][1], [name]).column(0).to_numpy()
     return rows
 
 
-def _vector_group(groups: _Groups, name: str, dtype: np.dtype, width: int, start: int, stop: int) -> np.ndarray:
+def _vector_group(groups: Groups, name: str, dtype: np.dtype, width: int, start: int, stop: int) -> np.ndarray:
     from pyarrow import parquet
 
-    path, group = groups.at(start)
+    path, group = groups[start]
     with parquet.ParquetFile(path) as file:
         return stacked_vectors(file.read_row_group(group, [name]).column(0).to_numpy(), width, dtype, start)

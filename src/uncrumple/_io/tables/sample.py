@@ -12,7 +12,7 @@ from uncrumple._io.numerals import MISSING, is_text, looks_numeric
 from uncrumple._io.tables import fields
 from uncrumple._io.tables.fields import SPACES
 
-COMMENT_MARK = r"#+!?|//|%+|```\w*|@(?=\s|$|TYPE)"
+COMMENT_MARK = r"#+!?|//|%+|```\w*"
 COLUMNS_JUDGED = 200  # Enough to find the header of a table with a column for every gene.
 _SAMPLE_LINES = 400
 _SAMPLE_CHARACTERS = 200_000
@@ -46,7 +46,7 @@ def sample_length(lines: list[str]) -> int:
     """How many of the first lines to judge."""
     size = 0
     for count, line in enumerate(islice(lines, _MOST_LINES), start=1):
-        if line and not line.startswith(("# ", "##", "#!", "% ", "@ ")):
+        if line and not line.startswith(("# ", "##", "#!", "% ")):
             size += max(len(line), _SAMPLE_CHARACTERS // _SAMPLE_LINES)
         if size >= _SAMPLE_CHARACTERS and count >= _FEWEST_LINES:
             return count

@@ -19,6 +19,7 @@ from uncrumple._io.names import listing
 from uncrumple._io.numerals import decimal_mark, looks_numeric
 from uncrumple._io.roles import from_table
 from uncrumple._io.tables import fields
+from uncrumple._io.tables.layout import decide_layout
 from uncrumple._io.tables.text import TextTable
 
 Cells = dict[int, dict[int, Any]]  # The filled cells, by row and column from 0.
@@ -31,10 +32,13 @@ _EXACT_INTEGERS = 1e16
 
 
 def read_sheet(path: Path, request: Request) -> Dataset:
-    sheets, load = _opened(path)
-    sheet = choose_key(sheets, request.key or _data_sheet(sheets, load))
+    sheets, visible, load = _opened(path)
+    sheet = choose_key(sheets, request.key or _data_sheet(visible or sheets, load))
     cells = load(sheet)
-    columns, strays = _used_columns(cells)
+    counts = Counter(column for row in cells.values() for column in row)
+    last = max((column for column, count in counts.items() if count > 1), default=max(counts, default=0))
+    strays = sorted(column for column in counts if column > last + _STRAY_COLUMNS)
+    columns = range(max(counts.keys() - strays, default=0) + 1)
     proven = request.decimal or decimal_mark(map(str, _some(cells)))
     decimal = proven or "."
     # A sheet has titles, units and blank rows like a CSV file, so it takes the same road, one line to a row.
@@ -42,7 +46,7 @@ def read_sheet(path: Path, request: Request) -> Dataset:
     for row, filled in cells.items():
         texts = [_text(filled.get(column, ""), decimal) for column in columns]
         lines[row] = fields.joined(texts, "\t") if any(texts) else ""
-    text = TextTable.parse(lines, replace(request, sep="\t", decimal=decimal))
+    text = TextTable(decide_layout(lines, replace(request, sep="\t", decimal=decimal)), lines)
     table = replace(text.table(request), decimal=proven)
     if len(sheets) > 1 and not request.key:
         table.notes.append(f"Read the sheet {sheet!r}. --key chooses among {listing(sheets)}.")
@@ -56,27 +60,32 @@ def read_sheet(path: Path, request: Request) -> Dataset:
         for position, values in changed.items():
             for row, value in zip(text.layout.lines, values, strict=True):
                 if not np.isnan(value):
-                    workbook[sheet].cell(row + 1, columns[position] + 1).value = float(value)
+                    workbook[sheet].cell(row + 1, position + 1).value = float(value)
         workbook.save(target)
 
     table.write = write if path.suffix.lower() == ".xlsx" else None
     return from_table(table, request)
 
 
-def _opened(path: Path) -> tuple[list[str], Callable[[str], Cells]]:
-    """The names of the sheets, and a function that loads one."""
+def _opened(path: Path) -> tuple[list[str], list[str], Callable[[str], Cells]]:
+    """The names of the sheets, those that are not hidden, and a function that loads one."""
     calamine = require("python_calamine", extra="tables", purpose="Reading a spreadsheet")
     with path.open("rb") as stream:
         book = calamine.CalamineWorkbook.from_filelike(stream)
 
     @cache
     def load(name: str) -> Cells:
-        if _is_mostly_empty(path):
-            return _load_sparse(path, name)
-        sheet = book.get_sheet_by_name(name)
-        return _filled(sheet.to_python(skip_empty_area=True), *(sheet.start or (0, 0)))
+        if not _is_mostly_empty(path):
+            sheet = book.get_sheet_by_name(name)
+            return _filled(sheet.to_python(skip_empty_area=True), *(sheet.start or (0, 0)))
+        openpyxl = require("openpyxl", extra="tables", purpose="Reading a spreadsheet")
+        with path.open("rb") as stream:
+            sheet = openpyxl.load_workbook(stream, read_only=True, data_only=True)[name]
+            sheet.reset_dimensions()
+            return _filled(sheet.iter_rows(values_only=True), 0, 0)
 
-    return list(book.sheet_names), load
+    visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == calamine.SheetVisibleEnum.Visible]
+    return list(book.sheet_names), visible, load
 
 
 def _is_mostly_empty(path: Path) -> bool:
@@ -91,14 +100,6 @@ def _is_mostly_empty(path: Path) -> bool:
             if reach and width * int(reach[2]) > _CELLS_TO_A_BYTE * member.compress_size:
                 return True
     return False
-
-
-def _load_sparse(path: Path, name: str) -> Cells:
-    openpyxl = require("openpyxl", extra="tables", purpose="Reading a spreadsheet")
-    with path.open("rb") as stream:
-        sheet = openpyxl.load_workbook(stream, read_only=True, data_only=True)[name]
-        sheet.reset_dimensions()
-        return _filled(sheet.iter_rows(values_only=True), 0, 0)
 
 
 def _filled(rows: Iterable[Any], top: int, left: int) -> Cells:
@@ -125,19 +126,6 @@ def _data_sheet(sheets: list[str], load: Callable[[str], Cells]) -> str:
         return is_numeric or n_numbers(sheet) >= _NOTES_SHARE * max(map(n_numbers, sheets))
 
     return next(filter(is_data, sheets))
-
-
-def _used_columns(cells: Cells) -> tuple[list[int], list[int]]:
-    """The table's columns, and those of stray cells."""
-    counts = Counter(column for row in cells.values() for column in row)
-    last = max((column for column, count in counts.items() if count > 1), default=max(counts, default=0))
-    strays = []
-    for column in sorted(counts):
-        if column > last + _STRAY_COLUMNS:
-            strays.append(column)
-        else:
-            last = max(last, column)
-    return list(range(last + 1)), strays
 
 
 def _text(cell: Any, decimal: str) -> str:

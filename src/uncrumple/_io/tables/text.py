@@ -1,12 +1,12 @@
-"""CSV, TSV and whitespace tables: `layout` decides what each line is, then pandas parses the data."""
+"""CSV, TSV and whitespace tables: `layout` decides what each line is, then a library parses the data."""
 
 import gzip
 import io
 import re
-import warnings
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,12 +21,12 @@ from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.names import listing
 from uncrumple._io.numerals import MISSING, TWO_READINGS, UNIT, readings_by_flag
 from uncrumple._io.roles import Table, from_table
-from uncrumple._io.spreadsheet_text import as_inert_text
+from uncrumple._io.spreadsheet_text import guarded, unguarded
 from uncrumple._io.tables import fields
 from uncrumple._io.tables.fields import SPACES
 from uncrumple._io.tables.layout import Layout, decide_layout
-from uncrumple._io.tables.sample import COLUMNS_JUDGED
 from uncrumple._io.tables.separator import DELIMITERS
+from uncrumple._io.tables.simulations import in_one_order, with_legends
 
 # With every encoding to choose from, short Western files come out garbled.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "gb18030", "cp932"]
@@ -35,7 +35,7 @@ _EXACT_FLOATS = {"float_precision": "round_trip"} if np.lib.NumpyVersion(pd.__ve
 _SCAN_FORMATS = (".xyz", ".xyzn", ".xyzrgb", ".pts")
 _WIDEST_SCAN = 16  # Position, colour, normal and a few scalars. A wider `.asc` file is a raster or a table.
 _LINES_MEASURED = 20
-_GRID_CELLS = 10_000_000  # Each takes about 80 bytes.
+_BLOCK_BYTES = 2**26  # Of which pyarrow needs a whole row in each.
 
 
 def read_text(path: Path, request: Request) -> Dataset:
@@ -47,41 +47,39 @@ def read_text(path: Path, request: Request) -> Dataset:
     )
     if encoding is None:
         raise ValueError("It is not a text table, and its suffix names no other format that Uncrumple reads.")
-    scan = format_of(path) in _SCAN_FORMATS
-    text = TextTable.parse(_lines(content.decode(encoding)), request, scan=scan or format_of(path) == ".asc")
+    suffix, lines = format_of(path), in_one_order(_lines(content.decode(encoding)))
+    del content
+    scan = suffix in _SCAN_FORMATS
+    is_xvg = suffix == ".xvg" or any(line.startswith("@TYPE xy") for line in lines[:_LINES_MEASURED])
+    numbers = ["" if line[:1] in "@&" else line for line in lines] if is_xvg else lines
+    stated = replace(request, header=request.header or 0) if is_xvg else request
+    text = TextTable(decide_layout(numbers, stated, scan=scan or suffix == ".asc"), lines)
     table = text.table(request)
     if not (request.encoding or encoding.lower().startswith(("ascii", "utf"))):
         table.notes.append(f"The encoding seems to be {encoding}. If text comes out garbled, name it with --encoding.")
     if not (request.decimal or text.layout.decimal or scan):
         text.check_dots(table.frame)
     table.write = lambda target, columns: text.write(target, columns, encoding)
-    return from_table(table, request, scan=scan or _is_scan(text, format_of(path)))
+    table = with_legends(table, lines, text.layout.lines) if is_xvg else table
+    return from_table(table, request, scan=scan or _is_scan(text, suffix))
 
 
 @dataclass
 class TextTable:
     layout: Layout
-    above: list[str]  # The lines round the data, as written.
-    below: list[str]
-
-    @classmethod
-    def parse(cls, lines: list[str], request: Request, *, scan: bool = False) -> "TextTable":
-        layout = decide_layout(lines, request, scan=scan)
-        end = layout.lines[-1] + layout.records[-1].count("\n") + 1
-        return cls(layout, lines[: layout.lines[0]], lines[end:])
+    lines: list[str]
 
     def table(self, request: Request) -> Table:
         layout = self.layout
-        frame = self._values([*MISSING, *request.na_values])
-        for position in layout.verbatim:
-            frame[position] = frame[position].mask(frame[position] == "")
+        frame = self._parsed(range(layout.width), layout.verbatim, [*MISSING, *request.na_values])
+        names = layout.names and list(map(unguarded, layout.names))
         notes = []
         if layout.skipped:
             skipped = listing(line + 1 for line in layout.skipped)
             notes.append(f"Skipped as titles, comments, units, empty rows or footnotes: line {skipped}.")
         if layout.decimal == "," and not request.decimal:
             notes.append("The decimal mark is a comma.")
-        return Table(frame, layout.names, decimal=layout.decimal, notes=notes, as_written=self._as_written)
+        return Table(frame, names, decimal=layout.decimal, notes=notes, as_written=self._as_written)
 
     def check_dots(self, frame: pd.DataFrame) -> None:
         """Refuse numbers such as 1.234, where nothing shows that the dot is decimal and something speaks against it."""
@@ -91,26 +89,36 @@ class TextTable:
         is_continental = self.layout.sep == ";"  # Where the comma is the decimal mark.
         if not is_dotted.any() or not (is_continental or (remainders[:, is_dotted] == 0).any()):
             return
-        cells = {cell.strip() for cell in self._text(list(numbers.columns[is_dotted])).to_numpy().ravel()} - MISSING
+        cells = {
+            cell.strip() for cell in self._text(list(numbers.columns[is_dotted])).to_numpy(na_value="").ravel()
+        } - MISSING
         dotted = {cell for cell in cells if "." in cell}
         if dotted and all(map(TWO_READINGS.fullmatch, dotted)) and (is_continental or dotted != cells):
             raise ValueError(f"The dot in {min(dotted)!r} may group thousands: {readings_by_flag(min(dotted))}.")
 
     def write(self, path: Path, columns: dict[int, np.ndarray], encoding: str) -> None:
         """Write the table as it came, with other numbers in some columns. NaN keeps the cell as it was."""
-        sep = self.layout.sep
-        grid = self._text(None).to_numpy(object, copy=True)
+        sep, records = self.layout.sep, self.layout.records
+        grid = self._text(range(self.layout.width)).to_numpy(object, copy=True, na_value="")
         for position in range(grid.shape[1]):
             if position in columns:
                 known = ~np.isnan(columns[position])
                 grid[known, position] = self._spelt(columns[position][known], grid[known, position])
             else:
-                grid[:, position] = as_inert_text(pd.Series(grid[:, position], dtype=object))
-        opener = gzip.open if path.suffix.lower() == ".gz" else open
-        with opener(path, "wt", encoding=encoding, newline="") as stream:
-            stream.writelines(line + "\n" for line in self._inert(self.above))
-            stream.writelines(fields.joined(cells, sep) + "\n" for cells in grid.tolist())
-            stream.write("\n".join(self._inert(self.below)))
+                grid[:, position] = list(map(guarded, grid[:, position]))
+        rows = dict(zip(self.layout.lines, grid.tolist(), strict=True))
+        for line in set(range(len(records))) - rows.keys() if sep != SPACES else ():
+            cells = fields.split(records[line], sep)
+            if cells != (inert := [guarded(unguarded(cell)) for cell in cells]):
+                rows[line] = inert
+        inner = {line + at + 1 for line in rows for at in range(records[line].count("\n"))}  # Of a cell with breaks.
+        lines = (
+            fields.joined(rows[at], sep) if at in rows else line
+            for at, line in enumerate(self.lines)
+            if at not in inner
+        )
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "wt", encoding=encoding, newline="") as stream:
+            stream.write("\n".join(lines))
 
     def _spelt(self, values: np.ndarray, earlier: np.ndarray) -> list[str]:
         cells = [cell.replace(".", self.layout.decimal or ".") for cell in values.astype(str).tolist()]
@@ -119,70 +127,71 @@ class TextTable:
             return [pattern.format(cell) for cell in cells]
         return cells
 
-    def _inert(self, lines: list[str]) -> list[str]:
-        """The lines, changed only where a spreadsheet would run a cell."""
-        sep = self.layout.sep
-        if sep == SPACES or not any(re.search(r"[-=+@]", line) for line in lines):
-            return lines
-        rows = [fields.split(record, sep) for record in fields.records(lines, sep)]
-        inert = [as_inert_text(pd.Series(row, dtype=object)).tolist() for row in rows]
-        return lines if inert == rows else [fields.joined(row, sep) for row in inert]
-
     def _as_written(self, positions: list[int]) -> dict[int, pd.Series]:
         """Of these columns, the text of those that parsing may have changed."""
         parsed = sorted(set(positions) - set(self.layout.verbatim))
-        return {at: column.mask(column == "") for at, column in self._text(parsed).items()} if parsed else {}
+        return (
+            {at: column for at, (_, column) in zip(parsed, self._text(parsed).items(), strict=True)} if parsed else {}
+        )
 
-    def _values(self, gaps: list[str]) -> pd.DataFrame:
-        layout = self.layout
-        if self._grid is not None and layout.decimal != ",":
-            parsed = np.setdiff1d(np.arange(layout.width), layout.verbatim)
-            cells = self._grid[:, parsed].ravel().tolist()
-            with suppress(ValueError):  # Some cell is no plain number, and pandas finds its column.
-                values = np.array(list(map(dict.fromkeys(gaps, "nan").get, cells, cells)), np.float64)
-                numbers = pd.DataFrame(values.reshape(len(self._grid), len(parsed)), columns=parsed)
-                return numbers.join(self._text(layout.verbatim)).sort_index(axis=1) if layout.verbatim else numbers
-        converters = dict.fromkeys(layout.verbatim, str)
-        return self._parsed(converters=converters, na_values=gaps, decimal=layout.decimal or ".", **_EXACT_FLOATS)
+    def _text(self, positions: Sequence[int]) -> pd.DataFrame:
+        return self._parsed(positions, positions, [])
 
     @cached_property
-    def _grid(self) -> np.ndarray | None:
-        """The cells of a small, wide table. There pandas spends more on setting up each column than on its cells."""
-        layout = self.layout
-        if layout.width < max(len(layout.records), COLUMNS_JUDGED) or layout.width * len(layout.records) > _GRID_CELLS:
-            return None
-        rows = (fields.split(record, layout.sep) for record in layout.records)
-        return np.array([cells + [""] * (layout.width - len(cells)) for cells in rows], object)
+    def _content(self) -> bytes:
+        return "\n".join(map(self.layout.records.__getitem__, self.layout.lines)).encode()
 
-    def _text(self, positions: list[int] | None) -> pd.DataFrame:
-        if self._grid is not None:
-            positions = list(range(self.layout.width)) if positions is None else positions
-            return pd.DataFrame(self._grid[:, positions], columns=positions, dtype=object)
-        return self._parsed(usecols=positions, dtype=object, na_filter=False)
-
-    def _parsed(self, **options: Any) -> pd.DataFrame:
+    def _parsed(self, positions: Sequence[int], verbatim: Sequence[int], gaps: list[str]) -> pd.DataFrame:
+        """These columns: the `verbatim` ones as text, and the others as numbers if all their cells are plain."""
         layout = self.layout
-        is_wide = layout.width > len(layout.records)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # `to_numbers` names the odd cell.
-            frame = pd.read_csv(
-                io.BytesIO("\n".join(layout.records).encode()),
-                sep=r"\s+" if layout.sep == SPACES else layout.sep,
-                header=None,
-                names=range(layout.width),
-                index_col=False,
-                skipinitialspace=True,
-                keep_default_na=False,
-                low_memory=not is_wide,
-                **options,
-            )
-        if len(frame) != len(layout.records):
-            raise ValueError(f"Its {len(layout.records):,} lines of data gave {len(frame):,} rows. Check its quotes.")
-        return frame.copy() if is_wide else frame  # A copy gathers the columns into one block, which is quicker to use.
+        # Before 3.1, pandas is either quick or exact. pyarrow is both, but takes no runs of spaces.
+        is_plain = layout.sep != SPACES and layout.sep + " " not in layout.records[layout.lines[0]]
+        parse = _with_arrow if is_plain and find_spec("pyarrow") else _with_pandas
+        frame = parse(self._content, layout, positions, verbatim, gaps)
+        if len(frame) != len(layout.lines):
+            raise ValueError(f"Its {len(layout.lines):,} lines of data gave {len(frame):,} rows. Check its quotes.")
+        cells = frame[list(verbatim)].to_numpy(object, copy=True)
+        cells = np.frompyfunc(unguarded, 1, 1)(cells) if b"'" in self._content else cells
+        cells[cells == ""] = np.nan
+        texts = pd.DataFrame(cells, columns=verbatim, dtype=object)
+        return pd.concat([frame.drop(columns=verbatim), texts], axis=1)[list(positions)] if verbatim else frame
+
+
+def _with_arrow(content: bytes, layout: Layout, used: Sequence[int], text: Sequence[int], gaps: list[str]) -> Any:
+    from pyarrow import BufferReader, csv
+
+    names = list(map(str, range(layout.width)))
+    types = csv.ConvertOptions(
+        include_columns=list(map(str, used)),
+        column_types=dict.fromkeys(map(str, text), "string"),
+        null_values=gaps,
+        decimal_point=layout.decimal or ".",
+    )
+    reading = csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES)
+    table = csv.read_csv(BufferReader(content), reading, csv.ParseOptions(delimiter=layout.sep, newlines_in_values=True), types)
+    return table.to_pandas(use_threads=False).set_axis(used, axis=1)
+
+
+def _with_pandas(content: bytes, layout: Layout, used: Sequence[int], text: Sequence[int], gaps: list[str]) -> Any:
+    return pd.read_csv(
+        io.BytesIO(content),
+        sep=r"\s+" if layout.sep == SPACES else layout.sep,
+        names=range(layout.width),
+        usecols=used,
+        dtype=dict.fromkeys(text, object),
+        na_values=dict.fromkeys(set(used) - set(text), gaps),
+        keep_default_na=False,
+        decimal=layout.decimal or ".",
+        skipinitialspace=True,
+        low_memory=False,
+        **_EXACT_FLOATS,
+    ).copy()  # A copy gathers the columns into one block, which is quicker to use.
 
 
 def _lines(text: str) -> list[str]:
-    return text.removeprefix("\ufeff").replace("\0", "").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    for old, new in (("\0", ""), ("\r\n", "\n"), ("\r", "\n")):
+        text = text.replace(old, new) if old[0] in text else text  # The search for one character is far quicker.
+    return text.removeprefix("\ufeff").split("\n")
 
 
 def _check_width(content: bytes) -> None:
@@ -198,5 +207,5 @@ def _is_scan(text: TextTable, suffix: str) -> bool:
         return suffix == ".asc" and 3 <= text.layout.width <= _WIDEST_SCAN
     names = [re.sub(r"^\W+", "", name).lower() for name in text.layout.names]
     has_colours = any(set(names) >= set(colours) for colours in ("rgb", ("red", "green", "blue"), ("rf", "gf", "bf")))
-    is_export = suffix == ".asc" or any(line.startswith("//X") for line in text.above)
+    is_export = suffix == ".asc" or any(line.startswith("//X") for line in text.lines[: text.layout.lines[0]])
     return set(names) >= set("xyz") if is_export else names[:3] == list("xyz") and has_colours
