@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -41,7 +40,7 @@ def connected(address: str | None) -> Iterator[Any]:
 def each_chunk(points: Any, function: Callable[[Any], Any], client: Any = None) -> Iterator[Any]:
     """`function` of each chunk of rows, in order. Only a few results exist at a time."""
     if client is None:
-        yield from (function(read(*arguments)) for read, *arguments in _recipes(points))
+        yield from map(function, _chunks(points))
         return
     import dask
 
@@ -73,23 +72,15 @@ def as_dask(points: StoredRows) -> Any:
 
     meta = points[:0][:, :0]
     sizes = points.sizes[points.sizes > 0]
-    return dask.array.concatenate(
-        [
-            dask.array.from_delayed(chunk, (int(size), points.width), points.dtype, meta)
-            for chunk, size in zip(_delayed_chunks(points), sizes, strict=True)
-        ]
-    )
+    shapes = ((int(size), points.width) for size in sizes)
+    chunks = zip(_delayed_chunks(points), shapes, strict=True)
+    return dask.array.concatenate([dask.array.from_delayed(*chunk, points.dtype, meta) for chunk in chunks])
 
 
-def _recipes(points: Any) -> list[tuple[Any, ...]]:
+def _chunks(points: Any) -> Iterator[Any]:
     if isinstance(points, StoredRows):
-        return [(StoredRows.chunk, points, index) for index in np.flatnonzero(points.sizes).tolist()]
-    bounds = [*range(0, points.shape[0], _ROWS_IN_MEMORY_CHUNK), points.shape[0]]
-    return [(_rows, points, start, stop) for start, stop in pairwise(bounds)]
-
-
-def _rows(points: Any, start: int, stop: int) -> Any:
-    return points[start:stop]
+        return map(points.chunk, np.flatnonzero(points.sizes).tolist())
+    return (points[start : start + _ROWS_IN_MEMORY_CHUNK] for start in range(0, points.shape[0], _ROWS_IN_MEMORY_CHUNK))
 
 
 def _delayed_chunks(points: Any) -> list[Any]:
@@ -99,6 +90,6 @@ def _delayed_chunks(points: Any) -> list[Any]:
         return dask.delayed(value, name=f"rows-{uuid.uuid4().hex}", traverse=False)
 
     if not isinstance(points, StoredRows):
-        return [node(read(*arguments)) for read, *arguments in _recipes(points)]
+        return list(map(node, _chunks(points)))
     source = node(points)
-    return [dask.delayed(read)(source, index) for read, _, index in _recipes(points)]
+    return [dask.delayed(StoredRows.chunk)(source, index) for index in np.flatnonzero(points.sizes).tolist()]

@@ -13,6 +13,7 @@ from uncrumple._arrays.limits import check_size
 from uncrumple._io import bookkeeping
 from uncrumple._io.dataset import Dataset, Request, positional_name
 from uncrumple._io.matrix import from_matrix, left_out, listed_features
+from uncrumple._io.missing import Usable
 from uncrumple._io.names import Lookup, listing, made_unique
 from uncrumple._io.numerals import mostly_numeric, to_numbers, unit_of
 from uncrumple._io.totals import summary_rows
@@ -68,7 +69,13 @@ def from_table(table: Table, request: Request, *, scan: bool = False) -> Dataset
     carried = _carried(table, {names[at]: present[at] for at in beside})
     if not scan and (totals := summary_rows(points, _row_labels(carried), request.totals)):
         # Without them, the columns may look different: row numbers rise by one, for instance.
-        return from_table(_without_rows(table, totals), replace(request, totals="keep"))
+        kept = ~np.isin(np.arange(len(points)), totals)
+        skipped = listing(f"{row + 1:,}" for row in totals)
+        notes = [*table.notes, f"Skipped as totals or other statistics: data row {skipped}. --totals keep reads them."]
+        dataset = from_table(replace(table, frame=table.frame[kept], notes=notes), replace(request, totals="keep"))
+        if rewrite := dataset.rewrite:
+            dataset.rewrite = lambda path, points: rewrite(path, Usable(points, kept).lined_up(points))
+        return dataset
     dataset = Dataset(
         points=points,
         names=[names[at] for at in features] if table.names else None,
@@ -120,20 +127,15 @@ def _with_gaps(column: pd.Series, request: Request) -> pd.Series:
 
 
 def _points(table: Table, features: dict[str, int], request: Request, notes: list[str]) -> np.ndarray:
-    frame = table.frame.iloc[:, list(features.values())]
+    frame, signed = table.frame.iloc[:, list(features.values())].copy(deep=False), []
     dtypes = frame.dtypes.tolist()
-    points = np.empty(frame.shape, np.float32 if all(dtype == np.float32 for dtype in dtypes) else np.float64)
-    is_plain = np.array([isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes])
-    points[:, is_plain] = frame.iloc[:, is_plain].to_numpy(points.dtype)
-    names = list(features)
-    signed = []
-    for at in np.flatnonzero(~is_plain).tolist():
-        column = _with_gaps(frame.iloc[:, at], request).rename(names[at])
-        points[:, at] = to_numbers(column, stated=request.decimal, usual=table.decimal)
-        if unit := unit_of(column.tolist()):
-            signed.append(f"{names[at]} ({unit})")
+    for at, name in enumerate(features):
+        if not (isinstance(dtypes[at], np.dtype) and dtypes[at].kind in "fiub"):
+            column = _with_gaps(frame.iloc[:, at], request).rename(name)
+            frame.isetitem(at, to_numbers(column, stated=request.decimal, usual=table.decimal))
+            signed += [f"{name} ({unit})"] if (unit := unit_of(column.tolist())) else []
     notes += [f"Read as the numbers shown, without their signs: {listing(signed)}."] if signed else []
-    return points
+    return np.array(frame.to_numpy(np.float32 if all(dtype == np.float32 for dtype in dtypes) else float), order="C")
 
 
 def _carried(table: Table, positions: dict[str, int]) -> pd.DataFrame:
@@ -169,23 +171,6 @@ def _row_labels(carried: pd.DataFrame) -> list[str]:
     if texts and texts[0].hasnans:
         texts[0] = texts[0].where(texts[0].notna(), texts[-1].where(texts[-1].notna(), ""))
     return list(map(str, texts[0].tolist())) if texts else []
-
-
-def _without_rows(table: Table, rows: list[int]) -> Table:
-    kept = np.ones(len(table.frame), bool)
-    kept[rows] = False
-    note = f"Skipped as totals or other statistics: data row {listing(f'{row + 1:,}' for row in rows)}."
-    shorter = replace(table, frame=table.frame[kept], notes=[*table.notes, f"{note} --totals keep reads them."])
-    if write := table.write:
-
-        def write_kept(path: Path, columns: dict[int, np.ndarray]) -> None:
-            padded = {at: np.full(len(kept), np.nan, values.dtype) for at, values in columns.items()}
-            for at, values in columns.items():
-                padded[at][kept] = values
-            write(path, padded)
-
-        shorter.write = write_kept
-    return shorter
 
 
 def _from_turned_table(table: Table, request: Request) -> Dataset:

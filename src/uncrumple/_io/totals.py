@@ -71,9 +71,9 @@ def _chance(row: np.ndarray, body: np.ndarray) -> float:
     decimals = np.array([len(np.format_float_positional(value).partition(".")[2]) for value in row])
     rounding = 0.501 * 10.0**-decimals + 1e-9 * np.abs(row)
     is_known, spread = np.isfinite(body), np.nanstd(body[:: len(body) // _ROWS_JUDGED + 1], axis=0)
-    total = body.sum(axis=0, where=is_known)
+    total = np.einsum("ij->j", body if is_known.all() else np.where(is_known, body, 0))  # Quicker than `sum`.
     matches = np.abs(row - total) <= rounding + _SUM_ERROR * np.abs(total)
-    matches |= np.abs(row - total / is_known.sum(axis=0)) <= rounding + _SUM_ERROR * spread
+    matches |= np.abs(row - total / np.einsum("ij->j", is_known, dtype=int)) <= rounding + _SUM_ERROR * spread
     if matches.sum() <= np.isfinite(row).sum() / 2:
         return np.inf
     is_near = (np.abs(body - row) <= rounding)[:, matches]

@@ -1,4 +1,4 @@
-"""Plain arrays in HDF5 files and Zarr stores."""
+"""Dense and sparse arrays in HDF5 files and Zarr stores."""
 
 import base64
 from collections.abc import Iterator
@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from uncrumple._arrays.limits import check_size
 from uncrumple._extras import require
 from uncrumple._io.arrays.shapes import check_array, flat, flattening, stored_rows
 from uncrumple._io.dataset import Dataset, Request
@@ -64,4 +66,20 @@ def _store_rows(path: Path, key: str, start: int, stop: int) -> np.ndarray:
         rows = blanked(rows, values)
     if attributes.keys() & {"scale_factor", "add_offset"}:
         return (rows * attributes.get("scale_factor", 1) + attributes.get("add_offset", 0)).astype(rows.dtype)
+    return rows
+
+
+def stored_sparse(path: Path, group: Any, key: str, shape: tuple[int, ...]) -> StoredRows:
+    check_size(*shape)
+    dtype = np.dtype(np.float64 if group["data"].dtype == np.float64 else np.float32)
+    read = partial(_sparse_rows, path.resolve(), key, shape[1], dtype)
+    return StoredRows.regular(read, (shape[0], shape[1]), dtype, group["data"].shape[0] * (dtype.itemsize + 4))
+
+
+def _sparse_rows(path: Path, key: str, width: int, dtype: np.dtype, start: int, stop: int) -> sparse.csr_matrix:
+    with opened_store(path) as root:
+        offsets = root[key]["indptr"][start : stop + 1]
+        values, columns = (root[key][name][offsets[0] : offsets[-1]] for name in ("data", "indices"))
+    rows = sparse.csr_matrix((values.astype(dtype), columns, offsets - offsets[0]), shape=(stop - start, width))
+    rows.check_format()
     return rows

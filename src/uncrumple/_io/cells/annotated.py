@@ -11,8 +11,7 @@ from scipy import sparse
 
 from uncrumple._arrays.limits import check_size
 from uncrumple._extras import require
-from uncrumple._io.arrays.stores import opened_store, stored_array
-from uncrumple._io.cells.sparse_rows import stored_sparse
+from uncrumple._io.arrays.stores import opened_store, stored_array, stored_sparse
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.keys import choose_key
 from uncrumple._io.matrix import from_matrix

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uncrumple._io.arrays.stores import opened_store
-from uncrumple._io.cells.sparse_rows import stored_sparse
+from uncrumple._io.arrays.stores import opened_store, stored_sparse
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.keys import choose_key
 from uncrumple._io.matrix import from_matrix

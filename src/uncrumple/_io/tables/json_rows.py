@@ -1,6 +1,7 @@
 """JSON and JSON Lines."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from uncrumple._io.roles import Table, from_table
 from uncrumple._io.tables.vectors import from_vectors, stacked_vectors, vector_column
 
 LINES_FORMATS = (".jsonl", ".ndjson")
+_NOT_SPACE = re.compile(r"\S")
 
 
 def read_json(path: Path, request: Request) -> Dataset:
@@ -47,20 +49,16 @@ def read_json(path: Path, request: Request) -> Dataset:
     # At the top level, --key has not been used up on finding the rows.
     if (vectors := vector_column(shown, request if content is document else replace(request, key=None))) is not None:
         points = stacked_vectors(shown[vectors].to_numpy(), len(shown[vectors].iloc[0]), np.dtype(np.float64))
-        return from_vectors(
-            points, vectors, shown.drop(columns=vectors).rename(columns=str).reset_index(drop=True), request
-        )
+        others = shown.drop(columns=vectors).rename(columns=str).reset_index(drop=True)
+        return from_vectors(points, vectors, others, request)
 
     def write(target: Path, columns: dict[int, np.ndarray]) -> None:
         for position, values in columns.items():
             key = frame.columns[position]
-            for row, value in zip(frame.index, values.tolist(), strict=True):
-                if np.isnan(value):
-                    continue
-                if isinstance(rows, dict):
-                    rows[key][row] = value
-                elif _holds_rows(rows):
-                    rows[row][key] = value
+            for row, value in pd.Series(values, frame.index, float).dropna().items():
+                outer, inner = (key, row) if isinstance(rows, dict) else (row, key)
+                if isinstance(rows[outer], list | dict):
+                    rows[outer][inner] = value
                 else:
                     rows[row] = value
         parts = document if is_lines else [document]
@@ -73,20 +71,12 @@ def read_json(path: Path, request: Request) -> Dataset:
 def _document(content: bytes, is_named_lines: bool) -> tuple[Any, bool]:
     """The document, and whether it is a list of the file's lines."""
     text = content.decode(json.detect_encoding(content))
-    try:
-        document = json.loads(text)
-    except json.JSONDecodeError as error:
-        if error.msg != "Extra data" and not is_named_lines:
-            raise
-    else:
-        return ([document], True) if is_named_lines and isinstance(document, dict) else (document, False)
-    rows = []
-    for number, line in enumerate(text.split("\n"), start=1):
-        try:
-            rows += [json.loads(line)] if line.strip() else []
-        except json.JSONDecodeError as error:
-            raise ValueError(f"Line {number:,} is not JSON: {error.msg} at character {error.colno}.") from error
-    return rows, True
+    decoder, documents, end = json.JSONDecoder(), [], 0
+    while start := _NOT_SPACE.search(text, end):
+        document, end = decoder.raw_decode(text, start.start())  # Its error names the line.
+        documents.append(document)
+    is_lines = len(documents) != 1 or (is_named_lines and isinstance(documents[0], dict))
+    return documents if is_lines else documents[0], is_lines
 
 
 def _is_keyed_by_row(content: dict[str, dict[str, Any]], orient: str | None) -> bool:

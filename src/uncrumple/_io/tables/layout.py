@@ -9,11 +9,10 @@ import numpy as np
 from uncrumple._arrays.limits import check_size
 from uncrumple._io.dataset import Request
 from uncrumple._io.numerals import are_codes, decimal_mark, is_text
-from uncrumple._io.tables import fields
+from uncrumple._io.tables import fields, sample
 from uncrumple._io.tables.fields import SPACES
 from uncrumple._io.tables.header import column_names, find_header
-from uncrumple._io.tables.sample import COMMENT_MARK, Row, Typical, later_rows, of_usual_width, rows_of, sample_length
-from uncrumple._io.tables.separator import separator
+from uncrumple._io.tables.sample import COMMENT_MARK, Row, Typical
 from uncrumple._io.totals import STATISTIC
 
 _LONGEST_FOOTER = 200
@@ -33,27 +32,34 @@ class Layout:
 
 
 def decide_layout(lines: list[str], request: Request, *, scan: bool = False) -> Layout:
-    n_judged = sample_length(lines)
-    sep = request.sep or separator(lines[:n_judged], request.na_values)
+    n_judged = sample.sample_length(lines)
+    sep = request.sep or sample.separator(lines[:n_judged], request.na_values)
     records = fields.records(lines, sep)
     # Only the few lines that begin oddly or have an odd width are looked at closely.
-    odd = [line for line, record in enumerate(records) if record[:1] in _ODD_STARTS or record[0] == sep]
-    widths = np.array([fields.count(record, sep) for record in records])
+    odd_starts = _ODD_STARTS + sep
+    odd = [line for line, record in enumerate(records) if record[:1] in odd_starts]
+    widths = fields.counts(records, sep)
     filled = np.delete(np.arange(len(records)), [line for line in odd if not records[line].strip()])
     end = filled[-request.skip_footer :].min(initial=len(records)) if request.skip_footer else len(records)
-    rows = rows_of(records[: min(n_judged, end)], sep, request.na_values)
-    usual = of_usual_width(later_rows([row for row in rows if row.line >= (request.header or 0)], sep))
+    rows = sample.rows_of(records[: min(n_judged, end)], sep, request.na_values)
+    usual = sample.of_usual_width(sample.later_rows([row for row in rows if row.line >= (request.header or 0)], sep))
     if not usual:
         raise ValueError("It holds no rows.")
     typical = Typical(usual, sep)
     check_size(len(filled), typical.width)
 
-    header, start = _header_and_start(rows, typical, request.header, scan)
+    if request.header is None:
+        header, first = find_header(rows, typical, scan=scan)
+        start = len(records) if first is None else first.line
+    else:
+        header, start = next((row for row in rows if row.line == request.header - 1), None), request.header
+        if start and header is None:
+            raise ValueError(f"Line {start}, given to --header, is empty or too far down.")
     names = column_names(header, records, typical) if header else None
     width = max(typical.width, len(names or []))
     is_data = np.zeros(len(records), bool)
     is_data[filled[(start <= filled) & (filled < end)]] = True
-    is_data[_fillers(odd, records, typical)] = False
+    is_data[_fillers([line for line in odd if is_data[line]], records, typical)] = False
     if scan:  # In a PTS file, each scan begins with its number of points.
         is_data[[line for line in np.flatnonzero(widths == 1) if records[line].strip().isdigit()]] = False
     if request.skip_footer is None:
@@ -74,18 +80,6 @@ def decide_layout(lines: list[str], request: Request, *, scan: bool = False) -> 
     )
 
 
-def _header_and_start(rows: list[Row], typical: Typical, stated: int | None, scan: bool) -> tuple[Row | None, int]:
-    if stated is None:
-        header, first = find_header(rows, typical, scan=scan)
-        if first is None:
-            raise ValueError("It has column names but no rows below them.")
-        return header, first.line
-    header = next((row for row in rows if row.line == stated - 1), None)
-    if stated and header is None:
-        raise ValueError(f"Line {stated}, given to --header, is empty or too far down.")
-    return header, stated
-
-
 def _verbatim(typical: Typical, records: list[str]) -> list[int]:
     """Beyond the columns that were judged, one row shows where the text is."""
     parsed = {at for at in typical.numeric if not are_codes(typical.columns[at])}
@@ -97,14 +91,8 @@ def _verbatim(typical: Typical, records: list[str]) -> list[int]:
 def _fillers(lines: list[int], records: list[str], typical: Typical) -> list[int]:
     """Comments and rows of bare separators."""
     is_suspect = re.compile(rf'[\s"]*(?:({COMMENT_MARK})|[\s"{re.escape(typical.sep)}]*$)').match
-    suspects = (
-        Row.of(line, records[line], typical.sep)
-        for line in lines
-        if is_suspect(records[line]) and records[line].strip()
-    )
-    return [
-        row.line for row in suspects if not any(fields.split(records[row.line], typical.sep)) or typical.is_comment(row)
-    ]
+    rows = (Row.of(line, records[line], typical.sep) for line in lines if is_suspect(records[line]))
+    return [row.line for row in rows if not records[row.line].strip(f' \t"{typical.sep}') or typical.is_comment(row)]
 
 
 def _footer(lines: list[int], records: list[str], typical: Typical, request: Request) -> list[int]:
@@ -139,10 +127,11 @@ def _is_note(row: Row, typical: Typical, is_apart: bool) -> bool:
 def _of_width(record: str, line: int, sep: str, width: int) -> str:
     """Empty fields at a record's end may be missing or spare, if separators mark the others."""
     trimmed = record.rstrip(sep + " ")
-    if sep == SPACES or fields.count(trimmed, sep) > width:
+    found, filled = fields.counts([record, trimmed], sep).tolist()
+    if sep == SPACES or filled > width:
         cause = "a gap or a space in a label" if sep == SPACES else "a stray separator"
         raise ValueError(
-            f"Line {line + 1} has {fields.count(record, sep)} fields, where the table has {width} columns. Look for "
+            f"Line {line + 1} has {found} fields, where the table has {width} columns. Look for "
             f"{cause} in line {line + 1}. --sep, --header and --skip-footer say where the table is."
         )
-    return trimmed + sep * (width - fields.count(trimmed, sep))
+    return trimmed + sep * (width - filled)

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -48,17 +47,16 @@ def read_parquet(path: Path, request: Request) -> Dataset:
     names = schemas[0].names
     if any(set(schema.names) != set(names) for schema in schemas):
         raise ValueError("Its files have different columns, so they are not one table. Name the file that you mean.")
-    places = [(part.resolve(), at) for part, footer in footers.items() for at in range(footer.num_row_groups)]
-    starts = np.cumsum(
-        [0, *(footer.row_group(at).num_rows for footer in footers.values() for at in range(footer.num_row_groups))]
-    )
-    groups, bounds, n_rows = dict(zip(starts.tolist(), places, strict=False)), np.unique(starts), int(starts[-1])
+    places = [(part, at) for part, footer in footers.items() for at in range(footer.num_row_groups)]
+    starts = np.cumsum([0, *(footers[part].row_group(at).num_rows for part, at in places)])
+    groups = {int(start): (part.resolve(), at) for start, (part, at) in zip(starts[:-1], places, strict=True)}
+    bounds, n_rows = np.unique(starts), int(starts[-1])
     check_size(n_rows, len(names))
     implied = _implied(path, footers).drop(columns=names, errors="ignore")
     headings = made_unique(["index" if _UNNAMED_INDEX.fullmatch(name) else name for name in names] + list(implied))
 
     def load(positions: Any) -> pd.DataFrame:
-        frame = _read(list(footers), [names[at] for at in positions if at < len(names)], n_rows)
+        frame = _read(list(footers), [names[at] for at in positions if at < len(names)])
         beside = implied.iloc[:, [at - len(names) for at in positions if at >= len(names)]]
         return pd.concat([frame, beside], axis=1).set_axis([headings[at] for at in positions], axis=1)
 
@@ -68,7 +66,11 @@ def read_parquet(path: Path, request: Request) -> Dataset:
             values = np.where(np.isnan(values), content.column(position).to_numpy(), values)
             values = values.astype(np.float32 if content.field(position).type == "float" else np.float64)
             content = content.set_column(position, content.field(position).name, [values])
-        parquet.write_table(content.replace_schema_metadata(_retyped(content, columns)), target)
+        if described := content.schema.pandas_metadata:  # pandas would cast the columns back to their former types.
+            changed = {names[at] for at in columns}
+            described["columns"] = [entry for entry in described["columns"] if entry["field_name"] not in changed]
+            content = content.replace_schema_metadata(content.schema.metadata | {b"pandas": json.dumps(described)})
+        parquet.write_table(content, target)
 
     with parquet.ParquetFile(next(iter(footers))) as file:
         head = _frame(next(file.iter_batches(_ROWS_JUDGED)))
@@ -79,7 +81,7 @@ def read_parquet(path: Path, request: Request) -> Dataset:
         first = np.asarray(head[vectors].iloc[0])
         check_size(n_rows, len(first))
         dtype = np.dtype(np.float64 if first.dtype == np.float64 else np.float32)
-        read = partial(_vector_group, groups, vectors, dtype, len(first))
+        read = partial(_row_group, groups, [vectors], dtype, len(first))
         points = stored.StoredRows(read, bounds, len(first), dtype, n_rows * first.nbytes)
         return from_vectors(points, vectors, load([at for at, name in enumerate(headings) if name != vectors]), request)
     if request.transpose or n_rows * len(names) * 8 <= stored.STREAM_ABOVE_BYTES:
@@ -88,7 +90,7 @@ def read_parquet(path: Path, request: Request) -> Dataset:
 
     dataset = from_table(table, replace(request, totals="keep"))  # The first rows decide the columns' roles.
     features = [[*names, *implied][at] for at in dataset.positions or []]
-    read = partial(_row_group, groups, features, dataset.points.dtype)
+    read = partial(_row_group, groups, features, dataset.points.dtype, len(features))
     dataset.points = stored.StoredRows(read, bounds, len(features), dataset.points.dtype, n_rows * len(features) * 8)
     dataset.carried = load([headings.index(name) for name in dataset.carried])
     return dataset
@@ -99,52 +101,27 @@ def _implied(root: Path, footers: dict[Path, Any]) -> pd.DataFrame:
     parts = []
     for part, footer in footers.items():
         folders = re.findall(r"([^/=]+)=([^/]*)/", part.relative_to(root).as_posix())
-        parts.append(
-            frame := pd.DataFrame(
-                {name: unquote(value) for name, value in folders}, range(footer.num_rows), dtype="category"
-            )
-        )
+        frame = pd.DataFrame({name: unquote(text) for name, text in folders}, range(footer.num_rows), dtype="category")
         for index in (footer.schema.to_arrow_schema().pandas_metadata or {}).get("index_columns", []):
-            span = (
-                range(index["start"], index["stop"], index["step"]) if isinstance(index, dict) and index["name"] else ()
-            )
-            if len(span) == len(frame):
-                frame[index["name"]] = np.array(span)
+            if isinstance(index, dict) and index["name"]:
+                frame[index["name"]] = index["start"] + index["step"] * frame.index
+        parts.append(frame)
     return pd.concat(parts, ignore_index=True)
 
 
 def _declared_labels(schema: Any) -> frozenset[int]:
     """The columns that pandas saved as its index or as categories."""
     described = schema.pandas_metadata or {}
-    categories = [
-        column["field_name"] for column in described.get("columns", []) if column["pandas_type"] == "categorical"
-    ]
-    labels = [*described.get("index_columns", []), *categories]
+    labels = [entry["field_name"] for entry in described.get("columns", []) if entry["pandas_type"] == "categorical"]
+    labels += described.get("index_columns", [])
     return frozenset(at for at, name in enumerate(schema.names) if name in labels)
 
 
-def _retyped(content: Any, changed: Iterable[int]) -> dict[bytes, bytes] | None:
-    """The metadata, without pandas' note of the changed columns' former types, to which it would cast them back."""
-    described = content.schema.pandas_metadata
-    if not described:
-        return content.schema.metadata
-    dtypes = {content.field(at).name: np.dtype(content.field(at).type.to_pandas_dtype()).name for at in changed}
-    for column in described["columns"]:
-        if dtype := dtypes.get(column["field_name"]):
-            column.update(pandas_type=dtype, numpy_type=dtype, metadata=None)
-    return content.schema.metadata | {b"pandas": json.dumps(described).encode()}
-
-
-def _read(parts: list[Path], names: list[str], n_rows: int) -> pd.DataFrame:
+def _read(parts: list[Path], names: list[str]) -> pd.DataFrame:
     import pyarrow
     from pyarrow import parquet
 
-    if not names:
-        return pd.DataFrame(index=range(n_rows))
-    contents = []
-    for part in parts:
-        with parquet.ParquetFile(part) as file:
-            contents.append(file.read(names).select(names) if len(parts) > 1 else file.read(names))
+    contents = [parquet.ParquetFile(part).read(names) for part in parts]  # Joined by their names, in any order.
     return _frame(pyarrow.concat_tables(contents, promote_options="permissive"))
 
 
@@ -160,19 +137,15 @@ def _frame(content: Any) -> pd.DataFrame:
     return frame
 
 
-def _row_group(groups: Groups, names: list[str], dtype: np.dtype, start: int, stop: int) -> np.ndarray:
+def _row_group(groups: Groups, names: list[str], dtype: np.dtype, width: int, start: int, stop: int) -> np.ndarray:
+    """Of several columns, or of one that holds lists."""
     from pyarrow import parquet
 
-    rows = np.empty((stop - start, len(names)), dtype)
     with parquet.ParquetFile(groups[start][0]) as file:
-        for position, name in enumerate(names):  # One column at a time, so that the group is never held twice.
-            rows[:, position] = file.read_row_group(groups[start][1], [name]).column(0).to_numpy()
+        columns = (file.read_row_group(groups[start][1], [name]).column(0).to_numpy() for name in names)
+        if width > len(names):
+            return stacked_vectors(next(columns), width, dtype, start)
+        rows = np.empty((stop - start, width), dtype)
+        for position, values in enumerate(columns):  # One column at a time, so that the group is never held twice.
+            rows[:, position] = values
     return rows
-
-
-def _vector_group(groups: Groups, name: str, dtype: np.dtype, width: int, start: int, stop: int) -> np.ndarray:
-    from pyarrow import parquet
-
-    path, group = groups[start]
-    with parquet.ParquetFile(path) as file:
-        return stacked_vectors(file.read_row_group(group, [name]).column(0).to_numpy(), width, dtype, start)

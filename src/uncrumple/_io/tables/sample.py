@@ -5,32 +5,34 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import accumulate, pairwise, takewhile
 from typing import NamedTuple
 
 from uncrumple._io.numerals import MISSING, is_text, looks_numeric
 from uncrumple._io.tables import fields
 from uncrumple._io.tables.fields import SPACES
 
+DELIMITERS = "\t;|,"
 COMMENT_MARK = r"#+!?|//|%+|```\w*"
-COLUMNS_JUDGED = 200  # Enough to find the header of a table with a column for every gene.
-_SAMPLE_LINES = 400
+_COLUMNS_JUDGED = 200  # Enough to find the header of a table with a column for every gene.
 _SAMPLE_CHARACTERS = 200_000
+_SHORT_LINE = 500  # A shorter line counts as this long, so that at most 400 are judged.
 _FEWEST_LINES = 40
 _MOST_LINES = 40_000  # Comments and blank lines included.
 _RISING_SHARE = 0.8  # An index counts up, but for where it starts again.
+_REGULAR_SHARE = 0.9
 _MARKED = re.compile(rf"\s*({COMMENT_MARK})")
 
 
 class Row(NamedTuple):
     line: int  # Where the row starts, from 0.
-    cells: list[str]  # The first `COLUMNS_JUDGED`.
+    cells: list[str]  # The first `_COLUMNS_JUDGED`.
     width: int
 
     @classmethod
     def of(cls, line: int, record: str, sep: str, na_values: Collection[str] = ()) -> "Row":
-        cells = fields.split(record, sep, COLUMNS_JUDGED)
-        return cls(line, ["NA" if cell in na_values else cell for cell in cells], fields.count(record, sep))
+        cells = fields.split(record, sep, _COLUMNS_JUDGED)
+        return cls(line, ["NA" if cell in na_values else cell for cell in cells], int(fields.counts([record], sep)[0]))
 
     @property
     def is_marked(self) -> bool:
@@ -44,13 +46,9 @@ class Row(NamedTuple):
 
 def sample_length(lines: list[str]) -> int:
     """How many of the first lines to judge."""
-    size = 0
-    for count, line in enumerate(islice(lines, _MOST_LINES), start=1):
-        if line and not line.startswith(("# ", "##", "#!", "% ")):
-            size += max(len(line), _SAMPLE_CHARACTERS // _SAMPLE_LINES)
-        if size >= _SAMPLE_CHARACTERS and count >= _FEWEST_LINES:
-            return count
-    return min(len(lines), _MOST_LINES)
+    is_comment = re.compile(r"$|# |##|#!|% ").match
+    sizes = accumulate(0 if is_comment(line) else max(len(line), _SHORT_LINE) for line in lines[:_MOST_LINES])
+    return max(len(list(takewhile(lambda size: size <= _SAMPLE_CHARACTERS, sizes))), _FEWEST_LINES)
 
 
 def rows_of(records: list[str], sep: str, na_values: Collection[str] = ()) -> list[Row]:
@@ -74,6 +72,29 @@ def later_rows(rows: list[Row], sep: str) -> list[Row]:
 def of_usual_width(rows: list[Row]) -> list[Row]:
     usual = Counter(row.width for row in rows).most_common(1)
     return [row for row in rows if row.width == usual[0][0]]
+
+
+def separator(lines: list[str], na_values: Collection[str]) -> str:
+    """The separator that gives rows of one width and leaves the largest share of cells as numbers."""
+    fits = {sep: _fit(lines, sep, na_values) for sep in DELIMITERS}
+    best = max(fits, key=lambda sep: (fits[sep][1] > 0, *fits[sep][:2]))
+    (is_regular, share, is_glued), spaced = fits[best], _fit(lines, SPACES, na_values)
+    # Spaces also occur inside text, so they win only where they explain everything or the delimiter clearly fails.
+    is_better = spaced[:2] > (is_regular, share) and (spaced[1] == 1 or is_glued or not is_regular)
+    return SPACES if spaced[1] > 0 and (is_better or share <= 0) else best if share >= 0 else ","
+
+
+def _fit(lines: list[str], sep: str, na_values: Collection[str]) -> tuple[bool, float, bool]:
+    """Whether nearly all rows have one width, the share of numbers, and whether most have spaces between digits."""
+    is_used = any(sep in line or (sep == SPACES and "\t" in line) for line in lines)
+    later = later_rows(rows_of(fields.records(lines, sep), sep, na_values), sep) if is_used else []
+    usual = of_usual_width(later)
+    if not usual or usual[0].width < 2:
+        return False, -1, False
+    cells = [cell for row in usual for cell in row.cells if cell not in MISSING]
+    others = [cell for cell in cells if not looks_numeric(cell)]
+    is_glued = sum(bool(re.search(r"\d +[-+]?\d", cell)) for cell in others) >= len(usual)
+    return len(usual) >= _REGULAR_SHARE * len(later), (len(cells) - len(others)) / max(len(cells), 1), is_glued
 
 
 @dataclass

@@ -103,12 +103,8 @@ def _is_mostly_empty(path: Path) -> bool:
 
 
 def _filled(rows: Iterable[Any], top: int, left: int) -> Cells:
-    found = (
-        (row, {column: cell for column, cell in enumerate(cells, left) if cell is not None and cell != ""})
-        for row, cells in enumerate(rows, top)
-        if cells
-    )
-    return {row: cells for row, cells in found if cells}
+    found = ({at: cell for at, cell in enumerate(cells, left) if cell not in (None, "")} for cells in rows)
+    return {row: cells for row, cells in enumerate(found, top) if cells}
 
 
 def _some(cells: Cells) -> list[Any]:
@@ -117,15 +113,11 @@ def _some(cells: Cells) -> list[Any]:
 
 def _data_sheet(sheets: list[str], load: Callable[[str], Cells]) -> str:
     """The first sheet that is no notes: those hold more text than numbers, and few numbers beside another sheet."""
-
-    def n_numbers(sheet: str) -> int:
-        return sum(looks_numeric(str(cell)) for cell in _some(load(sheet)))
-
-    def is_data(sheet: str) -> bool:
-        is_numeric = n_numbers(sheet) > len(_some(load(sheet))) / 2
-        return is_numeric or n_numbers(sheet) >= _NOTES_SHARE * max(map(n_numbers, sheets))
-
-    return next(filter(is_data, sheets))
+    count = cache(lambda sheet: sum(looks_numeric(str(cell)) for cell in _some(load(sheet))))
+    for sheet in sheets:
+        if count(sheet) > len(_some(load(sheet))) / 2 or count(sheet) >= _NOTES_SHARE * max(map(count, sheets)):
+            break
+    return sheet
 
 
 def _text(cell: Any, decimal: str) -> str:

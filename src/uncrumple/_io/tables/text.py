@@ -25,7 +25,7 @@ from uncrumple._io.spreadsheet_text import guarded, unguarded
 from uncrumple._io.tables import fields
 from uncrumple._io.tables.fields import SPACES
 from uncrumple._io.tables.layout import Layout, decide_layout
-from uncrumple._io.tables.separator import DELIMITERS
+from uncrumple._io.tables.sample import DELIMITERS
 from uncrumple._io.tables.simulations import in_one_order, with_legends
 
 # With every encoding to choose from, short Western files come out garbled.
@@ -35,16 +35,15 @@ _EXACT_FLOATS = {"float_precision": "round_trip"} if np.lib.NumpyVersion(pd.__ve
 _SCAN_FORMATS = (".xyz", ".xyzn", ".xyzrgb", ".pts")
 _WIDEST_SCAN = 16  # Position, colour, normal and a few scalars. A wider `.asc` file is a raster or a table.
 _LINES_MEASURED = 20
-_BLOCK_BYTES = 2**26  # Of which pyarrow needs a whole row in each.
+_ASCII_JUDGED = 2**16
+_BLOCK_BYTES = 2**22  # For each hundred columns, as pyarrow pays for every column of every block.
 
 
 def read_text(path: Path, request: Request) -> Dataset:
     content = read_bytes(path, request.key)
     _check_width(content)
-    encoding = (
-        request.encoding
-        or chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)["encoding"]
-    )
+    judged = _ASCII_JUDGED if content.isascii() else len(content) + 1  # One accent may stand anywhere.
+    encoding = request.encoding or chardet.detect(content, max_bytes=judged, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise ValueError("It is not a text table, and its suffix names no other format that Uncrumple reads.")
     suffix, lines = format_of(path), in_one_order(_lines(content.decode(encoding)))
@@ -112,13 +111,9 @@ class TextTable:
             if cells != (inert := [guarded(unguarded(cell)) for cell in cells]):
                 rows[line] = inert
         inner = {line + at + 1 for line in rows for at in range(records[line].count("\n"))}  # Of a cell with breaks.
-        lines = (
-            fields.joined(rows[at], sep) if at in rows else line
-            for at, line in enumerate(self.lines)
-            if at not in inner
-        )
+        lines = [fields.joined(rows[at], sep) if at in rows else line for at, line in enumerate(self.lines)]
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "wt", encoding=encoding, newline="") as stream:
-            stream.write("\n".join(lines))
+            stream.write("\n".join(line for at, line in enumerate(lines) if at not in inner))
 
     def _spelt(self, values: np.ndarray, earlier: np.ndarray) -> list[str]:
         cells = [cell.replace(".", self.layout.decimal or ".") for cell in values.astype(str).tolist()]
@@ -130,9 +125,7 @@ class TextTable:
     def _as_written(self, positions: list[int]) -> dict[int, pd.Series]:
         """Of these columns, the text of those that parsing may have changed."""
         parsed = sorted(set(positions) - set(self.layout.verbatim))
-        return (
-            {at: column for at, (_, column) in zip(parsed, self._text(parsed).items(), strict=True)} if parsed else {}
-        )
+        return dict(zip(parsed, (column for _, column in self._text(parsed).items()), strict=True)) if parsed else {}
 
     def _text(self, positions: Sequence[int]) -> pd.DataFrame:
         return self._parsed(positions, positions, [])
@@ -167,8 +160,10 @@ def _with_arrow(content: bytes, layout: Layout, used: Sequence[int], text: Seque
         null_values=gaps,
         decimal_point=layout.decimal or ".",
     )
-    reading = csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES)
-    table = csv.read_csv(BufferReader(content), reading, csv.ParseOptions(delimiter=layout.sep, newlines_in_values=True), types)
+    block = min(_BLOCK_BYTES * (1 + layout.width // 100), 2**30)
+    reading = csv.ReadOptions(column_names=names, use_threads=False, block_size=block)
+    parsing = csv.ParseOptions(delimiter=layout.sep, newlines_in_values=b'"' in content)
+    table = csv.read_csv(BufferReader(content), reading, parsing, types)
     return table.to_pandas(use_threads=False).set_axis(used, axis=1)
 
 
