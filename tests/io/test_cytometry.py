@@ -79,5 +79,10 @@ def test_only_compensated_markers_are_features(load):
         assert dataset.is_cytometry
 
 
+def test_markers_that_begin_like_the_instruments_channels_are_features(load):
+    markers = ["T-bet", "Tim-3", "SSEA-4", "HLA-DR"]
+    assert load("a.fcs", fcs(dict.fromkeys(["FSC-A", *markers], LIGHT[:, 0]))).names == markers
+
+
 def test_a_width_is_a_measurement_outside_cytometry(load):
     assert load("a.csv", pd.DataFrame(LIGHT, columns=["width", "SSC"]).to_csv(index=False)).names == ["width", "SSC"]

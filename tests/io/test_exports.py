@@ -121,6 +121,11 @@ def test_dummies_are_features_and_flags_are_not(load, tmp_path, name):
     assert load(name).names == list("abcd")
 
 
+@pytest.mark.parametrize("header", [False, True])
+def test_a_table_of_truths_alone(load, header):
+    np.testing.assert_array_equal(load("a.csv", (TABLE > 10).to_csv(index=False, header=header)).points, VALUES > 10)
+
+
 @pytest.mark.parametrize("negative", ["({:.2f})", "{:.2f}-", "(${:.2f})", "-{:.3E}"])
 def test_spellings_of_numbers(load, negative):
     signed = (VALUES - 11).round(2)

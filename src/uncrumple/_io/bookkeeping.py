@@ -34,7 +34,7 @@ _ANNOTATION = re.compile(
 )
 # Light scatter, the clock, and what a cytometer records about each pulse.
 _NO_MARKER = re.compile(
-    r"(.*[ _])?(v?fsc|v?ssc|bsc)(\b|\d|_).*|v?[fs]s(\b|_).*|.*[-. _](w|width)|(hdr-)?t(ime)?(\W.*)?|"
+    r"(.*[ _])?(v?fsc|v?ssc|bsc)(\b|\d|_).*|v?[fs]s(\b|_).*|.*[-. _](w|width)|(hdr-)?t|time(\W.*)?|"
     r"(event|cell)s?[ _.]?(length|#|count|number)?|center|offset|width|residual"
 )
 _CYTOMETER = re.compile(r"[fs]sc[-._ ]?[ahw]|fsc|fs (lin|int)|(event|cell)[ _]length", re.IGNORECASE)

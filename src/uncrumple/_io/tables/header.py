@@ -21,6 +21,8 @@ def find_header(rows: list[Row], typical: Typical, *, scan: bool) -> tuple[Row |
     if plain and _could_name(plain[unmarked], typical):  # Whatever a comment above the names holds, it is no row.
         plain = [row for at, row in enumerate(plain) if at >= unmarked or not typical.is_numbers(row)]
     start = _first_numbers(plain, typical)
+    if start is None and plain[1:] and set(plain[0].cells) <= set().union(*typical.columns):
+        return None, plain[0]  # Such as True and False alone.
     if start is None:
         return (plain[0], plain[1]) if plain[1:] else (None, None)
 

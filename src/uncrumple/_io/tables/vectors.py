@@ -12,8 +12,8 @@ from uncrumple._io.matrix import from_matrix
 
 def vector_column(frame: pd.DataFrame, request: Request) -> str | None:
     """The column whose cells are lists of numbers, as tables of embeddings have."""
-    firsts = frame.select_dtypes(object).iloc[:1].to_dict("list")
-    lists = {name: cells[0] for name, cells in firsts.items() if cells and isinstance(cells[0], list | np.ndarray)}
+    firsts = zip(frame, frame.iloc[:1].to_numpy(object).ravel(), strict=False)
+    lists = {name: cell for name, cell in firsts if isinstance(cell, list | np.ndarray)}
     names = [name for name, cell in lists.items() if len(cell) > 1 and isinstance(cell[0], float | np.floating)]
     if request.key is None and (not names or request.columns or set(names) <= set(request.exclude)):
         return None
