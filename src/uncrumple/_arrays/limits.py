@@ -1,5 +1,8 @@
 """The largest input that is accepted."""
 
+from contextlib import suppress
+from pathlib import Path
+
 MAX_ROWS = 500_000_000
 MAX_COLUMNS = 1_000_000
 MAX_VALUE = 1e140
@@ -11,3 +14,16 @@ def check_size(n_rows: int, n_columns: int) -> None:
         raise ValueError(f"The input has {n_rows:,} rows; the limit is {MAX_ROWS:,}.")
     if n_columns > MAX_COLUMNS:
         raise ValueError(f"The input has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}. Is it transposed?")
+
+
+def memory_size() -> int:
+    """The bytes of memory that this process may use: the machine's, or less in a container or a cluster's job."""
+    import psutil
+
+    sizes = [psutil.virtual_memory().total]
+    with suppress(OSError):
+        group = Path(Path("/proc/self/cgroup").read_text().split(":")[-1].strip().lstrip("/"))
+        for folder in (group, *group.parents):
+            with suppress(OSError, ValueError):
+                sizes.append(int(("/sys/fs/cgroup" / folder / "memory.max").read_text()))
+    return int(min(sizes))

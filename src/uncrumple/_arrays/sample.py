@@ -19,6 +19,9 @@ class Sample:
     remainder: np.ndarray  # (n,) squared length of what the components leave out
     rows: np.ndarray  # (n,) in the source
 
+    def take(self, kept: np.ndarray) -> "Sample":
+        return Sample(self.pca, self.points[kept], self.remainder[kept], self.rows[kept])
+
     @classmethod
     def of(cls, matrix: Matrix, rng: np.random.Generator, rows: np.ndarray | None = None) -> "Sample":
         """Fit the components to `matrix`, whose rows have the numbers `rows` in the source (by default 0, 1, ...)."""

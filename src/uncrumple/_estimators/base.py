@@ -5,14 +5,13 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from uncrumple._arrays.limits import check_size
@@ -20,22 +19,18 @@ from uncrumple._arrays.preprocessing import Preprocessing
 from uncrumple._arrays.rows import Matrix
 from uncrumple._arrays.sources import is_dask, is_dask_frame, is_out_of_core
 from uncrumple._arrays.threads import serial_blas, thread_count
+from uncrumple._estimators.options import NONE, Allowed, check_options, kind, whole
 from uncrumple._prepare.prepared import PreparedRows
 from uncrumple._store import model_file
-
-AUTO = StrOptions({"auto"})
-COUNT = Interval(Integral, 1, None, closed="left")
-NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
-
-
-def unless_auto(option: Any) -> Any:
-    return None if isinstance(option, str) else option
 
 
 class Estimator(TransformerMixin, BaseEstimator):
     """Subclasses give `fit`, `_fit`, `transform`, `_state` and `_restore`."""
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {"n_jobs": [Integral, None], "random_state": ["random_state"]}
+    _allowed: ClassVar[dict[str, Allowed]] = {
+        "n_jobs": kind("a whole number", Integral) | NONE,
+        "random_state": whole(0, 2**32 - 1) | kind("a RandomState", np.random.RandomState) | NONE,
+    }
     _preprocessing = Preprocessing()
     n_jobs: int | None
     random_state: Any
@@ -112,7 +107,7 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     def _fit_atomically(self, X: Any, **known: Any) -> Self:
         """Fit a copy and then take it over, so that a fit that fails or is interrupted changes nothing."""
-        self._validate_params()
+        check_options(self, self._allowed)
         seed = None if self.random_state is None else check_random_state(self.random_state).randint(2**31)
         draft = copy.copy(self)
         draft.__dict__.pop("layer_", None)  # an earlier fit's

@@ -1,19 +1,26 @@
 """Denoising alone, as a scikit-learn transformer."""
 
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
-from sklearn.utils._param_validation import StrOptions
 
 from uncrumple._arrays.rows import Matrix, dense, sample_rows
 from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.sources import is_out_of_core, take_rows
 from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._denoise.denoising import NOISE_MODELS, Manifold
-from uncrumple._estimators.base import AUTO, COUNT, NOT_NEGATIVE, Estimator, unless_auto
+from uncrumple._estimators.base import Estimator
+from uncrumple._estimators.options import (
+    AUTO,
+    COUNT,
+    NOT_NEGATIVE,
+    PERIODS,
+    Allowed,
+    one_of,
+    unless_auto,
+)
 from uncrumple._prepare.angles import Angles
 from uncrumple._prepare.counts import CountScale
 from uncrumple._store.old_denoising import restored_manifold
@@ -82,12 +89,12 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
     True
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Estimator._parameter_constraints,
-        "noise": [AUTO, NOT_NEGATIVE],
-        "intrinsic_dim": [AUTO, COUNT],
-        "noise_model": [StrOptions(set(NOISE_MODELS))],
-        "periodic": [Real, Mapping, None],
+    _allowed: ClassVar[dict[str, Allowed]] = {
+        **Estimator._allowed,
+        "noise": AUTO | NOT_NEGATIVE,
+        "intrinsic_dim": AUTO | COUNT,
+        "noise_model": one_of(*NOISE_MODELS),
+        "periodic": PERIODS,
     }
 
     def __init__(

@@ -9,11 +9,19 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from uncrumple._arrays.rows import Matrix, sample_rows
 from uncrumple._arrays.sources import map_rows
-from uncrumple._arrays.threads import serial_blas
-from uncrumple._estimators.base import COUNT, NOT_NEGATIVE, Estimator, from_torch
+from uncrumple._arrays.threads import serial_blas, thread_count
+from uncrumple._estimators.base import Estimator, from_torch
 from uncrumple._estimators.fitted_map import FittedMap
+from uncrumple._estimators.options import (
+    BOOLEAN,
+    COUNT,
+    NOT_NEGATIVE,
+    Allowed,
+    whole,
+)
 from uncrumple._prepare.preparation import Preparation
 from uncrumple._prepare.prepared import PreparedRows
+from uncrumple._prepare.training_rows import map_some
 from uncrumple._progress import progress
 
 if TYPE_CHECKING:
@@ -25,14 +33,13 @@ SCORED_ROWS = 20_000
 class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
     """Subclasses give `fit`, `_denoise` and a `_fit` that ends in `_keep_map`."""
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Estimator._parameter_constraints,
-        "n_components": [COUNT],
-        "topology_weight": [NOT_NEGATIVE],
-        "geometry_weight": [NOT_NEGATIVE],
-        "decoder_weight": [NOT_NEGATIVE],
-        "device": "no_validation",  # checked by use, which needs torch
-        "verbose": ["verbose"],
+    _allowed: ClassVar[dict[str, Allowed]] = {
+        **Estimator._allowed,
+        "n_components": COUNT,
+        "topology_weight": NOT_NEGATIVE,
+        "geometry_weight": NOT_NEGATIVE,
+        "decoder_weight": NOT_NEGATIVE,
+        "verbose": BOOLEAN | whole(0),
     }
     _preparation = Preparation()
     n_components: int
@@ -52,9 +59,12 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
     def decoder_(self) -> "nn.Sequential":
         """From the map to processed rows, as a torch module in float64."""
         check_is_fitted(self)
-        from uncrumple._neural.modules import as_module
+        from uncrumple._neural.modules import as_decoder, as_module
 
-        return as_module(self._map.decoder)
+        if self._map.decoder:
+            return as_module(self._map.decoder)
+        assert self._map.placement is not None
+        return as_decoder(self._map.encoder, self._map.placement)
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """Fit to X and return its map.
@@ -177,8 +187,20 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         self._n_features_out = self.n_components
         for module in ("encoder_", "decoder_"):  # an earlier fit's
             self.__dict__.pop(module, None)
-        with progress("Placing", source.shape[0], unit="rows", shown=self.verbose) as advance:
-            self.embedding_ = np.asarray(self._each_block(source, Mapper._encode, self.n_components, advance=advance))
+        if not fitted.placement:
+            with progress("Placing", source.shape[0], unit="rows", shown=self.verbose) as advance:
+                self.embedding_ = np.asarray(
+                    self._each_block(source, Mapper._encode, self.n_components, advance=advance)
+                )
+            return
+        dtype = np.float32 if source.source.dtype == np.float32 else np.float64
+        self.embedding_ = np.empty((len(source), self.n_components), dtype)
+        self.embedding_[fitted.placement.rows] = fitted.encoder.exit(fitted.placement.places)
+        others = np.delete(np.arange(len(source)), fitted.placement.rows)  # copies, wild rows, or rows past the memory
+        with serial_blas():
+            self.embedding_[others] = map_some(
+                source, others, fitted.encode, self.n_components, dtype, thread_count(self.n_jobs)
+            )
 
     def _placed(self, source: Any) -> Any:
         return self._each_block(source, Mapper._encode, self._n_features_out)
@@ -190,7 +212,7 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         return self._map.encode(rows)
 
     def _decode(self, positions: np.ndarray) -> np.ndarray:
-        return self._preparation.undo(self._map.decoder(positions))
+        return self._preparation.undo(self._map.decode(positions))
 
     def _state(self) -> dict[str, Any]:
         return {"embedding": self.embedding_, "history": self.history_, **self._map.state()}

@@ -1,18 +1,25 @@
 """Wang and Zhou's model, as published."""
 
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
 from uncrumple._arrays.rows import Matrix, blocks, dense
 from uncrumple._arrays.sources import take_rows
 from uncrumple._denoise.cylinders import contracted
-from uncrumple._estimators.base import AUTO, COUNT
 from uncrumple._estimators.fitted_map import FittedMap
 from uncrumple._estimators.mapper import Mapper
+from uncrumple._estimators.options import (
+    AUTO,
+    BOOLEAN,
+    COUNT,
+    LIST,
+    NOT_NEGATIVE,
+    Allowed,
+    whole,
+)
 from uncrumple._neural.network import Affine, Network
 
 if TYPE_CHECKING:
@@ -94,16 +101,16 @@ class MRTG(Mapper):
     (200, 2)
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Mapper._parameter_constraints,
-        "radii": ["array-like"],
-        "smoothness": [COUNT],
-        "reconstruct_manifold": ["boolean"],
-        "hidden_layers": [AUTO, "array-like"],
-        "homology_dim": [Interval(Integral, 0, 2, closed="both")],
-        "epochs": [COUNT],
-        "batch_size": [Interval(Integral, 2, 4096, closed="both")],
-        "learning_rate": [Interval(Real, 0, None, closed="neither")],
+    _allowed: ClassVar[dict[str, Allowed]] = {
+        **Mapper._allowed,
+        "radii": LIST,
+        "smoothness": COUNT,
+        "reconstruct_manifold": BOOLEAN,
+        "hidden_layers": AUTO | LIST,
+        "homology_dim": whole(0, 2),
+        "epochs": COUNT,
+        "batch_size": whole(2, 4096),
+        "learning_rate": Allowed("a number above 0", lambda rate: NOT_NEGATIVE.admits(rate) and rate > 0),
     }
 
     def __init__(

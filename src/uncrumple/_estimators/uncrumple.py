@@ -1,38 +1,46 @@
 """The default estimator."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
 
-from uncrumple._arrays.preprocessing import checked_steps
 from uncrumple._arrays.rows import Matrix
-from uncrumple._arrays.threads import serial_blas, thread_count
+from uncrumple._arrays.threads import serial_blas
 from uncrumple._denoise.denoising import NOISE_MODELS, Manifold
-from uncrumple._estimators.base import AUTO, COUNT, NOT_NEGATIVE, unless_auto
-from uncrumple._estimators.context_mapper import ContextMapper
-from uncrumple._estimators.fitted_map import MapRecipe
 from uncrumple._estimators.label_transfer import LabelTransfer
+from uncrumple._estimators.mapper import Mapper
+from uncrumple._estimators.method import fit_stages
+from uncrumple._estimators.options import (
+    AUTO,
+    BOOLEAN,
+    COUNT,
+    LIST,
+    NONE,
+    NOT_NEGATIVE,
+    PERIODS,
+    Allowed,
+    kind,
+    number,
+    one_of,
+    whole,
+)
 from uncrumple._graph.prototypes import Prototypes
-from uncrumple._prepare.preparation import Preparation, PreparationRecipe
+from uncrumple._prepare.preparation import Preparation
 from uncrumple._prepare.prepared import PreparedRows
 from uncrumple._prepare.stages import Grouping
-from uncrumple._prepare.training_rows import with_refined_rows
-from uncrumple._progress import announce
 from uncrumple._store.old_denoising import restored_manifold
 from uncrumple._store.old_preparation import restored_preparation
 
 if TYPE_CHECKING:
     import torch
 
-_SCORING_PROTOTYPES = 1024
+_REQUESTED = {"batch": True, "sequence": True}
 _MAX_COMPONENTS = 64
 
 
-class Uncrumple(ContextMapper):
+class Uncrumple(Mapper):
     """Map a noisy point cloud, keeping its neighbours, distances and loops.
 
     Parameters
@@ -40,9 +48,9 @@ class Uncrumple(ContextMapper):
     n_components : int, default=2
         Columns of the map, up to 64.
     refine : bool, default=True
-        After the autoencoder, refine every row's place (up to 200,000 rows), and place other rows by their nearest
-        training rows, whose principal coordinates the model then holds. False gives the encoder's map alone: less
-        detail, a small model with no training rows in it, and the fastest `transform`.
+        Lay out every row, and place other rows by their nearest training rows, whose principal coordinates the model
+        then holds. False trains an autoencoder instead: less detail and a slower fit, but a small model with no
+        training rows in it, and the fastest `transform`.
     unroll : bool, default=False
         Keep distances along the manifold instead of straight through space.
     metric : {"euclidean", "cosine"}, default="euclidean"
@@ -65,16 +73,16 @@ class Uncrumple(ContextMapper):
     intrinsic_dim : "auto" or int, default="auto"
         Dimension of the manifold.
     n_neighbors : "auto" or int, default="auto"
-        Size of the neighbourhoods that the map keeps, among the training rows. "auto" is 60, falling to 30 on
-        large data, and 15 for more than three components.
+        Size of the neighbourhoods that the map keeps. "auto" is 50, falling to 15 on large data, and 15 for more than
+        three components.
     homology_dim : {0, 1, 2}, default=1
-        Highest degree in the topological term. Degree 2 needs the ``voids`` extra.
+        Highest degree in the topological term. Only the autoencoder has a degree 2, which needs the ``voids`` extra.
     topology_weight, geometry_weight, decoder_weight : float, default=1.0
-        The signature loss, the relaxed distortion and the decoding error, as multiples of the built-in balance.
-        0 keeps the term from shaping the map.
+        The terms that keep loops open, that keep near distances, and that let the autoencoder decode, as multiples of
+        the built-in balance. 0 keeps the term from shaping the map.
     max_steps, batch_size : "auto" or int, default="auto"
-        The autoencoder's steps, and the rows in each. "auto" is 40 to 400 steps (up to 2,000 with
-        ``refine=False``), each on 256 rows and a neighbour of each.
+        With ``refine=False``, the autoencoder's steps and the rows in each. "auto" is up to 2,000 steps, each on 256
+        rows and a neighbour of each.
     device : str or torch.device, default="auto"
         Where to train the autoencoder; "auto" is the CPU. A fitted model lives on the CPU.
     n_jobs : int or None, default=-1
@@ -101,8 +109,10 @@ class Uncrumple(ContextMapper):
     column_means_, column_importances_ : ndarray of shape (n_features,)
         Each raw column's mean, and its share of the signal: what stands in for a gene that a query lacks, and
         whether it may. None in a model saved by release 0.1.
+    map_summary_ : str
+        What drew the map, in a sentence or two.
     history_ : dict of ndarray
-        "step", and one entry per loss term.
+        "step", and "distances", which is 1 less their rank correlation. With ``refine=False``, each loss term.
     encoder_, decoder_ : torch.nn.Module
         From prepared rows to the map and back, in float64.
 
@@ -115,30 +125,36 @@ class Uncrumple(ContextMapper):
     --------
     >>> from uncrumple import Uncrumple, datasets
     >>> X = datasets.circle(200).points
-    >>> model = Uncrumple(max_steps=20, random_state=0).fit(X[:150])
+    >>> model = Uncrumple(random_state=0).fit(X[:150])
     >>> model.transform(X[150:]).shape
     (50, 2)
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **ContextMapper._parameter_constraints,
-        "n_components": [Interval(Integral, 1, _MAX_COMPONENTS, closed="both")],
-        "refine": ["boolean"],
-        "unroll": ["boolean"],
-        "metric": [StrOptions({"euclidean", "cosine"})],
-        "preprocess": [None, str, "array-like"],
-        "periodic": [None, Real, Mapping],
-        "sequential": ["boolean"],
-        "supervision": [Interval(Real, 0, 1, closed="both")],
-        "locality": [Interval(Real, 0, 1, closed="both")],
-        "noise": [AUTO, NOT_NEGATIVE],
-        "noise_model": [StrOptions(set(NOISE_MODELS))],
-        "intrinsic_dim": [AUTO, COUNT],
-        "n_neighbors": [AUTO, Interval(Integral, 1, 1000, closed="both")],
-        "homology_dim": [Interval(Integral, 0, 2, closed="both")],
-        "max_steps": [AUTO, COUNT],
-        "batch_size": [AUTO, Interval(Integral, 2, 4096, closed="both")],
+    _allowed: ClassVar[dict[str, Allowed]] = {
+        **Mapper._allowed,
+        "n_components": whole(1, _MAX_COMPONENTS),
+        "refine": BOOLEAN,
+        "unroll": BOOLEAN,
+        "metric": one_of("euclidean", "cosine"),
+        "preprocess": LIST | kind("a name", str) | NONE,
+        "periodic": PERIODS,
+        "sequential": BOOLEAN,
+        "supervision": number(0, 1),
+        "locality": number(0, 1),
+        "noise": AUTO | NOT_NEGATIVE,
+        "noise_model": one_of(*NOISE_MODELS),
+        "intrinsic_dim": AUTO | COUNT,
+        "n_neighbors": AUTO | whole(1, 1000),
+        "homology_dim": whole(0, 2),
+        "max_steps": AUTO | COUNT,
+        "batch_size": AUTO | whole(2, 4096),
     }
+
+    # As scikit-learn's group splitters ask for `groups`: whoever routes these here wants them used.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = _REQUESTED
+    __metadata_request__transform: ClassVar[dict[str, bool]] = _REQUESTED
+    # Pipeline.score routes a sample_weight even when it has none, and fails if no step knows the name.
+    __metadata_request__score: ClassVar[dict[str, Any]] = {**_REQUESTED, "sample_weight": None}
 
     def __init__(
         self,
@@ -211,28 +227,94 @@ class Uncrumple(ContextMapper):
         """
         return self._fit_atomically(X, y=y, batch=batch, sequence=sequence)
 
-    def _fit(
-        self, source: Any, rng: np.random.Generator, y: Any = None, batch: Any = None, sequence: Any = None
-    ) -> None:
-        grouping = Grouping.of(source.shape[0], sequential=self.sequential, sequence=sequence, batch=batch)
-        with serial_blas():
-            announce("Finding the manifold", shown=self.verbose)
-            preparation, rows, sample = self._preparation_recipe().fit(source, y, grouping, rng)
-            manifold = Manifold.fit(
-                sample,
-                rng,
-                noise=unless_auto(self.noise),
-                dim=unless_auto(self.intrinsic_dim),
-                noise_model=self.noise_model,
-                n_circles=preparation.context.n_circles,
-                n_threads=thread_count(self.n_jobs),
-            )
-            self._keep_stages(preparation, manifold)
-            self._prototypes = Prototypes.fit(sample.points, sample.remainder, _SCORING_PROTOTYPES, rng)
-            if self.refine:
-                sample = with_refined_rows(rows, sample, rng)
-            fitted, history = self._recipe().fit(sample, manifold, rng)
-        self._keep_map(fitted, history, rows)
+    def fit_transform(self, X: Any, y: Any = None, *, batch: Any = None, sequence: Any = None) -> np.ndarray:
+        """Fit to X and return its map.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y, batch, sequence : array-like of shape (n_samples,), default=None
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            A copy of `embedding_`.
+        """
+        return self.fit(X, y, batch=batch, sequence=sequence).embedding_.copy()
+
+    def transform(self, X: Any, *, batch: Any = None, sequence: Any = None) -> Any:
+        """Place rows on the map.
+
+        A row's place depends on its companions only with ``sequential=True``, and in a batch that the fit has not seen.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            An array on disk is read a block at a time.
+        batch : array-like of shape (n_samples,), default=None
+            Needed if `fit` was given one. A batch with a new name is aligned to the reference as a whole.
+        sequence : array-like of shape (n_samples,), default=None
+            With ``sequential=True``, each row's trial or trajectory. None makes X one sequence.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            A Dask array gives a lazy one.
+        """
+        return self._placed(self._rows(X, batch, sequence))
+
+    def denoise(self, X: Any, *, batch: Any = None, sequence: Any = None) -> Any:
+        """Move rows onto the manifold, after any smoothing in time and removal of batch effects.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        batch, sequence : array-like of shape (n_samples,), default=None
+            As in `transform`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            In the input's units, with angles in the input's range. A Dask array gives a lazy one.
+        """
+        return self._denoised(self._rows(X, batch, sequence))
+
+    def prepare(self, X: Any, *, rows: Any = None, batch: Any = None, sequence: Any = None) -> Any:
+        """The rows whose distances the map sets out to keep, and so the rows to judge it against.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        rows : array-like of int, default=None
+            Rising row numbers: return only these, as they are among all of X.
+        batch, sequence : array-like of shape (n_samples,), default=None
+            As in `transform`, for all of X.
+
+        Returns
+        -------
+        ndarray or sparse array of shape (n_rows, n_prepared)
+            In memory: preprocessed, smoothed and free of batch effects. Each angle is two columns, `supervision` adds
+            columns, and with batches more than 64 columns become their 64 principal components.
+        """
+        return self._taken(self._rows(X, batch, sequence), rows)
+
+    def score(self, X: Any, y: Any = None, *, batch: Any = None, sequence: Any = None) -> float:
+        """How well the map of X keeps the neighbours and distances of ``prepare(X)``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+        batch, sequence : array-like of shape (n_samples,), default=None
+            As in `transform`.
+
+        Returns
+        -------
+        float
+            `uncrumple.metrics.map_quality`, on up to 20,000 rows. Higher is better.
+        """
+        return self._scored(self._rows(X, batch, sequence))
 
     def transfer_labels(
         self, X: Any, labels: Any, *, batch: Any = None, sequence: Any = None
@@ -276,34 +358,20 @@ class Uncrumple(ContextMapper):
         tags.input_tags.allow_nan = isinstance(self.preprocess, list | tuple | str) and "impute" in self.preprocess
         return tags
 
-    def _preparation_recipe(self) -> PreparationRecipe:
-        return PreparationRecipe(
-            steps=checked_steps(self.preprocess),
-            unit_length=self.metric == "cosine",
-            are_counts=self.noise_model == "counts",
-            periodic=self.periodic,
-            names=getattr(self, "feature_names_in_", None),
-            supervision=self.supervision,
-            n_threads=thread_count(self.n_jobs),
-        )
+    def _fit(
+        self, source: Any, rng: np.random.Generator, y: Any = None, batch: Any = None, sequence: Any = None
+    ) -> None:
+        grouping = Grouping.of(source.shape[0], sequential=self.sequential, sequence=sequence, batch=batch)
+        if str(self.device) not in ("auto", "cpu"):
+            from uncrumple._neural.devices import resolve_device
 
-    def _recipe(self) -> MapRecipe:
-        return MapRecipe(
-            n_components=self.n_components,
-            refine=self.refine,
-            unroll=self.unroll,
-            locality=self.locality,
-            n_neighbors=unless_auto(self.n_neighbors),
-            homology_dim=self.homology_dim,
-            topology_weight=self.topology_weight,
-            geometry_weight=self.geometry_weight,
-            decoder_weight=self.decoder_weight,
-            max_steps=unless_auto(self.max_steps),
-            batch_size=unless_auto(self.batch_size),
-            device=self.device,
-            n_threads=thread_count(self.n_jobs),
-            verbose=self.verbose,
-        )
+            resolve_device(self.device)
+        with serial_blas():
+            stages, rows = fit_stages(self, source, y, grouping, rng)
+        self._keep_stages(stages.preparation, stages.manifold)
+        self._prototypes = stages.prototypes
+        self.map_summary_ = stages.summary
+        self._keep_map(stages.map, stages.history, rows)
 
     def _keep_stages(self, preparation: Preparation, manifold: Manifold) -> None:
         self._preparation = preparation
@@ -323,11 +391,13 @@ class Uncrumple(ContextMapper):
     def _state(self) -> dict[str, Any]:
         return super()._state() | {
             **self._preparation.state(),
+            "summary": self.map_summary_,
             "prototypes": self._prototypes.state(),
             "manifold": self._manifold.state(),
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
+        self.map_summary_ = state["summary"]
         self._prototypes = Prototypes.from_state(state["prototypes"])
         self._keep_stages(restored_preparation(state), restored_manifold(state["manifold"]))

@@ -1,4 +1,4 @@
-"""The weighted neighbour graph that training and refinement share."""
+"""The neighbour graph, which every kind of input becomes."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,14 +6,20 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-_RANK_OFFSET = 4  # weights of 1 / (4 + rank) fall about as t-SNE's do, averaged over several perplexities
+_RANK_OFFSET = 3  # weights of 1 / (3 + rank) fall about as t-SNE's do, averaged over several perplexities
+_REACH = 1.15  # times the radius of the neighbourhood that an edge ends in; few edges within a group are longer
+_FAINTEST = 0.03  # still sets an outlier on the side where its nearest rows are
 
 
 @dataclass(frozen=True, eq=False)
 class Affinities:
-    """Each row's neighbours, weighted by rank alone, so that dense and sparse places count alike."""
+    """Each row's neighbours, weighted by rank, so that dense and sparse places count alike."""
 
-    neighbors: np.ndarray  # (n, k) nearest first
+    neighbors: np.ndarray  # (n, k) int32, nearest first
+    distances: np.ndarray  # (n, k) float32
+
+    def __len__(self) -> int:
+        return len(self.neighbors)
 
     @property
     def rank_weights(self) -> np.ndarray:
@@ -21,17 +27,34 @@ class Affinities:
         weights = 1 / (_RANK_OFFSET + np.arange(self.neighbors.shape[1]))
         return weights / weights.sum()
 
+    @property
+    def radii(self) -> np.ndarray:
+        """(n,) how far each row's neighbourhood reaches."""
+        return np.ascontiguousarray(self.distances[:, -1])
+
     @cached_property
     def matrix(self) -> sparse.csr_array:
-        """(n, n) symmetric float32 weights, whose rows sum to 1 on average."""
+        """(n, n) symmetric float32 weights, whose rows sum to about 1.
+
+        An edge fades where it is longer than the neighbourhood that it ends in. An outlier or a rare group has such
+        edges only for want of nearer rows, and they would pull it into a group that it is no part of.
+        """
         n, k = self.neighbors.shape
-        weights = np.tile((self.rank_weights / 2).astype(np.float32), n)
+        weights = (np.float32(_REACH) * self.radii)[self.neighbors]
+        is_long = weights < self.distances
+        np.divide(weights, self.distances, out=weights, where=is_long)
+        weights[~is_long] = 1
+        weights *= weights
+        weights *= weights
+        np.maximum(weights, np.float32(_FAINTEST), out=weights)
+        weights *= (self.rank_weights / 2).astype(np.float32)
         starts = k * np.arange(n + 1, dtype=np.int32)
-        one_way = sparse.csr_array((weights, self.neighbors.astype(np.int32).ravel(), starts), shape=(n, n))
+        one_way = sparse.csr_array(
+            (weights.ravel(), self.neighbors.astype(np.int32, copy=False).ravel(), starts), (n, n)
+        )
         return one_way + one_way.T
 
     def divergence_offset(self) -> float:
         """The constant that turns the neighbourhood loss into a Kullback-Leibler divergence, zero at best."""
-        n = len(self.neighbors)
-        weights = self.matrix.data[:: 1 + n // 20_000].astype(np.float64)
-        return float(weights @ np.log(weights * n) / weights.sum())
+        weights = self.matrix.data[:: 1 + len(self) // 20_000].astype(np.float64)
+        return float(weights @ np.log(weights * len(self)) / weights.sum())

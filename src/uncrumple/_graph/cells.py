@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from uncrumple._arrays.rows import blocks, in_threads, squares
-from uncrumple._graph.kmeans import cell_centres
+from uncrumple._graph.kmeans import cell_centres, centre_scores, nearest_centres
 from uncrumple._graph.neighbors import keep_smallest, smallest
 from uncrumple._jit import kernel
 
@@ -32,9 +32,8 @@ class CellIndex:
         cls, points: np.ndarray, rng: np.random.Generator, n_threads: int = 1, k: int = 1
     ) -> tuple["CellIndex", np.ndarray]:
         """An index fit to find k neighbours, and the row of `points` (n, W) that each of its points was."""
-        centres = cell_centres(points, max(1, len(points) // _CELL_ROWS), rng)
-        parts = blocks(len(points), len(centres))
-        cells = np.concatenate(in_threads(lambda part: _scores(points[part], centres).argmin(1), parts, n_threads))
+        centres = cell_centres(points, max(1, len(points) // _CELL_ROWS), rng, n_threads)
+        cells = nearest_centres(points, centres, n_threads)
         sizes = np.bincount(cells, minlength=len(centres))
         centres = centres[sizes > 0]
         sizes = sizes[sizes > 0]
@@ -59,6 +58,23 @@ class CellIndex:
         order = np.argsort(gaps, axis=1)
         return np.sqrt(np.take_along_axis(gaps, order, 1)), np.take_along_axis(found, order, 1)
 
+    def own_neighbors(self, k: int, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+        """The same for each of `points` among the others, as float32 and int32."""
+        n = len(self.points)
+        distances = np.empty((n, k), np.float32)
+        neighbors = np.empty((n, k), np.int32)
+
+        def search(part: slice) -> None:
+            lengths, found = self.query(self.points[part], k + 1)
+            is_self = found == np.arange(part.start, part.stop)[:, None]
+            is_self[:, -1] |= ~is_self.any(1)  # among many equal points, a row need not find itself
+            distances[part] = lengths[~is_self].reshape(-1, k)
+            neighbors[part] = found[~is_self].reshape(-1, k)
+
+        size = min(_QUERY_BLOCK, -(-n // 4))
+        in_threads(search, [slice(at, min(at + size, n)) for at in range(0, n, size)], n_threads)
+        return distances, neighbors
+
     def state(self) -> dict[str, Any]:
         return {"points": self.points, "centres": self.centres, "starts": self.starts, "n_probes": self.n_probes}
 
@@ -68,7 +84,7 @@ class CellIndex:
 
     def _probes(self, queries: np.ndarray) -> np.ndarray:
         """(m, n_probes) the cells to search, the nearest one first."""
-        scores = _scores(queries, self.centres)
+        scores = centre_scores(queries, self.centres)
         cells = smallest(scores, self.n_probes)
         return np.take_along_axis(cells, np.argsort(np.take_along_axis(scores, cells, 1), axis=1), 1)
 
@@ -88,24 +104,9 @@ def approximate_nearest(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Distances and indices, both (n, k) and nearest first, of each row's neighbours among the other rows."""
     index, order = CellIndex.fit(points, rng, n_threads, k)
-    distances = np.empty((len(points), k), np.float32)
-    neighbors = np.empty((len(points), k), np.int32)
-
-    def search(part: slice) -> None:
-        lengths, found = index.query(index.points[part], k + 1)
-        is_self = found == np.arange(part.start, part.stop)[:, None]
-        is_self[:, -1] |= ~is_self.any(1)  # among many equal points, a row need not find itself
-        distances[order[part]] = lengths[~is_self].reshape(-1, k)
-        neighbors[order[part]] = order[found[~is_self].reshape(-1, k)]
-
-    size = min(_QUERY_BLOCK, -(-len(points) // 4))
-    in_threads(search, [slice(at, min(at + size, len(points))) for at in range(0, len(points), size)], n_threads)
-    return distances, neighbors
-
-
-def _scores(queries: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """(m, C) squared distances, less each query's own square."""
-    return np.column_stack([queries, np.ones(len(queries))]) @ np.column_stack([-2 * centres, squares(centres)]).T
+    distances, neighbors = index.own_neighbors(k, n_threads)
+    positions = np.argsort(order)
+    return distances[positions], order.astype(np.int32)[neighbors[positions]]
 
 
 @kernel

@@ -1,14 +1,17 @@
-"""Placing a row on a refined map, by its nearest training rows."""
+"""Placing a row on a laid-out map by its nearest training rows, and reading a row back from a place."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from uncrumple._arrays.rows import sample_rows, squares
 from uncrumple._graph.cells import CellIndex
+from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple._jit import kernel
+from uncrumple._layout.frame import drawn_in
 
 N_NEIGHBORS = 15
 ROUNDS = 5  # of reweighted means
@@ -22,7 +25,9 @@ Encoder = Callable[[np.ndarray], np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """Each neighbour proposes its own place, shifted by a share of what the encoder sees between the two rows.
+    """Each neighbour proposes its own place, shifted by a share of what an encoder sees between the two rows.
+
+    The encoder is the linear map that fits the layout best.
 
     The row goes to the mode of the proposals, so it never falls into the gap between two groups. A training row gives
     itself all the weight, and lands on its own place.
@@ -33,22 +38,16 @@ class Placement:
     places: np.ndarray  # (n, d)
     encoded: np.ndarray  # (n, d) where the encoder alone puts them
     width: float  # of the Cauchy kernel by which proposals support one another
-    encoder_share: float  # near 1 on a surface and near 0 in rough data; foreign rows get 1, and land outside
+    encoder_share: float  # near 1 in flat data and near 0 in rough data; foreign rows get 1, and land outside
+    radius: float | None  # of the map, past which rows are drawn in; None lets them go any distance
 
     @classmethod
-    def fit(
-        cls,
-        points: np.ndarray,
-        rows: np.ndarray,
-        places: np.ndarray,
-        encoded: np.ndarray,
-        width: float,
-        rng: np.random.Generator,
-        n_threads: int,
+    def of(
+        cls, index: CellIndex, rows: np.ndarray, places: np.ndarray, encoded: np.ndarray, width: float
     ) -> "Placement":
-        index, order = CellIndex.fit(points.astype(np.float32), rng, n_threads, N_NEIGHBORS + 1)
-        placement = cls(index, rows[order], places[order], encoded[order], width, 0.0)
-        return replace(placement, encoder_share=placement._best_share(rng))
+        radius = float(np.sqrt(squares(places).max()))
+        placement = cls(index, rows, places, encoded, width, 0.0, radius)
+        return replace(placement, encoder_share=placement._best_share())
 
     @property
     def n_neighbors(self) -> int:
@@ -56,13 +55,26 @@ class Placement:
 
     def place(self, points: np.ndarray, encoder: Encoder) -> np.ndarray:
         """(m, d) places of `points` (m, W)."""
+        points = rounded(points)
         found, weights, strangeness = self.neighborhoods(points)
         shares = self.encoder_share + (1 - self.encoder_share) * foreignness(strangeness)
         proposals = self.places[found]
         if len(shifted := np.flatnonzero(shares)):
             shifts = encoder(points[shifted])[:, None] - self.encoded[found[shifted]]
             proposals[shifted] += shares[shifted, None, None] * shifts
-        return self.width * _modes(proposals / self.width, weights)
+        places = self.width * _modes(proposals / self.width, weights)
+        return drawn_in(places, self.radius) if self.radius else places
+
+    def decode(self, places: np.ndarray) -> np.ndarray:
+        """(m, W) the weighted mean of the training rows that are drawn nearest to each of `places` (m, d)."""
+        found = self._on_map.query(places, self.n_neighbors)
+        gaps = squares(self.places[found] - places[:, None])
+        weights = (1 - gaps / (gaps.max(1, keepdims=True) + SOFTENING**2)) ** 2 + SOFTENING
+        return np.einsum("mk,mkw->mw", weights / weights.sum(1, keepdims=True), self.index.points[found])
+
+    @cached_property
+    def _on_map(self) -> NeighborIndex:
+        return NeighborIndex(self.places)
 
     def neighborhoods(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each point's nearest training rows (m, k), their weights (m, k), and its strangeness (m,).
@@ -83,23 +95,27 @@ class Placement:
             "encoded": self.encoded,
             "width": self.width,
             "encoder_share": self.encoder_share,
+            "radius": self.radius,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Placement":
-        index = CellIndex.from_state(state["index"])
-        return cls(index, state["rows"], state["places"], state["encoded"], state["width"], state["encoder_share"])
+        return cls(**state | {"index": CellIndex.from_state(state["index"])})
 
-    def _best_share(self, rng: np.random.Generator) -> float:
+    def _best_share(self) -> float:
         """How much of a training row's offset from its neighbours on the map the encoder accounts for."""
-        probed = sample_rows(len(self.rows), _PROBED_ROWS, rng)
+        probed = sample_rows(len(self.rows), _PROBED_ROWS)
         found = self.index.query(self.index.points[probed], self.n_neighbors)[1]
         refined = (self.places[found] - self.places[probed, None]).reshape(len(probed), -1)
         encoded = (self.encoded[found] - self.encoded[probed, None]).reshape(len(probed), -1)
         share = np.median(1 - squares(refined - encoded) / (squares(encoded) + SOFTENING**2))
-        # That flatters the encoder, for the map began as its picture of these rows. With the square, held-out rows of
-        # Fashion-MNIST keep more neighbours, and lie as far from the fitted rows as those do from one another.
+        # That flatters the encoder, which was fitted to these rows.
         return float(np.clip(share, 0, 1) ** 2)
+
+
+def rounded(points: np.ndarray) -> np.ndarray:
+    """`points` at the precision of the stored ones, so that a training row is at no distance from itself."""
+    return points.clip(-1e18, 1e18).astype(np.float32).astype(np.float64)
 
 
 def neighbor_weights(distances: np.ndarray) -> np.ndarray:

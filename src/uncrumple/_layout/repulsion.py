@@ -1,7 +1,8 @@
-"""t-SNE's repulsion, in time and memory proportional to the rows.
+"""The repulsion term: t-SNE's, in time and memory proportional to the rows.
 
 Maps are (d, n) float32, in widths of the Cauchy kernel w = 1 / (1 + distance²). The force on row i is
-n / Z times the sum of w² (z_i - z_j), where Z is the sum of w over all pairs.
+n / Z times the sum of w² (z_i - z_j), where Z is the sum of w over all pairs. A node of a coarse graph counts
+as its mass in rows, all at one place.
 """
 
 from functools import lru_cache
@@ -11,37 +12,44 @@ from scipy import fft
 
 from uncrumple._jit import kernel
 
-_EXACT_ROWS = 1200  # up to here, all pairs cost less than the grid
-_BLOCK_ROWS = 512  # keeps 98% of exact repulsion's recall on MNIST in 3-D; more axes leave more room, and need fewer
+_EXACT_ROWS = 1200  # up to here, all pairs cost less than any grid
+_PAIRS_PER_CELL = 200  # take as long as one cell of the grid
+_BLOCK_ROWS = 512  # keeps 98% of exact repulsion's recall on MNIST in 3-D
 _CELL = 0.6  # in kernel widths; cubic splines then give the force to a few percent
 _MAX_CELLS = 640  # along an axis
 _CELL_STEP = 16  # grids come in few sizes, so that the kernel's spectrum is seldom remade
 _MARGIN = 2  # cells beyond a point that its spline reaches
 
 
-def repulsion(z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Forces (d, n): exact among few rows, else from a grid in a plane, and from random blocks of rows in more axes."""
+def repulsion(z: np.ndarray, masses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Forces (d, n): exact where that is quickest, else from a grid in a plane or random blocks in more axes."""
     n_axes, n = z.shape
-    if n_axes > 2 or n <= _EXACT_ROWS:
-        n_blocks = 1 if n <= _EXACT_ROWS else n // (_BLOCK_ROWS if n_axes == 3 else _BLOCK_ROWS // 2)
-        return block_repulsion(z, rng.permutation(n), n_blocks)
-    return grid_repulsion(z) if n_axes == 2 else grid_repulsion(np.vstack([z, np.zeros_like(z)]))[:1]
+    if n_axes == 1:
+        return repulsion(np.vstack([z, np.zeros_like(z)]), masses, rng)[:1]
+    if n_axes > 2:
+        return block_repulsion(z, masses, rng.permutation(n), max(n // _BLOCK_ROWS, 1) if n > _EXACT_ROWS else 1)
+    # All pairs cost n², and the grid costs as its area does.
+    if n > _EXACT_ROWS and n * n > _PAIRS_PER_CELL * np.minimum(np.ptp(z, axis=1) / _CELL, _MAX_CELLS).prod():
+        return grid_repulsion(z, masses)
+    forces = np.empty_like(z)
+    total = _pairs_in_a_plane(z, masses, forces)
+    return forces * np.float32(masses.sum() / max(total, 1e-12))
 
 
-def block_repulsion(z: np.ndarray, order: np.ndarray, n_blocks: int) -> np.ndarray:
+def block_repulsion(z: np.ndarray, masses: np.ndarray, order: np.ndarray, n_blocks: int) -> np.ndarray:
     """Forces (d, n) among the rows of each of `n_blocks` equal runs of `order`. One block gives the exact force."""
     forces = np.empty_like(z)
-    total = 0.0
+    total = float(masses @ (masses - 1))
     for rows in np.array_split(order, n_blocks):
         block = np.ascontiguousarray(z[:, rows])
         pushes = np.empty_like(block)
         share = (len(order) - 1) / max(len(rows) - 1, 1)
-        total += share * _all_pairs(block, pushes)
+        total += share * _pairs_in_any_axes(block, masses[rows], pushes)
         forces[:, rows] = share * pushes
-    return forces * np.float32(len(order) / max(total, 1e-12))
+    return forces * np.float32(masses.sum() / max(total, 1e-12))
 
 
-def grid_repulsion(z: np.ndarray) -> np.ndarray:
+def grid_repulsion(z: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """Forces (2, n) from a grid: spread the points by cubic splines, convolve by FFT, and take the slope.
 
     This is the smooth particle-mesh method of Essmann et al. (1995), used as Linderman et al. (2019) use a grid.
@@ -58,14 +66,14 @@ def grid_repulsion(z: np.ndarray) -> np.ndarray:
     padded = tuple(fft.next_fast_len(2 * size, real=True) for size in shape)
 
     density = np.zeros(shape, np.float32)
-    _spread(z, low, high, np.float32(1 / cell), density)
+    _spread(z, masses, low, high, np.float32(1 / cell), density)
     # Axis by axis, so that the padding's empty rows are never transformed.
     spectrum = fft.fft(fft.rfft(density, padded[1], axis=1), padded[0], axis=0, overwrite_x=True)
     spectrum *= _kernel_spectrum(padded, float(cell))
     potential = fft.irfft(fft.ifft(spectrum, axis=0, overwrite_x=True)[: shape[0]], padded[1], axis=1)
     forces = np.zeros_like(z)
-    total = _slopes(z, low, high, np.float32(1 / cell), np.ascontiguousarray(potential), forces)
-    return forces * np.float32(z.shape[1] / max(total, 1.0))
+    total = _slopes(z, masses, low, high, np.float32(1 / cell), np.ascontiguousarray(potential), forces)
+    return forces * np.float32(masses.sum() / max(total, 1.0))
 
 
 @lru_cache(maxsize=4)
@@ -78,7 +86,25 @@ def _kernel_spectrum(padded: tuple[int, int], cell: float) -> np.ndarray:
 
 
 @kernel
-def _all_pairs(z: np.ndarray, forces: np.ndarray) -> float:
+def _pairs_in_a_plane(z: np.ndarray, masses: np.ndarray, forces: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(masses)):
+        x, y = z[0, i], z[1, i]
+        push_x = push_y = closeness = np.float32(0)
+        for j in range(len(masses)):
+            dx = x - z[0, j]
+            dy = y - z[1, j]
+            w = np.float32(1) / (np.float32(1) + dx * dx + dy * dy)
+            closeness += masses[j] * w
+            push_x += masses[j] * w * w * dx
+            push_y += masses[j] * w * w * dy
+        forces[0, i], forces[1, i] = push_x, push_y
+        total += masses[i] * (closeness - 1.0)
+    return total
+
+
+@kernel
+def _pairs_in_any_axes(z: np.ndarray, masses: np.ndarray, forces: np.ndarray) -> float:
     n_axes, n = z.shape
     work = np.empty(n, np.float32)
     total = 0.0
@@ -93,9 +119,9 @@ def _all_pairs(z: np.ndarray, forces: np.ndarray) -> float:
         closeness = np.float32(0)
         for j in range(n):
             w = np.float32(1) / work[j]
-            closeness += w
-            work[j] = w * w
-        total += float(closeness)
+            closeness += masses[j] * w
+            work[j] = masses[j] * w * w
+        total += float(masses[i] * closeness)
         for axis in range(n_axes):
             here = z[axis, i]
             push = np.float32(0)
@@ -119,7 +145,9 @@ def _spline_slope(t: float) -> tuple[float, float, float, float]:
 
 
 @kernel
-def _spread(z: np.ndarray, low: np.ndarray, high: np.ndarray, per_unit: float, density: np.ndarray) -> None:
+def _spread(
+    z: np.ndarray, masses: np.ndarray, low: np.ndarray, high: np.ndarray, per_unit: float, density: np.ndarray
+) -> None:
     for i in range(z.shape[1]):
         if low[0] <= z[0, i] <= high[0] and low[1] <= z[1, i] <= high[1]:
             x = (z[0, i] - low[0]) * per_unit
@@ -130,12 +158,18 @@ def _spread(z: np.ndarray, low: np.ndarray, high: np.ndarray, per_unit: float, d
             along = _spline(y - column)
             for a in range(4):
                 for b in range(4):
-                    density[row + a, column + b] += across[a] * along[b]
+                    density[row + a, column + b] += masses[i] * across[a] * along[b]
 
 
 @kernel
 def _slopes(
-    z: np.ndarray, low: np.ndarray, high: np.ndarray, per_unit: float, potential: np.ndarray, forces: np.ndarray
+    z: np.ndarray,
+    masses: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    per_unit: float,
+    potential: np.ndarray,
+    forces: np.ndarray,
 ) -> float:
     """Fill `forces` with minus half the potential's slope, and return its sum without each point's own 1."""
     total = 0.0
@@ -155,10 +189,10 @@ def _slopes(
                 for b in range(4):
                     level += along[b] * potential[row + a, column + b]
                     slope += along_slope[b] * potential[row + a, column + b]
-                total += across[a] * level
+                total += masses[i] * across[a] * level
                 slope_x += across_slope[a] * level
                 slope_y += across[a] * slope
-            total -= 1
+            total -= masses[i]
             forces[0, i] = -0.5 * per_unit * slope_x
             forces[1, i] = -0.5 * per_unit * slope_y
     return total

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from uncrumple._arrays.rows import distances_within
+from uncrumple._layout.topology import HOLE_SHARE
 from uncrumple._neural.balance import Balance
 from uncrumple._neural.batches import Batch, Turn
 from uncrumple._neural.loop import Term
-from uncrumple._neural.targets import HOLE_SHARE, Targets
+from uncrumple._neural.targets import Targets
 from uncrumple.nn._distortion import trace_ratio
 from uncrumple.nn._pairwise import neighbor_loss, stress
 from uncrumple.nn._signature import SignatureLoss, edge_lengths

@@ -23,6 +23,11 @@ class Affine:
     def of(cls, before: Any, matrix: Any, after: Any = 0.0) -> "Affine":
         return cls(*(np.array(value, np.float64, order="C") for value in (before, matrix, after)))
 
+    def inverse(self) -> "Affine":
+        """Of a map whose `matrix` is a factor, or has orthogonal columns."""
+        matrix = (self.matrix / (self.matrix**2).sum(0)).T if self.matrix.ndim else 1 / self.matrix
+        return Affine.of(self.after, matrix, self.before)
+
     def __call__(self, rows: Matrix) -> np.ndarray:
         if not self.matrix.ndim:
             return (dense(rows) - self.before) * self.matrix + self.after
@@ -36,6 +41,7 @@ class Network:
     """Dense layers between two affine maps, in float64, where a row's companions cannot round it.
 
     With `linear`, the core is `uncrumple.nn._networks.LinearPlusNetwork`. Without, it is the paper's GELU network.
+    With `linear` and no layers, it is a linear map.
     """
 
     entry: Affine
@@ -61,6 +67,8 @@ class Network:
 
     def core(self, x: np.ndarray) -> np.ndarray:
         layers = self.layers
+        if not layers:
+            return x @ self.weights["linear"]
         return np.concatenate([self._forward(x[at : at + _BLOCK_ROWS], layers) for at in range(0, len(x), _BLOCK_ROWS)])
 
     def state(self) -> dict[str, np.ndarray]:

@@ -1,4 +1,4 @@
-"""What a map must keep, worked out once before training: distances, neighbours and long loops."""
+"""What the autoencoder must keep, worked out once before training: distances, neighbours and long loops."""
 
 from dataclasses import dataclass
 
@@ -10,8 +10,8 @@ from uncrumple._graph.cells import approximate_nearest
 from uncrumple._graph.geodesics import unrolled
 from uncrumple._structure.search import Cycle, search_loops
 
-HOLE_SHARE = 0.7  # of a loop's radius in the map, within which other rows would fill it in
 _CLOSE_NEIGHBORS = 15
+_POOLING = 0.5  # halfway to the local mean, rough rows agree on their neighbours well enough for a network to learn
 _OFFSET_SHARE = 0.85  # of the typical distance to a close neighbour; the rest keeps neighbours from coinciding
 
 
@@ -24,28 +24,23 @@ class Targets:
     points: np.ndarray  # (n, T) whose straight distances the map keeps, widest axis first
     offsets: np.ndarray  # (n,) each end's part of a distance that says nothing, and is left out of the map
     reference: np.ndarray  # (n, R) float32, whose distances a user would judge the map by
-    remainder: np.ndarray  # (n,) squared length of what `reference` leaves out of a row
     affinities: Affinities
     loops: list[Cycle]
     smoothness: float  # 1 where the points lie on a manifold, 0 for rough data of no one dimension
-    noise_share: float  # squared distance to the nearest neighbour over the farthest's: near 0 on a clean manifold
 
     @classmethod
     def of(
         cls,
         noisy: np.ndarray,
-        remainder: np.ndarray,
         denoised: np.ndarray,
         rng: np.random.Generator,
         *,
         smoothness: float,
         unroll: bool,
         n_neighbors: int,
-        pooling: float,
         find_loops: bool,
         n_threads: int,
     ) -> "Targets":
-        """`pooling` is the share of the way to its local mean that a rough row goes before its neighbours are found."""
         smoothness = 1.0 if unroll else smoothness
         points = unrolled(denoised) if unroll else denoised
         spread = points.std(0)
@@ -61,14 +56,12 @@ class Targets:
         usual = np.maximum(np.median(spacing[close], axis=1), np.median(spacing))
         offsets = _OFFSET_SHARE * np.median(spacing) / 2 + (1 - smoothness) * np.maximum(spacing - usual, 0)
         loops = search_loops(points, neighbors).cycles if find_loops else []
-        if pooling := pooling * (1 - smoothness):
+        if pooling := _POOLING * (1 - smoothness):
             local_mean = sum(points[column] for column in close.T) / close.shape[1]
-            neighbors = approximate_nearest(points + pooling * (local_mean - points), k, rng, n_threads)[1]
+            distances, neighbors = approximate_nearest(points + pooling * (local_mean - points), k, rng, n_threads)
         reference = (points if unroll else noisy + smoothness * (denoised - noisy)).astype(np.float32)
-        remainder = (1 - smoothness) ** 2 * remainder
-        noise_share = float(np.median(distances[:, 0] / np.maximum(distances[:, -1], 1e-30)) ** 2)
-        graph = Affinities(neighbors)
-        return cls(noisy, denoised, points, offsets, reference, remainder, graph, loops, smoothness, noise_share)
+        graph = Affinities(neighbors, distances)
+        return cls(noisy, denoised, points, offsets, reference, graph, loops, smoothness)
 
     def blend(self, rough: float, smooth: float) -> float:
         """A positive setting between its values for rough data and for a manifold."""

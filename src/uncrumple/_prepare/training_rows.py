@@ -1,19 +1,23 @@
 """Choosing the rows that a map is learnt from, of a source that may not fit in memory."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
-from uncrumple._arrays.pca import inliers
+from uncrumple._arrays.limits import memory_size
+from uncrumple._arrays.pca import PrincipalComponents, inliers
 from uncrumple._arrays.rows import Matrix, distinct_rows, sample_rows
 from uncrumple._arrays.sample import Sample
-from uncrumple._arrays.sources import stacked
+from uncrumple._arrays.sources import map_rows, stacked
 from uncrumple._graph.prototypes import Prototypes, unusual_rows
-from uncrumple._prepare.prepared import PreparedRows
+from uncrumple._prepare.prepared import PreparedRows, Step
 
 SAMPLE_ROWS = 16_000  # for the preprocessing, the principal components and the manifold
-REFINED_ROWS = 200_000
+ROW_BYTES = 2000  # at the peak of laying out a row of 64 columns
 _UNUSUAL_SHARE = 0.05
 _NOVELTY_PROTOTYPES = 192
-_READ_CELLS = 1 << 25  # of the raw rows, held at once
+_READ_CELLS = 1 << 24  # of the raw rows, held at once
 
 
 def first_rows(n_rows: int, rng: np.random.Generator) -> np.ndarray:
@@ -41,19 +45,35 @@ def with_unusual_rows(
     return Sample.of(stacked([rows, source.take(rare)]), rng, np.concatenate([chosen, rare]))
 
 
-def with_refined_rows(source: PreparedRows, sample: Sample, rng: np.random.Generator) -> Sample:
-    """`sample` and then up to `REFINED_ROWS` rows of `source`, in the sample's coordinates."""
-    if source.n_thinned <= SAMPLE_ROWS:
-        return sample
-    added = np.setdiff1d(source.sample(REFINED_ROWS, rng), sample.rows)
-    points = [sample.points]
-    remainders = [sample.remainder]
-    size = max(1, _READ_CELLS // max(source.shape[1], 1024))
-    for at in range(0, len(added), size):
-        rows = source.take(added[at : at + size])
-        points.append(sample.pca.project(rows))
-        remainders.append(sample.pca.remainder(rows, points[-1]))
-    whole = np.concatenate(points)
-    kept = distinct_rows(whole.round(12))
-    kept = kept[inliers(whole)[kept]]
-    return Sample(sample.pca, whole[kept], np.concatenate(remainders)[kept], np.concatenate([sample.rows, added])[kept])
+def rows_to_lay_out(source: PreparedRows, sample: Sample, rng: np.random.Generator, n_threads: int) -> Sample:
+    """Every distinct row of `source`, or as many as half the memory holds, in the sample's coordinates and float32."""
+    rows = sample.rows
+    if source.n_thinned > SAMPLE_ROWS:
+        rows = np.union1d(source.sample(memory_size() // (2 * ROW_BYTES), rng), rows)
+        table = map_some(
+            source, rows, partial(_coordinates, sample.pca), sample.points.shape[1] + 1, np.float32, n_threads
+        )
+    else:
+        table = np.column_stack([sample.points, sample.remainder]).astype(np.float32)
+    points = table[:, :-1]
+    kept = distinct_rows(points)
+    return Sample(sample.pca, points, table[:, -1], rows).take(kept[inliers(points)[kept]])
+
+
+def map_some(
+    source: PreparedRows, rows: np.ndarray, function: Step, width: int, dtype: Any, n_threads: int
+) -> np.ndarray:
+    """(m, width) `function` of the prepared rows at the rising numbers `rows`, read a part at a time."""
+    if 2 * len(rows) > len(source):
+        whole = np.asarray(source.map(function, (width,), dtype, n_threads))
+        return whole if len(rows) == len(source) else whole[rows]
+    result = np.empty((len(rows), width), dtype)
+    size = max(1, _READ_CELLS // max(source.shape[1], 64))
+    for at in range(0, len(rows), size):
+        result[at : at + size] = map_rows(source.take(rows[at : at + size]), function, (width,), dtype, n_threads)
+    return result
+
+
+def _coordinates(pca: PrincipalComponents, rows: Matrix) -> np.ndarray:
+    points = pca.project(rows)
+    return np.column_stack([points, pca.remainder(rows, points)]).clip(-1e18, 1e18)  # float32 can still square that

@@ -20,6 +20,12 @@ def _from_version_1(header: Header) -> None:
 
 
 def _from_version_2(header: Header) -> None:
+    """Version 2 has a network under every map, and does not draw far rows in."""
+    state = header["state"]
+    if state.get("placement"):
+        state["placement"]["radius"] = None
+    if header["estimator"] == "Uncrumple":
+        state["summary"] = f"An autoencoder drew the map{', which was then refined' if state['placement'] else ''}."
     old_preparation.from_version_2(header["state"])
     old_denoising.from_version_2(header["state"])
 

@@ -41,7 +41,7 @@ def write_graph(adata: "AnnData", rows: PreparedRows, params: dict[str, Any], n_
         distances, neighbors = approximate_nearest(
             _coordinates(rows, n_threads), k, np.random.default_rng(0), n_threads
         )
-    affinities = Affinities(neighbors)
+    affinities = Affinities(neighbors, distances)
     # Copies of a cell are neighbours too, and a stored 0 would read as no edge.
     lengths = np.maximum(distances, np.finfo(distances.dtype).tiny).ravel()
     starts = k * np.arange(n_rows + 1)

@@ -1,13 +1,17 @@
-"""Keeping the loops of rough data closed, and their holes open, while the map is refined."""
+"""The topology term: the data's loops stay closed, and their holes stay open.
+
+The paper's signature loss holds two edges of each loop, which does not keep it open. This holds the whole path.
+"""
 
 import numpy as np
 
 from uncrumple._arrays.rows import squares
-from uncrumple._neural.targets import HOLE_SHARE
+from uncrumple._graph.coarsening import Level
 
+HOLE_SHARE = 0.7  # of a loop's radius in the map, within which other rows would fill it in
 # Beside a pull of about 1 from all of a row's neighbours. More rounds the loops further, and costs neighbourhoods.
 _CIRCLE_STIFFNESS = 0.02
-_HOLE_STIFFNESS = 0.2
+_HOLE_STIFFNESS = 0.02
 _CHAIN_STIFFNESS = 0.1
 
 
@@ -26,9 +30,13 @@ class OpenLoops:
         self._member_counts = [len(rows) for _, rows in loops]
         self._weight = weight
 
-    def forces(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Forces (d, n) on the map `z`, and the stiffness (n,) behind them."""
-        around = z[:, self._paths]
+    def __len__(self) -> int:
+        return len(self._sizes)
+
+    def forces(self, z: np.ndarray, level: Level) -> tuple[np.ndarray, np.ndarray]:
+        """Forces (d, m) on the map `z` of a `level`, and the stiffness (m,) behind them."""
+        paths, following, members = (level.nodes[rows] for rows in (self._paths, self._following, self._members))
+        around = z[:, paths]
         centres = self._means(around)
         offsets = around - np.repeat(centres, self._sizes, axis=1)
         radii = np.sqrt(self._means(squares(offsets.T)))
@@ -36,23 +44,23 @@ class OpenLoops:
         left, spans, right = np.linalg.svd(self._means(offsets[:, None] * self._circles).transpose(2, 0, 1), False)
         planes = np.repeat(spans.sum(1)[:, None, None] * (left @ right), self._sizes, axis=0)
         to_circle = np.einsum("mdc,cm->dm", planes, self._circles) - offsets
-        links = z[:, self._following] - around
+        links = z[:, following] - around
 
-        outwards = z[:, self._members] - np.repeat(centres, self._member_counts, axis=1)
+        outwards = z[:, members] - np.repeat(centres, self._member_counts, axis=1)
         holes = HOLE_SHARE * np.repeat(radii, self._member_counts)
         depths = np.maximum(holes / np.sqrt(squares(outwards.T) + 1e-12) - 1, 0)
 
         forces = np.zeros_like(z)
         stiffness = np.zeros(z.shape[1], np.float32)
         for rows, pulls, spring in (
-            (self._paths, to_circle, _CIRCLE_STIFFNESS),
-            (self._paths, links, _CHAIN_STIFFNESS),
-            (self._following, -links, _CHAIN_STIFFNESS),
-            (self._members[depths > 0], (depths * outwards)[:, depths > 0], _HOLE_STIFFNESS),
+            (paths, to_circle, _CIRCLE_STIFFNESS),
+            (paths, links, _CHAIN_STIFFNESS),
+            (following, -links, _CHAIN_STIFFNESS),
+            (members[depths > 0], (depths * outwards)[:, depths > 0], _HOLE_STIFFNESS),
         ):
             np.add.at(forces.T, rows, (self._weight * spring * pulls.T).astype(np.float32))
             np.add.at(stiffness, rows, np.float32(self._weight * spring))
-        return forces, stiffness
+        return forces / level.masses, stiffness / level.masses
 
     def _means(self, values: np.ndarray) -> np.ndarray:
         """Over each loop's run of the last axis."""

@@ -1,0 +1,70 @@
+"""The geometry term: near rows keep their distances, up to one scale for the whole map.
+
+The paper's relaxed distortion is zero where an encoder is a scaled isometry. This asks the same of the rows' positions.
+"""
+
+import numpy as np
+
+from uncrumple._arrays.rows import sample_rows, squares
+from uncrumple._graph.affinities import Affinities
+from uncrumple._jit import kernel
+
+_EDGES = 15  # of each row, spread over its neighbourhood
+_LAG = 0.05  # the share of the way that the lagging map follows in a step
+_PROBED_ROWS = 2000
+
+
+def flatness(graph: Affinities, linear: np.ndarray) -> float:
+    """The share of an edge's square that the map `linear` (n, d) keeps: 1 if the data is flat, and near 0 if rough."""
+    rows = sample_rows(len(graph), _PROBED_ROWS)
+    kept = squares(linear[graph.neighbors[rows]] - linear[rows, None]).sum(1, dtype=np.float64)
+    return float(np.minimum((kept + 1e-300) / (squares(graph.distances[rows]).astype(np.float64) + 1e-300), 1).mean())
+
+
+class Isometry:
+    """Pulls some of the graph's edges towards their true lengths.
+
+    Each is pulled in the direction that it has in a copy of the map that lags behind. Plain springs would let a thin
+    part that is too short buckle into waves.
+    """
+
+    def __init__(self, graph: Affinities) -> None:
+        stride = max(1, graph.neighbors.shape[1] // _EDGES)
+        self._ends = np.ascontiguousarray(graph.neighbors[:, ::stride], np.int32)
+        # An outlier's long edges would drag the rows at their ends after it.
+        self._lengths = np.minimum(graph.distances[:, ::stride], 2 * graph.radii[self._ends], dtype=np.float32)
+        self._norm = float(squares(self._lengths).sum(dtype=np.float64)) or 1.0
+        self._lagging: np.ndarray | None = None
+        self._scale = 0.0
+
+    def forces(self, z: np.ndarray) -> np.ndarray:
+        """(d, n) pulls for a stiffness of 1, at the scale that fitted the last step's map best."""
+        if self._lagging is None:
+            self._lagging = z.copy()
+            self.forces(z)
+        self._lagging += np.float32(_LAG) * (z - self._lagging)
+        forces = np.zeros_like(z)
+        self._scale = _edge_springs(z, self._lagging, self._ends, self._lengths, self._scale, forces) / self._norm
+        return forces / np.float32(2 * self._ends.shape[1])
+
+
+@kernel
+def _edge_springs(
+    z: np.ndarray, lagging: np.ndarray, ends: np.ndarray, lengths: np.ndarray, scale: float, forces: np.ndarray
+) -> float:
+    """Add each edge's pull to both its ends, and return the sum of its true length times that on the map."""
+    product = 0.0
+    for i in range(len(ends)):
+        for e in range(ends.shape[1]):
+            j = np.uint32(ends[i, e])
+            square = np.float32(1e-12)
+            for axis in range(len(z)):
+                square += (lagging[axis, j] - lagging[axis, i]) * (lagging[axis, j] - lagging[axis, i])
+            stretch = lengths[i, e] / np.sqrt(square)
+            for axis in range(len(z)):
+                wanted = stretch * (lagging[axis, j] - lagging[axis, i])
+                offset = z[axis, j] - z[axis, i]
+                product += wanted * offset
+                forces[axis, i] += offset - np.float32(scale) * wanted
+                forces[axis, j] -= offset - np.float32(scale) * wanted
+    return product

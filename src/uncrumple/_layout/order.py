@@ -1,0 +1,138 @@
+"""The order term: springs to landmarks that keep the order of far distances, and no more."""
+
+import numpy as np
+from scipy import sparse
+
+from uncrumple._arrays.rows import blocks, unit_ranks
+from uncrumple._graph.coarsening import Level
+from uncrumple._graph.far import FarDistances
+from uncrumple._jit import kernel
+
+_TURNS = 8  # sets of landmarks, of which one acts in a step
+_PER_TURN = 32
+_STEPS_PER_E = 45  # a distance is stored in one byte, as its logarithm: steps of 2.2%,
+_MEDIAN_STEP = 176  # from a fiftieth of the median to six times it
+_JUDGED_ROWS = 1024  # at each end of the pairs
+_JUDGED_PAIRS = 32_768  # a rank correlation is then known to about 0.005
+_MATCHED_PAIRS = 4096
+_MATCHED_SHARE = 0.98  # of the distances; the rest may be a few outliers' own, and are kept in proportion
+_PACE = 0.25  # the most by which the logarithm of the stiffness changes at once
+_FULL_PACE_SHORTFALL = 0.02  # of the correlation to equal
+_LEAST_ORDER = 0.35  # PCA can keep none, as for groups inside a shell, and would then set no bar
+_MAX_STIFFNESS = 30.0
+
+
+class DistanceOrder:
+    """Pulls each distance towards the map's own distance of the same rank, as non-metric MDS does.
+
+    The springs are steered to be as slack as they can be while the map keeps a share of a linear map's order.
+    """
+
+    def __init__(self, far: FarDistances, levels: list[Level], linear: np.ndarray, rng: np.random.Generator) -> None:
+        """`linear` (d, n) is the map to equal."""
+        n = linear.shape[1]
+        ranked = _in_tree_order(levels, linear[0])
+        self._landmarks = _evenly(ranked, _TURNS * _PER_TURN).reshape(_PER_TURN, _TURNS).T.copy()
+        # The order is judged among other rows than the landmarks, which are too few and whose own is flattered.
+        starts, ends = _evenly(ranked, 2 * _JUDGED_ROWS).reshape(-1, 2).T
+        first, second = rng.integers(_JUDGED_ROWS, size=(2, _JUDGED_PAIRS))
+        self._judged = starts[first], ends[second]
+        true = far(starts, ends)[first, second]
+        self._true_ranks = unit_ranks(true).astype(np.float32)
+        self._matched = rng.integers([[_TURNS], [n], [_PER_TURN]], size=(3, _MATCHED_PAIRS))
+
+        self._table = np.empty((_TURNS, n, _PER_TURN), np.uint8)
+        shift = np.float32(_MEDIAN_STEP + 0.5 - _STEPS_PER_E * np.log(np.median(true) or true.max() or 1))
+        for table, landmarks in zip(self._table, self._landmarks, strict=True):
+            for part in blocks(n, _PER_TURN):
+                steps = _STEPS_PER_E * np.log(np.maximum(far(landmarks, part), 1e-30, dtype=np.float32)) + shift
+                table[part] = np.clip(steps, 0, 255).astype(np.uint8).T
+        self.enter(levels[0])
+        self.linear_order = max(self.order(linear), _LEAST_ORDER)
+        self.stiffness = 0.3
+
+    def enter(self, level: Level) -> None:
+        """From now on, maps are of this `level`."""
+        n = len(level.nodes)
+        self._steps = self._table
+        if len(level) < n:
+            members = sparse.csc_array((1 / level.masses[level.nodes], level.nodes, np.arange(n + 1)), (len(level), n))
+            self._steps = np.array([(members @ table + 0.5).astype(np.uint8) for table in self._table])
+        self._anchors = level.nodes[self._landmarks]
+        self._judged_nodes = [level.nodes[rows].astype(np.intp) for rows in self._judged]
+        turn, rows, member = self._matched
+        self._matched_nodes = [level.nodes[rows].astype(np.intp), self._anchors[turn, member].astype(np.intp)]
+        matched = self._steps[turn, level.nodes[rows], member]
+        counts = np.bincount(matched, minlength=256)
+        last = int(np.searchsorted(counts.cumsum(), _MATCHED_SHARE * _MATCHED_PAIRS))
+        self._ranks = np.minimum(counts.cumsum() - (counts + 1) // 2, int(_MATCHED_SHARE * _MATCHED_PAIRS))
+        self._beyond = np.exp(np.maximum(np.arange(256) - last, 0) / _STEPS_PER_E).astype(np.float32)
+
+    def order(self, z: np.ndarray) -> float:
+        """The rank correlation of the map's distances with the true ones."""
+        return rank_correlation(_squares(z, *self._judged_nodes), self._true_ranks)
+
+    def steer(self, z: np.ndarray, share: float, least: float) -> float:
+        """Set the springs' lengths, move their stiffness towards what holds `share` of the order, and return that."""
+        order = self.order(z)
+        self._lengths = self._beyond * np.sqrt(np.sort(_squares(z, *self._matched_nodes))[self._ranks])
+        shortfall = min(max((share - order / self.linear_order) / _FULL_PACE_SHORTFALL, -1), 1)
+        self.stiffness = min(max(self.stiffness * np.exp(_PACE * shortfall), least), _MAX_STIFFNESS)
+        return order
+
+    def pull(self, z: np.ndarray, step: int, rows: slice, forces: np.ndarray) -> None:
+        """Fill in the `forces` (d, m) on some `rows`, for a stiffness of 1."""
+        ends = z.take(self._anchors[step % _TURNS], axis=1)
+        _springs(z, ends, self._steps[step % _TURNS], self._lengths, rows.start, rows.stop, forces)
+
+
+def rank_correlation(lengths: np.ndarray, true_ranks: np.ndarray) -> float:
+    """Spearman's, of float32 `lengths` with centred `true_ranks` of norm 1, by counting and not by sorting.
+
+    A positive float's leading 16 bits rise with it, in steps of under 1%. Lengths that share them count as ties.
+    """
+    keys = (lengths.view(np.uint32) >> 16).astype(np.intp)
+    counts = np.bincount(keys)
+    ranks = (counts.cumsum() - (counts + len(keys)) / 2).astype(np.float32).take(keys)
+    return float(ranks @ true_ranks) / max(float(np.sqrt(ranks @ ranks)), 1.0)
+
+
+def _squares(z: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    offsets = z.take(starts, axis=1) - z.take(ends, axis=1)
+    return np.einsum("ij,ij->j", offsets, offsets)
+
+
+def _in_tree_order(levels: list[Level], along: np.ndarray) -> np.ndarray:
+    """The rows, with those of each merged node together. Even steps through them sample better than chance does."""
+    top = levels[-1]
+    return np.lexsort([along, *(level.nodes for level in levels[1:]), top.means(along[None])[0][top.nodes]])
+
+
+def _evenly(rows: np.ndarray, count: int) -> np.ndarray:
+    return rows[(2 * np.arange(count) + 1) * len(rows) // (2 * count)]
+
+
+@kernel
+def _springs(
+    z: np.ndarray, ends: np.ndarray, steps: np.ndarray, lengths: np.ndarray, first: int, last: int, out: np.ndarray
+) -> None:
+    """The mean pull of springs to `ends` (d, L), of rest lengths ``lengths[steps]`` (m, L)."""
+    count = ends.shape[1]
+    work = np.empty(count, np.float32)
+    rests = np.empty(count, np.float32)
+    for i in range(first, last):
+        for j in range(count):
+            rests[j] = lengths[steps[i, j]]
+            work[j] = 1e-12
+        for axis in range(len(z)):
+            here = z[axis, i]
+            for j in range(count):
+                work[j] += (here - ends[axis, j]) * (here - ends[axis, j])
+        for j in range(count):
+            work[j] = rests[j] / np.sqrt(work[j]) - np.float32(1)
+        for axis in range(len(z)):
+            here = z[axis, i]
+            pull = np.float32(0)
+            for j in range(count):
+                pull += work[j] * (here - ends[axis, j])
+            out[axis, i] = pull / count
