@@ -10,7 +10,7 @@ import numpy as np
 
 from uncrumple._arrays.rows import squares
 from uncrumple._denoise import significance
-from uncrumple._denoise.probes import POINTS_PER_AXIS, SMALLEST, Probes
+from uncrumple._denoise.probes import POINTS_PER_AXIS, ROUNDING, SMALLEST, Probes
 from uncrumple._graph.neighbors import NeighborIndex
 
 _NEAR_PROBES = 12  # those that describe one place
@@ -22,7 +22,6 @@ _FLOOR_QUANTILE = 0.01
 _LOW_QUANTILE = 0.1
 _MAJORITY = 0.5  # of a region's probes find a sheet. In round clouds and clusters, under a tenth do
 _MINORITY = 0.25
-_ROUNDING = 1e-14  # variance, in a cloud of radius 1, that is the rounding of 32-bit floats
 
 _DOUBTED_SHARE = (0.15, 0.45)  # of a region's probes: its readings are believed below the first, and not above the last
 
@@ -75,7 +74,7 @@ class NoiseField:
         variance = level * (floor / level) ** across_region(doubt)
         # When a neighbourhood doubles, noise keeps its variance, and a sheet's cubic terms gain 2^(6 / dim).
         is_steady = growth < 2 ** (3 / np.maximum(np.median(probes.dim[region], axis=1), 2))
-        is_noisy = _on_sheet(probes.places, usable, count) & is_steady & (variance > _ROUNDING)
+        is_noisy = _on_sheet(probes.places, usable, count) & is_steady & (variance > ROUNDING)
         return cls._sized(probes, near, variance * is_noisy)
 
     @classmethod

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import chdtri
 
 from uncrumple._arrays.rows import squares
 from uncrumple._arrays.sample import Sample
 from uncrumple._denoise.noise import NoiseField
 from uncrumple._denoise.probes import FEWEST_ROWS, MAX_DIM, Probes, rough_dim
+from uncrumple._denoise.significance import LEVEL
 from uncrumple._denoise.subspace import Subspace
 from uncrumple._denoise.whitening import Whitening, from_neighborhoods, from_normals
 
@@ -66,7 +68,8 @@ class NoiseModel:
         if n_continuous <= 1:
             return probed("isotropic", span)
         plain = probed("isotropic", narrowed(span, span.without_noise_axes(points, sample.remainder, n_outside)))
-        if name == "isotropic" or span.n_signal == 1 or (name == "auto" and plain._is_even()):
+        has_discrete = n_continuous < span.n_signal  # whitening would stretch their steps without limit
+        if name == "isotropic" or span.n_signal == 1 or (name == "auto" and (has_discrete or plain._is_even())):
             return plain
         found = plain._whitening(span, points, rng, insist=name == "correlated")
         if found is None:
@@ -85,10 +88,10 @@ class NoiseModel:
         return self.probes.smoothness if self.probes else 0.0
 
     def gains(self) -> np.ndarray:
-        """Wiener's gain for each axis of the signal. A few rows far out set its variance, so that they stay out."""
+        """Wiener's gain for each axis of the signal, or 1 where a few rows lie too far out for a Gaussian axis."""
         squared = self.signal**2 + 1e-100
-        variances = np.maximum(squared.mean(0), (squared**2).mean(0) / (3 * squared.mean(0)))
-        return np.maximum(1 - self.subspace.noise**2 / variances, 0)
+        is_gaussian = squared.max(0) < squared.mean(0) * chdtri(1, LEVEL / len(squared))
+        return np.maximum(1 - is_gaussian * self.subspace.noise**2 / squared.mean(0), 0)
 
     def dimension(self, rng: np.random.Generator) -> int:
         """The commonest dimension among the sheets, or a rough one where there are few."""

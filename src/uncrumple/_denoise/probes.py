@@ -14,6 +14,7 @@ MAX_DIM = 6  # a quadratic of more dimensions has too many terms for a neighbour
 SMALLEST = 16  # points in a neighbourhood: ten more than a curved surface has terms
 POINTS_PER_AXIS = 4  # with fewer, a neighbourhood's axes are set by chance
 FEWEST_ROWS = 2 * SMALLEST
+ROUNDING = 1e-14  # variance, in a cloud of radius 1, that is the rounding of 32-bit floats
 _FITTED_POINTS = 128  # of a larger neighbourhood, evenly chosen
 _SEARCHED_POINTS = 512  # larger neighbourhoods are found in a thinned cloud
 _LARGEST_SHARE = 2 / 3  # of the data, in a neighbourhood: enough to see a very noisy ring bend
@@ -79,7 +80,7 @@ class Probes:
             results[_is_ribbon(results), -1] = np.nan
 
         if not is_vouched and (results["flatness"] > _ROUGH_EVIDENCE).any():
-            is_straight = bend_variances(points, places, dims)[:, None] < _BENT * results["widest"]
+            is_straight = bend_variances(points, places, dims)[:, None] < _BENT * results["widest"] + ROUNDING
             results["flatness"][is_straight] = np.nan
 
         each = np.arange(len(places))
