@@ -1,7 +1,8 @@
-"""The denoiser beside moving least squares, its false alarms, and its speed on a million points.
+"""The denoiser beside moving least squares, its harm to data with no manifold, and its speed on a million points.
 
 python benchmarks/denoising.py quality [--real FOLDER]
 python benchmarks/denoising.py alarms
+python benchmarks/denoising.py ordinary
 python benchmarks/denoising.py scale
 """
 
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+from ordinary import ordinary_table
 from scipy.spatial import KDTree
 from tables import print_tables
 
@@ -138,6 +140,7 @@ def clusters(rng, n, width):
 NULLS = {
     "Round Gaussian": lambda rng, n, width: rng.normal(size=(n, width)),
     "Correlated Gaussian": lambda rng, n, width: rng.normal(size=(n, width)) * np.geomspace(1, 3, width),
+    "Gaussian, spreads from 1 to 20": lambda rng, n, width: rng.normal(size=(n, width)) * np.geomspace(1, 20, width),
     "Uniform box": lambda rng, n, width: rng.random((n, width)),
     "Log-normal": lambda rng, n, width: rng.lognormal(0, 0.7, (n, width)),
     "Five clusters": clusters,
@@ -157,6 +160,27 @@ def alarm_rows():
             "clouds moved": f"{(moved > 0).sum()} of {len(clouds)}",
             "most moved / spread": f"{moved.max():.2f}",
         }
+
+
+def ordinary_rows(count=400):
+    """Harm is the growth of a group's RMS error over the table's RMS radius. The outliers count as a group."""
+    moved = changed = 0
+    harms = []
+    for seed in range(count):
+        table = ordinary_table(seed, max_rows=3000, max_columns=100)
+        result = ManifoldDenoiser(random_state=0).fit_transform(table.points)
+        moved += (result != table.points).any()
+        changed += (result != table.points)[:, ~np.isin(table.kinds, ["plain", "skewed"])].any()
+        groups = [table.groups == group for group in np.unique(table.groups)]
+        growth = max(rms((result - table.clean)[rows]) - rms((table.points - table.clean)[rows]) for rows in groups)
+        harms.append(growth / rms(table.points - table.points.mean(0)))
+    yield {
+        "tables": str(count),
+        "moved": str(moved),
+        "a discrete column changed": str(changed),
+        "a group harmed by over 0.01": str((np.array(harms) > 0.01).sum()),
+        "worst harm": f"{max(harms):.2f}",
+    }
 
 
 def scale_rows():
@@ -187,10 +211,11 @@ def scale_rows():
 
 
 @click.command(help=__doc__)
-@click.argument("part", type=click.Choice(["quality", "alarms", "scale"]))
+@click.argument("part", type=click.Choice(["quality", "alarms", "ordinary", "scale"]))
 @click.option("--real", type=click.Path(exists=True, path_type=Path), help="Holds paper/, the paper's data.")
 def main(part, real):
-    print_tables(quality_rows(real) if part == "quality" else alarm_rows() if part == "alarms" else scale_rows())
+    parts = {"quality": quality_rows(real), "alarms": alarm_rows(), "ordinary": ordinary_rows(), "scale": scale_rows()}
+    print_tables(parts[part])
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from uncrumple._arrays.pca import PrincipalComponents
-from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares
+from uncrumple._arrays.rows import Matrix, dense, distinct_rows, sample_rows, squares
 from uncrumple._arrays.sample import Sample
 from uncrumple._denoise.cover import cover
 from uncrumple._denoise.findings import Findings
@@ -48,8 +48,8 @@ class Manifold:
         """`noise`, in the data's units, and `dim` are estimated if None.
 
         Counts have been through `CountScale`. `n_circles` pairs of columns are angles, which noise cannot move off
-        their circles. Discrete columns are found in the `rows` that were sampled, or else in the components, which
-        hold whole rows only where there are few columns.
+        their circles. Discrete columns are found in `rows`, the matrix that the sample was made from, or else in the
+        components, which hold whole rows only where there are few columns.
         """
         pca = sample.pca
         if (dim or 0) > len(pca.centre):
@@ -164,10 +164,17 @@ def _discrete_columns(sample: Sample, rows: Matrix | None) -> np.ndarray:
 
     Noise would have parted those values. Constants, yes/no answers, ratings and columns of mostly zeros are among them.
     """
-    chosen = sample_rows(len(sample.points), SMALLEST**2)
-    values = sample.pca.restore(sample.points[chosen]) if rows is None else dense(rows[sample.rows[chosen]])
-    ordered = np.sort(values, axis=0)
+    count = SMALLEST**2
+    if rows is None:
+        values = sample.pca.restore(sample.points[sample_rows(len(sample.points), count)])
+    else:
+        values = rows[sample_rows(rows.shape[0], count)]
+        values = values[distinct_rows(sample.pca.project(values).round(12))]
+    n = values.shape[0]
+    is_discrete = 2 * (values != 0).sum(axis=0) < n  # which spares making sparse columns dense
+    ordered = np.sort(dense(values[:, np.flatnonzero(~is_discrete)]), axis=0)
     is_new = np.diff(ordered, axis=0, prepend=-np.inf) > 1e-12 * sample.pca.scale
-    ranks = np.arange(len(values))[:, None]
+    ranks = np.arange(n)[:, None]
     n_ties = (ranks - np.maximum.accumulate(ranks * is_new)).sum(0)
-    return np.flatnonzero(SMALLEST * n_ties > len(values) * (len(values) - 1) / 2)
+    is_discrete[~is_discrete] = SMALLEST * n_ties > n * (n - 1) / 2
+    return np.flatnonzero(is_discrete)

@@ -160,9 +160,6 @@ def _test_growing(
         is_clusters = two_groups(np.ones((len(growing), 1, k)), near.coordinates[:, 0])[
             0
         ] > significance.two_group_bound(k)
-        if size > _LOCAL_SHARE * n:
-            everyone = index.points[found]
-            is_clusters |= significance.has_valley(everyone, np.einsum("akw,aw->ak", everyone, near.axes[:, 0]))
         for column, dim in enumerate(dims[POINTS_PER_AXIS * (dims + 1) <= k]):
             sheets = Sheets.fit(near, dim, tested=False)
             is_whole = (size > _LOCAL_SHARE * n) & ((sheets.straightness > significance.LEVEL) | (dim > _BENT_DIM))

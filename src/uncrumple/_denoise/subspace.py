@@ -14,7 +14,6 @@ _EDGE_SLACK = 1.1  # the largest noise eigenvalue strays this far past the March
 _FEWEST_NOISE_AXES = 4  # fewer cannot show that they are alike; they must also be half of all axes
 _ROWS_PER_AXIS = 4  # of signal, or the axes are set by chance
 _FEWEST_VALUES = 4000  # rows times noise axes: in a smaller table, quite different variances pass for equal
-_CLEAR_SIGNAL = 2.0  # times the edge: in a round cloud the first axis passes the edge itself by chance
 _CELLS = 32  # enough to follow a curve's first ten harmonics
 _LENGTH_QUANTILES = np.array([0.15, 0.5, 0.85])
 _LENGTH_SLACK = 1.3  # the power by which lengths may spread more than chi-squared ones
@@ -58,7 +57,7 @@ class Subspace:
             level = (variances[kept:].sum() + remainder.mean()) / freedom
             edge = _edge(level, freedom, min(n, n_effective or n))
             if variances[kept] <= edge < variances[kept - 1]:
-                if variances[0] < _CLEAR_SIGNAL * edge or n * freedom < _FEWEST_VALUES:
+                if n * freedom < _FEWEST_VALUES:
                     break
                 low, middle, high = np.quantile(squares(coordinates[:, kept:]) + remainder, _LENGTH_QUANTILES)
                 expected = chdtri(freedom, 1 - _LENGTH_QUANTILES)

@@ -33,7 +33,8 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
     """Move noisy points onto the manifold under them, without shrinking or clumping it.
 
     The noise level and the dimension are estimated from place to place. A point moves only where tests show that what
-    it loses is noise, so thin parts, edges, clutter and data with no manifold are left alone.
+    it loses is noise, so thin parts, edges, clutter, rare groups, discrete columns and data with no manifold are left
+    alone.
 
     Parameters
     ----------
@@ -41,7 +42,7 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
         Standard deviation of the noise on each column. A number is trusted everywhere, whatever the tests say.
         0 leaves every point where it is.
     intrinsic_dim : "auto" or int, default="auto"
-        Dimension of the manifold.
+        Dimension of the manifold. A number also vouches that there is one, even if the cloud is straight.
     noise_model : {"auto", "isotropic", "correlated", "counts"}, default="auto"
         "isotropic" noise is the same in every direction. "correlated" noise may be unequal or correlated between
         columns, and "auto" chooses between those two. "counts" takes Poisson or overdispersed counts, dense or
@@ -64,7 +65,7 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
     noise_model_ : str
         "isotropic", "correlated" or "counts".
     smoothness_ : float
-        From 0 to 1: the evidence that the rows lie on a manifold of few dimensions.
+        From 0 to 1: the evidence that the rows lie on a manifold of few dimensions. Long or flat groups are none.
     moved_share_ : float
         The share of the fitted rows that move by more than a hundredth of the noise.
     moved_distance_ : float
