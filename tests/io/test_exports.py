@@ -127,12 +127,14 @@ def test_a_table_of_truths_alone(load, header):
 
 
 @pytest.mark.parametrize("negative", ["({:.2f})", "{:.2f}-", "(${:.2f})", "-{:.3E}"])
-def test_spellings_of_numbers(load, negative):
+def test_spellings_of_numbers(load, tmp_path, negative):
     signed = (VALUES - 11).round(2)
     positive = negative.strip("()-")
     cells = [[(negative if value < 0 else positive).format(abs(value)) for value in row] for row in signed]
     for head, sep in [("a,b,c,d\n", ","), ("", "  ")]:
-        np.testing.assert_array_equal(load("a.txt", head + lines(cells, sep=sep).replace("E", "D")).points, signed)
+        dataset = load("a.txt", head + lines(cells, sep=sep).replace("E", "D"))
+        dataset.rewrite(tmp_path / "out.txt", -signed)
+        np.testing.assert_array_equal([dataset.points, -load("out.txt").points], [signed, signed])
 
 
 @pytest.mark.parametrize("limit", ["<0.5", "ND"])
@@ -177,9 +179,10 @@ def test_json_keeps_its_rows_and_their_names(load, orient):
         assert dataset.carried["index"].tolist() == NAMES
 
 
-def test_json_that_could_be_either_way_is_a_question(load):
+@pytest.mark.parametrize("columns", [list("abcd"), range(4)])
+def test_json_that_could_be_either_way_is_a_question(load, columns):
     with pytest.raises(ValueError, match="--orient index or --orient columns"):
-        load("a.json", TABLE.set_axis(NAMES).to_json(orient="index"))
+        load("a.json", pd.DataFrame(VALUES, NAMES, columns).to_json(orient="index"))
     np.testing.assert_array_equal(load("a.json", orient="columns").points, VALUES.T)
 
 

@@ -57,7 +57,7 @@ def _store_rows(path: Path, key: str, start: int, stop: int) -> np.ndarray:
     with opened_store(path) as root:
         array = root[key] if key else root
         rows, attributes = flat(array[start:stop]), dict(array.attrs)
-        marks = [attributes.get(name) for name in ("_FillValue", "missing_value")]
+        marks: list[Any] = [attributes.get(name) for name in ("_FillValue", "missing_value")]
         if "_ARRAY_DIMENSIONS" in attributes:  # In Zarr 2, xarray uses the array's own fill value.
             marks.append(getattr(array, "fill_value", None))
         if isinstance(marks[0], str):  # In Zarr 3, it spells out a float's bytes.

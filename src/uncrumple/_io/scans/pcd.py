@@ -93,9 +93,10 @@ def _dtype(fields: Fields) -> np.dtype:
 
 def _from_text(block: bytes, fields: Fields, unpadded: Fields) -> np.ndarray:
     frame = pd.read_csv(io.BytesIO(block), sep=r"\s+", header=None, dtype=object, na_filter=False)
-    dtype = _dtype(fields if frame.shape[1] == len(_dtype(fields)) else unpadded)
-    if frame.shape[1] != len(dtype) or (frame.iloc[:, -1] == "").any():
-        raise ValueError(f"Not every line of its data has the {len(dtype)} numbers that its header declares.")
+    dtype = _dtype(fields if frame.shape[1] == sum(count for *_, count in fields) else unpadded)
+    names = dtype.names or ()
+    if frame.shape[1] != len(names) or (frame.iloc[:, -1] == "").any():
+        raise ValueError(f"Not every line of its data has the {len(names)} numbers that its header declares.")
     # A packed colour may be printed as a float or as a whole number, whatever its declared type.
-    columns = [frame[at].to_numpy(dtype[at]) if dtype[at].kind == "f" else pd.to_numeric(frame[at]) for at in frame]
-    return np.rec.fromarrays(columns, names=dtype.names).view(np.ndarray)
+    columns = (frame[at].to_numpy(dtype[at]) if dtype[at].kind == "f" else pd.to_numeric(frame[at]) for at in frame)
+    return pd.DataFrame(dict(zip(names, columns, strict=True))).to_records(index=False)

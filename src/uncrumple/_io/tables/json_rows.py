@@ -80,16 +80,16 @@ def _document(content: bytes, is_named_lines: bool) -> tuple[Any, bool]:
 
 
 def _is_keyed_by_row(content: dict[str, dict[str, Any]], orient: str | None) -> bool:
-    """Whether an object of objects holds rows, which mix text and numbers or are numbered, and not columns."""
+    """Whether an object of objects holds rows. Rows mix text and numbers, or are numbered and outnumber the columns."""
     first = next(iter(content.values()), {})
     across = [next(iter(entry.values()), None) for entry in content.values()]
     outer_mixes, inner_mixes = ({str, float} <= set(map(type, cells)) for cells in (across, first.values()))
-    outer_counts, inner_counts = (all(map(str.isdigit, keys)) for keys in (content, first))
     if orient or outer_mixes != inner_mixes:
         return orient == "index" if orient else inner_mixes
-    if outer_counts == inner_counts and len(content) >= len(first):  # pandas writes columns, and tables are long.
+    is_numbered = all(map(str.isdigit, content)) and not all(map(str.isdigit, first))
+    if is_numbered != (len(content) >= len(first)):
         raise ValueError("Its outer keys may name rows or columns. Say which with --orient index or --orient columns.")
-    return outer_counts and not inner_counts
+    return is_numbered
 
 
 def _beside(document: Any, key: str, length: int) -> list[str] | None:

@@ -102,7 +102,7 @@ def _footer(lines: list[int], records: list[str], typical: Typical, request: Req
         rows.append(Row.of(line, records[line], typical.sep, request.na_values))
         if not any(_is_note(rows[-1], typical, is_apart) for is_apart in (False, True)):
             break
-    is_apart, notes = False, []
+    is_apart, notes = False, list[int]()
     for previous, row in pairwise(reversed(rows)):
         is_apart |= row.line > previous.line + 1 + records[previous.line].count("\n")
         notes = [*notes, row.line] if _is_note(row, typical, is_apart) else []

@@ -103,8 +103,9 @@ def _implied(root: Path, footers: dict[Path, Any]) -> pd.DataFrame:
         folders = re.findall(r"([^/=]+)=([^/]*)/", part.relative_to(root).as_posix())
         frame = pd.DataFrame({name: unquote(text) for name, text in folders}, range(footer.num_rows), dtype="category")
         for index in (footer.schema.to_arrow_schema().pandas_metadata or {}).get("index_columns", []):
-            if isinstance(index, dict) and index["name"]:
-                frame[index["name"]] = index["start"] + index["step"] * frame.index
+            span = range(index["start"], index["stop"], index["step"]) if isinstance(index, dict) else ()
+            if len(span) == len(frame) and index["name"]:  # Another program may have dropped rows since.
+                frame[index["name"]] = pd.Index(span)
         parts.append(frame)
     return pd.concat(parts, ignore_index=True)
 

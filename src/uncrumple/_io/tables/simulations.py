@@ -38,8 +38,7 @@ def with_legends(table: Table, lines: list[str], data_lines: list[int]) -> Table
         table = Table(frame, None, notes=[f"Read its {len(others) + 1} sets as columns."])
     labels = {"".join(key): text for *key, text in _LABEL.findall("\n".join(lines[: data_lines[0]]))}
     width = table.frame.shape[1]
-    names = [labels.get("x"), *(labels.get(str(at), labels.get("y") if width == 2 else "") for at in range(width - 1))]
-    # The x axis is mostly a clock or a count, but it may be a component or an angle.
-    is_clock = first[0].is_monotonic_increasing and width > 1
-    names = [name or positional_name(at) for at, name in enumerate(names)] if any(names) else []
-    return replace(table, names=table.names or names or None, unmeasured=frozenset([0] if is_clock else []))
+    legends = (labels.get(str(at), labels.get("y") if width == 2 else "") for at in range(width - 1))
+    names = [name or positional_name(at) for at, name in enumerate([labels.get("x"), *legends])] if labels else None
+    is_clock = first[0].is_monotonic_increasing and width > 1  # The x axis may also be a component or an angle.
+    return replace(table, names=table.names or names, unmeasured=frozenset([0] if is_clock else []))

@@ -34,7 +34,7 @@ _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be",
 _EXACT_FLOATS = {"float_precision": "round_trip"} if np.lib.NumpyVersion(pd.__version__) < "3.1.0" else {}
 _SCAN_FORMATS = (".xyz", ".xyzn", ".xyzrgb", ".pts")
 _WIDEST_SCAN = 16  # Position, colour, normal and a few scalars. A wider `.asc` file is a raster or a table.
-_LINES_MEASURED = 20
+_LINES_MEASURED = 100
 _ASCII_JUDGED = 2**16
 _BLOCK_BYTES = 2**22  # For each hundred columns, as pyarrow pays for every column of every block.
 
@@ -88,9 +88,8 @@ class TextTable:
         is_continental = self.layout.sep == ";"  # Where the comma is the decimal mark.
         if not is_dotted.any() or not (is_continental or (remainders[:, is_dotted] == 0).any()):
             return
-        cells = {
-            cell.strip() for cell in self._text(list(numbers.columns[is_dotted])).to_numpy(na_value="").ravel()
-        } - MISSING
+        text = self._text(list(numbers.columns[is_dotted])).to_numpy(na_value="")
+        cells = set(map(str.strip, text.ravel())) - MISSING
         dotted = {cell for cell in cells if "." in cell}
         if dotted and all(map(TWO_READINGS.fullmatch, dotted)) and (is_continental or dotted != cells):
             raise ValueError(f"The dot in {min(dotted)!r} may group thousands: {readings_by_flag(min(dotted))}.")
@@ -118,7 +117,7 @@ class TextTable:
     def _spelt(self, values: np.ndarray, earlier: np.ndarray) -> list[str]:
         cells = [cell.replace(".", self.layout.decimal or ".") for cell in values.astype(str).tolist()]
         if len(earlier) and UNIT.search(max(earlier, key=len)):
-            pattern = re.sub(r"[-+]?\d.*\d|[-+]?\d", "{}", max(earlier, key=len).replace("-", ""))
+            pattern = re.sub(r"[-+]?\d.*\d|[-+]?\d", "{}", re.sub("[-()]", "", max(earlier, key=len)))
             return [pattern.format(cell) for cell in cells]
         return cells
 
