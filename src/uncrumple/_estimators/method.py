@@ -76,7 +76,7 @@ def fit_stages(
 
     # 5. Lay the graph out, from coarse to fine.
     far = straight_distances(points, laid.remainder if points is laid.points else 0.0)
-    problem = Problem(graph, far, _leading(points, options.n_components), loops)
+    problem = Problem(graph, far, _leading(points, options.n_components + 1), loops)
     layout = lay_out(
         problem,
         rng,

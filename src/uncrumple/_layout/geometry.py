@@ -4,10 +4,12 @@ The paper's relaxed distortion is zero where an encoder is a scaled isometry. Th
 """
 
 import numpy as np
+from scipy import linalg
 
 from uncrumple._arrays.rows import sample_rows, squares
 from uncrumple._graph.affinities import Affinities
 from uncrumple._jit import kernel
+from uncrumple._layout.frame import upright
 
 _EDGES = 15  # of each row, spread over its neighbourhood
 _LAG = 0.05  # the share of the way that the lagging map follows in a step
@@ -19,6 +21,20 @@ def flatness(graph: Affinities, linear: np.ndarray) -> float:
     rows = sample_rows(len(graph), _PROBED_ROWS)
     kept = squares(linear[graph.neighbors[rows]] - linear[rows, None]).sum(1, dtype=np.float64)
     return float(np.minimum((kept + 1e-300) / (squares(graph.distances[rows]).astype(np.float64) + 1e-300), 1).mean())
+
+
+def clearest_view(graph: Affinities, axes: np.ndarray) -> np.ndarray:
+    """(n, d) from principal `axes` (n, d + 1): the view along the direction in which neighbours lie farthest apart.
+
+    A rolled sheet then shows its turns side by side, where its widest view may lay them on one another. This is He and
+    Niyogi's locality preserving projection.
+    """
+    rows = sample_rows(len(graph), _PROBED_ROWS)
+    edges = (axes[graph.neighbors[rows]] - axes[rows, None]).reshape(-1, axes.shape[1]).astype(np.float64)
+    spread = np.cov(axes[rows].T)
+    floor = 1e-9 * spread.trace() * np.eye(len(spread))  # an axis with no spread is the one to look along
+    directions = linalg.eigh(edges.T @ edges / len(edges) + 1e3 * floor, spread + floor)[1]
+    return upright(axes @ np.linalg.qr(directions[:, :-1])[0], axes[:, :-1])
 
 
 class Isometry:

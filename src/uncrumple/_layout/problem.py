@@ -14,6 +14,7 @@ PICTURE_COMPONENTS = 3  # a wider map is for clustering, not for looking at
 _COHESION = 0.04, 0.4
 _SMALL_AND_LARGE = 8000, 20_000  # rows
 _ORDER = 0.975, 0.925  # of the linear map's, at those sizes: on large data, the last few percent cost whole groups
+_SURFACE_ORDER = 1.05  # a surface can hold more than its linear map, and at no cost in neighbours
 _CLUSTER_EXAGGERATION = 2.0  # opens the gaps that density-based clustering needs
 _LEAST_SPRINGS = 0.02, 10.0  # by default, which keeps groups that share no edges from drifting, and at locality=0
 _LOCAL_SLACK = 0.06  # of the order, given away at locality=1
@@ -27,7 +28,9 @@ class Problem:
 
     graph: Affinities
     far: FarDistances
-    linear: np.ndarray  # (n, d) the best linear map: principal components, or principal coordinates of the distances
+    axes: (
+        np.ndarray
+    )  # (n, d + 1) principal components, or principal coordinates of the distances; d make the linear map
     loops: OpenLoops | None = None
 
 
@@ -57,6 +60,7 @@ class Weights:
         exaggeration = _CLUSTER_EXAGGERATION ** (1 - local) if n_components > PICTURE_COMPONENTS else 1
         # Where the linear map keeps little order, all of it comes cheaply.
         share = np.interp(size, [0, 1], [np.interp(order, [0.5, 0.9], [1.02, _ORDER[0]]), _ORDER[1]])
+        share += (_SURFACE_ORDER - share) * (1 - 1 / (1 + rigidity**2))
         return cls(
             cohesion=cohesion,
             repulsion=(1 + 1.7 * cohesion) / exaggeration,  # makes up for the added pull

@@ -12,7 +12,7 @@ import numpy as np
 
 from uncrumple._graph.coarsening import Level, levels_of
 from uncrumple._layout.frame import framed, upright
-from uncrumple._layout.geometry import Isometry, flatness
+from uncrumple._layout.geometry import Isometry, clearest_view, flatness
 from uncrumple._layout.neighbors import attraction
 from uncrumple._layout.order import DistanceOrder
 from uncrumple._layout.problem import PICTURE_COMPONENTS, Problem, Weights
@@ -30,6 +30,7 @@ _FADING_SHARE = 0.4  # of the last level's steps, over which the coarse settings
 _COOLING_SHARE = 0.1  # of them, over which the step size falls to nothing
 _WIDEST = 0.6  # RMS radius, for each row along a side; groups that share no edge would otherwise part for ever
 _STEERING_INTERVAL = 4  # steps
+_SURFACE = 0.5  # the flatness of a sheet that is seen edge on
 _NEGLIGIBLE = 0.02  # a geometry term that weighs less is left out
 _ROWS_PER_TASK = 16_384
 _THREADED_ROWS = 3000  # with fewer, handing a step's tasks to threads takes longer than doing them
@@ -64,12 +65,16 @@ def lay_out(
     verbose: bool = False,
 ) -> Layout:
     """Solve `problem`."""
-    n, n_components = problem.linear.shape
-    linear = np.ascontiguousarray((problem.linear - problem.linear.mean(0, dtype=np.float64)).T, np.float32)
+    n, n_components = len(problem.graph), problem.axes.shape[1] - 1
+    axes = problem.axes - problem.axes.mean(0, dtype=np.float64).astype(np.float32)
+    linear = np.ascontiguousarray(axes[:, :-1].T, np.float32)
     picture = linear if n_components <= PICTURE_COMPONENTS else linear[:2]
     levels = levels_of(problem.graph, _TOP_NODES)
     order = DistanceOrder(problem.far, levels, picture, rng)
     flat = flatness(problem.graph, picture.T)
+    if flat > _SURFACE and picture is linear:
+        linear = np.ascontiguousarray(clearest_view(problem.graph, axes).T, np.float32)
+        flat = flatness(problem.graph, linear.T)
     weights = Weights.chosen(
         n, n_components, flatness=flat, order=order.linear_order, locality=locality, geometry_weight=geometry_weight
     )
