@@ -2,10 +2,11 @@
 
     python -m benchmarks.context [JOB ...] --real FOLDER
 
-FOLDER holds the files that docs/benchmarks/context.md lists. The jobs "angles" and "cost" need none.
+FOLDER holds the files that docs/benchmarks/context.md lists. The jobs "angles", "cost" and "harm" need none.
 """
 
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -18,13 +19,17 @@ from sklearn.cluster import HDBSCAN
 from sklearn.metrics import r2_score
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 
+from benchmarks.ordinary import Table, ordinary_table
 from benchmarks.races import tori
 from uncrumple import Uncrumple
+from uncrumple._prepare.fitting import in_context
 
 Row = dict[str, Any]
 SEEN = 3000
 UNSEEN = 600
 HAND_WIDTHS = (1, 4, 16)
+TABLES = 100
+HARM = 0.02  # a fall in purity
 
 
 def ours(**options: Any) -> Uncrumple:
@@ -162,12 +167,60 @@ def cost_job(folder: Path | None, peer: bool) -> Iterator[Row]:
         yield {"rows": n_rows, "ten batches": batched / plain, "eight classes": taught / plain}
 
 
+def trials(table: Table, seed: int) -> dict[str, tuple[np.ndarray, dict[str, Any]]]:
+    """Rows made from `table`, and what the stages are told about them, by the name of the case."""
+    rng = np.random.default_rng(seed)
+    X, groups = table.points, table.groups
+    order = rng.permutation(len(X))
+    dealt = order % rng.integers(2, 5)
+    steps = rng.normal(size=(4, X.shape[1]))
+    steps *= rng.uniform(0.2, 1) * np.sqrt(X.var(axis=0).sum()) / np.linalg.norm(steps, axis=1, keepdims=True)
+    cases: dict[str, tuple[np.ndarray, dict[str, Any]]] = {
+        "random batches": (X, {"batch": dealt}),
+        "six batches of five rows, and the rest": (X, {"batch": np.minimum(order // 5, 6)}),
+        "shifted batches": (X + steps[dealt], {"batch": dealt}),
+        "random order": (X, {"sequential": True}),
+        "drift": (X + np.outer(np.linspace(0, 2, len(X)), steps[0]), {"sequential": True}),
+        "meaningless classes": (X, {"supervision": 0.5, "y": dealt}),
+        "meaningless numbers": (X, {"supervision": 0.5, "y": rng.normal(size=len(X))}),
+    }
+    halves = groups % 2
+    if groups.max() > 0 and np.bincount(halves).min() > 1:
+        is_largest = groups == np.bincount(groups[groups >= 0]).argmax()
+        cases["batches that share one group"] = (X, {"batch": np.where(is_largest, order % 2, halves)})
+        cases["batches that share no group"] = (X, {"batch": halves})
+    return cases
+
+
+def outcome(rows: np.ndarray, known: dict[str, Any], groups: np.ndarray) -> Row:
+    """What the stages do to `rows`, against leaving them out."""
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        prepared = in_context(rows, **known)
+    changed = not np.array_equal(prepared, rows)
+    harmed = changed and purity(prepared, groups) < purity(rows, groups) - HARM
+    return {"changed": changed, "warned": bool(warned), "harmed": harmed}
+
+
+def harm_job(folder: Path | None, peer: bool) -> Iterator[Row]:
+    if peer:
+        return
+    tables = (ordinary_table(seed, max_rows=1500, max_columns=200) for seed in range(1000, 1000 + TABLES))
+    results = pd.DataFrame(
+        {"case": case, "tables": 1} | outcome(rows, known, table.groups)
+        for seed, table in enumerate(tables)
+        for case, (rows, known) in trials(table, seed).items()
+    )
+    yield from results.groupby("case", sort=False).sum().reset_index().to_dict("records")
+
+
 JOBS: dict[str, Callable[[Path | None, bool], Iterator[Row]]] = {
     "labels": labels_job,
     "time": time_job,
     "batches": batches_job,
     "angles": angles_job,
     "cost": cost_job,
+    "harm": harm_job,
 }
 
 

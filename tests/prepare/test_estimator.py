@@ -61,6 +61,15 @@ def test_denoising_uses_the_order_and_gives_angles_without_the_batch_effect(ever
     assert np.abs(decoded[:, 0]).max() <= 180
 
 
+def test_a_meaningless_y_and_random_batches_change_nothing():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(100, 5))
+    with pytest.warns(UserWarning, match="no better than chance"):
+        told = quick(supervision=0.5).fit(rows, rng.normal(size=100), batch=np.arange(100) % 2)
+    np.testing.assert_array_equal(told.embedding_, quick().fit_transform(rows))
+    assert list(told.batches_apart_) == []
+
+
 def test_some_rows_are_prepared_as_they_are_among_all(everything):
     np.testing.assert_allclose(
         everything.prepare(TABLE, rows=STEP[::50], **KNOWN), everything.prepare(TABLE, **KNOWN)[::50], atol=1e-9

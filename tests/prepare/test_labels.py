@@ -5,7 +5,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 
-from uncrumple._prepare.labels import LITTLE_SKILL, Labels
+from uncrumple._prepare.labels import Labels
 from uncrumple._prepare.ridge import _Spectrum
 from uncrumple._prepare.targets import Targets
 
@@ -49,9 +49,13 @@ def test_a_few_labels_separate_unseen_rows_as_well_as_fitted_ones(hidden):
 def test_shuffled_labels_teach_nothing_even_through_copies_of_rows(hidden):
     rows = np.tile(hidden[0][:300], (2, 1))
     y = np.tile(np.random.default_rng(1).integers(3, size=300), 2)
-    stage = fitted(rows, y)
-    assert stage.skill < LITTLE_SKILL
-    assert KNeighborsClassifier(10).fit(stage(rows[:300]), y[:300]).score(None, y[:300]) < 0.42
+    assert fitted(rows, y) is None
+
+
+def test_a_small_class_that_stands_out_is_learnt(hidden):
+    is_rare = np.arange(300) < 6
+    rows = hidden[0][:300] + 8 * is_rare[:, None]
+    assert np.corrcoef(fitted(rows, is_rare)(rows)[:, -2], is_rare)[0, 1] > 0.9
 
 
 def test_numbers_are_predicted_and_a_fitted_row_is_recognised_in_float32(hidden):

@@ -76,12 +76,11 @@ def test_a_new_batch_that_is_unlike_the_reference_is_named(fitted):
         with_new_batches(PreparedRows(strange, same, rows.context, Grouping.of(50, batch=["late"] * 50)))
 
 
-@pytest.mark.filterwarnings("ignore:The rows hardly predict")
 def test_smooth_labels_do_not_leak_through_neighbours_in_time():
     rng = np.random.default_rng(0)
 
     slow = np.repeat(rng.normal(size=(40, 8)), 8, axis=0) + rng.normal(0, 0.1, (320, 8))
     y = np.repeat(rng.permutation(40) % 2, 8)
-    leaky, honest = (in_context(slow, sequential=flag, supervision=0.5, y=y)[:, -1] for flag in (False, True))
-    assert abs(np.corrcoef(leaky, y)[0, 1]) > 0.9
-    assert abs(np.corrcoef(honest, y)[0, 1]) < 0.5
+    assert abs(np.corrcoef(in_context(slow, supervision=0.5, y=y)[:, -1], y)[0, 1]) > 0.9
+    with pytest.warns(UserWarning, match="no better than chance"):
+        assert in_context(slow, sequential=True, supervision=0.5, y=y).shape == slow.shape

@@ -41,6 +41,30 @@ def test_clean_paths_and_shuffled_rows_are_left_alone():
     assert (shuffled.width, shuffled.is_ordered) == (0, False)
 
 
+@pytest.mark.parametrize(("n_columns", "stored"), [(10, np.asarray), (80, sparse.csr_array)])
+def test_only_a_drift_is_smoothed_among_types_in_random_order(n_columns, stored):
+    rng = np.random.default_rng(0)
+    kind = rng.integers(3, size=600)
+    clean = 6 * np.eye(n_columns)[kind] + np.outer(np.linspace(0, 8, 600), np.eye(n_columns)[5])
+    rows = clean + rng.normal(size=clean.shape)
+    timeline = Timeline.of(600)
+    smoothed = Smoothing.from_state(Smoothing.fit(stored(rows), timeline).state())(stored(rows), timeline)
+    assert (smoothed - clean)[:, 5].std() < 0.5
+    assert np.delete(smoothed - rows, 5, axis=1).std() < 0.05
+
+
+def test_noise_in_all_directions_is_smoothed_with_the_path():
+    rng = np.random.default_rng(0)
+    clean = circling(800, 100, 0)[1] @ rng.normal(size=(2, 20))
+    rows = clean + rng.normal(size=clean.shape)
+    timeline = Timeline.of(800)
+    assert (Smoothing.fit(rows, timeline)(rows, timeline) - clean).std() < 0.4
+
+
+def test_constant_rows_are_left_alone():
+    assert Smoothing.fit(np.ones((50, 3)), Timeline.of(50)).width == 0
+
+
 def test_lags_are_infinite_across_sequences():
     timeline = Timeline.of(5, ["a", "b", "a", "b", "a"])
     assert timeline.lags(np.zeros(5, int), np.arange(5)).tolist() == [0, np.inf, 1, np.inf, 2]

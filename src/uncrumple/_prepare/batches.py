@@ -1,50 +1,28 @@
-"""Batch effects as a stage: one shift for each batch, and a finer one for each soft cluster of its rows.
+"""Batch effects as a stage. Each batch is aligned to the rows before it, whether in the fit or later.
 
-The clusters and their shifts follow Harmony (Korsunsky et al. 2019). As in Symphony (Kang et al. 2021), the clusters
-are kept, so that a later batch is aligned to them without a refit. Unlike either, distances are Euclidean, and the
-shift of the whole batch comes first. That lets the clusters be tight, so that they do not reach across types.
+A batch has one shift for all its rows and a finer one in each soft cluster, and each is zero unless it exceeds chance.
+The shifts in clusters follow Harmony (Korsunsky et al. 2019), but these clusters are not made to mix the batches, so
+a type that one side lacks keeps clusters of its own and gives no evidence of a shift.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import chdtri, softmax
 
 from uncrumple._arrays.pca import PrincipalComponents, inliers
-from uncrumple._arrays.rows import Matrix, distinct_rows, sample_rows, squares
+from uncrumple._arrays.rows import Matrix, dense, distinct_rows, sample_rows, squares
 from uncrumple._graph.kmeans import cell_centres
 from uncrumple._prepare.groups import rows_by_group, stratified_rows
 from uncrumple._prepare.narrowing import in_basis, narrowing_basis
-from uncrumple._prepare.overlap import COMPARED_ROWS, common_shift
+from uncrumple._prepare.overlap import ROUNDS, cloud_like, common_shift, gaps
 
-_FITTED_ROWS = 16_000
-_LEAST_FITTED_ROWS = 1000  # of each batch that has as many: ten for each cluster
-_MAX_CLUSTERS = 100  # Harmony's default
+_ALIGNED_ROWS = 2000  # of a batch, and of the reference that it is aligned to
 _ROWS_PER_CLUSTER = 30  # Harmony's default
-_DIVERSITY = 2.0  # Harmony's theta
-# Of the mean squared radius. At Harmony's 0.1, a type that one batch alone has was pulled onto its neighbours.
-_TEMPERATURE = 0.025
-_RIDGE_SHARE = 0.05  # of the rows that a batch would have in a cluster if mixed; far fewer are strays, and move little
-_ROUNDS = 8
-_BALANCING_STEPS = 4
-_ASSIGNING_STEPS = 2
-_FOREIGN = 1.5  # times the squared distance from a centre that 99% of the reference stays within
-
-
-@dataclass(frozen=True, eq=False)
-class Clusters:
-    """Soft clusters of the corrected rows, which all batches share."""
-
-    centres: np.ndarray  # (K, W)
-    temperature: float
-
-    def gaps(self, points: np.ndarray) -> np.ndarray:
-        """(n, K) squared distances, less each point's own squared length."""
-        return squares(self.centres) - 2 * points @ self.centres.T
-
-    def memberships(self, points: np.ndarray, biases: np.ndarray | float = 0.0) -> np.ndarray:
-        return softmax(biases - self.gaps(points) / self.temperature, axis=1)
+_MAX_CLUSTERS = 64
+_FALSE_ALARMS = 1e-4  # that a batch with no effect is given one. The fitted law's tail is thin, so nearer 1 in 1,000
+_FLIPS = 24  # give the spread of chance to within 15%
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +30,21 @@ class Effect:
     """What one batch adds to its rows."""
 
     offset: np.ndarray  # (W,)
+    centres: np.ndarray  # (K, W) of soft clusters of the corrected rows
     shifts: np.ndarray  # (K, W) in each cluster, on top of the offset
-    biases: np.ndarray  # (K,) towards the clusters that are short of this batch
+    temperature: float = 1.0
 
-    def removed(self, points: np.ndarray, clusters: Clusters) -> np.ndarray:
+    @classmethod
+    def whole(cls, offset: np.ndarray) -> "Effect":
+        return cls(offset, np.zeros((1, len(offset))), np.zeros((1, len(offset))))
+
+    def memberships(self, points: np.ndarray) -> np.ndarray:
+        return softmax((2 * points @ self.centres.T - squares(self.centres)) / self.temperature, axis=1)
+
+    def removed(self, points: np.ndarray) -> np.ndarray:
         points = corrected = points - self.offset
-        for _ in range(_ASSIGNING_STEPS):  # a row's clusters are those of its corrected place
-            corrected = points - clusters.memberships(corrected, self.biases) @ self.shifts
+        for _ in range(3 * self.shifts.any()):  # a row's clusters are those of its corrected place
+            corrected = points - self.memberships(corrected) @ self.shifts
         return corrected
 
 
@@ -67,158 +53,142 @@ class Batches:
     """Turns (n, D) rows into dense corrected rows: (n, D), or their 64 principal components if they are wider."""
 
     basis: PrincipalComponents | None
-    origin: np.ndarray  # (W,) of the clusters' coordinates
-    clusters: Clusters
+    origin: np.ndarray  # (W,) of the effects' coordinates
+    reference: np.ndarray  # (m, W) random rows like the corrected ones, so that a model need hold no training row
     effects: dict[str, Effect]
-    # What a new batch is compared with, in place of the reference's own rows.
-    shares: np.ndarray  # (K,) of the rows
-    scatter: np.ndarray  # (W, W) a square root of the covariance within clusters
-    foreign: float  # squared distance from every centre past which a row is of a type that the reference lacks
+    apart: list[str]  # batches whose effect cannot be told from a real difference, and which stay put
+    keeps_columns: bool  # as the fit moved no batch
+    by_type: bool  # False if no fitted effect differs by type. In a new batch, that is then likelier a mix of types
 
     @classmethod
     def fit(cls, rows: Matrix, codes: np.ndarray, names: list[str], rng: np.random.Generator) -> "Batches":
         """`codes` (n,) gives each row's batch as a position in `names`."""
-        usable = _inliers_by_group(rows, codes)
-        rows = rows[usable]
-        basis = narrowing_basis(rows)
-        points = in_basis(rows, basis)
-        origin = points.mean(axis=0)
-        parts = [points[own] - origin for own in rows_by_group(codes[usable])]
-        offsets = _offsets(parts, rng)
-        clusters, shifts, biases = _harmonize([part - offset for part, offset in zip(parts, offsets, strict=True)], rng)
-        effects = list(map(Effect, offsets, shifts, biases))
-        corrected = np.vstack([effect.removed(part, clusters) for effect, part in zip(effects, parts, strict=True)])
-        return cls(basis, origin, clusters, dict(zip(names, effects, strict=True)), *_summary(corrected, clusters))
+        members = [own[inliers(rows[own])] for own in rows_by_group(codes)]
+        basis = narrowing_basis(rows[np.concatenate(members)])
+        parts = {name: in_basis(rows[own], basis) for name, own in zip(names, members, strict=True)}
+        origin = np.vstack(list(parts.values())).mean(axis=0)
+        # The batch that is likely to hold the most types comes first, and stays where it is.
+        first, *queue = sorted(names, key=lambda name: -parts[name].var(axis=0).sum() * np.sqrt(len(parts[name])))
+        effects = {first: Effect.whole(np.zeros_like(origin))}
+        pools, apart = [parts[first] - origin, origin[None][:0]], []  # the joined rows, and those left apart
+        for turn, name in enumerate(queue, 1):
+            is_last_turn = turn >= len(names) or name == queue[-1]
+            samples = (pool[sample_rows(len(pool), _ALIGNED_ROWS, rng)] for pool in pools[: 1 + is_last_turn])
+            found = (_effect(parts[name] - origin, sample) for sample in samples if len(sample))
+            at, effect = next(((at, effect) for at, effect in enumerate(found) if effect), (1, effects[first]))
+            if at and not is_last_turn:
+                queue.append(name)  # a later batch may hold its types
+                continue
+            apart += [name] * (effect is effects[first])
+            effects[name], pools[at] = effect, np.vstack([pools[at], effect.removed(parts[name] - origin)])
+        joined = np.vstack(pools)[sample_rows(sum(map(len, pools)), _ALIGNED_ROWS, rng)]
+        cells = rows_by_group(gaps(joined, _centres(joined)).argmin(axis=1))
+        reference = np.vstack([cloud_like(joined[cell]) for cell in cells if len(cell) > 1])
+        by_type = len(names) == 1 or any(effect.shifts.any() for effect in effects.values())
+        unmoved = not any(effect.offset.any() for effect in effects.values())
+        return cls(basis, origin, reference, {name: effects[name] for name in names}, apart, unmoved, by_type)
 
-    def __call__(self, rows: Matrix, codes: np.ndarray, names: list[str]) -> np.ndarray:
+    def __call__(self, rows: Matrix, codes: np.ndarray, names: list[str]) -> Matrix:
+        if self.keeps_columns and not any(effect.offset.any() for effect in self.effects.values()):
+            return rows
         points = in_basis(rows, self.basis) - self.origin
+        corrected = np.empty_like(points)
         for code in np.unique(codes):
-            points[codes == code] = self.effects[names[code]].removed(points[codes == code], self.clusters)
-        return points + self.origin
+            corrected[codes == code] = self.effects[names[code]].removed(points[codes == code])
+        if self.keeps_columns and self.basis:
+            return dense(rows) + (corrected - points) @ self.basis.axes.T
+        return corrected + self.origin
 
     def undo(self, rows: np.ndarray) -> np.ndarray:
         """Back to the D columns. No batch's effect is put back."""
-        return rows if self.basis is None else self.basis.restore(rows / self.basis.scale)
+        return rows if self.basis is None or self.keeps_columns else self.basis.restore(rows / self.basis.scale)
 
-    def including(self, name: str, rows: Matrix) -> tuple["Batches", float]:
-        """A copy that also corrects the new batch `rows`, and the share of them that are like the reference's."""
-        points = in_basis(rows, self.basis) - self.origin
-        offset = common_shift(points[sample_rows(len(points), COMPARED_ROWS)], self._stand_ins())
-        centres = self.clusters.centres
-        effect = Effect(offset, np.zeros_like(centres), np.zeros(len(centres)))
-        ridges = 1 + _RIDGE_SHARE * len(points) * self.shares
-        # Judged once: a foreign type that was let in would draw itself nearer with every round.
-        familiar = self.clusters.gaps(points - offset).min(axis=1) + squares(points - offset) <= self.foreign
-        for _ in range(_ROUNDS):
-            memberships = self.clusters.memberships(effect.removed(points[familiar], self.clusters))
-            counts = memberships.sum(axis=0)
-            excess = memberships.T @ (points[familiar] - offset) - counts[:, None] * centres
-            effect = replace(effect, shifts=excess / (counts + ridges)[:, None])
-        return replace(self, effects=self.effects | {name: effect}), float(familiar.mean())
+    def including(self, name: str, rows: Matrix) -> "Batches":
+        """A copy that also corrects the new batch `rows`, or has it among those left `apart`."""
+        rows = rows[sample_rows(rows.shape[0], _ALIGNED_ROWS)]
+        effect = _effect(in_basis(rows[inliers(rows)], self.basis) - self.origin, self.reference, self.by_type)
+        effects = self.effects | {name: effect or Effect.whole(np.zeros_like(self.origin))}
+        return replace(self, effects=effects, apart=self.apart + [name] * (effect is None))
 
     def state(self) -> dict[str, Any]:
-        effects = self.effects.values()
-        return {
-            "basis": self.basis and self.basis.state(),
-            "origin": self.origin,
-            "centres": self.clusters.centres,
-            "temperature": self.clusters.temperature,
-            "names": list(self.effects),
-            "offsets": np.stack([effect.offset for effect in effects]),
-            "shifts": np.stack([effect.shifts for effect in effects]),
-            "biases": np.stack([effect.biases for effect in effects]),
-            "shares": self.shares,
-            "scatter": self.scatter,
-            "foreign": self.foreign,
-        }
+        effects = {str(at): asdict(effect) | {"name": name} for at, (name, effect) in enumerate(self.effects.items())}
+        return vars(self) | {"basis": self.basis and self.basis.state(), "effects": effects}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Batches":
-        effects = map(Effect, state["offsets"], state["shifts"], state["biases"])
-        return cls(
-            state["basis"] and PrincipalComponents.from_state(state["basis"]),
-            state["origin"],
-            Clusters(state["centres"], state["temperature"]),
-            dict(zip(state["names"], effects, strict=True)),
-            state["shares"],
-            state["scatter"],
-            state["foreign"],
-        )
-
-    def _stand_ins(self) -> np.ndarray:
-        """Rows drawn from the clusters, the same at each call."""
-        rng = np.random.default_rng(0)
-        centres = rng.choice(self.clusters.centres, COMPARED_ROWS, p=self.shares)
-        return centres + rng.normal(size=centres.shape) @ self.scatter
+        saved = map(dict, state["effects"].values())
+        effects = {fields.pop("name"): Effect(**fields) for fields in saved}
+        return cls(**state | {"basis": state["basis"] and PrincipalComponents(**state["basis"]), "effects": effects})
 
 
 def rows_to_fit(codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The rising row numbers to give `Batches.fit`."""
-    return stratified_rows(codes, _FITTED_ROWS, _LEAST_FITTED_ROWS, rng)
+    """The rising row numbers to give `Batches.fit`. Of many batches, each gives fewer."""
+    return stratified_rows(codes, 0, int(_ALIGNED_ROWS * min(1, np.sqrt(10 / (codes.max() + 1)))), rng)
 
 
-def _inliers_by_group(rows: Matrix, codes: np.ndarray) -> np.ndarray:
-    return np.sort(np.concatenate([own[inliers(rows[own])] for own in rows_by_group(codes)]))
+def _centres(points: np.ndarray) -> np.ndarray:
+    points = points[distinct_rows(points)]
+    return cell_centres(points, min(_MAX_CLUSTERS, 1 + len(points) // _ROWS_PER_CLUSTER), np.random.default_rng(0))
 
 
-def _offsets(parts: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
-    """(B, W) shifts that join the batches one by one, starting from the one likely to hold the most types."""
-    samples = [part[sample_rows(len(part), COMPARED_ROWS, rng)] for part in parts]
-    first, *later = np.argsort([-squares(sample - sample.mean(axis=0)).sum() for sample in samples], kind="stable")
-    offsets = np.zeros((len(parts), parts[0].shape[1]))
-    joined = samples[first]
-    for code in later:
-        offsets[code] = common_shift(samples[code], joined[sample_rows(len(joined), COMPARED_ROWS, rng)])
-        joined = np.vstack([joined, samples[code] - offsets[code]])
-    return offsets
+def _effect(points: np.ndarray, reference: np.ndarray, by_type: bool = True) -> Effect | None:
+    """What a batch's `points` have beyond the `reference`, or None if that cannot be told from a real difference."""
+    start = common_shift(points, reference)
+    if start is None:
+        return None
+    points, reference = (side[distinct_rows(side)] for side in (points, reference))  # copies are no further evidence
+    pooled = np.vstack([points - start, reference])
+    centres = _centres(pooled)
+    residuals = pooled - centres[gaps(pooled, centres).argmin(axis=1)]
+    scatter = residuals.T @ residuals / len(pooled)
+    if not scatter.any():
+        return Effect.whole(start)
+    # The temperature is about what squared distances vary by in a cluster. Harder clusters would split the batches.
+    effect = Effect(start, centres, np.zeros_like(centres), float(np.linalg.norm(scatter)))
+    for is_local in (False, True)[: 1 + by_type]:  # the one shift first, and then what it leaves
+        for step in range(ROUNDS):
+            clusters = _Comparison(effect.memberships(pooled), pooled, len(points), is_local, is_local and step > 0)
+            if not clusters.weights.any() or not (step or clusters.beats_chance()):
+                return effect if effect.shifts.any() else Effect.whole(effect.offset)
+            differences = clusters.differences + clusters.contrast[: len(points)].T @ (points - pooled[: len(points)])
+            offset = np.average(differences, axis=0, weights=clusters.precisions)
+            shifts = is_local * (differences - offset) * (clusters.weights / (clusters.weights + 1))[:, None]
+            pooled[: len(points)] = points - offset - clusters.memberships[: len(points)] @ shifts
+            effect = replace(effect, offset=offset, shifts=shifts, centres=clusters.centres)
+    return effect
 
 
-def _harmonize(parts: list[np.ndarray], rng: np.random.Generator) -> tuple[Clusters, np.ndarray, np.ndarray]:
-    """Alternate clustering and correction. Returns the clusters, the shifts (B, K, W) and the biases (B, K)."""
-    points = np.vstack(parts)
-    distinct = points[distinct_rows(points)]
-    count = int(np.clip(len(distinct) // _ROWS_PER_CLUSTER, 1, _MAX_CLUSTERS))
-    centres = cell_centres(distinct, count, rng)
-    clusters = Clusters(centres, _TEMPERATURE * float(points.var(axis=0).sum()) or 1.0)
-    batch_shares = np.array([[len(part) / len(points)] for part in parts])
-    biases = np.zeros((len(parts), count))
-    corrected = parts
-    for _ in range(_ROUNDS):
-        memberships, biases = _balanced([clusters.memberships(part) for part in corrected], biases, batch_shares)
-        counts = np.array([own.sum(axis=0) for own in memberships])
-        sums = np.array([own.T @ part for own, part in zip(memberships, parts, strict=True)])
-        # The ridge regression of each cluster's rows on their batches, with a free intercept, in closed form.
-        shrinking = 1 / (counts + 1 + _RIDGE_SHARE * batch_shares * counts.sum(axis=0))
-        intercepts = _ratio(np.einsum("bk,bkw->kw", shrinking, sums), (shrinking * counts).sum(axis=0))
-        shifts = shrinking[..., None] * (sums - counts[..., None] * intercepts)
-        corrected = [part - own @ shift for part, own, shift in zip(parts, memberships, shifts, strict=True)]
-        totals = np.sum([own.T @ part for own, part in zip(memberships, corrected, strict=True)], axis=0)
-        clusters = replace(clusters, centres=_ratio(totals, counts.sum(axis=0)))
-    return clusters, shifts, biases
+class _Comparison:
+    """How the first `n_ours` of the `pooled` rows differ from the rest, in each of K soft clusters.
 
+    A cluster has no weight if it holds one side alone, or if its sides are over a radius apart, as two types are. Once
+    an effect that differs by type `is_shown`, the sides need only touch.
+    """
 
-def _balanced(
-    plain: list[np.ndarray], biases: np.ndarray, batch_shares: np.ndarray
-) -> tuple[list[np.ndarray], np.ndarray]:
-    """Memberships under Harmony's penalty on clusters that one batch dominates, and that penalty as biases."""
-    for _ in range(_BALANCING_STEPS):
-        factors = np.exp(biases)
-        observed = factors * np.array([1 / (own @ factor) @ own for own, factor in zip(plain, factors, strict=True)])
-        wanted = _DIVERSITY * np.log((batch_shares * observed.sum(axis=0) + 1) / (observed + 1))
-        biases = biases + (wanted - biases) / (1 + _DIVERSITY)  # a full step would overshoot by that factor
-    pairs = zip(plain, np.exp(biases), strict=True)
-    return [own * factor / (own @ factor)[:, None] for own, factor in pairs], biases
+    def __init__(
+        self, memberships: np.ndarray, pooled: np.ndarray, n_ours: int, is_local: bool, is_shown: bool
+    ) -> None:
+        self._pooled = pooled
+        self.memberships = memberships + np.finfo(np.float32).tiny
+        ours, theirs = np.split(self.memberships, [n_ours])
+        counts = np.array([ours.sum(axis=0), theirs.sum(axis=0)])
+        means = np.array([ours.T @ pooled[:n_ours], theirs.T @ pooled[n_ours:]]) / counts[..., None]
+        scatter = squares(pooled) @ self.memberships - (counts * squares(means)).sum(axis=0)
+        variances = (scatter.clip(0) + scatter.sum() / len(pooled)) / counts.sum(axis=0)
+        self.contrast = np.vstack([ours / counts[0], -theirs / counts[1]])
+        self.centres = (counts[..., None] * means).sum(axis=0) / counts.sum(axis=0)[:, None]
+        self.differences = means[0] - means[1]
+        self.weights = (squares(self.differences) < (1 + is_shown) ** 2 * variances) / (1 / counts).sum(axis=0)
+        # Where one side is scarcer than usual, the types that it lacks would mislead the shift of the whole.
+        odds = np.log(counts[0] / counts[1])
+        balance = 1 if is_local else np.exp(-((odds - np.average(odds, weights=counts.min(axis=0))) ** 2).clip(0, 50))
+        self.precisions = balance * self.weights / np.where(self.weights, variances, 1)
 
-
-def _ratio(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    return sums / np.maximum(counts, np.finfo(float).tiny)[:, None]
-
-
-def _summary(corrected: np.ndarray, clusters: Clusters) -> tuple[np.ndarray, np.ndarray, float]:
-    """The `shares`, `scatter` and `foreign` of `Batches`."""
-    nearest = clusters.gaps(corrected).argmin(axis=1)
-    residuals = corrected - clusters.centres[nearest]
-    variances, axes = np.linalg.eigh(residuals.T @ residuals / len(residuals))
-    shares = np.bincount(nearest, minlength=len(clusters.centres)) / len(nearest)
-    scatter = np.ascontiguousarray((axes * np.sqrt(np.maximum(variances, 0))).T)
-    return shares, scatter, _FOREIGN * float(np.quantile(squares(residuals), 0.99))
+    def beats_chance(self) -> bool:
+        """Chance is a chi-squared law, fitted to the differences that rows flipped through their centres give."""
+        rng = np.random.default_rng(0)
+        flipped = (rng.choice([-1, 1], (len(self._pooled), 1)) * self.contrast for _ in range(_FLIPS))
+        nulls = (signs.T @ self._pooled - signs.sum(axis=0)[:, None] * self.centres for signs in flipped)
+        found, *chance = (self.precisions @ squares(differences) for differences in (self.differences, *nulls))
+        freedom = 2 * np.mean(chance) ** 2 / np.var(chance) if np.var(chance) else 1
+        return bool(found * freedom > np.mean(chance) * chdtri(freedom, _FALSE_ALARMS))

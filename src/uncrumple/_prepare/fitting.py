@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,7 @@ from uncrumple._arrays.rows import Matrix, sample_rows
 from uncrumple._prepare.angles import on_circles
 from uncrumple._prepare.batches import Batches, rows_to_fit
 from uncrumple._prepare.groups import rows_by_group
-from uncrumple._prepare.labels import LITTLE_SKILL, Labels
-from uncrumple._prepare.overlap import LITTLE_IN_COMMON, isolated_batches
+from uncrumple._prepare.labels import Labels
 from uncrumple._prepare.prepared import PreparedRows
 from uncrumple._prepare.smoothing import Smoothing
 from uncrumple._prepare.stages import Grouping
@@ -24,7 +24,8 @@ _NAMED_BATCHES = 5
 
 
 def with_fitted_stages(rows: PreparedRows, y: Any, supervision: float, rng: np.random.Generator) -> PreparedRows:
-    """`rows` with the stages that their grouping and `supervision` call for. Those that are off draw no numbers."""
+    """`rows` with the stages that their grouping and `supervision` call for, and that the data bears out."""
+    rng = deepcopy(rng)  # so that a stage which finds nothing leaves the map exactly as it is without it
     rows.grouping.refuse_single_rows()
     targets = Targets.of(y, len(rows), rng) if supervision else None
     if rows.grouping.timeline:
@@ -36,8 +37,8 @@ def with_fitted_stages(rows: PreparedRows, y: Any, supervision: float, rng: np.r
         rows = rows.with_stage(batches=_fitted_batches(rows, rows.grouping.batches, rng))
     if targets:
         labels = Labels.fit(rows.take(targets.rows), targets, supervision, _folds(rows.grouping, targets.rows), rng)
-        if labels.skill < LITTLE_SKILL:
-            _warn("The rows hardly predict y, so it hardly shapes the map.")
+        if labels is None:
+            _warn("The rows predict y no better than chance, so it does not shape the map.")
         rows = rows.with_stage(labels=labels)
     return rows
 
@@ -53,16 +54,14 @@ def with_new_batches(rows: PreparedRows) -> PreparedRows:
     if codes is None:
         raise ValueError("This model was fitted with batch, so it needs each row's batch: pass batch=. It may be new.")
     uncorrected = rows.with_stage(batches=None, labels=None)
-    strangers = {}
+    known = len(batches.apart)
     for name, own in zip(rows.grouping.batch_names, rows_by_group(codes), strict=True):
         if name in batches.effects:
             continue
         if len(own) == 1:
             raise ValueError(f"The batch {name!r} is new and has only one row. A batch needs several to be aligned.")
-        batches, share = batches.including(name, uncorrected.take(own[sample_rows(len(own), _NEW_BATCH_ROWS)]))
-        if share < LITTLE_IN_COMMON:
-            strangers[name] = share
-    _warn_of_batches(strangers, "the reference")
+        batches = batches.including(name, uncorrected.take(own[sample_rows(len(own), _NEW_BATCH_ROWS)]))
+    _warn_of_batches(batches.apart[known:], "the reference")
     return rows.with_stage(batches=batches)
 
 
@@ -87,12 +86,9 @@ def in_context(
 
 
 def _fitted_batches(rows: PreparedRows, codes: np.ndarray, rng: np.random.Generator) -> Batches:
-    names = rows.grouping.batch_names
     chosen = rows_to_fit(codes, rng)
-    sample = rows.take(chosen)
-    batches = Batches.fit(sample, codes[chosen], names, rng)
-    corrected = batches(sample, codes[chosen], names)
-    _warn_of_batches(isolated_batches(corrected, np.array(names, dtype=object)[codes[chosen]]), "the others")
+    batches = Batches.fit(rows.take(chosen), codes[chosen], rows.grouping.batch_names, rng)
+    _warn_of_batches(batches.apart, "the others")
     return batches
 
 
@@ -104,11 +100,16 @@ def _folds(grouping: Grouping, labelled: np.ndarray) -> np.ndarray | None:
     return ranks // int(np.clip(len(labelled) // _LEAST_FOLDS, 1, _FOLD_ROWS))
 
 
-def _warn_of_batches(shares: dict[str, float], others: str) -> None:
-    for name, share in list(shares.items())[:_NAMED_BATCHES]:
-        _warn(f"The batch {name!r} has little in common with {others}: {share:.0%} of its rows have a counterpart.")
-    if len(shares) > _NAMED_BATCHES:
-        _warn(f"{len(shares) - _NAMED_BATCHES:,} more batches have little in common with {others}.")
+def _warn_of_batches(names: list[str], others: str) -> None:
+    if not names:
+        return
+    more = f" and {len(names) - _NAMED_BATCHES:,} more" if len(names) > _NAMED_BATCHES else ""
+    listed = ", ".join(map(repr, names[:_NAMED_BATCHES])) + more
+    subject = f"batch {listed} has" if len(names) == 1 else f"batches {listed} have"
+    _warn(
+        f"The {subject} little in common with {others}. A batch effect cannot then be told from a real difference, "
+        "so those rows are left where they are."
+    )
 
 
 def _warn(message: str) -> None:

@@ -18,7 +18,9 @@ from uncrumple._arrays.rows import Matrix, blocks, squares
 from uncrumple._prepare.ridge import KernelRidge, fit_ridge
 from uncrumple._prepare.targets import Targets
 
-LITTLE_SKILL = 0.02  # shuffled labels of a few hundred rows stay below this
+# Standard errors, as if rows were independent. Each pair of rows predicts both ways, which doubles the true variance,
+# so this is 3.5 of the true ones. Under 1% of meaningless labels pass, though the kernel is chosen to suit them.
+_BEYOND_CHANCE = 5
 _FULL_WEIGHT = 6.0  # the labels' RMS radius over the data's at supervision=1, where the data only breaks ties
 # A column that was learnt from this many rows counts half in squared distances. At full weight, four labels for each
 # of 77 classes drew a worse map than no labels did.
@@ -39,26 +41,29 @@ class Labels:
     log_priors: np.ndarray | None  # (C,) or None for numbers
     gain: float = 1.0  # calibrates the predictions; near 0 if they are worthless
     weight: float = 1.0  # in the rows' units
-    skill: float = 0.0  # the share of the labels' variance that the held-out predictions explain
 
     @classmethod
     def fit(
         cls, rows: Matrix, targets: Targets, supervision: float, folds: np.ndarray | None, rng: np.random.Generator
-    ) -> "Labels":
-        """`rows` are those of `targets`. Rows of one fold do not predict each other; by default each is alone."""
+    ) -> "Labels | None":
+        """The stage, or None if `rows`, which are those of `targets`, predict them no better than chance.
+
+        Rows of one fold do not predict each other; by default each is alone.
+        """
         basis = PrincipalComponents.fit(rows[inliers(rows)], rng)
         points = basis.project(rows)
         first, values = _merged_copies(_keys(points), targets.values)
         means = values.mean(axis=0)
         ridge, held_out = fit_ridge(points[first], values - means, None if folds is None else folds[first], rng)
+        if not _beats_chance(held_out, values - means):
+            return None
         log_priors = np.log(means) if targets.are_classes else None
         stage = cls(basis, ridge, _keys(points[first]), held_out.astype(np.float32), log_priors)
         stage = replace(stage, gain=stage._best_gain(values))
         variance = values.var(axis=0).sum() or 1.0
-        skill = 1 - (stage._calibrated(held_out) - values).var(axis=0).sum() / variance
         trust = len(values) / (len(values) + _HALF_TRUSTED_ROWS * values.shape[1])
         weight = _weight(supervision) * basis.scale * np.sqrt(trust / variance)
-        return replace(stage, weight=float(weight), skill=float(skill))
+        return replace(stage, weight=float(weight))
 
     def __call__(self, rows: Matrix) -> Matrix:
         points = self.basis.project(rows)
@@ -85,7 +90,6 @@ class Labels:
             "log_priors": self.log_priors,
             "gain": self.gain,
             "weight": self.weight,
-            "skill": self.skill,
         }
 
     @classmethod
@@ -93,7 +97,7 @@ class Labels:
         return cls(
             PrincipalComponents.from_state(state["basis"]),
             KernelRidge(state["landmarks"], state["sharpness"], state["weights"]),
-            *(state[name] for name in ("keys", "held_out", "log_priors", "gain", "weight", "skill")),
+            *(state[name] for name in ("keys", "held_out", "log_priors", "gain", "weight")),
         )
 
     @cached_property
@@ -120,6 +124,17 @@ class Labels:
 def key_directions(width: int) -> np.ndarray:
     """(width, 4) fixed directions that mix all columns, so that rows which differ in any have different keys."""
     return np.random.default_rng(0).normal(size=(width, _KEY_COLUMNS))
+
+
+def _beats_chance(predicted: np.ndarray, values: np.ndarray) -> bool:
+    """A t-test of the agreement with centred `values` (n, C), against its spread if the rows were shuffled."""
+    predicted = predicted - predicted.mean(axis=0)
+    agreement = np.vdot(predicted, values)
+    if agreement <= 0:
+        return False
+    unexplained = values - predicted * agreement / np.vdot(predicted, predicted)
+    variance = np.vdot(predicted.T @ predicted, unexplained.T @ unexplained) / max(len(values) - 2, 1)
+    return bool(agreement**2 > _BEYOND_CHANCE**2 * variance)
 
 
 def _keys(points: np.ndarray) -> np.ndarray:

@@ -1,85 +1,115 @@
-"""How much two samples of rows have in common, and the one shift that brings them together."""
+"""How much two samples of rows have in common, and the shortest believable shift that makes them meet."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from uncrumple._arrays.rows import Matrix, sample_rows
+from uncrumple._arrays.rows import Matrix, distinct_rows, sample_rows, squares
+from uncrumple._graph.kmeans import cell_centres
 from uncrumple._prepare.groups import group_codes, rows_by_group
 from uncrumple._prepare.narrowing import narrowed
 
-COMPARED_ROWS = 400  # of each side; gives a share to within 0.025
-# Of rows that lie among the other side's. Batches that share their main types reach 0.6 or more once corrected.
-LITTLE_IN_COMMON = 0.25
-_NEIGHBORS = 15
-_MAX_ROUNDS = 30  # mutual neighbours lie on facing sides at first, so one round falls short
-_SETTLED = 0.005  # of the reference's RMS radius
-# A lone cluster can be shifted onto any other. So a shift as long as the gaps between types is believed only if it
-# covers most of the reference, and brings the rows nearer to it than a shapeless cloud would be.
-_SHORT_SHIFT = 0.9  # of the reference's RMS radius; batches in real cells gave up to 0.83, other types over 1.1
-_MOST = 0.6
-_NEARER = 0.9  # as a ratio of squared distances, whose standard error is about 0.02
+_COMPARED_ROWS = 400  # of each side; gives a share to within 0.025
+_LITTLE_IN_COMMON = 0.25  # of rows that lie among the other side's
+_MOST = 0.6  # four standard errors over a half
+_NEIGHBORS = 10
+_PARTS = 8  # of each side; the difference between any two is offered as the shift
+_SHORTER = 0.8  # than its rival, for a match to be clear (Lowe 2004)
+ROUNDS = 10  # nearest rows lie on facing sides at first, so each round finds only part of a shift
 
 
-def share_among(points: np.ndarray, others: np.ndarray) -> float:
-    """The share of `points` that have one of `others` among their own nearest neighbours."""
-    rank = _rank(len(points))
-    reach = np.partition(cdist(points, points), rank, axis=1)[:, rank]
-    return float(np.mean(cdist(points, others).min(axis=1) <= reach))
+class _Side:
+    """A sample of `points`, which can be compared cheaply with one of the `others` under any shift."""
+
+    def __init__(self, points: np.ndarray, others: np.ndarray) -> None:
+        sides = (side[sample_rows(len(side), _COMPARED_ROWS)] for side in (points, others))
+        self.rows, self._others = (side[distinct_rows(side)] for side in sides)
+        self._gaps = gaps(self.rows, self._others)
+        rank = min(-(-_NEIGHBORS * len(self.rows) // len(self._others)), _NEIGHBORS, (len(self.rows) + 2) // 4)
+        self._reach = np.partition(gaps(self.rows, self.rows), rank, axis=1)[:, rank].clip(0)
+
+    def among(self, shift: np.ndarray) -> np.ndarray:
+        """Mask of the rows that, less `shift`, are about as near to the others as to their own."""
+        return squares(self._differences(shift) - shift) <= self._reach
+
+    def settled(self, shift: np.ndarray) -> np.ndarray:
+        """Where the best matched rows lead from `shift`. Unlike the means, they are not misled by unshared types."""
+        for _ in range(ROUNDS):
+            differences = self._differences(shift)
+            excess = squares(differences - shift) - self._reach
+            shift = differences[excess <= max(0, np.quantile(excess, _LITTLE_IN_COMMON))].mean(axis=0)
+        return shift
+
+    @cached_property
+    def parts(self) -> tuple[np.ndarray, np.ndarray]:
+        """The centres of a few compact parts, and each row's part."""
+        centres = cell_centres(self.rows, min(_PARTS, 1 + len(self.rows) // 4), np.random.default_rng(0))
+        used, owners = np.unique(gaps(self.rows, centres).argmin(axis=1), return_inverse=True)
+        return centres[used], owners
+
+    def _differences(self, shift: np.ndarray) -> np.ndarray:
+        return self.rows - self._others[(self._gaps + 2 * self._others @ shift).argmin(axis=1)]
 
 
-def common_shift(points: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """(W,) how far `points` are displaced from `reference` as a whole, or zeros if no shift is believable.
-
-    The shift is the mean difference between mutual nearest neighbours (Haghverdi et al. 2018). Unlike the
-    difference of the means, it is not misled by types that one side lacks.
-    """
-    radius = np.sqrt(reference.var(axis=0).sum())
-    # From one start, clusters can lock onto the wrong partners.
-    starts = np.zeros(points.shape[1]), points.mean(axis=0) - reference.mean(axis=0)
-    shift = min((_settled(points, reference, start, radius) for start in starts), key=lambda found: found[1])[0]
-    is_short = np.linalg.norm(shift) <= _SHORT_SHIFT * radius
-    return shift if is_short or _has_same_shape(points - shift, reference) else np.zeros_like(shift)
+def common_shift(points: np.ndarray, reference: np.ndarray) -> np.ndarray | None:
+    """(W,) a rough shift of `points` from `reference`: zeros if they meet as they are, None if none is believable."""
+    ours, theirs = _Side(points, reference), _Side(reference, points)
+    none = np.zeros(points.shape[1])
+    if max(ours.among(none).mean(), theirs.among(none).mean()) >= _LITTLE_IN_COMMON:
+        return none
+    if _is_believable(shortest := ours.settled(none), ours, theirs):
+        return shortest
+    offers = np.vstack([ours.rows.mean(axis=0) - theirs.rows.mean(axis=0), *(ours.parts[0][:, None] - theirs.parts[0])])
+    best = ours.settled(max(offers, key=lambda offer: ours.among(offer).mean()))
+    return best if _is_believable(best, ours, theirs) else None
 
 
 def isolated_batches(rows: Matrix, batch: Any) -> dict[str, float]:
-    """The batches of corrected `rows` that have little in common with the rest, each with its `share_among` them."""
+    """The batches of corrected `rows` that have little in common with the rest, each with its share among them."""
     codes, names = group_codes(batch, rows.shape[0], "batch")
     if len(names) == 1:
         return {}
-    members = [own[sample_rows(len(own), COMPARED_ROWS)] for own in rows_by_group(codes)]
+    members = [own[sample_rows(len(own), _COMPARED_ROWS)] for own in rows_by_group(codes)]
     points = narrowed(rows[np.concatenate(members)])
     owners = np.repeat(np.arange(len(names)), [len(own) for own in members])
-    shares = {}
-    for code, name in enumerate(names):
-        others = np.flatnonzero(owners != code)
-        shares[name] = share_among(points[owners == code], points[others[sample_rows(len(others), COMPARED_ROWS)]])
-    return {name: share for name, share in shares.items() if share < LITTLE_IN_COMMON}
+    points, none = points - points.mean(axis=0), np.zeros(points.shape[1])
+    shares = [_Side(points[owners == at], points[owners != at]).among(none).mean() for at in range(len(names))]
+    return {name: float(share) for name, share in zip(names, shares, strict=True) if share < _LITTLE_IN_COMMON}
 
 
-def _settled(points: np.ndarray, reference: np.ndarray, shift: np.ndarray, radius: float) -> tuple[np.ndarray, float]:
-    """The shift that mutual neighbours lead to from `shift`, and the mean distance from each side to the other."""
-    rank = _rank(min(len(points), len(reference)))
-    for _ in range(_MAX_ROUNDS):
-        gaps = cdist(points - shift, reference)
-        near_to_point = gaps <= np.partition(gaps, rank, axis=1)[:, rank, None]
-        near_to_reference = gaps <= np.partition(gaps, rank, axis=0)[rank]
-        ours, theirs = np.nonzero(near_to_point & near_to_reference)
-        step = (points[ours] - reference[theirs]).mean(axis=0) - shift
-        shift = shift + step
-        if np.linalg.norm(step) <= _SETTLED * radius:
-            break
-    return shift, gaps.min(axis=0).mean() + gaps.min(axis=1).mean()
+def gaps(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return squares(points)[:, None] + squares(others) - 2 * points @ others.T
 
 
-def _has_same_shape(points: np.ndarray, reference: np.ndarray) -> bool:
-    centre = reference.mean(axis=0)
-    mixtures = np.random.default_rng(0).normal(size=(COMPARED_ROWS, len(reference))) / np.sqrt(len(reference))
-    gaussian = centre + mixtures @ (reference - centre)
-    ours, shapeless = (cdist(reference, rows[: len(points)], "sqeuclidean").min(axis=1) for rows in (points, gaussian))
-    return share_among(reference, points) >= _MOST and np.median(ours / np.maximum(shapeless, 1e-300)) <= _NEARER
+def cloud_like(rows: np.ndarray) -> np.ndarray:
+    """As many Gaussian draws with the mean and covariance of `rows`."""
+    centre = rows.mean(axis=0)
+    return centre + np.random.default_rng(0).normal(size=(len(rows),) * 2) @ (rows - centre) / np.sqrt(len(rows))
 
 
-def _rank(n_rows: int) -> int:
-    return min(_NEIGHBORS, (n_rows + 2) // 4)
+def _is_believable(shift: np.ndarray, ours: _Side, theirs: _Side) -> bool:
+    """A lone cluster can be shifted onto any other, so that the rows then meet is no evidence by itself."""
+    met, their_met = ours.among(shift), theirs.among(-shift)
+    if max(met.mean(), their_met.mean()) < _LITTLE_IN_COMMON or min(met.sum(), their_met.sum()) < 2:
+        return False
+    length = np.linalg.norm(shift)
+    # It is clearly the shortest way to pair some types, and pairs those well,
+    unmet, their_unmet = (
+        np.bincount(side.parts[1], mask) < _LITTLE_IN_COMMON * np.bincount(side.parts[1])
+        for side, mask in ((ours, met), (theirs, their_met))
+    )
+    rivals = gaps(ours.parts[0], theirs.parts[0])[unmet[:, None] | their_unmet]
+    paired = met[~unmet[ours.parts[1]]]
+    if len(rivals) and length**2 <= _SHORTER**2 * rivals.min() and paired.sum() > _MOST * len(paired):
+        return True
+    # or it lines up a shape that is longer than itself,
+    rows, their_rows = ours.rows[met], theirs.rows[their_met]
+    axis = np.linalg.svd(their_rows - their_rows.mean(axis=0), full_matrices=False)[2][0]
+    spread = min((rows @ axis).std(), (their_rows @ axis).std())
+    least = min(met.mean(), their_met.mean())
+    if length <= 4 * spread * min(1, least / _MOST):  # four standard deviations hold 95% of a Gaussian
+        return True
+    # or it lines up most rows, and better than it would a shapeless cloud.
+    real, shapeless = (gaps(theirs.rows, side - shift).min(axis=1) for side in (rows, cloud_like(rows)))
+    return bool(min(least, np.mean(real < shapeless)) >= _MOST)

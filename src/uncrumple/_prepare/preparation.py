@@ -55,6 +55,7 @@ class Preparation:
             "time_width_": self.context.smoothing and self.context.smoothing.width,
             "n_sequences_": self.n_sequences,
             "batches_": batches and np.array(list(batches.effects), dtype=object),
+            "batches_apart_": batches and np.array(batches.apart, dtype=object),
             "column_means_": self.columns and self.columns.means,
             "column_importances_": self.columns and self.columns.importances,
         }

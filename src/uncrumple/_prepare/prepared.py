@@ -40,7 +40,9 @@ class PreparedRows:
     def stride(self) -> int:
         """Rows fewer steps apart than this are near copies after smoothing, and would pass for a smooth curve."""
         smoothing = self.context.smoothing
-        return max(1, min(int(smoothing.width), len(self) // _LEAST_THINNED_ROWS)) if smoothing else 1
+        if smoothing is None or smoothing.filters is not None:  # what is not smoothed keeps the rows distinct
+            return 1
+        return max(1, min(int(smoothing.width), len(self) // _LEAST_THINNED_ROWS))
 
     @property
     def n_thinned(self) -> int:
