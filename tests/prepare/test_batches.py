@@ -127,6 +127,13 @@ def test_batches_that_are_left_apart_from_the_rest_still_meet_each_other():
     assert gap_between(stage(rows, batch, NAMES), batch == 1, batch == 2) < 0.8
 
 
+def test_alternate_groups_in_a_row_are_not_taken_for_a_shift():
+    kind = np.arange(600) % 6
+    rows = np.random.default_rng(0).normal(size=(600, 4)) + np.outer(8 * kind, [1, 0, 0, 0])
+    with pytest.warns(UserWarning, match="little in common"):
+        np.testing.assert_array_equal(in_context(rows, batch=kind % 2), rows)
+
+
 def test_a_model_holds_none_of_its_rows():
     rows, _, batch = round_types([[0, 1]], 8, 0)
     stage = fitted(rows, batch)

@@ -103,13 +103,12 @@ def _is_believable(shift: np.ndarray, ours: _Side, theirs: _Side) -> bool:
     paired = met[~unmet[ours.parts[1]]]
     if len(rivals) and length**2 <= _SHORTER**2 * rivals.min() and paired.sum() > _MOST * len(paired):
         return True
-    # or it lines up a shape that is longer than itself,
+    # or, running across the rows and not along them as a step to the next type does, it lines up a longer shape,
     rows, their_rows = ours.rows[met], theirs.rows[their_met]
     axis = np.linalg.svd(their_rows - their_rows.mean(axis=0), full_matrices=False)[2][0]
-    spread = min((rows @ axis).std(), (their_rows @ axis).std())
+    extent = 4 * min((rows @ axis).std(), (their_rows @ axis).std())  # holds 95% of a Gaussian
     least = min(met.mean(), their_met.mean())
-    if length <= 4 * spread * min(1, least / _MOST):  # four standard deviations hold 95% of a Gaussian
-        return True
+    is_longer = length <= extent * min(1, least / _MOST)
     # or it lines up most rows, and better than it would a shapeless cloud.
     real, shapeless = (gaps(theirs.rows, side - shift).min(axis=1) for side in (rows, cloud_like(rows)))
-    return bool(min(least, np.mean(real < shapeless)) >= _MOST)
+    return bool(2 * (shift @ axis) ** 2 < length**2 and (is_longer or min(least, np.mean(real < shapeless)) >= _MOST))
