@@ -92,7 +92,7 @@ def test_a_fold_has_false_neighbours_and_the_rest_has_none(draws):
     from_crease = np.abs(sheet[:, 0])
     assert found.false_neighbors[(from_crease > 1.2) & (from_crease < 1.8)].mean() > 0.35
     assert found.false_neighbors[from_crease > 3].mean() < 0.01
-    assert "lie in an overlap" in str(found)
+    assert "drawn on top of very different ones" in str(found)
     assert "try unroll=True" in str(found)
 
 
@@ -211,8 +211,7 @@ def test_noise_counts_against_an_unrolled_map(n_columns):
     sheet = rng.random((500, 2))
     X = np.column_stack([sheet, rng.normal(0, 0.05 / n_columns**0.25, (500, n_columns - 2))])
     straight, along = (metrics.knn_recall(X, sheet, n_neighbors=10, unroll=unroll) for unroll in (False, True))
-    assert along == pytest.approx(straight, abs=0.06)
-    assert along < 0.9
+    assert straight - 0.1 < along <= straight < 0.9  # paths through a graph also reorder a few near neighbours
 
 
 class Given(Distances):

@@ -90,7 +90,8 @@ def test_even_one_tear_is_mentioned():
     stray = sheet.sum(axis=1).argmin()
     Z = np.where(np.arange(N)[:, None] == stray, [1.02, 1.02], sheet)
     found = diagnose(sheet, Z)
-    assert stray in the("tear", found).rows
+    assert the("tear", found).rows.tolist() == [stray]
+    assert the("tear", found).text.startswith("One point is")
     assert "upper right" in the("tear", found).text
     assert "No part of the map has a tear" not in str(found)
 
@@ -136,3 +137,43 @@ def test_judging_a_map_does_not_import_torch():
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_headline_sums_up_the_findings():
+    faithful, shrunk = (diagnose(scaled(4), Z, labels=TYPES) for Z in (scaled(4), scaled(1)))
+    assert str(faithful).splitlines()[0] == faithful.headline
+    assert faithful.headline == (
+        "This map is good for telling groups apart, seeing which points are alike and reading long distances."
+    )
+    assert "but not for comparing how spread out groups are" in shrunk.headline
+    shuffled = diagnose(scaled(1), np.random.default_rng(1).normal(size=(N, 2)))
+    assert shuffled.headline.startswith("This map is not good for")
+
+
+@pytest.mark.parametrize("n_columns", [2, 20])
+def test_a_label_in_two_patches_is_torn_or_two_groups(n_columns):
+    """B and T share a label, and are two groups. The map cuts NK, which is one, in half."""
+    X = np.column_stack([CORNERS + BLOBS, np.random.default_rng(1).normal(size=(N, n_columns - 2))])
+    Z = CORNERS + BLOBS + np.outer((GROUP == 0) & (BLOBS[:, 0] > 0), [30, -30])
+    found = diagnose(X, Z, labels=TYPES.replace("T", "B"))
+    torn, real = (finding for finding in found.findings if finding.kind == "patches")
+    assert "“NK” points are drawn in 2 patches, but in the data they are one group" in torn.text
+    assert "“B” points are drawn in 2 patches, and really are 2 groups" in real.text
+    assert (set(GROUP[torn.rows]), set(GROUP[real.rows])) == ({0}, {1, 2})
+    donors = np.random.default_rng(1).choice(["a", "b"], N)
+    assert "patches" not in str(diagnose(X, Z, labels=donors))
+
+
+def test_a_small_island_is_a_real_group_of_its_own():
+    X = np.vstack([BLOBS, BLOBS[:12] + np.array([30, 0]), BLOBS[:4] + np.array([0, 12])])
+    found = diagnose(X, X)
+    assert found.map_groups[N:].tolist() == [1] * 12 + [-1] * 4
+    assert [gap.status for gap in found.gaps] == ["real"]
+
+
+def test_the_stretch_of_a_small_shrunken_group_agrees_with_the_verdict():
+    small = np.flatnonzero(GROUP == 0)[:12]
+    rows = np.r_[small, np.flatnonzero(GROUP > 0)]
+    found = diagnose(scaled(3)[rows], scaled(0.5)[rows], labels=TYPES[rows])
+    assert the("size", found).rows.tolist() == list(range(12))
+    assert found.stretch[:12].max() < 1 / 3

@@ -161,3 +161,29 @@ def test_mistakes_are_named(ax, cut_circle):
         plot.compare({"one": Z, "other": Z}, ax=[ax])
     with pytest.raises(ValueError, match="same rows"):
         plot.denoising(Z, Z[1:], ax=ax)
+
+
+def test_a_few_outliers_are_marked_at_the_edge_and_do_not_set_the_frame(ax):
+    rendered(plot.embedding(np.vstack([Z, [900, 0]]), ax=ax))
+    points, marked = (collection.get_offsets() for collection in ax.collections)
+    assert np.ptp(ax.get_xlim()) < 2 * np.ptp(Z)
+    assert {*map(tuple, points.tolist())} == {*map(tuple, Z.tolist()), tuple(marked[0])}
+    assert marked[0, 0] > Z[:, 0].max()
+    assert [text.get_text() for text in ax.texts] == ["◇ 1 point lies farther out"]
+
+
+def test_a_far_group_is_no_outlier(ax):
+    plot.embedding(Z + np.outer(np.arange(60) < 5, [900, 0]), ax=ax)
+    assert ax.get_xlim()[1] > 900
+    assert not ax.texts
+
+
+def test_names_are_printed_on_their_largest_patch_and_never_over_each_other(ax):
+    centres = np.repeat([[0, 0], [40, 0], [20, 30], [20, 30]], [20, 10, 25, 5], axis=0)
+    plot.embedding(Z + centres, np.repeat(["split", "whole", "covered one"], [30, 25, 5]), ax, annotate=True)
+    assert {text.get_text(): tuple(np.round(text.get_position(), -1)) for text in ax.texts} == {
+        "split": (0, 0),
+        "whole": (20, 30),
+    }
+    with pytest.raises(ValueError, match="categories"):
+        plot.embedding(Z, Z[:, 0], ax, annotate=True)

@@ -12,7 +12,7 @@ from matplotlib.image import imread
 from sklearn.metrics import roc_auc_score
 
 from uncrumple import diagnose, report
-from uncrumple.plot._colours import PALETTE
+from uncrumple.plot._colours import INK, PALETTE
 
 pytestmark = pytest.mark.slow
 
@@ -155,6 +155,7 @@ def test_the_page_draws_in_a_notebook_and_users_text_stays_text(page, made):
     frame.wait_for_selector("body[data-drawn]")
     assert lit(frame) == ALL
     assert frame.locator("#verdict li").all_text_contents() == list(made[0].diagnosis.verdict)
+    assert frame.locator("#headline").text_content() == made[0].diagnosis.headline
     assert frame.locator("#key button").all_text_contents() == KINDS
     assert frame.locator("h1").text_content() == frame.locator("#notes li").text_content() == MARKUP
     assert frame.locator("#injected").count() == 0
@@ -265,7 +266,7 @@ def test_each_control_changes_its_picture_and_matches_it_after_back(page):
         ("#map", lambda: page.uncheck("#marks")),
         ("#map", lambda: page.check("#path")),
         ("#map", lambda: page.click("#zoom-in")),
-        ("#input", lambda: page.select_option("#colouring", label="stretch (log₂)")),
+        ("#input", lambda: page.select_option("#colouring", label="stretch")),
     ):
         before = picture(page, view)
         act()
@@ -323,4 +324,114 @@ def test_on_a_phone_a_swipe_scrolls_and_a_tap_names(browser, made):
     screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
     phone.wait_for_function("(before) => scrollY > before + 50", arg=before)
     assert lit(phone) == ALL
+    phone.select_option("#colouring", label="many")
+    assert phone.locator("#key button:visible").all_text_contents()[-2:] == ["type 11", "Show 48 more"]
+    phone.locator("#key .link").dispatch_event("click")
+    assert phone.locator("#key button:visible").count() == 61
     assert complaints == []
+
+
+def ink(page):
+    return pixels_of(page, "map", [INK])[0]
+
+
+def search(page, text):
+    page.fill("#query", text)
+    page.press("#query", "Enter")
+    return page.locator("#matches").text_content()
+
+
+def test_rows_are_found_by_name_and_plus_goes_to_them(page):
+    assert search(page, "no such row") == "No row on this page has that name."
+    assert search(page, "HYPERLINK") == "Found 180 rows."
+    assert search(page, NAMES[3]) == f"Found {NAMES[3]}."  # and not the names that begin with it
+    search(page, NAMES[359].upper())
+    for _ in range(4):
+        page.click("#zoom-in")
+    box = page.locator("#map").bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    assert page.locator("#tip:visible").text_content().startswith(NAMES[359])
+
+
+def test_lines_go_with_their_points(page):
+    assert ink(page) > 50
+    key(page, 0).click(modifiers=["Alt"])
+    assert (ink(page), page.locator("#lines").text_content()) == (0, "")
+    saved = (255 * imread(downloaded(page, "#save-picture"), format="png")[:, :2400, :3]).round()
+    assert not (saved == rgb(INK)).all(axis=2).any()
+    page.check("#annotate")
+    assert ink(page) > 50
+
+
+def test_the_keyboard_moves_selects_and_names(page):
+    page.focus("#map")
+    for pressed in ["+"] * 3 + ["ArrowRight"] * 12 + ["Enter", "0"]:
+        page.keyboard.press(pressed)
+    assert lit(page) == {2}
+    for pressed, row in (("n", 240), ("n", 241), ("p", 240), ("p", 299)):
+        page.keyboard.press(pressed)
+        assert page.locator("#tip:visible").text_content().startswith(f"{NAMES[row]}\n")
+    page.keyboard.press("Escape")
+    assert lit(page) == ALL
+    page.keyboard.press("/")
+    assert page.evaluate("document.activeElement.id") == "query"
+
+
+def another(page, folder, Z, **options):
+    report.build(Z, Z, **options).save(folder / "page.html")
+    opened(page, (None, folder))
+
+
+def test_a_solid_map_turns_and_its_lasso_takes_what_is_seen(page, tmp_path):
+    behind = np.arange(60) < 20
+    another(page, tmp_path, RNG.normal(0, 0.5, (60, 3)) - np.outer(behind, [0, 0, 20]), labels={"behind": behind})
+    box = page.locator("#map").bounding_box()
+
+    def stroke(*corners):
+        for place, (across, down) in enumerate(corners):
+            page.mouse.move(box["x"] + across, box["y"] + down)
+            if not place:
+                page.mouse.down()
+        page.mouse.up()
+
+    stroke((10, 10), (167, 10))  # a quarter turn, which takes the back to the left
+    page.click("[data-tool=lasso]")
+    stroke((5, 5), (box["width"] / 2, 5), (box["width"] / 2, box["height"] - 5), (5, box["height"] - 5))
+    assert page.locator("#names").input_value().split() == [str(row) for row in range(20)]
+
+
+def test_an_outlier_is_pinned_to_the_edge_until_the_reader_zooms_out(page, tmp_path):
+    another(page, tmp_path, np.vstack([RNG.random((60, 2)), [4, 0.5]]), labels={"far": np.arange(61) == 60})
+
+    def spans():
+        drawn = (255 * picture(page, "#map")).round()
+        return [
+            np.flatnonzero((drawn == rgb(colour)).all(axis=2).any(axis=0)) / drawn.shape[1] for colour in PALETTE[:2]
+        ]
+
+    rest, outlier = spans()
+    assert np.ptp(rest) > 0.6 and outlier.min() > 0.97
+    assert "1 point lies farther out" in page.locator("#outliers").text_content()
+    for _ in range(5):
+        page.click("#zoom-out")
+    rest, outlier = spans()
+    assert (outlier.mean() - rest.mean()) / np.ptp(rest) == pytest.approx(3.5, rel=0.2)
+    assert page.locator("#outliers").text_content() == ""
+
+
+def test_a_saved_picture_is_framed_when_zoomed_and_squeezes_no_text(page, tmp_path):
+    another(page, tmp_path, RNG.random((40, 1)), labels={"kind": [LONG * 2, "short"] * 20})
+    page.click("#zoom-in")
+    page.evaluate("""() => {
+      const { fillText } = CanvasRenderingContext2D.prototype;
+      window.written = [];
+      CanvasRenderingContext2D.prototype.fillText = function (text, x, y, squeezed) {
+        written.push([text, x + this.measureText(text).width <= this.canvas.width && !squeezed]);
+        fillText.call(this, text, x, y);
+      };
+    }""")
+    saved = (255 * imread(downloaded(page, "#save-picture"), format="png")[..., :3]).round()
+    assert (saved[:, 2398] == rgb(INK)).all(axis=1).mean() > 0.9
+    texts, fits = zip(*page.evaluate("written"), strict=True)
+    assert all(fits)
+    assert all(words in "".join(texts) for words in (LONG * 2, "enlarged 1.6 times", "Heights are random"))

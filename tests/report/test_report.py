@@ -12,6 +12,7 @@ import pytest
 from scipy import sparse
 
 from uncrumple import Uncrumple, datasets, diagnose, metrics, report
+from uncrumple.metrics import _diagnosis
 from uncrumple.report import _columns, _report
 
 RING = datasets.circle(400, n_features=3, noise=0.03)
@@ -34,12 +35,16 @@ def test_the_file_is_the_page_that_a_notebook_shows(tmp_path):
 
 
 def test_samples_are_announced_and_keep_rows_together(monkeypatch):
+    monkeypatch.setattr(_diagnosis, "REFERENCE_ROWS", 130)
+    monkeypatch.setattr(_diagnosis, "ASKED_CELLS", 0)
     monkeypatch.setattr(_report, "MOST_POINTS", 150)
     monkeypatch.setattr(_report, "_SOLID_POINTS", 120)
     made = report.build(RING.points + 5e6, RING.points[:, :2] + 5e6, labels={"x": RING.points[:, 0]}, names=range(400))
     assert "sample of 150 rows" in made.html
     assert "sample of 120 rows" in made.html
     content = content_of(made)
+    kept = dict(zip(made.diagnosis.rows, made.diagnosis.neighbors_kept, strict=True))
+    assert content["colourings"][1]["values"].tolist() == [kept[row] for row in content["rows"][:130]]
     columns = content["columns"]
     place = columns["names"].index("column 0")
     levels = columns["levels"][columns["starts"][place] :][columns["codes"].reshape(3, -1)[place]]
@@ -121,3 +126,14 @@ def test_parts_of_other_lengths_are_refused():
     ):
         with pytest.raises(ValueError, match="30 rows"):
             report.build(X, X, **wrong)
+
+
+def test_a_loop_has_one_number_in_both_charts():
+    turn = np.linspace(0, 2 * np.pi, 120, endpoint=False)
+    ring = np.column_stack([np.cos(turn), np.sin(turn)])
+    # The rounder ring is the clearer, and that is the other one in the map.
+    X, Z = (np.vstack([ring * [1, first], ring * [1, second] + 5]) for first, second in ((1, 0.6), (0.6, 1)))
+    made = report.build(X, Z)
+    dots = re.findall(r'data-loop="(\d+)" data-number="(\d+)"', made.html)
+    assert len(dots) == 4
+    assert len({(made.diagnosis.loops[int(place)].path[0] // 120, number) for place, number in dots}) == 2

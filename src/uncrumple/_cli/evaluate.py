@@ -83,7 +83,8 @@ def evaluate(
         input_rows = None if usable.kept is None else usable.input_rows(np.arange(len(embedding))).tolist()
         click.echo(json.dumps(diagnosis.to_dict() | {"input_rows": input_rows}))
     else:
-        click.echo("\n".join(textwrap.fill(sentence, 100) for sentence in diagnosis.verdict) + "\n")
+        entries = (textwrap.fill(text, 100, initial_indent="- ", subsequent_indent="  ") for text in diagnosis.verdict)
+        click.echo("\n".join([textwrap.fill(diagnosis.headline, 100), "", *entries, ""]))
         mapped.print_scores(diagnosis.scores)
     if report:
         mapped.save_report(report, title=map_path.name, diagnosis=diagnosis)

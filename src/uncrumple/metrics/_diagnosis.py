@@ -18,11 +18,13 @@ from uncrumple.metrics._gaps import find_borders, find_groups
 from uncrumple.metrics._labels import label_column
 from uncrumple.metrics._loops import Judged, judge_loops
 from uncrumple.metrics._neighbourhoods import AFFECTED, COMMON, Side, neighbourhoods, typical
+from uncrumple.metrics._picture import longer_side, patches
 from uncrumple.metrics._scores import all_scores
 from uncrumple.metrics._search import nearest_of
 from uncrumple.metrics._spaces import AXES_ROWS, as_table, column_names, principal_axes
 from uncrumple.metrics._verdict import findings
 from uncrumple.metrics._verdict.evidence import Evidence, Outline
+from uncrumple.metrics._verdict.headline import headline
 
 REFERENCE_ROWS = 4000
 ASKED_CELLS = 30_000**2  # asked rows times all rows: a few seconds' work
@@ -143,7 +145,7 @@ def diagnose(
     timeline = Timeline.from_codes(Timeline.of(n_rows, sequence).sequences[numbers]) if sequential else None
     loops, data_diagram, map_diagram = judge_loops(outline.data, outline.map, timeline, random_state)
     data_groups = find_groups(outline.data)
-    map_groups = find_groups(outline.map)
+    map_groups = patches(image[rows], longer_side(image))
     on_tear = near.torn.mean(axis=1) >= AFFECTED
     false = near.false.mean(axis=1)
     shape = local_shape(outline.data.points, has_loop=any(loop.found_in == "data" for loop in loops))
@@ -159,8 +161,8 @@ def diagnose(
         on_tear=on_tear,
         tears=np.column_stack([rows[on_tear], near.in_data[on_tear, near.torn[on_tear].argmax(axis=1)]]),
         loops=tuple(_described(loop, outline, numbers) for loop in loops),
-        gaps=_gaps(data_groups, map_groups, outline.data, outline.map),
-        map_groups=map_groups[outline.in_map],
+        gaps=_gaps(data_groups, map_groups[reference], outline.data, outline.map),
+        map_groups=map_groups,
         data_groups=data_groups[outline.in_data],
         data_diagram=data_diagram,
         map_diagram=map_diagram,
@@ -187,7 +189,8 @@ def diagnose(
         flags=flags,
     )
     entries = findings(evidence)
-    return replace(found, verdict=tuple(finding.text for finding in entries), findings=entries)
+    verdict = tuple(finding.text for finding in entries)
+    return replace(found, headline=headline(found, entries), verdict=verdict, findings=entries)
 
 
 def _principal_map(data: Distances, n_components: int) -> np.ndarray:

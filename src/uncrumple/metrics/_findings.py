@@ -16,8 +16,8 @@ class Finding:
     Attributes
     ----------
     kind : str
-        "column", "changes", "batch", "neighbors", "distances", "overlap", "mixing", "tear", "outlier", "size", "gap",
-        "loop", "groups" for the real ones, or "sound" where no part of the map has a fault.
+        "column", "changes", "batch", "neighbors", "distances", "patches", "overlap", "mixing", "tear", "outlier",
+        "size", "gap", "loop", "groups" for the real ones, or "sound" where no part of the map has a fault.
     tone : "careful", "note" or "good"
         Whether it warns, informs or reassures.
     text : str
@@ -154,6 +154,8 @@ class Diagnosis:
         The mean of `neighbors_kept` for as many principal components.
     n_rows : int
         How many rows the map has.
+    headline : str
+        One sentence on what the map is good for, and what it is not. It is printed first.
 
     Examples
     --------
@@ -186,6 +188,7 @@ class Diagnosis:
     n_neighbors: int = 0
     pca_neighbors_kept: float = 0.0
     n_rows: int = 0
+    headline: str = ""
 
     def to_dict(self) -> dict[str, Any]:
         """The same in dicts, lists, strings and numbers, ready for `json.dump`.
@@ -198,10 +201,10 @@ class Diagnosis:
         return asdict(self, dict_factory=lambda items: {name: _plain(value) for name, value in items})
 
     def __str__(self) -> str:
-        return "\n".join(self.verdict)
+        return "\n".join([self.headline, *self.verdict])
 
     def __repr__(self) -> str:
-        return f"<Diagnosis: {' '.join(self.verdict)}>"
+        return f"<Diagnosis: {' '.join([self.headline, *self.verdict])}>"
 
 
 def _plain(value: Any) -> Any:

@@ -46,16 +46,20 @@ class Neighbourhoods:
     false: np.ndarray  # (m, k): this one of `in_map` is far away in the data
     kept: np.ndarray  # (m,) the share of `in_map` that is as near in the data as `in_data`
     baseline_kept: float
-    stretch: np.ndarray  # (m,)
+    stretch: np.ndarray  # (m,) by the nearer neighbours, so that those across a tear do not count as size
     data_isolation: np.ndarray  # (m,) the mean distance to its neighbours, in spreads
     map_isolation: np.ndarray
+
+
+def neighbour_count(n_rows: int) -> int:
+    return int(np.clip(_NEIGHBOURS_PER_ROOT * np.sqrt(n_rows), 1, _NEIGHBOURS))
 
 
 def neighbourhoods(
     data: Distances, image: np.ndarray, baseline: np.ndarray, rows: np.ndarray, spreads: tuple[float, float]
 ) -> Neighbourhoods:
     """Compare the neighbours of `rows`. Lengths are in the two `spreads`, so that a map's units do not matter."""
-    k = int(np.clip(_NEIGHBOURS_PER_ROOT * np.sqrt(data.n_rows), 1, _NEIGHBOURS))
+    k = neighbour_count(data.n_rows)
     in_map = map_neighbours(image, rows, k)
     in_data, squared, picked = search(data, rows, k, np.hstack([in_map, map_neighbours(baseline, rows, k)]))
     kept = picked <= squared[:, -1:] * (1 + ROUNDING)
@@ -81,7 +85,7 @@ def neighbourhoods(
         false=far(across_data, own_in_data, own_in_map) & ~kept[:, :k],
         kept=kept[:, :k].mean(axis=1),
         baseline_kept=float(kept[:, k:].mean()),
-        stretch=_relative(reach, np.median(lengths, axis=1)),
+        stretch=_relative(np.quantile(across_map, 1 / 4, axis=1), np.quantile(lengths, 1 / 4, axis=1)),
         data_isolation=lengths.mean(axis=1) / spreads[0],
         map_isolation=own_in_map.mean(axis=1),
     )

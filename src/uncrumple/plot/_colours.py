@@ -86,11 +86,11 @@ def diagnostics(diagnosis: Diagnosis) -> dict[str, Colouring]:
         ),
         "stretch": Colouring(
             np.log2(np.maximum(diagnosis.stretch, 2**-10)),  # a neighbourhood drawn as one dot has no logarithm
-            "stretch (log₂)",
+            "stretch",
             scale=colormaps["coolwarm"],
             limits=(-2, 2),
             ends=("4 times too small", "4 times too large"),
-            meaning="How large a point's neighbourhood is drawn, beside the median point's. Grey, at 0, is best.",
+            meaning="How large a point's neighbourhood is drawn, in doublings from the usual. Grey, at 0, is best.",
         ),
         "on_tear": Colouring(
             diagnosis.on_tear - 1,

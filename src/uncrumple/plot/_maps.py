@@ -13,7 +13,7 @@ from uncrumple.metrics._spaces import checked_data, view_in_3d
 from uncrumple.plot._axes import axes_for, finish
 from uncrumple.plot._colours import Colouring, colouring, diagnostics
 from uncrumple.plot._marks import marks, path_mark
-from uncrumple.plot._scatter import coordinates, scatter
+from uncrumple.plot._scatter import annotate_categories, coordinates, scatter
 
 _PANELS_IN_A_ROW = 4
 _UNDER_POINTS = 0.9  # matplotlib draws points at 1
@@ -27,8 +27,9 @@ def embedding(
     *,
     path: bool = False,
     sequence: Any = None,
+    annotate: bool = False,
 ) -> Axes:
-    """Draw a map.
+    """Draw a map. A few far outliers do not set the frame: they are marked at its edge.
 
     Parameters
     ----------
@@ -45,6 +46,8 @@ def embedding(
         Join each row to the next, for rows in time order.
     sequence : array of shape (n_samples,), default=None
         With `path`, each row's trial or trajectory. The path never crosses from one to another.
+    annotate : bool, default=False
+        Print the name of each category of `color` on the map, where there is room.
 
     Returns
     -------
@@ -60,10 +63,15 @@ def embedding(
     if sequence is not None and not path:
         raise ValueError("sequence says where the path through time breaks, so it needs path=True.")
     image = check_array(Z, input_name="Z")
+    colours = _colours(color, len(image))
+    if annotate and (colours is None or colours.categories is None):
+        raise ValueError("annotate=True prints the names of categories, so color must hold some.")
     ax = axes_for(ax, solid=image.shape[1] > 2)
-    scatter(ax, image, _colours(color, len(image)))
+    scatter(ax, image, colours)
     if path:
-        path_mark(Timeline.of(len(image), sequence), coordinates(image, ax)).draw(ax).set_zorder(_UNDER_POINTS)
+        path_mark(Timeline.of(len(image), sequence)).draw(ax, coordinates(image, ax)).set_zorder(_UNDER_POINTS)
+    if annotate and colours:
+        annotate_categories(ax, image, colours)
     return finish(ax, title)
 
 
@@ -175,10 +183,10 @@ def distortion(
         raise ValueError(f"show must be one of {', '.join(choices)}, not {show!r}.")
     image = check_array(Z, input_name="Z")
     ax = axes_for(ax, solid=image.shape[1] > 2)
-    scatter(ax, image[diagnosis.rows], choices[show])
+    scatter(ax, image, choices[show], rows=diagnosis.rows)
     if choices[show].categories:
         ax.add_artist(ax.get_legend())
-    lines = [mark.draw(ax) for mark in marks(diagnosis, coordinates(image, ax))]
+    lines = [mark.draw(ax, coordinates(image, ax)) for mark in marks(diagnosis)]
     if lines:
         ax.legend(
             handles=lines, loc="upper center", bbox_to_anchor=(0.5, -0.06), ncols=4, frameon=False, fontsize="small"

@@ -20,47 +20,49 @@ class Mark(NamedTuple):
     """Colours belong to the points, so lines differ in weight and dashes alone."""
 
     name: str
-    line: np.ndarray  # rows of NaN part its strokes
+    rows: np.ndarray  # that it passes through. -1 parts its strokes
     dashes: tuple[float, ...]  # in widths
     width: float
     opacity: float
 
-    def draw(self, ax: Any) -> Line2D:
+    def line(self, positions: np.ndarray) -> np.ndarray:
+        return np.where(self.rows[:, None] < 0, np.nan, positions[self.rows])
+
+    def draw(self, ax: Any, positions: np.ndarray) -> Line2D:
         style = (0, self.dashes) if self.dashes else "-"
-        (line,) = ax.plot(*self.line.T, color=INK, linestyle=style, linewidth=self.width, alpha=self.opacity)
+        (line,) = ax.plot(*self.line(positions).T, color=INK, linestyle=style, linewidth=self.width, alpha=self.opacity)
         line.set_label(self.name)
         return line
 
 
-def marks(diagnosis: Diagnosis, positions: np.ndarray) -> list[Mark]:
-    """One mark for each kind of finding that there is. `positions` has a row for every row of the data."""
-    found = [tear_mark(diagnosis, positions)] if len(diagnosis.tears) else []
+def marks(diagnosis: Diagnosis) -> list[Mark]:
+    """One mark for each kind of finding that there is."""
+    found = [tear_mark(diagnosis)] if len(diagnosis.tears) else []
     loops = distinct_loops(diagnosis.loops)
     for status in _LOOP_DASHES:
         if chosen := [loop for loop in loops if loop.status == status]:
-            found.append(loop_mark(chosen, positions))
+            found.append(loop_mark(chosen))
     return found
 
 
-def tear_mark(diagnosis: Diagnosis, positions: np.ndarray) -> Mark:
+def tear_mark(diagnosis: Diagnosis) -> Mark:
     tears = diagnosis.tears[:: -(-len(diagnosis.tears) // _MOST_TEARS)]
-    return Mark("tear", _strokes(positions, tears), (), 0.5, 0.55)
+    return Mark("tear", _strokes(tears), (), 0.5, 0.55)
 
 
-def loop_mark(loops: list[Loop], positions: np.ndarray) -> Mark:
+def loop_mark(loops: list[Loop]) -> Mark:
     """Loops of one status."""
     status = loops[0].status
-    line = _strokes(positions, (np.r_[loop.path, loop.path[0]] for loop in loops))
+    line = _strokes(np.r_[loop.path, loop.path[0]] for loop in loops)
     return Mark(f"{status} loop", line, _LOOP_DASHES[status], 1.4, 1.0)
 
 
-def path_mark(timeline: Timeline, positions: np.ndarray) -> Mark:
+def path_mark(timeline: Timeline) -> Mark:
     """One stroke for each sequence, through its rows in time order."""
-    line = _strokes(positions, np.split(timeline.order, timeline.bounds[1:-1]))
-    opacity = float(np.clip(0.6 * np.sqrt(_CLEAR_STEPS / len(positions)), 0.06, 0.6))
+    line = _strokes(np.split(timeline.order, timeline.bounds[1:-1]))
+    opacity = float(np.clip(0.6 * np.sqrt(_CLEAR_STEPS / len(timeline.order)), 0.06, 0.6))
     return Mark("path through time", line, (), 0.5, opacity)
 
 
-def _strokes(positions: np.ndarray, runs: Iterable[np.ndarray]) -> np.ndarray:
-    pen_up = np.full(positions.shape[1], np.nan)
-    return np.vstack([part for rows in runs for part in (positions[rows], pen_up)])
+def _strokes(runs: Iterable[np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.append(rows, -1) for rows in runs])

@@ -1,33 +1,56 @@
 """Points in one to three dimensions, on equal axes, with a legend or a colour bar."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
+from scipy.spatial import KDTree
 
+from uncrumple._arrays.rows import sample_rows
+from uncrumple.metrics._picture import frame
 from uncrumple.plot._axes import literal
-from uncrumple.plot._colours import CATEGORY_COLOURS, GREY, PALETTE, Colouring
+from uncrumple.plot._colours import CATEGORY_COLOURS, GREY, INK, PALETTE, Colouring
 
 _MARKERS = "o^s"
 _VECTOR_POINTS = 5000  # more are drawn as an image within a PDF or SVG, which keeps the file small
 _LEGEND_ROWS = 20
+_NAME_WIDTH = 22  # characters in a line
+_NAMED_ROWS = 500
+_EDGE = 0.06  # of the frame's longer side: how far outside it the outliers are drawn
 
 
 def coordinates(points: np.ndarray, ax: Any) -> np.ndarray:
-    """As many columns as `ax` has axes. A 1-D map is spread upward at random, so that its points can be seen."""
+    """Where each point is drawn, with as many columns as `ax` has axes."""
+    return _placed(points, ax)[0]
+
+
+def _placed(points: np.ndarray, ax: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The same, and how far each point lies beyond its place. The points of a 1-D map are spread upward at random."""
     width = 3 if ax.name == "3d" else 2
+    true = np.pad(points[:, :width], ((0, 0), (0, max(0, width - points.shape[1]))))
+    low, high = frame(true)
+    middle = (low + high) / 2
+    room = (high - low) / 2 + _EDGE * (high - low).max()
+    shares = np.abs((true - middle) / np.where(room, room, 1)).max(axis=1, keepdims=True)
+    placed = np.where(shares > 1, middle + (true - middle) / np.maximum(shares, 1), true)
+    beyond = true - placed
     if points.shape[1] == 1 and width == 2:
-        return np.column_stack([points, np.random.default_rng(0).random(len(points))])
-    return np.pad(points[:, :width], ((0, 0), (0, max(0, width - points.shape[1]))))
+        placed[:, 1] = np.random.default_rng(0).random(len(points))
+    return placed, beyond
 
 
-def scatter(ax: Any, points: np.ndarray, colours: Colouring | None, *, key: bool = True) -> None:
-    """Draw in random order, so that no group hides another for coming last. `key` adds the legend or the bar."""
+def scatter(
+    ax: Any, points: np.ndarray, colours: Colouring | None, *, key: bool = True, rows: np.ndarray | None = None
+) -> None:
+    """Draw all points or `rows`, in random order so that no group hides another. `key` adds the legend or the bar."""
     colours = colours and colours.within_palette()
-    order = np.random.default_rng(0).permutation(len(points))
-    placed = coordinates(points, ax)[order]
-    style = {"s": marker_area(len(points)), "linewidths": 0, "rasterized": len(points) > _VECTOR_POINTS}
+    placed, beyond = (values if rows is None else values[rows] for values in _placed(points, ax))
+    order = np.random.default_rng(0).permutation(len(placed))
+    placed, beyond = placed[order], beyond[order]
+    style = {"s": marker_area(len(placed)), "linewidths": 0, "rasterized": len(placed) > _VECTOR_POINTS}
     if ax.name == "3d":
         style["depthshade"] = False
     if colours is None:
@@ -53,7 +76,44 @@ def scatter(ax: Any, points: np.ndarray, colours: Colouring | None, *, key: bool
             ax.scatter(*placed[chosen].T, c=paint, marker=_MARKERS[max(turn, 0)], **style)
         if key:
             _legend(ax, colours)
+    _mark_outliers(ax, placed[beyond.any(axis=1)])
     _frame(ax, points.shape[1])
+
+
+def annotate_categories(ax: Any, points: np.ndarray, colours: Colouring) -> None:
+    """Print the categories' names, largest first. One that would cover another is left to the legend."""
+    colours = colours.within_palette()
+    placed = coordinates(points, ax)
+    style = {"ha": "center", "va": "center", "size": "small", "path_effects": [withStroke(linewidth=3, foreground="w")]}
+    texts = [
+        ax.text(*placed[row], literal(textwrap.fill((colours.categories or ())[code], _NAME_WIDTH)), **style)
+        for code, row in name_places(placed, colours.values).items()
+    ]
+    ax.figure.draw_without_rendering()
+    taken: list[Any] = []
+    for text in texts:
+        if text.get_window_extent().count_overlaps(taken):
+            text.remove()
+        else:
+            taken.append(text.get_window_extent())
+
+
+def name_places(points: np.ndarray, codes: np.ndarray) -> dict[int, int]:
+    """For each code from 0 up, largest first, the point where it is densest. The mean of two patches is in neither."""
+    counts = np.bincount(codes[codes >= 0])
+    places = {}
+    for code in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist():
+        rows = np.flatnonzero(codes == code)
+        rows = rows[sample_rows(len(rows), _NAMED_ROWS)]
+        places[code] = int(rows[KDTree(points[rows]).query(points[rows], [1 + len(rows) // 3])[0].argmin()])
+    return places
+
+
+def _mark_outliers(ax: Any, placed: np.ndarray) -> None:
+    if len(placed):
+        ax.scatter(*placed.T, s=70, marker="D", facecolors="none", edgecolors=INK, linewidths=0.7)
+        text = "1 point lies" if len(placed) == 1 else f"{len(placed):,} points lie"
+        ax.annotate(f"◇ {text} farther out", (1, 1), xycoords="axes fraction", ha="right", va="bottom", size="small")
 
 
 def marker_area(n_points: int) -> float:
@@ -69,7 +129,7 @@ def _legend(ax: Any, colours: Colouring) -> None:
     ] + [(colours.rest, GREY, "o")] * bool((colours.values < 0).any())
     ax.legend(
         [Line2D([], [], color=colour, marker=marker, linestyle="none") for _, colour, marker in entries],
-        [literal(name) for name, _, _ in entries],
+        [literal(textwrap.fill(name, 2 * _NAME_WIDTH)) for name, _, _ in entries],
         title=colours.name and literal(colours.name),
         loc="center left",
         bbox_to_anchor=(1.1 if ax.name == "3d" else 1, 0.5),
@@ -89,7 +149,7 @@ def _frame(ax: Any, n_columns: int) -> None:
         ax.tick_params(labelsize="small", pad=0)
         ax.set_aspect("equal", adjustable="datalim")
     elif n_columns == 1:
-        ax.set(yticks=[], ylim=(-1, 2))
+        ax.set(yticks=[], ylim=(-1, 2), ylabel="heights are random")
         ax.spines["left"].set_visible(False)
     else:
         ax.set_aspect("equal", adjustable="datalim")

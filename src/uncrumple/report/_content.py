@@ -9,10 +9,13 @@ import numpy as np
 from matplotlib.colors import to_hex
 
 from uncrumple._prepare.timeline import Timeline
-from uncrumple.metrics import Diagnosis
+from uncrumple.metrics import Diagnosis, Finding
+from uncrumple.metrics._picture import frame
 from uncrumple.metrics._verdict.loops import by_fate
 from uncrumple.plot._colours import CATEGORY_COLOURS, CYCLIC, GREY, INK, PALETTE, Colouring, diagnostics
 from uncrumple.plot._marks import Mark, loop_mark, marks, path_mark, tear_mark
+from uncrumple.plot._scatter import name_places
+from uncrumple.report._charts import loop_numbers
 from uncrumple.report._packing import packed
 
 _SYMBOLS = ("circle", "triangle", "square")
@@ -29,6 +32,7 @@ class Drawn:
 
     diagnosis: Diagnosis
     rows: np.ndarray
+    image: np.ndarray  # of all rows
 
     @cached_property
     def judged(self) -> np.ndarray:
@@ -39,28 +43,47 @@ class Drawn:
         return packed(np.flatnonzero(np.isin(self.rows, rows)))
 
 
-def the_map(image: np.ndarray, drawn: Drawn, timeline: Timeline | None) -> dict[str, Any]:
-    flat = image[:, :2] - np.median(image[drawn.rows, :2], axis=0)  # float32 keeps no digits far from the origin
-    flat /= np.abs(flat).max() or 1
-    if flat.shape[1] == 1:
-        flat = np.column_stack([flat, np.random.default_rng(0).random(len(flat)) * np.ptp(flat) * _STRIP_HEIGHT])
+def the_map(drawn: Drawn, timeline: Timeline | None) -> dict[str, Any]:
+    """Up to three coordinates, with the middle of their frame at 0 and its longer side of length 1."""
+    image = drawn.image
+    low, high = frame(image[drawn.rows, :3])
+    placed = (image[:, :3] - (low + high) / 2) / ((high - low).max() or 1)
+    sides = (high - low) / ((high - low).max() or 1)
+    if placed.shape[1] == 1:
+        placed = np.column_stack([placed, (np.random.default_rng(0).random(len(placed)) - 0.5) * _STRIP_HEIGHT])
+        sides = np.array([1, _STRIP_HEIGHT])
+    lengths = np.linalg.norm(placed[drawn.rows], axis=1)
+    is_framed = (np.abs(placed[drawn.rows]) <= sides / 2 * (1 + 1e-9)).all(axis=1)
+    places = np.full(len(image) + 1, -1)
+    places[drawn.rows] = np.arange(len(drawn.rows))
+
+    def line(mark: Mark) -> dict[str, Any]:
+        """With the point at each corner, so that the line goes when that is hidden."""
+        style = {name: value for name, value in mark._asdict().items() if name != "rows"}
+        return style | {"line": _columns(mark.line(placed)), "points": packed(places[mark.rows])}
+
     diagnosis = drawn.diagnosis
     # A few torn points are no reason to draw over the whole map, until the reader asks for them.
     has_many_tears = any(finding.kind == "tear" and finding.tone == "careful" for finding in diagnosis.findings)
     path = None
     if timeline is not None:
         rows, stretches = timeline.stretches(_PATH_STRETCHES, _PATH_STEPS)
-        path = _line(path_mark(stretches, flat[rows]))
+        mark = path_mark(stretches)
+        path = line(mark._replace(rows=np.append(rows, -1)[mark.rows]))
     return {
-        "map": _columns(flat[drawn.rows]),
+        "map": _columns(placed[drawn.rows]),
+        # A solid map is framed by a ball, so that it stays in view as it turns.
+        "frame": sides.tolist() if len(sides) == 2 else [2 * float(lengths[is_framed].max(initial=0))] * 2,
+        "hasRandomHeights": image.shape[1] == 1,
         "rows": packed(drawn.rows),
-        "marks": [_line(mark) for mark in marks(diagnosis, flat)],
+        "marks": [line(mark) for mark in marks(diagnosis)],
         "showsMarks": has_many_tears or bool(diagnosis.loops),
         "path": path,
-        "loops": [
-            {"mark": _line(loop_mark([loop], flat)), "points": drawn.places_of(loop.rows)} for loop in diagnosis.loops
+        "loops": [{"mark": line(loop_mark([loop])), "points": drawn.places_of(loop.rows)} for loop in diagnosis.loops],
+        "findings": [
+            {"kind": finding.kind, "points": drawn.places_of(finding.rows), "marks": list(map(line, lines))}
+            for finding, lines in _lines_of_findings(diagnosis)
         ],
-        "findings": list(_findings(drawn, flat)),
         "grey": GREY,
         "ink": INK,
     }
@@ -74,14 +97,18 @@ def solid(**stages: np.ndarray) -> dict[str, Any]:
     return {name: _columns(points) for name, points in zip(stages, both, strict=True)}
 
 
-def colours(found: Colouring, chosen: np.ndarray, role: str) -> dict[str, Any]:
-    """The `chosen` points' colouring. Its `role` is "label", or the name that the script knows it by."""
-    values = found.values[chosen]
+def colours(found: Colouring, drawn: Drawn, role: str) -> dict[str, Any]:
+    """A colouring of all rows, or of those that were judged. Its `role` is "label", or the script's name for it."""
+    values = found.values[drawn.rows if len(found.values) == len(drawn.image) else drawn.judged]
     common = {"name": found.name, "role": role, "meaning": found.meaning}
     if found.categories is not None:
+        entries: list[dict[str, Any]]
         entries = [{"name": name, "colour": GREY, "symbol": _SYMBOLS[0]} for name in (*found.categories, found.rest)]
         for style, place in enumerate(found.largest_categories()):
             entries[place] |= {"colour": CATEGORY_COLOURS[style], "symbol": _SYMBOLS[style // len(PALETTE)]}
+        named = np.where(np.isin(values, found.largest_categories()), values, -1)
+        for code, point in name_places(drawn.image[drawn.rows[: len(values)], :3], named).items():
+            entries[code]["point"] = point
         return common | {"values": packed(values % len(entries)), "categories": entries}
     known = values[np.isfinite(values)]
     low, high = found.limits or ((known.min(), known.max()) if len(known) else (0, 1))
@@ -96,41 +123,34 @@ def scale_of(found: Colouring) -> list[str]:
 def found_colourings(drawn: Drawn) -> Iterator[dict[str, Any]]:
     diagnosis = drawn.diagnosis
     for role, found in diagnostics(diagnosis).items():
-        yield colours(found, drawn.judged, role)
+        yield colours(found, drawn, role)
     for space, labels in (("map", diagnosis.map_groups), ("data", diagnosis.data_groups)):
         if labels.max() > 0:
-            names = tuple(f"group {label}" for label in range(labels.max() + 1))
+            names = tuple(f"group {label + 1}" for label in range(labels.max() + 1))
             found = Colouring(labels, f"groups in the {space}", names, "others")
-            yield colours(found, drawn.judged, f"{space}_groups")
-    loops = [(number, loop) for number, loop in enumerate(diagnosis.loops) if loop.found_in == "data"]
+            yield colours(found, drawn, f"{space}_groups")
+    numbered = zip(loop_numbers(diagnosis.loops), diagnosis.loops, strict=True)
+    loops = [(number, loop) for number, loop in numbered if loop.found_in == "data"]
     for number, loop in loops[:_MOST_ANGLES]:
         if loop.angles is not None:
             found = Colouring(
                 np.degrees(loop.angles).astype(np.float32),
-                f"angle round loop {number + 1}",
+                f"angle round loop {number}",
                 scale=CYCLIC,
                 limits=(0, 360),
                 meaning="How far round this loop of the data a point lies, in degrees. Where 0 falls is arbitrary.",
             )
-            yield colours(found, drawn.judged, "angle")
+            yield colours(found, drawn, "angle")
 
 
-def _findings(drawn: Drawn, flat: np.ndarray) -> Iterator[dict[str, Any]]:
-    """The points and the lines that each of the verdict's entries is about."""
-    diagnosis = drawn.diagnosis
+def _lines_of_findings(diagnosis: Diagnosis) -> Iterator[tuple[Finding, list[Mark]]]:
     loops = iter(by_fate(diagnosis.loops).values())
     for finding in diagnosis.findings:
-        lines = []
         if finding.kind == "tear":
-            lines.append(_line(tear_mark(diagnosis, flat)))
-        if finding.kind == "loop":
-            lines.append(_line(loop_mark(next(loops), flat)))
-        yield {"kind": finding.kind, "points": drawn.places_of(finding.rows), "marks": lines}
+            yield finding, [tear_mark(diagnosis)]
+        else:
+            yield finding, [loop_mark(next(loops))] if finding.kind == "loop" else []
 
 
 def _columns(points: np.ndarray) -> list[dict[str, str]]:
     return [packed(column) for column in points.T.astype(np.float32)]
-
-
-def _line(mark: Mark) -> dict[str, Any]:
-    return mark._asdict() | {"line": _columns(mark.line)}

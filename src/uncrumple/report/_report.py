@@ -116,12 +116,12 @@ def build(
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
         The data, one point to a row.
     Z : array of shape (n_samples, n_components)
-        The page draws its first two columns, and at most 200,000 seeded rows.
+        The page draws its first three columns, and at most 200,000 seeded rows.
     labels : dict or data frame of columns of shape (n_samples,), default=None
         What the points can be coloured by. The first is shown first, and the first that has categories names the
         places in the verdict.
     names : array of shape (n_samples,), default=None
-        Shown on hover and listed for a selection, in place of row numbers.
+        Shown on hover, searched and listed for a selection, in place of row numbers.
     features : array, sparse matrix or data frame of shape (n_samples, n_other_features), default=None
         The columns that describe a selection, in place of those of `X`: the genes, where `X` is their components.
     feature_names : sequence of str, default=None
@@ -204,7 +204,7 @@ def build(
     if len(image) != n_rows or diagnosis.n_rows != n_rows:
         raise ValueError(f"Z and the diagnosis must both be of the {n_rows} rows of X.")
 
-    drawn = _content.Drawn(diagnosis, _drawing_order(diagnosis))
+    drawn = _content.Drawn(diagnosis, _drawing_order(diagnosis), image)
     rows = drawn.rows
     solid = rows[: min(_SOLID_POINTS, max(_FEWEST_SOLID_POINTS, _SOLID_CELLS // X.shape[1]))]
     prepared = checked_data(take(judged, np.sort(solid)))
@@ -213,11 +213,11 @@ def build(
     steps = settings.get("preprocess") if features is None else None
     table = columns(described, rows, described_names, log_normalize=steps is not None and "log_normalize" in steps)
     content = {
-        **_content.the_map(image, drawn, checked_timeline(n_rows, sequential, sequence)),
+        **_content.the_map(drawn, checked_timeline(n_rows, sequential, sequence)),
         "names": None if names is None else [str(name) for name in np.asarray(names, dtype=object)[rows]],
         "solid": _content.solid(noisy=noisy[back], denoised=clean[back]),
         "colourings": [
-            *(_content.colours(colouring(column, n_rows), rows, "label") for column in label_columns),
+            *(_content.colours(colouring(column, n_rows), drawn, "label") for column in label_columns),
             *_content.found_colourings(drawn),
         ],
         "columns": table | {"areMapped": features is None},
@@ -225,10 +225,11 @@ def build(
     page = _templates().get_template("page.html")
     text = page.render(
         title=title or "Where this map can be trusted",
+        headline=diagnosis.headline,
         findings=diagnosis.findings,
         notes=list(dict.fromkeys(filter(None, [*notes, getattr(model, "denoising_summary_", None)]))),
         scores=list(_scores(diagnosis)),
-        counts={"rows": n_rows, "shown": len(rows), "solid": len(solid)},
+        counts={"rows": n_rows, "shown": len(rows), "judged": len(diagnosis.rows), "solid": len(solid)},
         widths={
             "data": X.shape[1],
             "judged": prepared.shape[1],
@@ -278,9 +279,9 @@ def _noisy_and_clean(rows: Matrix, model: Any, metric: str) -> tuple[np.ndarray,
         noisy = in_metric(rows, metric)
         clean = in_metric(dense(moved), metric)
     view = view_in_3d(noisy)
-    # The page looks along the second axis, which is where the weakest component belongs.
-    order = [0, 2, 1] if min(noisy.shape) > 3 else slice(None)
-    return view(noisy)[:, order], view(clean)[:, order]
+    # The page's second axis points up. That is where a scan's z belongs, and the second of the components.
+    upright = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
+    return (view(noisy) @ upright, view(clean) @ upright) if noisy.shape[1] == 3 else (view(noisy), view(clean))
 
 
 def _scores(diagnosis: Diagnosis) -> Iterator[tuple[str, str, str, str]]:

@@ -11,8 +11,9 @@ from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple.metrics._dimension import LocalShape
 from uncrumple.metrics._distances import Distances
 from uncrumple.metrics._findings import Diagnosis
-from uncrumple.metrics._neighbourhoods import Neighbourhoods, Side
-from uncrumple.metrics._verdict.places import Places, regions
+from uncrumple.metrics._neighbourhoods import COMMON, Neighbourhoods, Side
+from uncrumple.metrics._verdict.places import ENRICHED, Places, regions
+from uncrumple.metrics._verdict.wording import capitalized, counted, is_or_are
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,20 @@ class Evidence:
         """The parts that a reader would compare: the labels, or else the groups, or else ninths of the picture."""
         choices = self.places.labelled(), regions(self.found.data_groups), regions(self.found.map_groups)
         return next((parts for parts in choices if len(parts) > 1), None) or self.places.compass_cells()
+
+    def has_a_place(self, rows: np.ndarray) -> bool:
+        """Whether the points of one label are drawn together, and not among all the others as a donor's are."""
+        codes = np.asarray(self.labels.cat.codes) if self.labels is not None else np.zeros(len(self.whole_image))
+        own = codes[self.found.rows[rows[0]]]
+        usual = np.mean(codes == own)
+        return bool(np.mean(codes[self.near.in_map[rows]] == own) >= min(ENRICHED * usual, (1 + usual) / 2))
+
+    def amount(self, count: int) -> str:
+        """So many of the points, as the reader will see them lit."""
+        checked = len(self.found.rows)
+        share = f" ({count / checked:.0%})" if count >= COMMON * checked else ""
+        among = f" of the {checked:,} that were checked" if checked < self.found.n_rows else ""
+        return f"{capitalized(counted(count, 'point'))}{among}{share} {is_or_are(count)}"
 
     def positions(self, row_numbers: np.ndarray) -> np.ndarray:
         """The points that these rows are. For a row that was not asked about, the point that is drawn nearest."""

@@ -144,9 +144,12 @@ def _wrong_sizes(evidence: Evidence, parts: list[np.ndarray]) -> Iterator[Findin
     in_data, in_map = widths[widths[:, 0] > 0].T
     scales = np.maximum(in_map / in_map.max(), _DOT) / np.maximum(in_data / in_data.max(), _DOT)
     ratios = np.array([scale / np.median(np.delete(scales, place)) for place, scale in enumerate(scales)])
+    # A size is called wrong only where the points' own stretch, which the reader can colour by, says so too.
+    stretch = evidence.found.stretch
+    is_enlarged = np.array([np.median(stretch[rows]) > np.median(np.delete(stretch, rows)) for rows in parts])
     for factors, claim in (
-        (1 / ratios, "are {} as spread out as they are drawn"),
-        (ratios, "are drawn {} as spread out as they are"),
+        (~is_enlarged / ratios, "are {} as spread out as they are drawn"),
+        (is_enlarged * ratios, "are drawn {} as spread out as they are"),
     ):
         wrong = [place for place in np.argsort(-factors)[:MOST_NAMED] if factors[place] >= _WRONG_SIZE]
         if not wrong:

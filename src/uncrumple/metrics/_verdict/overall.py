@@ -58,7 +58,7 @@ def neighbors(evidence: Evidence) -> Finding:
     kept = found.neighbors_kept
     text = (
         f"The map keeps {kept.mean():.0%} of each point's {found.n_neighbors} nearest neighbours "
-        f"(PCA: {found.pca_neighbors_kept:.0%})"
+        f"(PCA keeps {found.pca_neighbors_kept:.0%})"
     )
     has_far_neighbors = found.on_tear.any() or (found.false_neighbors >= AFFECTED).any()
     worst = min(evidence.regions, key=lambda rows: kept[rows].mean(), default=NO_ROWS)
@@ -68,10 +68,7 @@ def neighbors(evidence: Evidence) -> Finding:
         worst = NO_ROWS
         text += ", and no part of it keeps much fewer." if len(evidence.regions) > 1 else "."
     if found.needs_more_dimensions and evidence.shape.dimension > evidence.image.shape[1]:
-        text += (
-            f" Close up the data has at least {evidence.shape.dimension} dimensions, "
-            f"so no map in {evidence.image.shape[1]} can keep them all."
-        )
+        text += " The data varies in more ways than the picture can show, so any such map loses some."
     elif kept.mean() < _GOOD_RECALL and evidence.shape.is_thin and not has_far_neighbors:
         text += " The others are still drawn nearby, so only the finest detail is lost."
     if kept.mean() < _WELL_BELOW_PCA * found.pca_neighbors_kept:
@@ -86,7 +83,7 @@ def distances(evidence: Evidence, *, is_one_column: bool) -> Finding:
     pair = _most_misplaced(evidence)
     tone: Tone
     if order < _ROUGH_ORDER:
-        manner, tone = "should not be read", "careful"
+        manner, tone = "mislead", "careful"
     elif order < _TRUSTED_ORDER:
         manner, tone = "are a rough guide", "note"
     elif is_one_column:
@@ -94,8 +91,9 @@ def distances(evidence: Evidence, *, is_one_column: bool) -> Finding:
     else:
         manner, tone = ("can mostly be trusted", "note") if pair else ("can be trusted across the map", "good")
     text = (
-        f"Long distances {manner}: their rank correlation with those "
-        f"{'along the manifold' if evidence.unroll else 'in the data'} is {order:.2f} (PCA: {pca_order:.2f})."
+        f"Long distances {manner}: on a scale from 0 to 1, they agree with those "
+        f"{'along the manifold' if evidence.unroll else 'in the data'} at {max(order, 0):.2f} "
+        f"(PCA's at {max(pca_order, 0):.2f})."
     )
     rows = NO_ROWS
     if pair:

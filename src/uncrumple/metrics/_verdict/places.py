@@ -6,21 +6,20 @@ from scipy.spatial import KDTree
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple.metrics._labels import has_categories
+from uncrumple.metrics._picture import FEWEST_POINTS, frame
 from uncrumple.metrics._verdict.wording import listed
 
-FEWEST_POINTS = 10  # a mean over fewer says little
 MOST_REGIONS = 100  # pairs of regions are compared, so the largest must do
 _COMPASS = (
     ("lower left", "bottom", "lower right"),
     ("left", "centre", "right"),
     ("upper left", "top", "upper right"),
 )
-_STRAY_SHARE = 0.002  # at each edge, left out of the picture's extent
 _THIN = 0.25  # along an axis this much shorter than the other, everything is in the middle
 _SPOT_RADIUS = 0.12  # of the picture's longer side: about a third of one compass cell either way
 _SPOT_PROBES = 500
 _MOST = 0.75  # the share that lets a label stand for some points, or some points for their label
-_ENRICHED = 1.25  # a label that is as common everywhere, such as a donor's, tells no place
+ENRICHED = 1.25  # a label that is as common everywhere, such as a donor's, tells no place
 
 
 class Places:
@@ -28,7 +27,7 @@ class Places:
 
     def __init__(self, image: np.ndarray, labels: pd.Series | None) -> None:
         flat = np.pad(image[:, :2], ((0, 0), (0, max(0, 2 - image.shape[1]))))
-        low, high = np.quantile(flat, [_STRAY_SHARE, 1 - _STRAY_SHARE], axis=0)
+        low, high = frame(flat)
         longer = (high - low).max() or 1.0
         self._flat = (flat - (low + high) / 2) / longer
         self._sides = np.where(high - low > _THIN * longer, (high - low) / longer, np.inf)
@@ -52,6 +51,10 @@ class Places:
         across, up = self._thirds(np.median(self._flat[rows], axis=0))
         return f"at the {_COMPASS[up][across]}"
 
+    def label(self, rows: np.ndarray) -> str:
+        """The name of some points that share a label."""
+        return f"the {self._label_names[self.codes[rows[0]]]} points"
+
     def name(self, rows: np.ndarray) -> str:
         """A plural noun phrase, such as "the “NK” points at the top"."""
         counts = self._count_labels(self.codes[rows])
@@ -59,7 +62,7 @@ class Places:
             share = counts[chosen].sum() / len(rows)
             usual_share = self._label_counts[chosen].sum() / len(self.codes)
             is_whole = len(chosen) > 0 and (counts[chosen] >= _MOST * self._label_counts[chosen]).all()
-            is_telling = share >= _ENRICHED * usual_share or (share == 1 and len(chosen) == 1)
+            is_telling = share >= ENRICHED * usual_share or (share == 1 and len(chosen) == 1)
             if share >= _MOST and is_telling:
                 points = f"the {listed([self._label_names[code] for code in chosen])} points"
                 return points if is_whole else f"{points} {self.where(rows)}"

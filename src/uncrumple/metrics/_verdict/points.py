@@ -24,13 +24,13 @@ def overlaps(evidence: Evidence) -> Iterator[Finding]:
         return
     spot = rows[evidence.places.densest(rows)]
     text = (
-        f"{share:.0%} of the points lie in an overlap, beside points that are far from them in the data. "
+        f"{evidence.amount(len(rows))} drawn on top of very different ones. "
         f"It is worst among {evidence.places.name(spot)}.{_more_dimensions(evidence)}"
     )
     lies_flat = evidence.shape.is_thin and not found.needs_more_dimensions and found.data_groups.max() < 1
     if share >= _FOLDED_SHARE and lies_flat and not evidence.unroll:
         text += f" If the data is a folded or rolled sheet, try {evidence.option('unroll', True)}."
-    yield Finding("overlap", "careful", text, spot)
+    yield Finding("overlap", "careful", text, rows)
 
 
 def tears(evidence: Evidence) -> Iterator[Finding]:
@@ -46,12 +46,9 @@ def tears(evidence: Evidence) -> Iterator[Finding]:
     course = f"runs through {one}" if one == other else f"is between {one} and {other}"
     count = int(found.on_tear.sum())
     tone: Tone = "careful" if found.on_tear.mean() >= COMMON else "note"
-    amount = f"{found.on_tear.mean():.0%} of the points" if tone == "careful" else counted(count, "point")
-    if tone == "note" and len(found.rows) < found.n_rows:
-        amount += f" of the {len(found.rows):,} that were checked"
     text = (
-        f"{capitalized(amount)} {'is' if count == 1 and tone == 'note' else 'are'} torn from true neighbours and drawn "
-        f"far from them. The {'' if count == 1 else 'main '}tear {course}."
+        f"{evidence.amount(count)} drawn far from close neighbours, as if the data were torn. "
+        f"The {'' if count == 1 else 'main '}tear {course}."
     )
     if tone == "careful" and np.mean(found.false_neighbors >= AFFECTED) < COMMON:  # else the overlap has said it
         text += _more_dimensions(evidence)

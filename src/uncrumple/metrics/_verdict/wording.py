@@ -18,8 +18,8 @@ def is_or_are(count: int) -> str:
     return "is" if count == 1 else "are"
 
 
-def listed(parts: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+def listed(parts: list[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
 def some_listed(parts: list[str]) -> str:

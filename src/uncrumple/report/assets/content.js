@@ -5,6 +5,7 @@ const byId = (id) => document.getElementById(id);
 const all = (selector) => Array.from(document.querySelectorAll(selector));
 const counted = (number) => number.toLocaleString("en");
 const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
+const median = (values) => Float64Array.from(values).sort()[values.length >> 1];
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -14,7 +15,8 @@ function element(tag, properties, ...children) {
 
 async function inflate({ dtype, deflated }) {
   const text = atob(deflated);
-  const bytes = new Uint8Array(text.length).map((_, place) => text.charCodeAt(place));
+  const bytes = new Uint8Array(text.length);
+  for (let place = 0; place < text.length; place++) bytes[place] = text.charCodeAt(place);
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
   const Type = { uint8: Uint8Array, float32: Float32Array, float64: Float64Array }[dtype];
   return new Type(await new Response(stream).arrayBuffer());
@@ -28,7 +30,7 @@ const content = JSON.parse(byId("content").textContent, function (key, value) {
 await Promise.all(arrays);
 
 const POINTS = content.rows.length;
-const everyPoint = Array.from(content.rows.keys());
+const everyPoint = Uint32Array.from(content.rows.keys());
 const nameOf = (point) => content.names?.[point] ?? `row ${content.rows[point]}`;
 
 // Whole numbers in full; others to `digits`, and to more where they lie close together far from zero.

@@ -1,6 +1,5 @@
 // The controls, the verdict's sentences and the loops' dots; and the start.
 
-const ZOOM_STEP = 1.6;
 const FINDING_COLOURINGS = { neighbors: "neighbors_kept", overlap: "false_neighbors", sound: "false_neighbors", groups: "map_groups" };
 const colouringFor = (wanted) => content.colourings.find(({ role }) => role === wanted);
 const menuColourings = () => Array.from(new Set([...content.colourings, state.ownColouring, state.colouring]));
@@ -32,29 +31,33 @@ function drawControls() {
   byId("colouring").replaceChildren(...menu.map(({ name }) => element("option", {}, name)));
   byId("colouring").selectedIndex = menu.indexOf(state.colouring);
   byId("marks").checked = shownMarks().some((mark) => mark !== content.path);
+  byId("annotate").checked = state.annotate;
+  byId("annotate").disabled = !state.colouring.categories;
   byId("path").checked = state.path;
   for (const choice of all("[name=stage]")) choice.checked = choice.value === state.stage;
   for (const part of ["finding", "loop", "tool"]) {
     for (const button of all(`[data-${part}]`)) button.setAttribute("aria-pressed", button.dataset[part] === String(state[part]));
   }
   mapCanvas.classList.toggle("has-tool", state.tool !== null);
-  mapCanvas.classList.toggle("pans", state.tool === "pan");
+  mapCanvas.classList.toggle("turns", state.tool === "turn");
+  mapCanvas.classList.toggle("pans", state.tool === "pan" || state.tool === "turn");
   byId("clear").disabled = !state.selected && state.finding === null;
   byId("hide").disabled = !state.selected;
   byId("show-all").disabled = !state.hidden;
   byId("undo").disabled = !state.earlier.length;
 }
 
-watch(["colouring", "marks", "path", "stage", "finding", "loop", "tool", "selected", "hidden", "earlier"], drawControls);
+watch(["colouring", "annotate", "marks", "path", "stage", "finding", "loop", "tool", "selected", "hidden", "earlier"], drawControls);
 byId("colouring").onchange = ({ target }) => {
   const colouring = menuColourings()[target.selectedIndex];
   act({ colouring, ownColouring: colouring });
 };
 byId("marks").onchange = ({ target }) => update({ marks: target.checked, finding: null, loop: null });
+byId("annotate").onchange = ({ target }) => update({ annotate: target.checked });
 byId("path").onchange = ({ target }) => update({ path: target.checked });
-byId("zoom-in").onclick = () => zoomMap(ZOOM_STEP);
-byId("zoom-out").onclick = () => zoomMap(1 / ZOOM_STEP);
-byId("reset").onclick = () => update({ window: WHOLE_MAP });
+byId("zoom-in").onclick = () => stepZoom(1);
+byId("zoom-out").onclick = () => stepZoom(-1);
+byId("reset").onclick = fitMap;
 byId("clear").onclick = clearSelection;
 byId("hide").onclick = () => act({ ...NO_SELECTION, hidden: pointsWhere((point) => isSelected(point) || !isVisible(point)) });
 byId("show-all").onclick = () => act({ hidden: null });
@@ -68,13 +71,11 @@ for (const dot of all("[data-loop]")) {
   dot.onpointermove = (event) => showTip(dot.getAttribute("aria-label"), event);
   dot.onpointerleave = hideTip;
 }
-addEventListener("keydown", (event) => {
-  if (event.key === "Escape") clearSelection();
-  if (event.key === "z" && (event.ctrlKey || event.metaKey)) undo();
-});
+// Paper has nothing to click.
+addEventListener("beforeprint", () => all("#verdict details").forEach((folded) => (folded.open = true)));
 
 // On Back a browser may refill the controls as they were left, so they are drawn again once it has.
 addEventListener("pageshow", () => setTimeout(drawControls));
-new ResizeObserver(() => [drawMap, drawCloud].forEach((draw) => draw())).observe(mapCanvas);
+new ResizeObserver(() => [drawMap, drawCloud, drawKey].forEach((draw) => draw())).observe(mapCanvas);
 render();
 document.body.dataset.drawn = "";

@@ -1,6 +1,7 @@
 // The key under the map. Its swatches are canvases, because a printer may leave out backgrounds.
 
 const MOST_KEY_ENTRIES = 300;
+const FOLDED_KEY = { narrow: 12, wide: 30 }; // entries, until the reader asks for the rest
 
 function smallCanvas(width, paint, className = "") {
   const canvas = element("canvas", { width, height: 36, className });
@@ -50,18 +51,22 @@ function keyButton(entry) {
 }
 
 function drawKey() {
-  const { categories, scale, meaning } = state.colouring;
+  const { categories, scale, meaning, values } = state.colouring;
   const key = byId("key");
-  byId("meaning").textContent = meaning;
+  byId("meaning").textContent = meaning + (values.length < POINTS ? " Pale points were not checked." : "");
   if (!categories) {
     const [low, high] = scaleEnds();
     return key.replaceChildren(low, smallCanvas(256, (pen) => paintScale(pen, scale, 0, 0, 256, 36), "bar"), high);
   }
   const entries = keyEntries();
   const listed = entries.filter(({ colour }, place) => colour !== content.grey || place < MOST_KEY_ENTRIES);
-  const more = listed.length < entries.length ? [`and ${counted(entries.length - listed.length)} more`] : [];
+  const fit = key.clientWidth < 500 ? FOLDED_KEY.narrow : FOLDED_KEY.wide;
+  const buttons = listed.map((entry, place) => Object.assign(keyButton(entry), { hidden: place >= fit && !state.isKeyOpen }));
+  const fold = element("button", { className: "link", onclick: () => update({ isKeyOpen: !state.isKeyOpen }) });
+  fold.textContent = state.isKeyOpen ? "Show fewer" : `Show ${counted(entries.length - fit)} more`;
+  const unlisted = state.isKeyOpen && listed.length < entries.length ? [`and ${counted(entries.length - listed.length)} more`] : [];
   const focused = Array.from(key.children).indexOf(document.activeElement);
-  key.replaceChildren(...listed.map(keyButton), ...more);
+  key.replaceChildren(...buttons, ...unlisted, ...(entries.length > fit ? [fold] : []));
   return key.children[focused]?.focus({ preventScroll: true });
 }
 
@@ -73,5 +78,5 @@ function drawLineKey() {
   byId("lines").replaceChildren(...shownMarks().map(entry));
 }
 
-watch(["colouring", "selected", "hidden"], drawKey);
-watch(["marks", "path", "finding", "loop"], drawLineKey);
+watch(["colouring", "selected", "hidden", "isKeyOpen"], drawKey);
+watch(["marks", "path", "finding", "loop", "hidden"], drawLineKey);

@@ -1,125 +1,114 @@
-// The map: drawing it, the lasso, panning and zooming.
+// Drawing the map. Its frame has its middle at 0, and a few outliers may lie beyond.
 
 const MAP_FILL = 0.94; // of the canvas, which leaves room for whole points at the edges
-const MOST_ZOOM = 10_000;
+const EDGE = 7; // how far inside the canvas the outliers are pinned, in the page's pixels
+const DRAFT_POINTS = 40_000; // are drawn while the view moves. They come in random order
+const SETTLE_MS = 120;
+const NAME_SIZE = 12;
+const NAME_WIDTH = 150;
 const mapCanvas = byId("map");
-const mapExtent = content.map.map((values) => {
-  const low = values.reduce((a, b) => Math.min(a, b));
-  const high = values.reduce((a, b) => Math.max(a, b));
-  return { middle: (low + high) / 2, size: Math.max(high - low, 1e-6) };
-});
+const [frameWidth, frameHeight] = content.frame.map((side) => Math.max(side, 1e-6));
 let mapPixels = [[], []];
 let paintedMap = null; // without the lasso, which can then be redrawn alone
+let settling = null;
 
-// From the map's coordinates to a canvas's pixels and back, with one scale for both axes.
+const seen = (columns) => (IS_SOLID ? turned(columns, state.turn) : columns);
+
+// From the coordinates that are seen to a canvas's pixels and back, with one scale for both axes.
 function projection({ width, height }) {
-  const scale = MAP_FILL * state.window.zoom * Math.min(width / mapExtent[0].size, height / mapExtent[1].size);
-  const middleX = mapExtent[0].middle + state.window.x;
-  const middleY = mapExtent[1].middle + state.window.y;
+  const { zoom, x: middleX, y: middleY } = state.window;
+  const scale = MAP_FILL * zoom * Math.min(width / frameWidth, height / frameHeight);
   return {
     scale,
-    pixels: ([xs, ys]) => [xs.map((x) => width / 2 + scale * (x - middleX)), ys.map((y) => height / 2 - scale * (y - middleY))],
+    pixels: ([xs, ys]) => [scaled(xs, scale, width / 2 - scale * middleX), scaled(ys, -scale, height / 2 + scale * middleY)],
     position: ([x, y]) => [middleX + (x - width / 2) / scale, middleY - (y - height / 2) / scale],
   };
 }
 
+// While the whole map is shown, moves what lies off the canvas straight in to its edge, and says which those were.
+function pinToEdge({ width, height }, [xs, ys], pixel) {
+  const pinned = [];
+  if (state.window.zoom > 1 || state.window.x || state.window.y) return pinned;
+  for (let point = 0; point < xs.length; point++) {
+    const x = xs[point] - width / 2;
+    const y = ys[point] - height / 2;
+    if (!(2 * Math.abs(x) > width || 2 * Math.abs(y) > height)) continue;
+    const share = Math.min((width / 2 - EDGE * pixel) / Math.abs(x), (height / 2 - EDGE * pixel) / Math.abs(y));
+    [xs[point], ys[point]] = [width / 2 + share * x, height / 2 + share * y];
+    pinned.push(point);
+  }
+  return pinned;
+}
+
+const outliersText = (count) => `${count === 1 ? "1 point lies" : `${counted(count)} points lie`} farther out.`;
+const hasStroke = ({ line, points }) => points.some((point, at) => at && !Number.isNaN(line[0][at] + line[0][at - 1]) && isVisible(point) && isVisible(points[at - 1]));
+
 // While a sentence or a loop is shown, only its own lines are drawn.
 function shownMarks() {
   const path = state.path ? [content.path] : [];
-  if (state.loop !== null) return [...path, content.loops[state.loop].mark];
-  if (state.finding !== null) return [...path, ...content.findings[state.finding].marks];
-  return state.marks ? [...path, ...content.marks] : path;
+  const own = state.loop !== null ? [content.loops[state.loop].mark] : content.findings[state.finding]?.marks;
+  return [...path, ...(own ?? (state.marks ? content.marks : []))].filter(hasStroke);
 }
 
-// Returns the points' pixels. `pixel` is the size of one of the page's.
-function paintMap(pen, pixel) {
+// The largest categories first, and none on top of another.
+function paintNames(pen, [xs, ys], pixel) {
+  Object.assign(pen, { font: `600 ${NAME_SIZE * pixel}px system-ui, sans-serif`, textAlign: "center", textBaseline: "middle", lineJoin: "round" });
+  Object.assign(pen, { fillStyle: content.ink, strokeStyle: "white", lineWidth: 3 * pixel });
+  const taken = [];
+  const named = keyEntries().filter(({ point, selected }) => point !== undefined && isVisible(point) && (!fadesOthers() || selected));
+  for (const { name, point } of named.sort((a, b) => b.count - a.count)) {
+    if (xs[point] < 0 || xs[point] > pen.canvas.width) continue;
+    const lines = wrapped(pen, name, NAME_WIDTH * pixel).map((line) => line.trim());
+    const width = Math.max(...lines.map((line) => pen.measureText(line).width));
+    const step = 1.15 * NAME_SIZE * pixel;
+    const box = { x: clamp(xs[point], width / 2, pen.canvas.width - width / 2), y: ys[point], width, height: lines.length * step };
+    if (taken.some((other) => 2 * Math.abs(other.x - box.x) < other.width + width && 2 * Math.abs(other.y - box.y) < other.height + box.height)) continue;
+    taken.push(box);
+    for (const paint of ["strokeText", "fillText"]) lines.forEach((line, place) => pen[paint](line, box.x, box.y + (place - (lines.length - 1) / 2) * step));
+  }
+}
+
+// Paints the first `count` points. `pixel` is the size of one of the page's.
+function paintMap(pen, pixel, count) {
   const { pixels } = projection(pen.canvas);
-  const [xs, ys] = pixels(content.map);
-  const radius = pointRadius(POINTS / state.window.zoom, Math.sqrt(pen.canvas.width * pen.canvas.height));
-  paintPoints(pen, everyPoint, xs, ys, radius);
-  for (const mark of shownMarks()) paintLine(pen, mark, ...pixels(mark.line), pixel);
-  return [xs, ys];
+  const columns = seen(content.map);
+  const [xs, ys] = pixels(columns);
+  const outliers = pinToEdge(pen.canvas, [xs, ys], pixel).filter(isVisible);
+  const radius = pointRadius(count / Math.max(state.window.zoom, 1), Math.sqrt(pen.canvas.width * pen.canvas.height));
+  paintPoints(pen, IS_SOLID ? farthestFirst(columns[2], count) : everyPoint.subarray(0, count), xs, ys, radius);
+  for (const point of outliers) paintRing(pen, "diamond", xs[point], ys[point], EDGE * pixel);
+  for (const mark of shownMarks()) {
+    const corners = pixels(seen(mark.line));
+    pinToEdge(pen.canvas, corners, pixel);
+    paintLine(pen, mark, corners[0].map((x, at) => (isVisible(mark.points[at]) ? x : NaN)), corners[1], pixel);
+  }
+  if (state.annotate && state.colouring.categories) paintNames(pen, [xs, ys], pixel);
+  return { pixels: [xs, ys], outliers: outliers.length };
 }
 
-function drawMap() {
-  const pen = penOf(mapCanvas);
-  mapPixels = paintMap(pen, devicePixelRatio);
-  paintedMap = element("canvas", { width: mapCanvas.width, height: mapCanvas.height });
-  paintedMap.getContext("2d").drawImage(mapCanvas, 0, 0);
-  drawOutline(state.outline);
+function drawMap(count = POINTS) {
+  clearTimeout(settling);
+  if (count < POINTS) settling = setTimeout(drawMap, SETTLE_MS);
+  const { pixels, outliers } = paintMap(penOf(mapCanvas), devicePixelRatio, count);
+  mapPixels = pixels;
+  paintedMap = null;
+  byId("outliers").textContent = outliers ? `◇ ${outliersText(outliers)} Zoom out to see where.` : "";
+  if (state.outline) drawOutline(state.outline);
 }
 
 function drawOutline(outline) {
   const pen = mapCanvas.getContext("2d");
+  if (!paintedMap) {
+    paintedMap = element("canvas", { width: mapCanvas.width, height: mapCanvas.height });
+    paintedMap.getContext("2d").drawImage(mapCanvas, 0, 0);
+  }
   pen.drawImage(paintedMap, 0, 0);
   if (!outline) return;
   const closed = [0, 1].map((axis) => [...outline, outline[0]].map((corner) => corner[axis]));
   paintLine(pen, { dashes: [3, 3], width: 0.8, opacity: 1 }, ...projection(mapCanvas).pixels(closed), devicePixelRatio);
 }
 
-// A ray from inside crosses the outline an odd number of times.
-function isInside(outline, x, y) {
-  let inside = false;
-  for (let corner = 0, last = outline.length - 1; corner < outline.length; last = corner++) {
-    const a = outline[corner];
-    const b = outline[last];
-    if (a[1] > y !== b[1] > y && x < a[0] + ((y - a[1]) * (b[0] - a[0])) / (b[1] - a[1])) inside = !inside;
-  }
-  return inside;
-}
-
-const mapPosition = (event) => projection(mapCanvas).position(pixelAt(mapCanvas, event));
-const isInOutline = (event) => Boolean(state.outline) && isInside(state.outline, ...mapPosition(event));
-
-// Draws a new outline or, from inside the present one, moves that.
-function startLasso(press) {
-  const start = mapPosition(press);
-  const isMoved = !press.shiftKey && isInOutline(press);
-  let outline = [start];
-  return {
-    move(event) {
-      const [x, y] = mapPosition(event);
-      outline = isMoved ? state.outline.map(([left, up]) => [left + x - start[0], up + y - start[1]]) : [...outline, [x, y]];
-      drawOutline(outline);
-    },
-    end() {
-      const [xs, ys] = content.map;
-      const change = selection((point) => (press.shiftKey && isSelected(point)) || isInside(outline, xs[point], ys[point]));
-      drawOutline(state.outline);
-      act({ ...change, outline: change.selected && !press.shiftKey ? outline : null });
-    },
-    cancel: () => drawOutline(state.outline),
-  };
-}
-
-function startPan(press) {
-  const start = state.window;
-  const perPixel = devicePixelRatio / projection(mapCanvas).scale;
-  return {
-    move({ clientX, clientY }) {
-      const x = start.x - (clientX - press.clientX) * perPixel;
-      const y = start.y + (clientY - press.clientY) * perPixel;
-      update({ window: { ...start, x, y } });
-    },
-  };
-}
-
-// What is at `pixel` stays there.
-function zoomMap(factor, pixel = [mapCanvas.width / 2, mapCanvas.height / 2]) {
-  const { zoom, x, y } = state.window;
-  const next = clamp(zoom * factor, 1, MOST_ZOOM);
-  const shift = (1 - zoom / next) / projection(mapCanvas).scale;
-  const moved = { zoom: next, x: x + shift * (pixel[0] - mapCanvas.width / 2), y: y - shift * (pixel[1] - mapCanvas.height / 2) };
-  update({ window: next === 1 ? WHOLE_MAP : moved });
-}
-
-watch(["colouring", "selected", "hidden", "outline", "finding", "loop", "marks", "path", "window"], drawMap);
-connectPointer(mapCanvas, {
-  positions: () => mapPixels,
-  startDrag(press) {
-    if (state.tool === "pan") return startPan(press);
-    return state.tool === "lasso" || press.pointerType !== "touch" ? startLasso(press) : null; // a finger scrolls
-  },
-  clickNothing: (event) => isInOutline(event) || clearSelection(),
-  zoom: zoomMap,
+const LOOKS = ["colouring", "annotate", "selected", "hidden", "finding", "loop", "marks", "path"];
+watch([...LOOKS, "outline", "window", "turn"], (before) => {
+  drawMap(LOOKS.every((part) => state[part] === before[part]) ? Math.min(POINTS, DRAFT_POINTS) : POINTS);
 });

@@ -1,6 +1,11 @@
 // Points and lines on a canvas. The map, the 3-D view, the key and the saved picture are all painted with these.
 
 const FAINT = { colour: "#dcdfe3", symbol: "circle" };
+const SYMBOLS = ["circle", "triangle", "square"];
+const STYLES = new WeakMap();
+const FAINTEST_COVER = 12; // of 255: the eye misses less, and the time goes by the pixel
+const DEPTH_LAYERS = 512;
+const MOST_RINGED = 10; // selected points, which are then circled so that they can be found
 const SMALL = 0.6;
 const FEW_SELECTED = 0.02; // of the points: so few are drawn larger, or they would be lost among the rest
 
@@ -8,6 +13,7 @@ function traceSymbol(pen, symbol, x, y, radius) {
   pen.beginPath();
   if (symbol === "circle") pen.arc(x, y, radius, 0, 2 * Math.PI);
   if (symbol === "square") pen.rect(x - 0.88 * radius, y - 0.88 * radius, 1.76 * radius, 1.76 * radius);
+  if (symbol === "diamond") for (const [across, down] of [[0, -1], [1, 0], [0, 1], [-1, 0]]) pen.lineTo(x + across * radius, y + down * radius);
   if (symbol === "triangle") for (const [across, down] of [[0, -1.2], [1.15, 0.9], [-1.15, 0.9]]) pen.lineTo(x + across * radius, y + down * radius);
 }
 
@@ -44,7 +50,7 @@ function paintLine(pen, { dashes, width, opacity }, xs, ys, pixel) {
   pen.restore();
 }
 
-// How much of each pixel a symbol covers, as [across, down, share] from its centre.
+// How much of each pixel a symbol covers, as [across, down, share of 256] from its centre.
 function stampOf(symbol, radius) {
   const reach = Math.ceil(1.2 * radius);
   const side = 2 * reach + 1;
@@ -53,36 +59,51 @@ function stampOf(symbol, radius) {
   const { data } = pen.getImageData(0, 0, side, side);
   const stamp = [];
   for (let pixel = 0; pixel < side * side; pixel++) {
-    if (data[4 * pixel + 3]) stamp.push((pixel % side) - reach, Math.floor(pixel / side) - reach, data[4 * pixel + 3] / 255);
+    const cover = data[4 * pixel + 3];
+    if (cover > FAINTEST_COVER) stamp.push((pixel % side) - reach, Math.floor(pixel / side) - reach, cover + 1);
   }
-  return Float32Array.from(stamp);
+  return Int32Array.from(stamp);
 }
 
-// Writing pixels is many times faster than a path for each of 100,000 points, and needs no WebGL.
-function stampPoints({ data, width, height }, points, xs, ys, styleOf, radius) {
-  const stamps = {};
-  const colours = {};
-  for (const point of points) {
-    const { colour, symbol } = styleOf(point);
-    const stamp = (stamps[symbol] ??= stampOf(symbol, radius));
-    const rgb = (colours[colour] ??= [1, 3, 5].map((start) => parseInt(colour.slice(start, start + 2), 16)));
+// A colouring as a list of styles, and each point's place in it. Points that were not checked have the first, FAINT.
+function stylesOf(colouring) {
+  if (!STYLES.has(colouring)) {
+    const { categories, values, scale, low, high } = colouring;
+    const list = [FAINT, ...(categories ?? [...scale, content.grey].map((colour) => ({ colour, symbol: "circle" })))];
+    const step = (value) => (Number.isNaN(value) ? scale.length : Math.round(clamp((value - low) / (high - low || 1), 0, 1) * (scale.length - 1)));
+    const codes = new Uint32Array(POINTS);
+    values.forEach((value, point) => (codes[point] = 1 + (categories ? value : step(value))));
+    const rgb = ({ colour }) => parseInt(colour.slice(5, 7) + colour.slice(3, 5) + colour.slice(1, 3), 16);
+    STYLES.set(colouring, { codes, colours: Int32Array.from(list, rgb), symbols: Uint8Array.from(list, ({ symbol }) => SYMBOLS.indexOf(symbol)) });
+  }
+  return STYLES.get(colouring);
+}
+
+// Writing pixels is many times faster than a path for each of 200,000 points, and needs no WebGL.
+function stampPoints({ data, width, height }, points, xs, ys, radius, isFaint) {
+  const pixels = new Int32Array(data.buffer);
+  const { codes, colours, symbols } = stylesOf(state.colouring);
+  const stamps = [];
+  for (let place = 0; place < points.length; place++) {
+    const point = points[place];
     const left = Math.floor(xs[point]);
     const top = Math.floor(ys[point]);
+    if (!(left > -2 * radius && top > -2 * radius && left < width + 2 * radius && top < height + 2 * radius)) continue;
+    const code = isFaint ? 0 : codes[point];
+    const stamp = (stamps[symbols[code]] ??= stampOf(SYMBOLS[symbols[code]], radius));
+    const [redAndBlue, green] = [colours[code] & 0xff00ff, colours[code] & 0xff00];
     for (let entry = 0; entry < stamp.length; entry += 3) {
-      const x = left + stamp[entry];
-      const y = top + stamp[entry + 1];
+      const x = (left + stamp[entry]) | 0;
+      const y = (top + stamp[entry + 1]) | 0;
       if (x < 0 || y < 0 || x >= width || y >= height) continue;
-      const at = 4 * (y * width + x);
-      for (let channel = 0; channel < 3; channel++) data[at + channel] += (rgb[channel] - data[at + channel]) * stamp[entry + 2];
+      const share = stamp[entry + 2];
+      const under = pixels[y * width + x];
+      // Red and blue lie far enough apart in a pixel's word to be mixed in one step.
+      const outer = (Math.imul(redAndBlue, share) + Math.imul(under & 0xff00ff, 256 - share)) >>> 8;
+      const inner = (Math.imul(green, share) + Math.imul(under & 0xff00, 256 - share)) >>> 8;
+      pixels[y * width + x] = 0xff000000 | (outer & 0xff00ff) | (inner & 0xff00);
     }
   }
-}
-
-function pointStyles({ categories, values, scale, low, high }) {
-  if (categories) return (point) => categories[values[point]] ?? FAINT;
-  const steps = scale.map((colour) => ({ colour, symbol: "circle" }));
-  const missing = { colour: content.grey, symbol: "circle" };
-  return (point) => steps[Math.round(clamp((values[point] - low) / (high - low || 1), 0, 1) * (steps.length - 1))] ?? missing;
 }
 
 // A column is shown to compare the selection with the other points, so those keep their colours.
@@ -92,14 +113,57 @@ const fadesOthers = () => Boolean(state.selected) && state.colouring.role !== "c
 function paintPoints(pen, points, xs, ys, radius) {
   const image = pen.createImageData(pen.canvas.width, pen.canvas.height);
   image.data.fill(255);
-  const visible = points.filter(isVisible);
-  const lit = state.selected ? visible.filter(isSelected) : visible;
-  const others = state.selected ? visible.filter((point) => !isSelected(point)) : [];
-  if (fadesOthers()) stampPoints(image, others, xs, ys, () => FAINT, radius);
-  else stampPoints(image, others, xs, ys, pointStyles(state.colouring), SMALL * radius);
-  const emphasis = state.selected && lit.length < FEW_SELECTED * points.length ? 1.8 : 1;
-  stampPoints(image, lit, xs, ys, pointStyles(state.colouring), emphasis * radius);
+  const { selected, hidden } = state;
+  const { codes } = stylesOf(state.colouring);
+  const layers = [new Uint32Array(points.length), new Uint32Array(points.length)];
+  const counts = [0, 0];
+  for (let place = 0; place < points.length; place++) {
+    const point = points[place];
+    const layer = (selected ? selected[point] : codes[point]) ? 1 : 0;
+    if (!hidden?.[point]) layers[layer][counts[layer]++] = point;
+  }
+  const [others, lit] = layers.map((layer, at) => layer.subarray(0, counts[at]));
+  stampPoints(image, others, xs, ys, selected && !fadesOthers() ? SMALL * radius : radius, fadesOthers());
+  stampPoints(image, lit, xs, ys, selected && lit.length < FEW_SELECTED * points.length ? 1.8 * radius : radius, false);
   pen.putImageData(image, 0, 0);
+  if (selected && lit.length <= MOST_RINGED) for (const point of lit) paintRing(pen, "circle", xs[point], ys[point], 3 * radius + 4 * devicePixelRatio);
+}
+
+function paintRing(pen, symbol, x, y, radius) {
+  Object.assign(pen, { strokeStyle: content.ink, lineWidth: radius / 8 });
+  traceSymbol(pen, symbol, x, y, radius);
+  pen.closePath();
+  pen.stroke();
+}
+
+// Three columns seen from `yaw` and `pitch`: across, up, and towards the reader.
+function turned([xs, ys, zs], { yaw, pitch }) {
+  const [across, up, near] = [0, 1, 2].map(() => new Float32Array(xs.length));
+  const [cosYaw, sinYaw, cosPitch, sinPitch] = [Math.cos(yaw), Math.sin(yaw), Math.cos(pitch), Math.sin(pitch)];
+  for (let point = 0; point < xs.length; point++) {
+    const depth = zs[point] * cosYaw - xs[point] * sinYaw;
+    across[point] = xs[point] * cosYaw + zs[point] * sinYaw;
+    up[point] = ys[point] * cosPitch - depth * sinPitch;
+    near[point] = ys[point] * sinPitch + depth * cosPitch;
+  }
+  return [across, up, near];
+}
+
+// The first `count` points, sorted by counting them into layers between depths of -1 and 1.
+function farthestFirst(near, count = near.length) {
+  const layerOf = (point) => clamp(Math.floor(((near[point] + 1) * DEPTH_LAYERS) / 2), 0, DEPTH_LAYERS - 1);
+  const starts = new Uint32Array(DEPTH_LAYERS + 1);
+  for (let point = 0; point < count; point++) starts[layerOf(point) + 1] += 1;
+  for (let layer = 1; layer < DEPTH_LAYERS; layer++) starts[layer] += starts[layer - 1];
+  const order = new Uint32Array(count);
+  for (let point = 0; point < count; point++) order[starts[layerOf(point)]++] = point;
+  return order;
+}
+
+function scaled(values, factor, offset) {
+  const result = new Float32Array(values.length);
+  for (let place = 0; place < values.length; place++) result[place] = offset + factor * values[place];
+  return result;
 }
 
 // Chosen by eye, from 300 to 100,000 points in a picture that is `side` across.

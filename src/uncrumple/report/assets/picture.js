@@ -7,10 +7,11 @@ const KEY_LINE = 76;
 const KEY_SAMPLE = 130; // the room before a line's text
 const KEY_BAR = 700;
 const KEY_LINES_IN_COLUMN = 28;
-const MOST_KEY_TEXT = 1800; // a longer name is squeezed, so that the picture stays within a browser's limit
+const MOST_KEY_TEXT = 1300; // a longer text is broken into lines
+const MOST_LINES_OF_A_NAME = 6;
 
 // Each line has a `text`, and may `paint` a sample at its start.
-function pictureKey() {
+function pictureKey(outliers) {
   const { name, categories, scale, values } = state.colouring;
   const swatch = (text, style) => ({ text, paint: (pen, x, y) => paintSwatch(pen, style, x + KEY_SAMPLE / 2, y, 22) });
   const grey = { colour: content.grey, symbol: "circle" };
@@ -26,14 +27,30 @@ function pictureKey() {
   }
   if (fadesOthers()) lines.push(swatch("not selected", FAINT));
   const sample = (mark) => (pen, x, y) => paintLineSample(pen, mark, x, y, 0.85 * KEY_SAMPLE, PICTURE_PIXEL);
-  return [...lines, ...shownMarks().map((mark) => ({ text: mark.name, paint: sample(mark) }))];
+  lines.push(...shownMarks().map((mark) => ({ text: mark.name, paint: sample(mark) })));
+  if (outliers) lines.push({ text: outliersText(outliers), paint: (pen, x, y) => paintRing(pen, "diamond", x + KEY_SAMPLE / 2, y, 24) });
+  if (state.window.zoom > 1) lines.push({ text: `Part of the map, enlarged ${formatted(state.window.zoom, 0, 2)} times.` });
+  if (content.hasRandomHeights) lines.push({ text: "The map has one coordinate. Heights are random." });
+  return lines;
 }
 
-function paintKeyLine(pen, { text, isTitle, paint, scale, ends }, x, y, width) {
+// The lines of a text that each fit in `width`, broken between words where it can be.
+function wrapped(ruler, text, width) {
+  const lines = [""];
+  const fits = (line) => ruler.measureText(line).width <= width;
+  for (const piece of text.split(/(?<=\s)/).flatMap((word) => (fits(word) ? word : Array.from(word)))) {
+    if (fits(lines.at(-1) + piece)) lines[lines.length - 1] += piece;
+    else lines.push(piece);
+  }
+  // Long names often differ only at their ends.
+  return lines.length > MOST_LINES_OF_A_NAME ? [...lines.slice(0, MOST_LINES_OF_A_NAME - 2), "…", lines.at(-1)] : lines;
+}
+
+function paintKeyLine(pen, { text, isTitle, isIndented, paint, scale, ends }, x, y, width) {
   if (scale) paintScale(pen, scale, x, y - KEY_LINE / 3, width, KEY_LINE / 1.5);
   paint?.(pen, x, y);
   Object.assign(pen, { font: `${isTitle ? "bold " : ""}${KEY_FONT}`, fillStyle: content.ink, textBaseline: "middle" });
-  if (text !== undefined) pen.fillText(text, x + (paint ? KEY_SAMPLE : 0), y, MOST_KEY_TEXT);
+  if (text !== undefined) pen.fillText(text, x + (isIndented ? KEY_SAMPLE : 0), y);
   if (ends) {
     pen.fillText(ends[0], x, y);
     pen.fillText(ends[1], x + width - pen.measureText(ends[1]).width, y);
@@ -42,13 +59,20 @@ function paintKeyLine(pen, { text, isTitle, paint, scale, ends }, x, y, width) {
 
 function savePicture() {
   // The whole map takes its own shape, within reason. A part of it keeps the shape that it has on the page.
-  const shape = state.window === WHOLE_MAP ? clamp(mapExtent[1].size / mapExtent[0].size, 0.4, 1.5) : mapCanvas.height / mapCanvas.width;
+  const shape = state.window === WHOLE_MAP ? clamp(frameHeight / frameWidth, 0.4, 1.5) : mapCanvas.height / mapCanvas.width;
   const map = element("canvas", { width: PICTURE_SIDE, height: Math.round(PICTURE_SIDE * shape) });
   const ruler = map.getContext("2d");
-  paintMap(ruler, PICTURE_PIXEL);
-  ruler.font = KEY_FONT;
-  const textWidth = (text) => Math.min(MOST_KEY_TEXT, ruler.measureText(text).width);
-  const lines = pictureKey();
+  const { outliers } = paintMap(ruler, PICTURE_PIXEL, POINTS);
+  if (state.window !== WHOLE_MAP) {
+    Object.assign(ruler, { strokeStyle: content.ink, lineWidth: 2 * PICTURE_PIXEL });
+    ruler.strokeRect(0, 0, map.width, map.height);
+  }
+  ruler.font = `bold ${KEY_FONT}`;
+  const textWidth = (text) => ruler.measureText(text).width;
+  const lines = pictureKey(outliers).flatMap((line) => {
+    if (line.text === undefined) return line;
+    return wrapped(ruler, line.text, MOST_KEY_TEXT).map((text, place) => ({ ...line, text, isIndented: Boolean(line.paint), paint: place ? null : line.paint }));
+  });
   const width = Math.max(...lines.map(({ text = "", ends }) => (ends ? Math.max(KEY_BAR, KEY_LINE + textWidth(ends.join(""))) : KEY_SAMPLE + textWidth(text))));
   const columns = Math.ceil(lines.length / KEY_LINES_IN_COLUMN);
   const rows = Math.ceil(lines.length / columns);

@@ -1,11 +1,26 @@
-// What people do with a selection: take its names, and see which columns set it apart.
+// What people do with a selection: find it by name, take its names, and see which columns set it apart.
 
 const MOST_LISTED_NAMES = 1000;
 const MOST_APART = 8;
 const MISSING_LEVEL = 255;
 const columnColourings = new Map();
 
-const selectedPoints = () => everyPoint.filter(isSelected).sort((a, b) => content.rows[a] - content.rows[b]);
+const inRowOrder = everyPoint.slice().sort((a, b) => content.rows[a] - content.rows[b]);
+const selectedPoints = () => (state.selected ? Array.from(inRowOrder.filter(isSelected)) : []);
+
+// Rows with that very name, or else with any of a list of names, or else with the text within their names.
+function findRows() {
+  const plain = (text) => text.normalize("NFC").trim().toLowerCase();
+  const query = plain(byId("query").value);
+  if (!query) return;
+  const names = Array.from(everyPoint, (point) => plain(nameOf(point)));
+  const listed = (separator) => new Set(query.split(separator).flatMap((name) => [name.trim(), `row ${name.trim()}`]));
+  const tests = [/^$/, /[,;\t]/, /[,;\s]/].map(listed).map((wanted) => (name) => wanted.has(name));
+  const test = [...tests, (name) => name.includes(query)].find((one) => names.some(one));
+  const points = test ? everyPoint.filter((point) => test(names[point])) : [];
+  if (points.length) act(spotlight(points));
+  byId("matches").textContent = points.length === 1 ? `Found ${nameOf(points[0])}.` : points.length ? `Found ${counted(points.length)} rows.` : "No row on this page has that name.";
+}
 
 // A spreadsheet would run text that begins like a formula.
 const inert = (text) => (/^\s*[=+\-@]./s.test(text) && Number.isNaN(Number(text)) ? `'${text}` : text);
@@ -93,8 +108,12 @@ function drawSelection() {
   const apart = compared.filter((one) => strength(one) > 0).sort((a, b) => strength(b) - strength(a));
   byId("apart").tBodies[0].replaceChildren(...apart.slice(0, MOST_APART).map(apartRow));
   byId("apart").hidden = !apart.length;
+  byId("not-compared").hidden = apart.length > 0;
+  byId("matches").textContent = "";
 }
 
 watch(["selected", "hidden"], drawSelection);
+byId("find").onclick = findRows;
+byId("query").onkeydown = ({ key }) => void (key === "Enter" && findRows());
 byId("copy").onclick = copyNames;
 byId("save-names").onclick = () => download(new Blob([selectionCsv()], { type: "text/csv" }), "selection.csv");

@@ -2,6 +2,8 @@
 
 const MOST_UNDOS = 50;
 const WHOLE_MAP = { zoom: 1, x: 0, y: 0 };
+const FRONT = { yaw: 0, pitch: 0 };
+const IS_SOLID = content.map.length > 2;
 const NO_SELECTION = { selected: null, outline: null, finding: null, loop: null };
 
 let state = {
@@ -12,15 +14,18 @@ let state = {
   path: false,
   ...NO_SELECTION, // `selected` and `hidden` have a 1 or a 0 for each point, or are null for none
   hidden: null,
-  tool: null,
+  tool: IS_SOLID ? "turn" : null,
+  turn: FRONT, // of a map in three dimensions
+  annotate: content.colourings[0].role === "data_groups",
+  isKeyOpen: false,
   window: WHOLE_MAP,
-  camera: { yaw: 0.45, pitch: 0.35, zoom: 1 },
+  camera: { yaw: -0.45, pitch: 0.35, zoom: 1 },
   earlier: [],
 };
 let drawnState = {};
 const views = [];
 
-// `draw` is called whenever one of these parts of the state has changed.
+// `draw` is called, with the state that was drawn before, whenever one of these parts has changed.
 function watch(parts, draw) {
   views.push({ parts, draw });
 }
@@ -29,7 +34,7 @@ function render() {
   const before = drawnState;
   drawnState = state;
   for (const { parts, draw } of views) {
-    if (parts.some((part) => state[part] !== before[part])) draw();
+    if (parts.some((part) => state[part] !== before[part])) draw(before);
   }
 }
 
@@ -49,7 +54,8 @@ function undo() {
 }
 
 function pointsWhere(test) {
-  const mask = new Uint8Array(POINTS).map((_, point) => (test(point) ? 1 : 0));
+  const mask = new Uint8Array(POINTS);
+  for (let point = 0; point < POINTS; point++) mask[point] = test(point) ? 1 : 0;
   return mask.includes(1) ? mask : null;
 }
 
@@ -60,7 +66,7 @@ const selection = (test) => ({ ...NO_SELECTION, selected: pointsWhere((point) =>
 // These very points, brought into view wherever the reader has been.
 function spotlight(points) {
   const chosen = new Set(points);
-  return { ...NO_SELECTION, selected: pointsWhere((point) => chosen.has(point)), hidden: null, window: WHOLE_MAP };
+  return { ...NO_SELECTION, selected: pointsWhere((point) => chosen.has(point)), hidden: null, window: WHOLE_MAP, turn: FRONT };
 }
 
 function clearSelection() {

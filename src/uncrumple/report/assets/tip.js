@@ -15,6 +15,11 @@ function hideTip() {
   byId("tip").hidden = true;
 }
 
+function description(point) {
+  const colourings = new Set([state.colouring, content.colourings[0]]);
+  return [nameOf(point), ...Array.from(colourings, (one) => `${one.name}: ${valueOf(one, point)}`)].join("\n");
+}
+
 // Names the nearest of the points at `xs` and `ys`, and says whether there was one.
 function describePoint(canvas, [xs, ys], event) {
   const [x, y] = pixelAt(canvas, event);
@@ -28,8 +33,7 @@ function describePoint(canvas, [xs, ys], event) {
     hideTip();
     return false;
   }
-  const colourings = new Set([state.colouring, content.colourings[0]]);
-  showTip([nameOf(nearest), ...Array.from(colourings, (one) => `${one.name}: ${valueOf(one, nearest)}`)].join("\n"), event);
+  showTip(description(nearest), event);
   return true;
 }
 
