@@ -197,6 +197,13 @@ def test_neighbours_are_those_among_all_rows_in_all_columns(sampling, metric):
     assert found.neighbors_kept.tolist() == [np.isin(a, b).mean() for a, b in zip(true, drawn, strict=True)]
 
 
+def test_more_rows_do_not_turn_one_blob_into_an_overlap(monkeypatch):
+    monkeypatch.setattr(_diagnosis, "REFERENCE_ROWS", 300)
+    X = np.random.default_rng(0).normal(size=(3000, 5))
+    few, many = (np.mean(diagnose(rows, rows[:, :2]).false_neighbors >= 0.25) for rows in (X[:300], X))
+    assert many < few + 0.03
+
+
 def test_outliers_are_found_though_the_sample_misses_them(sampling):
     X = np.pad(np.random.default_rng(0).normal(size=(1500, 2)), ((0, 0), (0, 1)))
     missed = np.setdiff1d(np.arange(1500), diagnose(X, X[:, :2]).rows)[:2]

@@ -127,14 +127,10 @@ def diagnose(
     spreads = typical(pairs[:, 0]), typical(pairs[:, 1])
 
     rows = _asked_rows(data, spreads[0], random_state)
-    near = neighbourhoods(data, image, baseline, rows, spreads)
     asked = data.among(rows)
     reference = sample_rows(len(rows), REFERENCE_ROWS, random_state)
     numbers = rows[reference]
-    coarse = near
-    if len(numbers) < n_rows:
-        everyone = np.arange(len(numbers))
-        coarse = neighbourhoods(asked.among(reference), image[numbers], baseline[numbers], everyone, spreads)
+    coarse = neighbourhoods(asked.among(reference), image[numbers], baseline[numbers], np.arange(len(numbers)), spreads)
     points = asked.coordinates(reference)
     outline = Outline(
         reference,
@@ -142,6 +138,9 @@ def diagnose(
         Side(image[numbers], image[numbers], coarse.in_map, coarse.false),
         *(nearest_of(space, reference)[0] for space in (asked, Straight(image[rows]))),
     )
+    near = coarse
+    if len(numbers) < n_rows:
+        near = neighbourhoods(data, image, baseline, rows, spreads, coarse.far_squared[outline.in_data])
     timeline = Timeline.from_codes(Timeline.of(n_rows, sequence).sequences[numbers]) if sequential else None
     loops, data_diagram, map_diagram = judge_loops(outline.data, outline.map, timeline, random_state)
     data_groups = find_groups(outline.data)

@@ -49,6 +49,7 @@ class Neighbourhoods:
     stretch: np.ndarray  # (m,) by the nearer neighbours, so that those across a tear do not count as size
     data_isolation: np.ndarray  # (m,) the mean distance to its neighbours, in spreads
     map_isolation: np.ndarray
+    far_squared: np.ndarray  # (m,) the squared distance in the data from which another row is very different
 
 
 def neighbour_count(n_rows: int) -> int:
@@ -56,9 +57,18 @@ def neighbour_count(n_rows: int) -> int:
 
 
 def neighbourhoods(
-    data: Distances, image: np.ndarray, baseline: np.ndarray, rows: np.ndarray, spreads: tuple[float, float]
+    data: Distances,
+    image: np.ndarray,
+    baseline: np.ndarray,
+    rows: np.ndarray,
+    spreads: tuple[float, float],
+    far_squared: np.ndarray | float = 0.0,
 ) -> Neighbourhoods:
-    """Compare the neighbours of `rows`. Lengths are in the two `spreads`, so that a map's units do not matter."""
+    """Compare the neighbours of `rows`. Lengths are in the two `spreads`, so that a map's units do not matter.
+
+    More rows bring a row's neighbours nearer, but make no two rows more different. So `far_squared` may say what is
+    far among fewer of them.
+    """
     k = neighbour_count(data.n_rows)
     in_map = map_neighbours(image, rows, k)
     in_data, squared, picked = search(data, rows, k, np.hstack([in_map, map_neighbours(baseline, rows, k)]))
@@ -82,12 +92,13 @@ def neighbourhoods(
         in_data=in_data,
         in_map=in_map,
         torn=far(across_map, own_in_map, own_in_data) & (across_map > _FAR_IN_SCATTERS * scatter),
-        false=far(across_data, own_in_data, own_in_map) & ~kept[:, :k],
+        false=far(across_data, own_in_data, own_in_map) & ~kept[:, :k] & (far_squared < picked[:, :k].T).T,
         kept=kept[:, :k].mean(axis=1),
         baseline_kept=float(kept[:, k:].mean()),
         stretch=_relative(np.quantile(across_map, 1 / 4, axis=1), np.quantile(lengths, 1 / 4, axis=1)),
         data_isolation=lengths.mean(axis=1) / spreads[0],
         map_isolation=own_in_map.mean(axis=1),
+        far_squared=squared[:, 0] + (_FAR_IN_RADII * spreads[0] * own_in_data.mean(axis=1)) ** 2,
     )
 
 

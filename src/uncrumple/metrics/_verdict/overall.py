@@ -57,8 +57,8 @@ def neighbors(evidence: Evidence) -> Finding:
     found = evidence.found
     kept = found.neighbors_kept
     text = (
-        f"The map keeps {kept.mean():.0%} of each point's {found.n_neighbors} nearest neighbours "
-        f"(PCA keeps {found.pca_neighbors_kept:.0%})"
+        f"The map keeps {_share(kept.mean())} of each point's {found.n_neighbors} nearest neighbours "
+        f"(PCA keeps {_share(found.pca_neighbors_kept)})"
     )
     has_far_neighbors = found.on_tear.any() or (found.false_neighbors >= AFFECTED).any()
     worst = min(evidence.regions, key=lambda rows: kept[rows].mean(), default=NO_ROWS)
@@ -108,6 +108,10 @@ def distances(evidence: Evidence, *, is_one_column: bool) -> Finding:
 
 def no_faults() -> Finding:
     return Finding("sound", "good", "No part of the map has a tear, an overlap, a false gap or a false loop.", NO_ROWS)
+
+
+def _share(value: float) -> str:
+    return "under 1%" if value < 0.01 else f"{value:.0%}"
 
 
 def _most_misplaced(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, bool] | None:

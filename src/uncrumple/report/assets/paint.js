@@ -171,8 +171,8 @@ const pointRadius = (count, side) => side * clamp(0.07 / count ** 0.35, 0.0014, 
 
 // The pen of a canvas, with as many pixels as the screen gives it.
 function penOf(canvas) {
-  canvas.width = Math.max(1, Math.round(canvas.clientWidth * devicePixelRatio));
-  canvas.height = Math.max(1, Math.round(canvas.clientHeight * devicePixelRatio));
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.max(1, Math.round(side * devicePixelRatio)));
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
   return canvas.getContext("2d");
 }
 
