@@ -49,7 +49,7 @@ def patches(points: np.ndarray, side: float) -> np.ndarray:
 def linked_sets(points: np.ndarray, pairs: np.ndarray, radius: np.ndarray, visible: float = 0.0) -> np.ndarray:
     """Each point's set, by single linkage that crosses no void: a stretch much sparser than the sets beside it."""
     n = len(points)
-    starts, ends = (graph(*pairs.T, (n, n)) > 0).nonzero()
+    starts, ends = (graph(pairs[:, 0], pairs[:, 1], (n, n)) > 0).nonzero()
     lengths = np.linalg.norm(points[starts] - points[ends], axis=1)
     # Of equal reaches the shortest link is taken. A weight of zero would be read as no link.
     reach = np.max([radius[starts], radius[ends], lengths], axis=0) + 1e-9 * lengths + np.finfo(float).tiny
