@@ -1,6 +1,7 @@
 """What the commands say of a map is about all the rows, and shows no column that was excluded."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 from sklearn.neighbors import NearestNeighbors
 
+from uncrumple import metrics
 from uncrumple._io import stored
 from uncrumple.metrics import _comparison, _spaces
 
@@ -43,9 +45,12 @@ def test_the_page_lists_its_columns_and_the_verdict_gets_the_labels(run, table):
     assert all(listed in footer for listed in ("Row names: name", "Labels: group", "4 features"))
 
 
-def test_an_excluded_column_colours_no_picture(run, table):
-    run("embed data.csv --color group --exclude group -o map.csv --plot map.svg --max-steps 5")
-    assert "group" not in Path("map.svg").read_text(encoding="utf-8")
+def test_an_excluded_column_shows_in_no_picture_and_names_no_batch(run, table):
+    table.assign(group=table.group.map({0: "Lyon", 1: "Oslo", 2: "Quito"})).to_csv("data.csv", index=False)
+    outputs = "-o map.csv --plot map.svg --report page.html"
+    assert "Oslo" in run(f"embed data.csv --color group --batch group --exclude group {outputs}").stderr
+    for path in ("map.svg", "page.html"):
+        assert not re.search(r"\b(Lyon|Oslo|Quito)\b", Path(path).read_text(encoding="utf-8"))
 
 
 def test_a_streamed_file_is_searched_whole(run, monkeypatch):
@@ -56,9 +61,11 @@ def test_a_streamed_file_is_searched_whole(run, monkeypatch):
         monkeypatch.setattr(stored, name, limit)
     monkeypatch.setattr(_spaces, "_HELD_CELLS", 1000)
     monkeypatch.setattr(_comparison, "QUICK_EXACT_ROWS", 100)
-    result = run("evaluate big.npy map.npy")
+    result = run("embed big.npy -o ours.npy --standardize --report ours.html")
     assert "Streaming 900 rows" in result.stderr
     assert "from 500 seeded rows, each compared with all 900" in result.stdout
+    recall = metrics.knn_recall(X / X.std(axis=0), np.load("ours.npy"))
+    assert float(re.search(r"knn +(\S+)", result.stdout)[1]) == pytest.approx(recall, abs=0.02)
     found = json.loads(run("evaluate big.npy map.npy --json --report page.html").stdout)
     true, drawn = (NearestNeighbors(n_neighbors=15).fit(rows).kneighbors()[1] for rows in (X, X[:, :2]))
     assert found["neighbors_kept"] == [np.isin(a, b).mean() for a, b in zip(true, drawn, strict=True)]

@@ -1,6 +1,7 @@
 """Showing a map: its scores, its picture and its report."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -112,7 +113,8 @@ class Mapped:
             labels=first_with_categories(self._labels.values()),
             feature_names=self.dataset.names if has_own_columns else None,
             flags=True,
-            **self.known.arguments(),
+            sequence=self.known.sequence,
+            batch=pd.factorize(self.known.batch)[0] + 1 if self._hidden_batches else self.known.batch,
         )
 
     def save_plot(self, path: Path, *, with_path: bool = False) -> None:
@@ -201,19 +203,25 @@ class Mapped:
         dataset = self.dataset
         for name in set(dataset.labels) & set(dataset.excluded):
             say(f"{name!r} is not shown, as --exclude names it. --color alone keeps a column out of the features.")
-        named = re.compile("|".join(rf"(?<!\w){re.escape(name)}(?!\w)" for name in dataset.excluded) or "(?!)")
         return replace(
             dataset,
             carried=dataset.carried.drop(columns=list(dataset.excluded), errors="ignore"),
             labels=[name for name in dataset.labels if name not in dataset.excluded],
-            notes=[line for line in dataset.notes if not named.search(line)],
+            notes=_without(dataset.excluded, dataset.notes),
         )
 
     def _shown_notes(self) -> list[str]:
         if not self.dataset.excluded:
             return notes()
         about_the_file = summary(self.dataset)
-        return summary(self._shown) + [line for line in notes() if line not in about_the_file]
+        others = [line for line in notes() if line not in about_the_file]
+        return summary(self._shown) + _without(self._hidden_batches, others)
+
+    @property
+    def _hidden_batches(self) -> list[str]:
+        """The batches' names, if their column is excluded. The verdict then gives them numbers."""
+        batch = self.known.batch
+        return [] if batch is None or batch.name not in self.dataset.excluded else list(map(str, batch.unique()))
 
     def _row_names(self) -> pd.Series:
         """Named after the column that they come from, if any."""
@@ -235,6 +243,10 @@ class Mapped:
     def _label(self, name: str) -> pd.Series:
         rows = self.usable.input_rows(np.arange(len(self.embedding)))
         return self._shown.typed(name).iloc[rows].reset_index(drop=True).rename(name)
+
+
+def _without(words: Sequence[str], lines: list[str]) -> list[str]:
+    return [line for line in lines if not any(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", line) for word in words)]
 
 
 def _groups(values: pd.Series) -> bool:
