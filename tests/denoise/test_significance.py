@@ -60,6 +60,14 @@ def test_two_groups(rng, k):
     assert rate(rng.normal(size=(DRAWS, k)) + rng.choice([0, 10], (DRAWS, k))) > 0.9
 
 
+def test_valleys(rng):
+    def rate(along):
+        return significance.has_valley(np.stack([along, rng.normal(0, 0.3, along.shape)], 2), along).mean()
+
+    assert rate(10 * rng.random((DRAWS, 128))) <= 0.03
+    assert rate(rng.normal(size=(DRAWS, 128)) + rng.choice([0, 5], (DRAWS, 128))) > 0.9
+
+
 @pytest.mark.parametrize("k", [200, 2000])
 def test_edges(rng, k):
     def rate(values):

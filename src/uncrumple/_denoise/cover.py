@@ -12,6 +12,7 @@ import numpy as np
 from uncrumple._arrays.rows import blocks, in_threads, squares
 from uncrumple._denoise.noise import NoiseField
 from uncrumple._denoise.patches import Patches
+from uncrumple._denoise.probes import SAME_NOISE
 from uncrumple._denoise.sheets import Neighborhoods, Sheets, monomials
 from uncrumple._graph.neighbors import NeighborIndex
 
@@ -19,7 +20,6 @@ _OVERLAP = 8  # patches of one size over each point
 _FEWEST_PATCHES = 48  # of one size over a whole cloud, so that large ones still overlap evenly
 _CORE = 0.4  # the inner share of a patch's points, which need no smaller patch
 _FIT_LEVEL = 0.1  # of the test for lack of fit: a false alarm costs only a smaller patch
-_ONLY_NOISE = 1.5  # a residual variance within this factor of the noise's is explained by it
 _OWN_SHARE = 0.3  # of a patch's points are on its sheet, or it has found a stray group
 # A point moves in full until the residual variance is this many times the noise's. Up to 2, that does no harm.
 _TOLERANCE = 1.3
@@ -74,7 +74,7 @@ def _fit(
     members = index.points[found]
     near = Neighborhoods.of(members, anchors, dim + 1, n_free)
     sheets = Sheets.fit(near, dim, tested=True, explained=noise)
-    fits = (sheets.variance <= _ONLY_NOISE * noise) & (sheets.lack_of_fit > _FIT_LEVEL)
+    fits = (sheets.variance <= SAME_NOISE * noise) & (sheets.lack_of_fit > _FIT_LEVEL)
     fits &= sheets.freedom > _OWN_SHARE * k
     is_poor = is_last[part] & ~fits
     patches = []

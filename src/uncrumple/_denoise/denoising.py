@@ -11,7 +11,7 @@ from uncrumple._arrays.sample import Sample
 from uncrumple._denoise.cover import cover
 from uncrumple._denoise.findings import Findings
 from uncrumple._denoise.noise_models import NOISE_MODELS, NoiseModel
-from uncrumple._denoise.probes import SMALLEST
+from uncrumple._denoise.probes import SMALLEST, rough_dim
 from uncrumple._denoise.projection import Projection
 from uncrumple._denoise.straightness import is_plate
 from uncrumple._graph.neighbors import TREE_DIMENSIONS
@@ -76,6 +76,8 @@ class Manifold:
             manifold = cls(pca, found, Projection(model.subspace, patches, gains), held)._measured(sample, rng)
             if manifold.findings.moved_share:
                 return manifold
+        if model.subspace.noise and not dim:  # the other axes stay, so they count
+            findings = replace(findings, dim=rough_dim(sample.points, rng))
         return cls(pca, replace(findings, noise=given or 0.0, reason=model.reason()), None, held)
 
     @property

@@ -20,7 +20,7 @@ _REGION_PATCHES = 4  # so that a reading is repeated on other points
 _FLOOR_PROBES = 256
 _FLOOR_QUANTILE = 0.01
 _LOW_QUANTILE = 0.1
-_MAJORITY = 0.5  # of a region's probes find a sheet. In round clouds and clusters, under a tenth do
+MAJORITY = 0.5  # of a region's probes find a sheet. In round clouds and clusters, under a tenth do
 _MINORITY = 0.25
 
 _DOUBTED_SHARE = (0.15, 0.45)  # of a region's probes: its readings are believed below the first, and not above the last
@@ -118,7 +118,7 @@ class NoiseField:
 def _on_sheet(places: np.ndarray, is_sheet: np.ndarray, count: int) -> np.ndarray:
     """(m,) whether most of the `count` probes round each place, and some of the nearest, found a sheet."""
     votes = is_sheet[_nearest_first(places, np.ones(len(places), bool), count)]
-    return (votes.mean(1) >= _MAJORITY) & (votes[:, :_NEAR_PROBES].mean(1) > _MINORITY)
+    return (votes.mean(1) >= MAJORITY) & (votes[:, :_NEAR_PROBES].mean(1) > _MINORITY)
 
 
 def _nearest_first(places: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from scipy.special import chdtri
 
 from uncrumple._arrays.rows import squares
 from uncrumple._arrays.sample import Sample
-from uncrumple._denoise.noise import NoiseField
+from uncrumple._denoise.noise import MAJORITY, NoiseField
 from uncrumple._denoise.probes import FEWEST_ROWS, MAX_DIM, Probes, rough_dim
 from uncrumple._denoise.significance import LEVEL
 from uncrumple._denoise.subspace import Subspace
@@ -17,7 +17,6 @@ NOISE_MODELS = ("auto", "isotropic", "correlated", "counts")
 
 _FILLED_COLUMNS = 16  # a manifold may fill up to so many axes. With more, whitening must leave most as pure noise
 _MOST_PROBES = 0.7
-_HALF = 0.5
 _ONE_LEVEL = 0.7  # the readings' scatter under even noise stays below this, even on a tightly bent sheet
 _EXPLAINED = 0.5  # of the readings' differences, by the direction that they face, before whitening is tried
 
@@ -95,7 +94,7 @@ class NoiseModel:
 
     def dimension(self, rng: np.random.Generator) -> int:
         """The commonest dimension among the sheets, or a rough one where there are few."""
-        if self.probes and self.probes.is_flat.mean() >= _HALF and self.probes.smoothness > 0:
+        if self.probes and self.probes.is_flat.mean() >= MAJORITY and self.probes.smoothness > 0:
             return int(np.bincount(self.probes.dim[self.probes.is_flat]).argmax())
         return self.subspace.n_signal if self.subspace.noise and self.smoothness else rough_dim(self.signal, rng)
 
@@ -127,7 +126,7 @@ class NoiseModel:
             return "unrelated"
         if not self.probes and not self.subspace.noise:
             return "no room"
-        return "no sheet" if self.smoothness < _HALF else "detail"
+        return "no sheet" if self.smoothness < MAJORITY else "detail"
 
     def _whitening(
         self, span: Subspace, points: np.ndarray, rng: np.random.Generator, *, insist: bool
@@ -155,9 +154,9 @@ class NoiseModel:
         """Only sheets are evidence: some whitening makes any Gaussian cloud look like signal and noise."""
         if self._even_share < _MOST_PROBES:
             return False
-        return other._even_share < _HALF or self._scatter < min(_ONE_LEVEL, other._scatter / 2)
+        return other._even_share < MAJORITY or self._scatter < min(_ONE_LEVEL, other._scatter / 2)
 
 
 def _has_sheets(points: np.ndarray, rng: np.random.Generator) -> bool:
     dims = np.arange(1, min(MAX_DIM + 1, points.shape[1]))
-    return len(dims) > 0 and Probes.read(points, dims, points.shape[1], rng, is_vouched=True).is_flat.mean() > _HALF
+    return len(dims) > 0 and Probes.read(points, dims, points.shape[1], rng, is_vouched=True).is_flat.mean() > MAJORITY

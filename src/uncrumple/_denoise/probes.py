@@ -18,7 +18,7 @@ ROUNDING = 1e-14  # variance, in a cloud of radius 1, that is the rounding of 32
 _FITTED_POINTS = 128  # of a larger neighbourhood, evenly chosen
 _SEARCHED_POINTS = 512  # larger neighbourhoods are found in a thinned cloud
 _LARGEST_SHARE = 2 / 3  # of the data, in a neighbourhood: enough to see a very noisy ring bend
-_SAME_NOISE = 1.5  # growth of the residual variance that chance, and the noise's tails coming into view, can explain
+SAME_NOISE = 1.5  # growth of the residual variance that chance, and the noise's tails coming into view, can explain
 _PERFECT_RATIO = 400  # of variances. Two faces that are so far apart are told apart at every size
 _ACROSS_COSINE = 0.7  # 45 degrees
 _DOUBLINGS = 3  # past the first size that is flat and not perfect; a patch gains nothing from more
@@ -93,9 +93,9 @@ class Probes:
         ladder = results[each, :, column]
         growth = ladder["variance"][each, first + 1] / ladder["variance"][each, first]
         # The first flat size was picked for its small residuals, so the next is the fairer reading.
-        read_at = first + (growth <= _SAME_NOISE)
+        read_at = first + (growth <= SAME_NOISE)
         reading = ladder[each, read_at]
-        is_same = ladder["variance"] <= _SAME_NOISE * reading["variance"][:, None]
+        is_same = ladder["variance"] <= SAME_NOISE * reading["variance"][:, None]
         last = np.clip((np.arange(ladder.shape[1]) * is_same).max(1), first, first + _DOUBLINGS)
         # The residuals' shape needs many points, but larger neighbourhoods give no more and add misfit.
         shape = ladder[each, np.minimum(last, np.maximum(read_at, (_FITTED_POINTS // SMALLEST).bit_length() - 1))]
@@ -160,6 +160,9 @@ def _test_growing(
         is_clusters = two_groups(np.ones((len(growing), 1, k)), near.coordinates[:, 0])[
             0
         ] > significance.two_group_bound(k)
+        if size > _LOCAL_SHARE * n:
+            everyone = index.points[found]
+            is_clusters |= significance.has_valley(everyone, np.einsum("akw,aw->ak", everyone, near.axes[:, 0]))
         for column, dim in enumerate(dims[POINTS_PER_AXIS * (dims + 1) <= k]):
             sheets = Sheets.fit(near, dim, tested=False)
             is_whole = (size > _LOCAL_SHARE * n) & ((sheets.straightness > significance.LEVEL) | (dim > _BENT_DIM))
@@ -190,7 +193,7 @@ def _is_artifact(results: np.ndarray, normals: np.ndarray) -> np.ndarray:
     noisier sheet: straight away in the first case, and across the perfect one in the second.
     """
     variance = results["variance"][:, :, -1]
-    is_steady = abs(np.log(variance[:, 1:] / variance[:, :-1])) < np.log(_SAME_NOISE)
+    is_steady = abs(np.log(variance[:, 1:] / variance[:, :-1])) < np.log(SAME_NOISE)
     is_steady &= results["flatness"][:, 1:, -1] > 0
     steps = np.arange(normals.shape[1])
     later = steps - steps[:, None]

@@ -22,6 +22,9 @@ _SURE_RATIO = 1.5  # of a statistic to its critical value
 STEADY_GROWTH = (1.15, 1.4)  # surely steady, and surely not
 ONE_LEVEL = 1.15  # a region's median reading over its low ones' ceilings, under even noise
 _CHANGING_LEVEL = 3.0  # the same, where the standard deviation doubles across the region
+_RUNS = 8
+_VALLEY_SCORE = 2.5  # the log ratio of steps, times the root of a run's count, passes this at about LEVEL
+_ARC_RATIO = 1.8  # the runs at the ends of half a noisy ring bunch up by nearly this much
 _EVEN_RATIO = 1.3  # variances this close count as equal: a sheet's bends leak into one direction
 
 
@@ -38,6 +41,19 @@ def flatness(along: np.ndarray, across: np.ndarray, k: int, freedom: np.ndarray,
 def two_group_bound(k: int) -> float:
     """Null: k values are one group, Gaussian or uniform. Rejected where two Gaussians gain more log-likelihood."""
     return _UNIFORM_GAIN * k + _CHANCE_GAIN
+
+
+def has_valley(members: np.ndarray, along: np.ndarray) -> np.ndarray:
+    """Null: `members` (A, k, W) do not thin out and then gather again `along` (A, k) a sheet, as clusters do.
+
+    They are cut into runs of equal count, and the step between two runs is set against shorter ones on both sides.
+    """
+    count, k, width = members.shape
+    runs = np.take_along_axis(members, along.argsort(1)[:, :, None], 1).reshape(count, _RUNS, -1, width).mean(2)
+    steps = np.linalg.norm(np.diff(runs, axis=1), axis=2)
+    before = np.minimum.accumulate(steps, axis=1)
+    after = np.minimum.accumulate(steps[:, ::-1], axis=1)[:, ::-1]
+    return (steps > np.maximum(before, after) * max(np.exp(_VALLEY_SCORE / np.sqrt(k / _RUNS)), _ARC_RATIO)).any(1)
 
 
 def has_edges(values: np.ndarray) -> np.ndarray:

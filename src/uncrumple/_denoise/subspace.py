@@ -7,12 +7,12 @@ from scipy.linalg import block_diag
 from scipy.special import chdtri, ndtri
 
 from uncrumple._arrays.rows import sample_rows, squares
+from uncrumple._denoise.probes import POINTS_PER_AXIS
 from uncrumple._graph.neighbors import NeighborIndex
 
 _ROUNDING = 1e-12  # of the largest variance: an axis with less holds nothing
 _EDGE_SLACK = 1.1  # the largest noise eigenvalue strays this far past the Marchenko-Pastur edge in small samples
 _FEWEST_NOISE_AXES = 4  # fewer cannot show that they are alike; they must also be half of all axes
-_ROWS_PER_AXIS = 4  # of signal, or the axes are set by chance
 _FEWEST_VALUES = 4000  # rows times noise axes: in a smaller table, quite different variances pass for equal
 _CELLS = 32  # enough to follow a curve's first ten harmonics
 _LENGTH_QUANTILES = np.array([0.15, 0.5, 0.85])
@@ -52,7 +52,7 @@ class Subspace:
         n, width = coordinates.shape
         n_axes = width + n_outside
         variances = (coordinates**2).mean(0)
-        for kept in range(1, min(width, n // _ROWS_PER_AXIS, n_axes - max(_FEWEST_NOISE_AXES, n_axes // 2) + 1)):
+        for kept in range(1, min(width, n // POINTS_PER_AXIS, n_axes - max(_FEWEST_NOISE_AXES, n_axes // 2) + 1)):
             freedom = n_axes - kept
             level = (variances[kept:].sum() + remainder.mean()) / freedom
             edge = _edge(level, freedom, min(n, n_effective or n))
