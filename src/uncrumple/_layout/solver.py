@@ -127,7 +127,6 @@ class Descent:
         self._run_all = run_all
         self._advance = advance
         self._isometry = Isometry(problem.graph) if weights.geometry > _NEGLIGIBLE else None
-        self._restraint = 1.0  # weakens the repulsion of a map that is as wide as it may be
         self._count = 0
         self._records: list[tuple[int, float]] = []
 
@@ -170,7 +169,6 @@ class Descent:
             # Swelling is the slowest of all motions, so the whole map is taken straight towards its size.
             growth = min(max(swelling, 0.8), 1.2) ** 0.5
             z *= np.float32(min(max(radius * growth, 1), widest) / radius)
-            self._restraint = min(self._restraint * widest / (radius * growth), 1)
             z -= (z @ shares)[:, None]
             self._count += 1
             self._advance(1)
@@ -203,7 +201,7 @@ class Descent:
 
         forces /= level.masses
         stiffness = (stiffness - inner / 2) / level.masses
-        pushes *= np.float32(self._restraint * weights.repulsion / step.exaggeration)
+        pushes *= np.float32(weights.repulsion / step.exaggeration)
         swelling = float(np.vdot(pushes, moments)) / max(-float(np.vdot(forces, moments)), 1e-30)
         forces += pushes
 

@@ -105,7 +105,7 @@ class PlacementModule(nn.Module):
         found = self._nearest(x.detach(), points)
         near = points[found]
         gaps = _squares(near - x[:, None])
-        distances = (gaps + SOFTENING**3).sqrt() + SOFTENING
+        distances = gaps.clamp(min=SOFTENING**2).sqrt()
         nearness = distances[:, :1] / distances
         weights = (nearness - nearness[:, -1:]) ** 2 + SOFTENING**2
 
@@ -124,7 +124,7 @@ class PlacementModule(nn.Module):
         places = self.width * mode[:, 0]
         if self.radius is None:
             return places
-        excess = ((_squares(places)[:, None] + SOFTENING**3).sqrt() / self.radius - 1).clamp(min=0)
+        excess = (_squares(places)[:, None].clamp(min=SOFTENING**2).sqrt() / self.radius - 1).clamp(min=0)
         return places * (1 + ROOM * excess / (ROOM + excess)) / (1 + excess)
 
     def _nearest(self, x: Tensor, points: Tensor) -> Tensor:
