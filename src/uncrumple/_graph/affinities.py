@@ -8,7 +8,6 @@ from scipy import sparse
 
 _RANK_OFFSET = 3  # weights of 1 / (3 + rank) fall about as t-SNE's do, averaged over several perplexities
 _REACH = 1.15  # times the radius of the neighbourhood that an edge ends in; few edges within a group are longer
-_FADING = 4
 _FAINTEST = 0.03  # still sets an outlier on the side where its nearest rows are
 
 
@@ -45,7 +44,8 @@ class Affinities:
         is_long = weights < self.distances
         np.divide(weights, self.distances, out=weights, where=is_long)
         weights[~is_long] = 1
-        weights **= _FADING
+        weights *= weights
+        weights *= weights
         np.maximum(weights, np.float32(_FAINTEST), out=weights)
         weights *= (self.rank_weights / 2).astype(np.float32)
         starts = k * np.arange(n + 1, dtype=np.int32)

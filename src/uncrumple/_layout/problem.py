@@ -18,7 +18,7 @@ _SURFACE_ORDER = 1.05  # a surface can hold more than its linear map, and at no 
 _CLUSTER_EXAGGERATION = 2.0  # opens the gaps that density-based clustering needs
 _LEAST_SPRINGS = 0.02, 10.0  # by default, which keeps groups that share no edges from drifting, and at locality=0
 _LOCAL_SLACK = 0.06  # of the order, given away at locality=1
-_TETHER = 0.1
+_TETHER = 0.15
 _ISOMETRY = 0.5
 
 
@@ -73,4 +73,4 @@ class Weights:
 
 def auto_neighbors(n_rows: int, n_components: int) -> int:
     """UMAP's 15 for clustering, where more would join small clusters. A large map gains little from far neighbours."""
-    return 15 if n_components > PICTURE_COMPONENTS else round(float(np.clip(200 * n_rows ** (-1 / 5.7), 15, 50)))
+    return 15 if n_components > PICTURE_COMPONENTS else round(float(np.clip(260 * n_rows**-0.2, 15, 60)))

@@ -25,7 +25,6 @@ _LEVEL_STEPS = 50  # at each later level; up to twice as many for the rows thems
 _MOMENTUM = 0.8
 _FIRST_EXAGGERATION = 12.0  # t-SNE's, of attraction over repulsion: lets groups pass through one another
 _COARSE_COHESION = 0.5  # is added while groups form
-_FIRST_SLACK = 0.15  # of the order, which the springs leave to the groups while they form
 _FADING_SHARE = 0.4  # of the last level's steps, over which the coarse settings fade
 _COOLING_SHARE = 0.1  # of them, over which the step size falls to nothing
 _WIDEST = 0.6  # RMS radius, for each row along a side; groups that share no edge would otherwise part for ever
@@ -51,7 +50,6 @@ class Step:
 
     exaggeration: float
     cohesion: float
-    slack: float
     rate: float
 
 
@@ -98,13 +96,12 @@ def _schedule(n_levels: int, last_steps: int) -> list[list[Step]]:
     for depth in range(max(n_levels - 1, 1), 0, -1):
         last = 2**depth**0.5
         done = np.linspace(0, 1, _LEVEL_STEPS if plans else _TOP_STEPS, endpoint=False)
-        slack = 0 if plans else _FIRST_SLACK
-        plans.append([Step(first * (last / first) ** t, _COARSE_COHESION, slack * (1 - t * t), 1) for t in done])
+        plans.append([Step(first * (last / first) ** t, _COARSE_COHESION, 1) for t in done])
         first = last
     done = np.linspace(0, 1, last_steps, endpoint=False)
     left = np.maximum(1 - done / _FADING_SHARE, 0)
     rates = np.minimum((1 - done) / _COOLING_SHARE, 1)
-    final = [Step(first**share, share * _COARSE_COHESION, 0, rate) for share, rate in zip(left, rates, strict=True)]
+    final = [Step(first**share, share * _COARSE_COHESION, rate) for share, rate in zip(left, rates, strict=True)]
     return [*plans, final] if n_levels > 1 else [plans[0] + final]
 
 
@@ -153,7 +150,7 @@ class Descent:
         velocity = np.zeros_like(z)
         for number, step in enumerate(steps):
             if number % _STEERING_INTERVAL == 0:
-                order = self._order.steer(z, self._weights.order - step.slack, self._weights.least_order)
+                order = self._order.steer(z, self._weights.order, self._weights.least_order)
                 self._records.append((self._count, order))
             moments = z * shares
             radius = np.sqrt(np.vdot(moments, z))

@@ -10,9 +10,9 @@ from uncrumple._graph.coarsening import Level
 
 HOLE_SHARE = 0.7  # of a loop's radius in the map, within which other rows would fill it in
 # Beside a pull of about 1 from all of a row's neighbours. More rounds the loops further, and costs neighbourhoods.
-_CIRCLE_STIFFNESS = 0.03
+_CIRCLE_STIFFNESS = 0.012
 _HOLE_STIFFNESS = 0.02
-_CHAIN_STIFFNESS = 0.1
+_CHAIN_STIFFNESS = 0.06
 
 
 class OpenLoops:
