@@ -6,6 +6,7 @@ the normals alone, so nothing shrinks or clumps.
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -135,5 +136,5 @@ def _joined(groups: list[Patches]) -> Patches:
         frames[end - len(group.dims) : end, : group.frames.shape[1]] = group.frames
         heights[end - len(group.dims) : end, terms] = group.heights
     names = ("centres", "radii", "dims", "noise", "trust", "precision")
-    rest = {name: np.concatenate([getattr(group, name) for group in groups]) for name in names}
+    rest: dict[str, Any] = {name: np.concatenate([getattr(group, name) for group in groups]) for name in names}
     return Patches(frames=frames, heights=heights, **rest)
