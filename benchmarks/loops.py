@@ -1,8 +1,9 @@
 """The loop finder's null, its false alarms and its power.
 
-python benchmarks/loops.py null                   prints the table of src/uncrumple/_loops/null.py
-python benchmarks/loops.py alarms                 counts the loops found in data that has none
-python benchmarks/loops.py power [--real FOLDER]  counts those found in data that has some, and scores their angles
+python -m benchmarks.loops null                   prints the table of src/uncrumple/_structure/null.py
+python -m benchmarks.loops alarms                 counts the loops found in data that has none
+python -m benchmarks.loops ordinary               the same in ordinary tables, with the holes that `diagnose` calls real
+python -m benchmarks.loops power [--real FOLDER]  counts those found in data that has some, and scores their angles
 
 FOLDER holds COIL20.mat and dataHD.mat.
 """
@@ -14,10 +15,13 @@ from pathlib import Path
 import numpy as np
 from scipy.io import loadmat
 from scipy.ndimage import gaussian_filter1d
+from sklearn.decomposition import PCA
 
-from uncrumple import find_loops
+from benchmarks.ordinary import ordinary_table
+from uncrumple import diagnose, find_loops
+from uncrumple._graph.neighbors import nearest
 from uncrumple._structure.bars import strong_bars
-from uncrumple._structure.cells import SCALES, all_cells, nearest_others, neighbor_count
+from uncrumple._structure.cells import SCALES, all_cells, neighbor_count
 from uncrumple._structure.null import RATE_PER_SCALE
 from uncrumple.topology import persistence
 
@@ -26,6 +30,7 @@ TAIL_DRAWS = 18
 LEAST_SLOPE = 0.05  # coarse cells pile their bars up at a ratio of 2, which hides the tail from so few draws
 ALARM_DRAWS = {60: 60, 300: 30, 1500: 10}
 POWER_DRAWS = 5
+ORDINARY_TABLES = 300
 
 
 def uniform_sheet(n, rng):
@@ -48,7 +53,7 @@ def noisy_sheet(n, rng):
 
 def strongest_bars(points, rng):
     strongest = {}
-    for cells in all_cells(points, nearest_others(points, neighbor_count(len(points))), rng):
+    for cells in all_cells(points, nearest(points, neighbor_count(len(points)))[1], rng):
         if 2 * len(cells.component.rows) > len(points):
             barcode = persistence(cells.paths)[1]
             longest = float(np.log(barcode.intervals[:, 1] / barcode.intervals[:, 0]).max(initial=0))
@@ -90,6 +95,21 @@ def blobs(n, rng):
     return rng.normal(size=(n, 10)) + rng.normal(0, 3, (6, 10))[rng.integers(6, size=n)]
 
 
+def small_groups(n_columns, n, rng):
+    """Of twelve rows each, which is fewer than a row has neighbours."""
+    return rng.normal(size=(n, n_columns)) + rng.normal(0, 20, (n // 12, n_columns))[np.arange(n) % (n // 12)]
+
+
+def rated(n, rng):
+    """A measurement beside a rating from 1 to 5."""
+    return np.column_stack([rng.normal(0, rng.uniform(0.5, 2) * n / 500, n), rng.integers(1, 6, n)])
+
+
+def answers(n, rng):
+    """Three related answers from 1 to 7."""
+    return np.clip(np.round(4 + rng.normal(size=(n, 1)) + rng.normal(size=(n, 3))), 1, 7)
+
+
 def smoothed_noise(n_columns, n, rng):
     return gaussian_filter1d(rng.normal(size=(n, n_columns)), 6, axis=0)
 
@@ -104,6 +124,9 @@ def alarms():
         "sphere": sphere,
         "tree": tree,
         "six blobs": blobs,
+        **{f"small groups in {width}-D": partial(small_groups, width) for width in (2, 6)},
+        "a measurement and a rating": rated,
+        "three answers": answers,
         **{f"smoothed noise in {width}-D, sequential": partial(smoothed_noise, width) for width in (2, 3, 10)},
     }
     rng = np.random.default_rng(1)  # not the null's
@@ -111,6 +134,20 @@ def alarms():
         search = partial(find_loops, sequential="sequential" in name)
         counts = (f"{sum(bool(search(make(n, rng))) for _ in range(c))} of {c}" for n, c in ALARM_DRAWS.items())
         print(f"| {name} | {' | '.join(counts)} |", flush=True)
+
+
+def ordinary():
+    found = vouched = 0
+    for seed in range(ORDINARY_TABLES):
+        table = ordinary_table(seed, max_rows=5000, max_columns=300)
+        if find_loops(table.points):
+            found += 1
+            loops = diagnose(table.points, PCA(2, random_state=0).fit_transform(table.points)).loops
+            vouched += any(loop.status == "kept" for loop in loops)
+            print(f"table {seed}: {table.description}", flush=True)
+    print(
+        f"Of {ORDINARY_TABLES} tables, {found} show a loop, and in PCA's map of {vouched} of those it is called real."
+    )
 
 
 def circles(n, count, n_columns, noise, rng):
@@ -173,7 +210,7 @@ def power(folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=["null", "alarms", "power"])
+    parser.add_argument("part", choices=["null", "alarms", "ordinary", "power"])
     parser.add_argument("--real", type=Path, metavar="FOLDER")
     arguments = parser.parse_args()
-    {"null": null, "alarms": alarms, "power": partial(power, arguments.real)}[arguments.part]()
+    {"null": null, "alarms": alarms, "ordinary": ordinary, "power": partial(power, arguments.real)}[arguments.part]()

@@ -49,3 +49,16 @@ def test_each_loop_gives_the_rows_their_angles(rng):
     assert len(loops) == 2
     for loop in loops:
         assert max(abs(np.exp(1j * (loop.angles - way * angles)).mean()) for way in (1, -1)) > 0.97
+
+
+def test_a_hole_between_groups_is_not_called_real(rng):
+    """The map smears five groups into a ring, and their centres do surround a space in the data."""
+    angles = rng.uniform(0, 2 * np.pi, 600)
+    groups = 10 * np.eye(8)[(angles * 5 / (2 * np.pi)).astype(int)] + rng.normal(size=(600, 8))
+    statuses = in_map(diagnose(groups, ring(angles) + rng.normal(0, 0.05, (600, 2))))
+    assert statuses in (["invented"], ["unconfirmed"])
+
+
+def test_the_holes_between_ratings_are_not_called_real(rng):
+    points = np.column_stack([rng.normal(0, 1.5, 1000), rng.integers(1, 6, 1000)])
+    assert diagnose(points, points).loops == ()

@@ -1,5 +1,7 @@
 """Shapes whose loops and angles are known, and data that has none."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,9 +9,21 @@ from scipy import sparse
 from scipy.ndimage import gaussian_filter1d
 from scipy.sparse.csgraph import dijkstra
 
-from benchmarks.loops import agreement, cell_cycle, circles, doughnut, gaussian_sheet, sphere, tree, uniform_sheet
+from benchmarks.loops import (
+    agreement,
+    cell_cycle,
+    circles,
+    doughnut,
+    gaussian_sheet,
+    rated,
+    small_groups,
+    sphere,
+    tree,
+    uniform_sheet,
+)
+from benchmarks.ordinary import ordinary_table
 from uncrumple import find_loops
-from uncrumple._structure import cells, finder
+from uncrumple._structure import cells, finder, search
 from uncrumple._structure.null import FALSE_ALARM_RATE
 from uncrumple.topology import persistence
 from uncrumple.topology._circular import cocycle, winding
@@ -34,6 +48,24 @@ def test_the_false_alarm_rate_is_the_stated_one(rng):
 @pytest.mark.parametrize("make", [sphere, tree])
 def test_a_sphere_and_a_tree_have_no_loop(make, rng):
     assert find_loops(make(600, rng)) == []
+
+
+@pytest.mark.parametrize("make", [partial(rated, 600), partial(small_groups, 6, 480), partial(small_groups, 3, 360)])
+def test_holes_between_groups_and_between_ratings_are_no_loops(make, rng, monkeypatch):
+    tables = [make(rng) for _ in range(6)]
+    assert not any(find_loops(table) for table in tables)
+    monkeypatch.setattr(search.Cycle, "is_unbroken", lambda cycle: True)
+    assert any(find_loops(table) for table in tables)  # so it was the gaps that ruled them out
+
+
+def test_ordinary_tables_have_no_loop():
+    tables = [ordinary_table(seed, max_rows=1000, max_columns=60) for seed in range(30)]
+    assert [table.description for table in tables if find_loops(table.points)] == []
+
+
+def test_a_ring_of_rounded_values_is_a_loop(rng):
+    points, (truth,) = circles(600, 1, 2, 0.1, rng)
+    assert agreement(find_loops(np.round(6 * points)), truth) > 0.95
 
 
 def test_a_spiral_is_not_closed_between_its_turns(rng):

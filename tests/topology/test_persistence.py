@@ -1,14 +1,20 @@
 import numpy as np
 import pytest
 from ripser import ripser
+from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import pdist, squareform
 
 from uncrumple import datasets
 from uncrumple.topology import persistence
-from uncrumple.topology._loops import cycle_through, farthest_points
+from uncrumple.topology._loops import cycle_through, farthest_points, hole_width
+from uncrumple.topology._persistence import loop_barcode
 
 pytestmark = pytest.mark.filterwarnings("ignore:The input (matrix|point cloud)")
+
+
+def cycle_of(distances, birth_edge):
+    return cycle_through(sparse.coo_array(np.tril(distances)), birth_edge, distances[tuple(birth_edge)])
 
 
 def random_distances(seed):
@@ -98,7 +104,7 @@ def test_a_circles_cycle_goes_once_round_it():
     chosen = farthest_points(cloud.points, 60)
     distances = squareform(pdist(cloud.points[chosen]))
     loops = persistence(distances)[1]
-    angles = cloud.labels[chosen][cycle_through(distances, loops.birth_edges[np.diff(loops.intervals).argmax()])]
+    angles = cloud.labels[chosen][cycle_of(distances, loops.birth_edges[np.diff(loops.intervals).argmax()])]
     turning = np.angle(np.exp(1j * (angles - np.roll(angles, 1)))).sum()
     assert abs(turning) == pytest.approx(2 * np.pi)
 
@@ -109,5 +115,19 @@ def test_tied_edges_give_no_shortcut_round_a_loop(seed):
     frame = grid[np.abs(grid).max(axis=1) >= 3]
     distances = squareform(pdist(frame, "chebyshev"))
     (birth_edge,) = persistence(distances)[1].birth_edges
-    around = frame[cycle_through(distances, birth_edge)] @ [1, 1j]
+    around = frame[cycle_of(distances, birth_edge)] @ [1, 1j]
     assert abs(np.angle(around / np.roll(around, 1)).sum()) == pytest.approx(2 * np.pi)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_loop_finders_barcode_is_the_public_one(seed):
+    distances = random_distances(seed).astype(np.float32)
+    own, public = loop_barcode(distances), persistence(distances)[1]
+    assert np.array_equal(own.intervals, public.intervals)
+    assert np.array_equal(own.birth_edges, public.birth_edges)
+
+
+def test_a_circle_is_filled_by_its_inscribed_triangle_or_by_a_row_in_its_middle():
+    turn = np.exp(2j * np.pi * np.arange(30) / 30)
+    for points, width in ((turn, np.sqrt(3)), (np.r_[turn, 0], 1)):
+        assert hole_width(np.abs(points[:, None] - points), np.arange(30)) == pytest.approx(width)

@@ -8,9 +8,8 @@ from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple._prepare.timeline import Timeline
 from uncrumple._structure.cells import Component
 from uncrumple._structure.search import Cycle
-from uncrumple.topology._circular import TURN, harmonic_shifts, smoothest_basis, winding, wrapped
+from uncrumple.topology._circular import LONGEST_STEP, TURN, harmonic_shifts, smoothest_basis, winding, wrapped
 
-_LONGEST_STEP = TURN / 4  # a pair of neighbours farther apart than this lies across the hole
 _SECTORS = 16
 _VOTERS = 8
 
@@ -52,21 +51,16 @@ def mean_angles(angles: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(angles[:, 0]), np.nan, means)
 
 
-def _pairs(component: Component) -> tuple[np.ndarray, np.ndarray]:
-    n, k = component.neighbors.shape
-    return np.arange(n).repeat(k), component.neighbors.ravel()
-
-
 def _smoothed(angles: np.ndarray, component: Component) -> np.ndarray:
-    starts, ends = _pairs(component)
+    starts, ends = component.pairs()
     steps = wrapped(angles[ends] - angles[starts])
-    is_short = np.abs(steps) <= _LONGEST_STEP
+    is_short = np.abs(steps) <= LONGEST_STEP
     return (angles + harmonic_shifts(len(angles), starts, ends, steps, is_short + 0.0)) % TURN
 
 
 def _independent(angles: np.ndarray, paths: list[np.ndarray], component: Component) -> np.ndarray:
     """The smoothest whole combinations of (L, s) `angles`, each given to a loop whose path it winds round."""
-    starts, ends = _pairs(component)
+    starts, ends = component.pairs()
     angles = smoothest_basis(wrapped(angles[:, ends] - angles[:, starts])) @ angles % TURN
     windings = [[abs(winding(one[path])) == 1 for one in angles] for path in paths]
     return angles[linear_sum_assignment(windings, maximize=True)[1]]
@@ -77,7 +71,7 @@ def _evened(angles: np.ndarray, component: Component) -> np.ndarray:
 
     The smoothest angles race through the places that hold few rows, and lengths overrate those where rows change fast.
     """
-    starts, ends = _pairs(component)
+    starts, ends = component.pairs()
     points = component.points[component.sample]
     return _restretched(angles, starts, ends, np.sqrt(squares(points[ends] - points[starts])), 0.5)
 
@@ -85,7 +79,7 @@ def _evened(angles: np.ndarray, component: Component) -> np.ndarray:
 def steady_in_time(angles: np.ndarray, timeline: Timeline) -> np.ndarray:
     """Angles that change as fast at every place, as a heading or a phase does."""
     earlier, later = timeline.pairs()
-    is_short = np.abs(wrapped(angles[later] - angles[earlier])) <= _LONGEST_STEP
+    is_short = np.abs(wrapped(angles[later] - angles[earlier])) <= LONGEST_STEP
     return _restretched(angles, earlier[is_short], later[is_short], np.ones(is_short.sum()), 1)
 
 

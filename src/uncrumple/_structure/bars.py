@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from uncrumple._structure.cells import Cells
@@ -35,8 +36,10 @@ def strong_bars(cells: Cells, barcode: Barcode, least: float) -> Iterator[Bar]:
     if not len(hopeful) or len(cells.centres) < 5:
         return
     thinness = _thinness(cells.centres)
+    links = sparse.tril(cells.links, format="coo")
+    links.data = cells.paths[links.row, links.col]
     for at in hopeful:
-        cycle = cycle_through(cells.paths, barcode.birth_edges[at])
+        cycle = cycle_through(links, barcode.birth_edges[at], births[at])
         strength = float(ratios[at] + min(max(thinness[cycle].mean(), _SHEET), _CURVE) - _SHEET)
         if strength > least:
             birth, death = barcode.intervals[at].tolist()

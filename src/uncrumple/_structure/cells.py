@@ -13,8 +13,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from uncrumple._arrays.rows import sample_rows, squares
-from uncrumple._graph.neighbors import NeighborIndex
+from uncrumple._graph.neighbors import NeighborIndex, nearest
 from uncrumple._jit import kernel
+from uncrumple.topology._loops import farthest_points
 
 # The null in null.py was measured with these values. Measure it again after changing one.
 N_NEIGHBORS = 15
@@ -26,10 +27,6 @@ UNPOOLED_ROWS = 640  # in one component: a bound on time, since persistence take
 _ROW_NEIGHBORS = 4  # two on either side along a curve
 _ROWS_PER_CELL = 3
 _LEAST_SAMPLE = 200  # a small component is not thinned below this, to make room for large ones
-_WEAKNESS_POWER = 0.25  # 0 and 0.5 set blurred rings and tori less well apart from the null
-_STRAY_SHARE = 0.1  # of the usual number of neighbour pairs: a link with fewer is the work of stray rows
-_MOST_AXES = 24
-_LLOYD_ROUNDS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +37,11 @@ class Component:
     points: np.ndarray  # (n, W)
     sample: np.ndarray  # (s,) among `rows`
     neighbors: np.ndarray  # (s, k) among `sample`
+
+    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The two ends of each link from a sampled row to a neighbour."""
+        n, k = self.neighbors.shape
+        return np.arange(n).repeat(k), self.neighbors.ravel()
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,21 +65,13 @@ def all_cells(points: np.ndarray, neighbors: np.ndarray, rng: np.random.Generato
     for rows, within in _components(neighbors[:, : neighbor_count(len(points))]):
         sample = sample_rows(len(rows), max(POOLED_ROWS * len(rows) // len(points), _LEAST_SAMPLE), rng)
         filtered = _noise_filtered(points[rows], sample, within[sample])
-        found = nearest_others(filtered[sample], neighbor_count(len(sample)))
-        yield from _pooled(Component(rows, filtered, sample, found), rng)
+        found = nearest(filtered[sample], neighbor_count(len(sample)))[1]
+        yield from _pooled(Component(rows, filtered, sample, found))
 
 
 def neighbor_count(n_rows: int) -> int:
     """Fewer in a small table, where the usual number would reach across any hole."""
     return int(np.clip(np.sqrt(n_rows), _ROW_NEIGHBORS, N_NEIGHBORS))
-
-
-def nearest_others(points: np.ndarray, k: int) -> np.ndarray:
-    """(n, k) each row's nearest other rows, nearest first."""
-    found = NeighborIndex(points).query(points, k + 1)
-    gaps = np.column_stack([squares(points[column] - points) for column in found.T])
-    gaps[found == np.arange(len(points))[:, None]] = np.inf
-    return np.take_along_axis(found, gaps.argsort(axis=1)[:, :k], axis=1)
 
 
 def adjacency(neighbors: np.ndarray) -> sparse.csr_array:
@@ -104,10 +98,8 @@ def _noise_filtered(points: np.ndarray, sample: np.ndarray, neighbors: np.ndarra
     coordinates = centred @ np.linalg.eigh(centred[sample].T @ centred[sample])[1]
     own = coordinates[sample]
     variances = own.var(axis=0)
-    noises = np.mean([((coordinates[column] - own) ** 2).mean(axis=0) / 2 for column in neighbors.T[::3]], axis=0)
-    gains = np.clip(1 - noises / np.maximum(variances, np.finfo(float).tiny), 0.01, None) ** 2
-    kept = np.argsort(-variances * gains**2)[:_MOST_AXES]
-    return np.ascontiguousarray(coordinates[:, kept] * gains[kept])
+    noises = np.mean([((coordinates[column] - own) ** 2).mean(axis=0) / 2 for column in neighbors.T], axis=0)
+    return coordinates * np.clip(1 - noises / np.maximum(variances, np.finfo(float).tiny), 0.01, None) ** 2
 
 
 def _unpooled(component: Component) -> Cells:
@@ -120,21 +112,21 @@ def _unpooled(component: Component) -> Cells:
     return Cells(ROW_SCALE, component, component.sample, points, links, _paths(links, lengths))
 
 
-def _pooled(component: Component, rng: np.random.Generator) -> Iterator[Cells]:
+def _pooled(component: Component) -> Iterator[Cells]:
     one_way = adjacency(component.neighbors)
     pairs = (one_way + one_way.T).tocoo()
     local_means = one_way @ component.points[component.sample] / component.neighbors.shape[1]
-    most = len(local_means) // _ROWS_PER_CELL
-    starts = _spread_starts(local_means, rng.random(min(SCALES[-1], most)))
+    # Cells round evenly spread rows leave smaller chance holes than those of k-means.
+    seeds = local_means[farthest_points(local_means, min(SCALES[-1], len(local_means) // _ROWS_PER_CELL))]
     for scale in SCALES[1:]:
-        labels = _connected(_k_means(local_means, local_means[starts[:scale]]), pairs)
-        centres = _means(local_means, labels)
+        labels = _connected(NeighborIndex(seeds[:scale]).query(local_means, 1)[:, 0], pairs)
+        centres = adjacency(labels[:, None])[:, : labels.max() + 1].T @ local_means / np.bincount(labels)[:, None]
         is_between = labels[pairs.row] != labels[pairs.col]
         ends = labels[pairs.row[is_between]], labels[pairs.col[is_between]]
         links = sparse.csr_array((pairs.data[is_between], ends), shape=(len(centres),) * 2).tocoo()
         if links.nnz:
             yield Cells(scale, component, labels, centres, links, _paths(links, _link_lengths(links, centres)))
-        if 1.5 * scale >= most:  # the next scale would be much the same
+        if scale >= len(seeds):
             break
 
 
@@ -147,64 +139,30 @@ def _link_lengths(links: sparse.coo_array, centres: np.ndarray) -> np.ndarray:
     lengths = np.sqrt(squares(centres[links.row] - centres[links.col]))
     usual = np.bincount(links.row, counts * lengths) / np.maximum(np.bincount(links.row, counts), 1)
     weakness = np.average(counts, weights=counts) / counts
-    penalty = (1 + weakness) ** _WEAKNESS_POWER * np.maximum(weakness * _STRAY_SHARE, 1)
-    return (lengths + np.sqrt(usual[links.row] * usual[links.col])) * penalty
+    return (lengths + np.sqrt(usual[links.row] * usual[links.col])) * np.sqrt(1 + weakness)
 
 
 def _paths(links: sparse.coo_array, lengths: np.ndarray) -> np.ndarray:
     """Shortest paths. Cells that no path joins are set as far apart as any."""
     paths = np.full(links.shape, np.inf, np.float32)
-    paths[links.row, links.col] = lengths
     np.fill_diagonal(paths, 0)
-    _shorten(paths)
+    starts, ends, lengths = links.row.astype(np.int32), links.col.astype(np.int32), lengths.astype(np.float32)
+    while _shorten(paths, starts, ends, lengths):
+        starts, ends, lengths = starts[::-1].copy(), ends[::-1].copy(), lengths[::-1].copy()
     return np.minimum(np.minimum(paths, paths.T), paths[np.isfinite(paths)].max())
 
 
 @kernel
-def _shorten(paths: np.ndarray) -> None:
-    """Floyd and Warshall's algorithm, in place. Among so few cells, SIMD makes it faster than SciPy's Dijkstra."""
-    for via in range(len(paths)):
-        onward = paths[via].copy()
-        for i in range(len(paths)):
-            first = paths[i, via]
-            if first < np.inf:
-                for j in range(len(paths)):
-                    length = first + onward[j]
-                    paths[i, j] = length if length < paths[i, j] else paths[i, j]
-
-
-@kernel
-def _spread_starts(points: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """k-means++ seeding, whose first few starts also seed the coarser scales."""
-    starts = np.zeros(len(draws), np.int64)
-    gaps = np.full(len(points), np.inf)
-    for at in range(1, len(draws)):
-        latest = points[starts[at - 1]]
-        total = 0.0
-        for i in range(len(points)):
-            gap = 0.0
-            for j in range(len(latest)):
-                gap += (points[i, j] - latest[j]) ** 2
-            gaps[i] = min(gaps[i], gap)
-            total += gaps[i]
-        left = draws[at] * total - gaps[0]
-        while left > 0 and starts[at] < len(points) - 1:
-            starts[at] += 1
-            left -= gaps[starts[at]]
-    return starts
-
-
-def _k_means(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """Each point's cell, from 0 up. These few rounds cost less than scikit-learn's checks and thread pools."""
-    for _ in range(_LLOYD_ROUNDS):
-        labels = np.unique(NeighborIndex(centres).query(points, 1)[:, 0], return_inverse=True)[1]
-        centres = _means(points, labels)
-    return labels
-
-
-def _means(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    members = sparse.csr_array((np.ones(len(points)), (labels, np.arange(len(points)))))
-    return members @ points / np.bincount(labels)[:, None]
+def _shorten(paths: np.ndarray, starts: np.ndarray, ends: np.ndarray, lengths: np.ndarray) -> bool:
+    """A round of Bellman and Ford's algorithm, to all cells at once. With SIMD it is far quicker than SciPy's."""
+    has_changed = False
+    for at in range(len(starts)):
+        own, onward, first = paths[starts[at]], paths[ends[at]], lengths[at]
+        for j in range(len(own)):
+            length = first + onward[j]
+            has_changed |= length < own[j]
+            own[j] = length if length < own[j] else own[j]
+    return has_changed
 
 
 def _connected(labels: np.ndarray, pairs: sparse.coo_array) -> np.ndarray:

@@ -16,28 +16,29 @@ RATE_PER_SCALE = FALSE_ALARM_RATE / len(SCALES)
 # fmt: off
 _TAILS = {
     0: [
-        (16, 1.23, 0.14), (28, 1.45, 0.13), (48, 1.63, 0.09), (80, 1.82, 0.10), (130, 1.97, 0.08),
-        (220, 2.24, 0.11), (380, 2.36, 0.07), (640, 2.59, 0.11),
+        (16, 1.19, 0.12), (28, 1.43, 0.11), (48, 1.59, 0.07), (80, 1.81, 0.08), (130, 2.00, 0.08),
+        (220, 2.25, 0.10), (380, 2.31, 0.06), (640, 2.54, 0.08),
     ],
     32: [
-        (16, 0.96, 0.12), (28, 1.18, 0.08), (48, 1.48, 0.12), (80, 1.52, 0.11), (130, 1.38, 0.09),
-        (220, 1.29, 0.08), (380, 1.12, 0.08), (640, 0.98, 0.07), (1500, 0.83, 0.05), (4000, 0.83, 0.05),
+        (16, 1.02, 0.12), (28, 1.28, 0.14), (48, 1.48, 0.11), (80, 1.46, 0.11), (130, 1.43, 0.10),
+        (220, 1.25, 0.07), (380, 1.12, 0.09), (640, 0.96, 0.05), (1500, 0.84, 0.05), (4000, 0.84, 0.05),
     ],
     128: [
-        (220, 1.38, 0.08), (380, 1.35, 0.06), (640, 1.51, 0.10), (1500, 1.12, 0.05), (4000, 0.98, 0.06),
+        (130, 1.47, 0.11), (220, 1.39, 0.09), (380, 1.53, 0.11), (640, 1.40, 0.06), (1500, 1.16, 0.05),
+        (4000, 0.97, 0.05),
     ],
     512: [
-        (640, 1.41, 0.07), (1500, 1.42, 0.05), (4000, 1.39, 0.07),
+        (640, 1.54, 0.10), (1500, 1.48, 0.05), (4000, 1.37, 0.05),
     ],
 }
 # fmt: on
 
 
-def chance_strength(scale: int, n_rows: int, share: float, rate: float) -> float:
+def chance_strength(scale: int, n_rows: int, share: float) -> float:
     """The strength that a loop must pass among `n_rows` searched rows, whose component is `share` of all rows.
 
-    The components divide the false-alarm `rate` between them by their shares.
+    The components divide the false-alarm rate between them by their shares.
     """
     sizes, bounds, slopes = np.array(_TAILS[scale]).T
     bound, slope = (np.interp(np.log(n_rows), np.log(sizes), values) for values in (bounds, slopes))
-    return float(bound - slope * np.log(share * rate / FALSE_ALARM_RATE))
+    return float(bound - slope * np.log(share))

@@ -7,17 +7,16 @@ from itertools import groupby
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from uncrumple._graph.neighbors import NeighborIndex
-from uncrumple._prepare.timeline import Timeline
+from uncrumple._arrays.rows import squares
+from uncrumple._graph.neighbors import NeighborIndex, nearest
 from uncrumple._structure.bars import Bar, strong_bars
-from uncrumple._structure.cells import FEWEST_ROWS, ROW_SCALE, Cells, all_cells, nearest_others, neighbor_count
-from uncrumple._structure.laps import is_gone_round_again
-from uncrumple._structure.null import FALSE_ALARM_RATE, chance_strength
-from uncrumple.topology import persistence
-from uncrumple.topology._circular import TURN, cocycle, harmonic_shifts, winding
+from uncrumple._structure.cells import FEWEST_ROWS, ROW_SCALE, SCALES, Cells, all_cells, neighbor_count
+from uncrumple._structure.null import chance_strength
+from uncrumple.topology._circular import TURN, cocycle, goes_round, harmonic_shifts, winding
+from uncrumple.topology._loops import farthest_points, hole_width
+from uncrumple.topology._persistence import loop_barcode
 
 _MOST_LOOPS = 64  # a bound on time, for a mesh or a foam
-_PATH_ROWS = 32  # at least this many places are tried along a path, so that coarse cells still give a round shape
 _WIDTH = 1 / 3  # of a loop's death: its rows lie this near to its cycle, which is about 0.7 of a circle's radius
 
 
@@ -33,13 +32,34 @@ class Cycle:
     @cached_property
     def path(self) -> np.ndarray:
         """Rows that lead once round it, in order."""
+        return self.cells.component.rows[self._along(SCALES[1])]
+
+    def _along(self, least: int) -> np.ndarray:
+        """The component's rows that are nearest to at `least` so many places along the cycle, in order."""
         component = self.cells.component
         corners = self.cells.centres[self.bar.cycle]
-        shares = np.arange(count := -(-_PATH_ROWS // len(corners)))[:, None] / count
+        shares = np.arange(count := -(-least // len(corners)))[:, None] / count
         places = corners[:, None] + shares * (np.roll(corners, -1, axis=0) - corners)[:, None]
         near = component.sample[np.isin(self.cells.labels, self.bar.cycle)]
-        found = near[cdist(places.reshape(-1, corners.shape[1]), component.points[near]).argmin(axis=1)]
-        return component.rows[found[np.sort(np.unique(found, return_index=True)[1])]]
+        found = near[NeighborIndex(component.points[near]).query(places.reshape(-1, corners.shape[1]), 1)[:, 0]]
+        return found[np.sort(np.unique(found, return_index=True)[1])]
+
+    def is_unbroken(self) -> bool:
+        """Whether its rows run all the way round without a gap: an unusual step of half the hole's width or more.
+
+        Neighbours are linked across any gap, so groups, or the values of a rating, enclose holes about one step wide.
+        """
+        component = self.cells.component
+        points, rows = component.points[component.sample], component.rows[component.sample]
+        rim = component.points[self._along(SCALES[-1])]
+        seen = np.vstack([rim, points[farthest_points(points, SCALES[-1])]])
+        starts, ends = component.pairs()
+        lengths = np.sqrt(squares(points[starts] - points[ends]))
+        is_step = lengths < max(hole_width(cdist(seen, seen), np.arange(len(rim))) / 2, np.median(lengths))
+        beside = component.neighbors[:, :2]  # along a curve, however fast it runs
+        is_step |= (beside[starts] == ends[:, None]).any(axis=1) & (beside[ends] == starts[:, None]).any(axis=1)
+        angles = np.where(np.isin(rows, self.rows), self.cell_angles[rows], np.nan)
+        return goes_round(angles, starts[is_step], ends[is_step])
 
     @cached_property
     def rows(self) -> np.ndarray:
@@ -77,37 +97,27 @@ class Search:
     diagram: np.ndarray  # (bars, 2) the cycles' births and deaths, and those of the chance bars beside them
 
 
-def search_loops(
-    points: np.ndarray,
-    neighbors: np.ndarray | None = None,
-    *,
-    timeline: Timeline | None = None,
-    seed: int = 0,
-    rate: float = FALSE_ALARM_RATE,
-) -> Search:
+def search_loops(points: np.ndarray, neighbors: np.ndarray | None = None, *, seed: int = 0) -> Search:
     """Find the loops of distinct `points` (n, W), with W up to 64.
 
-    `neighbors` (n, k) are each row's nearest others, nearest first: 15 are used. With a `timeline` of these rows, a
-    loop must be gone round more than once. `rate` is the share of random flat sheets that may show a loop.
+    `neighbors` (n, k) are each row's nearest others, nearest first: 15 are used.
     """
     if len(points) < FEWEST_ROWS:
         return Search([], np.empty((0, 2)))
     points = np.asarray(points, np.float64)
     if neighbors is None or neighbors.shape[1] < neighbor_count(len(points)):
-        neighbors = nearest_others(points, neighbor_count(len(points)))
+        neighbors = nearest(points, neighbor_count(len(points)))[1]
     diagrams: dict[int, list[np.ndarray]] = {}
     candidates = []
     for cells in all_cells(points, neighbors, np.random.default_rng(seed)):
-        barcode = persistence(cells.paths)[1]
-        bound = chance_strength(cells.scale, len(cells.labels), len(cells.component.rows) / len(points), rate)
+        barcode = loop_barcode(cells.paths)
+        bound = chance_strength(cells.scale, len(cells.labels), len(cells.component.rows) / len(points))
         diagrams.setdefault(cells.scale, []).append(barcode.intervals)
         candidates += [
             Cycle(cells, bar, float(np.exp(bar.strength - bound)), len(points))
             for bar in strong_bars(cells, barcode, bound)
         ]
     cycles = _counted_once(candidates)
-    if timeline is not None:
-        cycles = [cycle for cycle in cycles if is_gone_round_again(cycle.cell_angles, cycle.rows, timeline)]
     return Search(cycles, _diagram(cycles, diagrams))
 
 
@@ -117,7 +127,7 @@ def _counted_once(candidates: list[Cycle]) -> list[Cycle]:
     by_scale = [list(group)[:_MOST_LOOPS] for _, group in groupby(candidates, lambda cycle: cycle.cells.scale)]
     kept: list[Cycle] = []
     for group in sorted(by_scale, key=lambda group: (-len(group), -group[0].clearness)):
-        kept += _beyond(kept, group)
+        kept += filter(Cycle.is_unbroken, _beyond(kept, group))
     return sorted(kept, key=lambda cycle: -cycle.clearness)[:_MOST_LOOPS]
 
 

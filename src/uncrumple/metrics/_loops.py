@@ -3,19 +3,17 @@
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from uncrumple._prepare.timeline import Timeline
 from uncrumple._structure.finder import Found, loops_with_angles
 from uncrumple.metrics._findings import Space
-from uncrumple.metrics._neighbourhoods import AFFECTED, Side, distances_to, graph, spread
-from uncrumple.topology import persistence
-from uncrumple.topology._circular import TURN, winding
+from uncrumple.metrics._neighbourhoods import AFFECTED, Side, distances_to, spread
+from uncrumple.topology._circular import TURN, goes_round, winding
+from uncrumple.topology._loops import hole_width
 
 Status = Literal["kept", "lost", "invented", "unconfirmed"]
 
-_LONGEST_STEP = 1 / 4  # of a turn: a longer link lies across the hole
 _SHARED_PATH = 0.8  # of a path's rows, that must have an angle for it to wind round another loop
 _OPEN_RATIO = 1.5  # of death over a long step. Less is asked of a known loop than of one that is searched for
 _LONG_STEP = 0.9  # a quantile
@@ -58,11 +56,12 @@ def judge_loops(
     in_map = [_followed(loop, image, data) for loop in map_loops]
 
     def judged(space: Space, seen: _Image, others: list[_Image]) -> Judged:
-        if _is_kept(seen, others):
+        # The map chose its holes by looking at the data, so only a loop that the data shows by itself vouches for one.
+        if (space == "data" and seen.is_open) or any(_are_one(seen, other) for other in others):
             return Judged(space, "kept", seen.loop, seen.cut_rows[:0])
         if space == "data":
             return Judged(space, "lost", seen.loop, seen.cut_rows)
-        is_joined_falsely = len(seen.cut_rows) and not _goes_round(seen.loop.angles / TURN, *data.edges())
+        is_joined_falsely = len(seen.cut_rows) and not goes_round(seen.loop.angles, *data.edges())
         if is_joined_falsely or _is_filled(seen.loop, data):
             return Judged(space, "invented", seen.loop, seen.cut_rows)
         return Judged(space, "unconfirmed", seen.loop, seen.cut_rows[:0])
@@ -71,12 +70,11 @@ def judge_loops(
     return loops, data_diagram, map_diagram
 
 
-def _is_kept(seen: _Image, others: list[_Image]) -> bool:
-    """Whether the other space, whose loops are `others`, has this one. Two views of one loop must not disagree."""
-    return seen.is_open or any(
-        _winds(other.loop.path, seen.loop) or (not seen.is_cut and _winds(seen.loop.path, other.loop))
-        for other in others
-        if other.is_open
+def _are_one(one: _Image, other: _Image) -> bool:
+    """Whether loops of the two spaces are the same, and open in both."""
+    return any(
+        (one.is_open or other.is_open) and not first.is_cut and _winds(first.loop.path, second.loop)
+        for first, second in ((one, other), (other, one))
     )
 
 
@@ -88,8 +86,8 @@ def _followed(loop: Found, side: Side, other: Side) -> _Image:
     on_loop = np.isin(np.arange(len(loop.angles)), loop.rows)
     # A few links often survive across a cut, so no way round may touch a point that has lost many.
     at_break = on_loop & ((side.broken & on_loop[side.neighbours]).mean(axis=1) >= AFFECTED)
-    turn = np.where(on_loop & ~at_break, loop.angles / TURN, np.nan)
-    is_cut = bool(side.broken[on_loop].any()) and not _goes_round(turn, *side.edges(unbroken=True))
+    angles = np.where(on_loop & ~at_break, loop.angles, np.nan)
+    is_cut = bool(side.broken[on_loop].any()) and not goes_round(angles, *side.edges(unbroken=True))
     cycle = loop.cycle.bar.cycle
     own, there = (_cell_medians(space.points, loop.cells) for space in (side, other))
     leaps = _leaps(own[cycle], there[cycle], spread(other.points))
@@ -131,21 +129,6 @@ def _leaps(polygon: np.ndarray, image: np.ndarray, size: float) -> np.ndarray:
     return is_stretched & (steps > _SHORTEST_LEAP * size)
 
 
-def _goes_round(turn: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> bool:
-    """Whether the edges hold a way round, given each point's share of a full turn (NaN off the loop).
-
-    Take two copies of the points, and change copy on passing the start of the turn. A way round joins the copies.
-    """
-    step = np.abs(turn[starts] - turn[ends])
-    short = np.minimum(step, 1 - step) <= _LONGEST_STEP
-    starts, ends = starts[short], ends[short]
-    passes = step[short] > 1 / 2
-    n = len(turn)
-    cover = graph(np.r_[starts, starts + n], np.r_[ends + n * passes, ends + n * ~passes], (2 * n, 2 * n))
-    component = connected_components(cover, directed=False)[1]
-    return bool((component[:n] == component[n:]).any())
-
-
 def _is_open(cycle: np.ndarray, own: np.ndarray, there: np.ndarray) -> bool:
     """Whether the `cycle` of cells has a hole among the centres `there`, as it has among its `own`."""
     own_clearness, own_roundness = _hole(cycle, own)
@@ -155,12 +138,8 @@ def _is_open(cycle: np.ndarray, own: np.ndarray, there: np.ndarray) -> bool:
 
 def _hole(cycle: np.ndarray, centres: np.ndarray) -> tuple[float, float]:
     """The distance at which the cycle is filled in, over one of its long steps and over its diameter."""
-    distances = cdist(centres, centres).astype(np.float32)
-    after = np.roll(cycle, 1)
-    step = np.quantile(distances[cycle, after], _LONG_STEP)
+    distances = cdist(centres, centres)
+    step = np.quantile(distances[cycle, np.roll(cycle, 1)], _LONG_STEP)
     diameter = distances[np.ix_(cycle, cycle)].max()
-    # With edges of no length the cycle is the oldest class, so its bar ends only when it is itself filled in.
-    distances[cycle, after] = distances[after, cycle] = 0
-    intervals = persistence(distances)[1].intervals
-    death = float(intervals[intervals[:, 0] == 0, 1].max(initial=0))
+    death = hole_width(distances, cycle)
     return (death / float(step), death / float(diameter)) if step else (0.0, 0.0)

@@ -7,13 +7,14 @@ from itertools import permutations
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import cg
 
 from uncrumple._jit import kernel
-from uncrumple.topology._loops import comes_before
 from uncrumple.topology._sweep import lowest_bit, toggle
 
 TURN = 2 * np.pi
+LONGEST_STEP = TURN / 6  # a chord as long as the radius: a longer step crosses the hole, or a gap
 _UNKNOWN = np.iinfo(np.int8).min
 _ABSENT = _UNKNOWN + 1
 
@@ -29,6 +30,21 @@ def winding(angles: np.ndarray) -> int:
     return round(wrapped(known - np.roll(known, 1)).sum() / TURN)
 
 
+def goes_round(angles: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> bool:
+    """Whether the edges hold a way round, given each point's angle from 0 to 2 pi, or NaN off the loop.
+
+    Take two copies of the points, and change copy on passing the angle 0. A way round joins the copies.
+    """
+    is_short = np.abs(wrapped(angles[starts] - angles[ends])) <= LONGEST_STEP
+    starts, ends = starts[is_short], ends[is_short]
+    passes = np.abs(angles[starts] - angles[ends]) > np.pi
+    n = len(angles)
+    pairs = np.array([np.r_[starts, starts + n], np.r_[ends + n * passes, ends + n * ~passes]], np.int32)
+    cover = sparse.csr_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(2 * n, 2 * n))
+    component = connected_components(cover, directed=False)[1]
+    return bool((component[:n] == component[n:]).any())
+
+
 def cocycle(distances: np.ndarray, birth_edge: np.ndarray, death: float) -> np.ndarray:
     """(n, n) how often each edge crosses a cut through the bar's loop, or NaN for an edge as long as `death`."""
     crossings = _zero_before(distances, birth_edge, death)
@@ -40,14 +56,13 @@ def cocycle(distances: np.ndarray, birth_edge: np.ndarray, death: float) -> np.n
     return np.where(crossings == _ABSENT, np.nan, crossings)
 
 
-@kernel
 def _zero_before(distances: np.ndarray, birth_edge: np.ndarray, death: float) -> np.ndarray:
-    crossings = np.full(distances.shape, _ABSENT, np.int8)
-    for u in range(len(distances)):
-        for v in range(u):
-            if distances[u, v] < death:
-                crossings[u, v] = crossings[v, u] = 0 if comes_before(distances, u, v, birth_edge) else _UNKNOWN
-    return crossings
+    """0 for the edges that `persistence` takes before `birth_edge`. It reads the lower triangle, with ties by index."""
+    edge = max(birth_edge), min(birth_edge)
+    wins_tie = np.arange(distances.size).reshape(distances.shape) < np.ravel_multi_index(edge, distances.shape)
+    is_before = (distances < distances[edge]) | ((distances == distances[edge]) & wins_tie)
+    lower = np.tril(np.where(is_before, 0, np.where(distances < death, _UNKNOWN, _ABSENT)), -1).astype(np.int8)
+    return lower + lower.T + np.diag(np.full(len(lower), _ABSENT, np.int8))
 
 
 @kernel

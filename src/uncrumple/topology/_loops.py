@@ -1,8 +1,10 @@
 """From a bar to the points that form its loop."""
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
 
-from uncrumple._jit import kernel
+from uncrumple.topology._persistence import loop_barcode
 
 
 def farthest_points(points: np.ndarray, count: int) -> np.ndarray:
@@ -21,41 +23,27 @@ def farthest_points(points: np.ndarray, count: int) -> np.ndarray:
     return np.array(chosen)
 
 
-@kernel
-def comes_before(distances: np.ndarray, u: int, v: int, edge: np.ndarray) -> bool:
-    """Whether `persistence` takes the edge (u, v) before `edge`. It reads the lower triangle, with ties by index."""
-    own = max(u, v), min(u, v)
-    other = max(edge[0], edge[1]), min(edge[0], edge[1])
-    return own < other if distances[own] == distances[other] else distances[own] < distances[other]
+def cycle_through(links: sparse.coo_array, birth_edge: np.ndarray, birth: float) -> np.ndarray:
+    """The points, in order, of a short cycle that `birth_edge` closes with the `links` that persistence takes first.
 
-
-@kernel
-def cycle_through(distances: np.ndarray, birth_edge: np.ndarray) -> np.ndarray:
-    """The points, in order, of a short cycle that `birth_edge` closes with the edges before it.
-
-    `distances` are those given to `persistence`. This is Dijkstra's search on their squares, which makes the way round
-    take every small step, and so pass through each point on it.
+    `links` are a lower triangle of lengths. Squaring them makes the way round take every small step, and so pass
+    through each point on it.
     """
-    n = len(distances)
-    costs = np.full(n, np.inf)
-    before = np.full(n, -1)
-    is_done = np.zeros(n, np.bool_)
-    u = birth_edge[0]
-    costs[u] = 0
-    while u >= 0 and u != birth_edge[1]:
-        is_done[u] = True
-        cheapest = -1
-        for v in range(n):
-            if is_done[v]:
-                continue
-            cost = costs[u] + np.float64(distances[u, v]) ** 2
-            if cost < costs[v] and comes_before(distances, u, v, birth_edge):
-                costs[v] = cost
-                before[v] = u
-            if before[v] >= 0 and (cheapest < 0 or costs[v] < costs[cheapest]):
-                cheapest = v
-        u = cheapest
-    cycle = [birth_edge[1]]
+    start, end = max(birth_edge), min(birth_edge)
+    wins_tie = (links.row < start) | ((links.row == start) & (links.col < end))
+    used = (links.data < birth) | ((links.data == birth) & wins_tie)
+    graph = sparse.csr_array((links.data[used].astype(float) ** 2, (links.row[used], links.col[used])), links.shape)
+    before = dijkstra(graph, directed=False, indices=start, return_predecessors=True)[1]
+    cycle = [end]
     while before[cycle[-1]] >= 0:
         cycle.append(before[cycle[-1]])
     return np.array(cycle)
+
+
+def hole_width(distances: np.ndarray, cycle: np.ndarray) -> float:
+    """The distance at which the other edges of `distances` fill in a `cycle` of its points."""
+    distances = distances.astype(np.float32)
+    # With edges of no length the cycle is the oldest class, so its bar ends only when it is itself filled in.
+    distances[cycle, np.roll(cycle, 1)] = distances[np.roll(cycle, 1), cycle] = 0
+    births, deaths = loop_barcode(distances).intervals.T
+    return float(deaths[births == 0].max(initial=0))

@@ -71,6 +71,13 @@ def persistence(distances: ArrayLike, max_dim: int = 1) -> list[Barcode]:
     return [_barcode(matrix, *edges) for edges in [(merges[:, [1, 1]], merges), *higher]]
 
 
+def loop_barcode(matrix: np.ndarray) -> Barcode:
+    """Degree 1 of a valid float32 matrix. It is slower than `persistence`, but compiles four kernels fewer."""
+    u, v = np.nonzero(np.tril(matrix <= matrix.max(axis=1).min(), -1))
+    keys = matrix[u, v].view(np.int32).astype(np.int64) << 32 | u << 16 | v
+    return _barcode(matrix, *sweep(len(matrix), np.sort(keys).astype(np.uint32))[1:])
+
+
 def _checked(distances: ArrayLike, max_dim: int) -> np.ndarray:
     if max_dim not in MAX_POINTS:
         raise ValueError(f"max_dim must be 0, 1 or 2, not {max_dim!r}.")

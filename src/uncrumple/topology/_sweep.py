@@ -42,7 +42,7 @@ def _sweep(n: int, edges: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, n
     labelled = np.zeros((n, span), np.int64)
     slot = np.zeros((n, n), np.int32)  # an edge's row in `labels`; row 0 stays zero
     owner = np.empty(len(labels), np.int64)
-    used = 0
+    used = int(np.int64(0))  # for a literal 0, numba would compile `_eliminate` a second time
     born_at = np.zeros(64 * words, np.int64)  # per bit: its loop's edge, counted from 1, or 0 when free
     component = np.empty(n, np.int64)
     label = np.empty(words, np.int64)
