@@ -146,7 +146,7 @@ def ordinary():
             vouched += any(loop.status == "kept" for loop in loops)
             print(f"table {seed}: {table.description}", flush=True)
     print(
-        f"Of {ORDINARY_TABLES} tables, {found} show a loop, and in PCA's map of {vouched} of those it is called real."
+        f"Of {ORDINARY_TABLES} tables, {found} show a loop. In {vouched}, the verdict on a PCA map calls it real."
     )
 
 

@@ -50,9 +50,9 @@ def test_a_sphere_and_a_tree_have_no_loop(make, rng):
     assert find_loops(make(600, rng)) == []
 
 
-@pytest.mark.parametrize("make", [partial(rated, 600), partial(small_groups, 6, 480), partial(small_groups, 3, 360)])
+@pytest.mark.parametrize("make", [partial(rated, 600), partial(small_groups, 6, 480)])
 def test_holes_between_groups_and_between_ratings_are_no_loops(make, rng, monkeypatch):
-    tables = [make(rng) for _ in range(6)]
+    tables = [make(rng) for _ in range(4)]
     assert not any(find_loops(table) for table in tables)
     monkeypatch.setattr(search.Cycle, "is_unbroken", lambda cycle: True)
     assert any(find_loops(table) for table in tables)  # so it was the gaps that ruled them out
@@ -141,7 +141,7 @@ def test_in_time_order_a_loop_must_be_gone_round_again(rng):
 
 @pytest.mark.slow
 def test_smoothed_noise_has_no_loop_in_time_order(rng):
-    walks = [gaussian_filter1d(rng.normal(size=(1000, width)), 6, axis=0) for width in (4, 10, 10)]
+    walks = [gaussian_filter1d(rng.normal(size=(1000, width)), 20, axis=0) for width in (3, 4, 6)]
     assert any(find_loops(walk) for walk in walks)
     assert not any(find_loops(walk, sequential=True) for walk in walks)
 

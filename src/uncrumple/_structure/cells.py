@@ -27,6 +27,7 @@ UNPOOLED_ROWS = 640  # in one component: a bound on time, since persistence take
 _ROW_NEIGHBORS = 4  # two on either side along a curve
 _ROWS_PER_CELL = 3
 _LEAST_SAMPLE = 200  # a small component is not thinned below this, to make room for large ones
+_WEAKNESS_POWER = 1 / 3  # with less, blurred rings stand out less from the null, and with more, small ones do
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +140,7 @@ def _link_lengths(links: sparse.coo_array, centres: np.ndarray) -> np.ndarray:
     lengths = np.sqrt(squares(centres[links.row] - centres[links.col]))
     usual = np.bincount(links.row, counts * lengths) / np.maximum(np.bincount(links.row, counts), 1)
     weakness = np.average(counts, weights=counts) / counts
-    return (lengths + np.sqrt(usual[links.row] * usual[links.col])) * np.sqrt(1 + weakness)
+    return (lengths + np.sqrt(usual[links.row] * usual[links.col])) * (1 + weakness) ** _WEAKNESS_POWER
 
 
 def _paths(links: sparse.coo_array, lengths: np.ndarray) -> np.ndarray:

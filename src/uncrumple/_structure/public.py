@@ -61,6 +61,7 @@ def find_loops(
     """Find the loops of the data that chance cannot explain, and each row's angle round them. No map is needed.
 
     A random flat sheet, the worst case, shows a loop in about 2% of draws. Data of more dimensions hardly ever does.
+    The rows must run all the way round, so holes between groups, or between the values of a rating, do not count.
 
     Parameters
     ----------
