@@ -118,7 +118,8 @@ class Batches:
     def from_state(cls, state: dict[str, Any]) -> "Batches":
         saved = map(dict, state["effects"].values())
         effects = {fields.pop("name"): Effect(**fields) for fields in saved}
-        return cls(**state | {"basis": state["basis"] and PrincipalComponents(**state["basis"]), "effects": effects})
+        basis = state["basis"] and PrincipalComponents.from_state(state["basis"])
+        return replace(cls(**state), basis=basis, effects=effects)
 
 
 def rows_to_fit(codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
