@@ -1,11 +1,11 @@
 """What Uncrumple and MRTG share: an encoder and a decoder that work in the data's units."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from uncrumple._arrays.rows import Matrix, sample_rows
 from uncrumple._arrays.sources import map_rows
@@ -21,6 +21,7 @@ from uncrumple._estimators.options import (
 )
 from uncrumple._prepare.preparation import Preparation
 from uncrumple._prepare.prepared import PreparedRows
+from uncrumple._prepare.records import Records, as_pandas, records_for
 from uncrumple._prepare.training_rows import map_some
 from uncrumple._progress import progress
 
@@ -42,6 +43,7 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         "verbose": BOOLEAN | whole(0),
     }
     _preparation = Preparation()
+    _records: Records | None = None  # every other stage sees the rows that this encodes
     n_components: int
     verbose: bool
     embedding_: np.ndarray
@@ -94,7 +96,7 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         """
         return self._placed(self._rows(X))
 
-    def inverse_transform(self, X: Any) -> np.ndarray:
+    def inverse_transform(self, X: Any) -> Any:
         """Decode map positions to rows.
 
         Parameters
@@ -104,13 +106,14 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         Returns
         -------
         ndarray of shape (n_samples, n_features)
-            In the input's columns and units.
+            In the input's columns and units. Records come back as a pandas frame, with the likeliest levels.
         """
         check_is_fitted(self)
         positions = check_array(from_torch(X), dtype=[np.float64, np.float32])
         if positions.shape[1] != self._n_features_out:
             raise ValueError(f"The map has {self._n_features_out} columns, but X has {positions.shape[1]}.")
-        return map_rows(positions, self._decode, (self.n_features_in_,), positions.dtype, 1)
+        rows = map_rows(positions, self._decode, (self._width,), positions.dtype, 1)
+        return self._records.decode(rows) if self._records else rows
 
     def denoise(self, X: Any) -> Any:
         """Move rows onto the manifold, each on its own.
@@ -124,7 +127,7 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         ndarray of shape (n_samples, n_features)
             A Dask array gives a lazy one.
         """
-        return self._denoised(self._rows(X))
+        return self._denoised(self._rows(X), X)
 
     def prepare(self, X: Any, *, rows: Any = None) -> Any:
         """The rows to judge the map against.
@@ -157,6 +160,29 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         """
         return self._scored(self._rows(X))
 
+    @property
+    def _width(self) -> int:
+        return len(self._records.labels) if self._records else self.n_features_in_
+
+    def _fit_atomically(self, X: Any, **known: Any) -> Self:
+        super()._fit_atomically(X, **known)
+        self._keep_records(self._records)
+        return self
+
+    def _keep_records(self, records: Records | None) -> None:
+        self._records = records
+        self.__dict__.update(records.fitted_attributes() if records else {})
+
+    def _source(self, X: Any, *, reset: bool = False) -> Any:
+        if reset:
+            self._records = records_for(X, self.get_params())
+        if not self._records:
+            return super()._source(X, reset=reset)
+        if len(np.shape(X)) != 2 or not np.shape(X)[0]:
+            raise ValueError("This model was fitted to records, so X must be a data frame with at least one row.")
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        return self._records(as_pandas(X))
+
     def _rows(self, X: Any, batch: Any = None, sequence: Any = None) -> PreparedRows:
         source = self._source(X)
         with serial_blas():
@@ -178,8 +204,9 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         embedding = self._placed(PreparedRows(rows, lambda block: block))
         return map_quality(rows, embedding, unroll=getattr(self, "unroll", False))
 
-    def _denoised(self, source: PreparedRows) -> Any:
-        return self._each_block(source, type(self)._denoise, self.n_features_in_)
+    def _denoised(self, source: PreparedRows, X: Any) -> Any:
+        rows = self._each_block(source, type(self)._denoise, self._width)
+        return self._records.with_numbers(as_pandas(X), rows) if self._records else rows
 
     def _keep_map(self, fitted: FittedMap, history: dict[str, np.ndarray], source: Any) -> None:
         self._map = fitted
@@ -215,7 +242,14 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         return self._preparation.undo(self._map.decode(positions))
 
     def _state(self) -> dict[str, Any]:
-        return {"embedding": self.embedding_, "history": self.history_, **self._map.state()}
+        records = self._records and self._records.state()
+        return {"embedding": self.embedding_, "history": self.history_, "records": records, **self._map.state()}
+
+    @classmethod
+    def _from_saved(cls, options: dict[str, Any], state: dict[str, Any]) -> Self:
+        model = super()._from_saved(options, state)
+        model._keep_records(state["records"] and Records.from_state(state["records"]))
+        return model
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.embedding_ = state["embedding"]

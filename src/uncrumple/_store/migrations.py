@@ -22,6 +22,7 @@ def _from_version_1(header: Header) -> None:
 def _from_version_2(header: Header) -> None:
     """Version 2 has a network under every map, and does not draw far rows in."""
     state = header["state"]
+    state["records"] = None
     if state.get("placement"):
         state["placement"]["radius"] = None
     if header["estimator"] == "Uncrumple":
