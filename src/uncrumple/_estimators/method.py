@@ -93,10 +93,10 @@ def fit_stages(
 
 def _preparation_recipe(options: "Uncrumple") -> PreparationRecipe:
     return PreparationRecipe(
-        steps=checked_steps(options.preprocess),
+        steps=[] if options._records else checked_steps(options.preprocess),  # records are filled and scaled already
         unit_length=options.metric == "cosine",
         are_counts=options.noise_model == "counts",
-        periodic=options.periodic,
+        periodic=None if options._records else options.periodic,
         names=getattr(options, "feature_names_in_", None),
         supervision=options.supervision,
         n_threads=thread_count(options.n_jobs),

@@ -278,7 +278,7 @@ class Uncrumple(Mapper):
         ndarray of shape (n_samples, n_features)
             In the input's units, with angles in the input's range. A Dask array gives a lazy one.
         """
-        return self._denoised(self._rows(X, batch, sequence))
+        return self._denoised(self._rows(X, batch, sequence), X)
 
     def prepare(self, X: Any, *, rows: Any = None, batch: Any = None, sequence: Any = None) -> Any:
         """The rows whose distances the map sets out to keep, and so the rows to judge it against.
