@@ -16,8 +16,12 @@ _SHUFFLED_ROWS = 1_000_000  # a shuffle makes a small sample part of a larger on
 
 def blocks(n_rows: int, n_columns: int) -> list[slice]:
     """Runs of rows that are small enough to be made dense and to stay near the cache."""
-    size = max(4, min(_BLOCK_ROWS, _BLOCK_CELLS // max(n_columns, 1)))
-    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+    return runs(n_rows, max(4, min(_BLOCK_ROWS, _BLOCK_CELLS // max(n_columns, 1))))
+
+
+def runs(n_rows: int, size: int) -> list[slice]:
+    """The rows, `size` at a time."""
+    return [slice(start, min(start + max(size, 1), n_rows)) for start in range(0, n_rows, max(size, 1))]
 
 
 def sample_rows(n_rows: int, count: int, seed: int | np.random.Generator = 0) -> np.ndarray:
@@ -68,10 +72,16 @@ def squared_distances_to(rows: Matrix, centre: np.ndarray) -> np.ndarray:
 
 def distinct_rows(points: np.ndarray) -> np.ndarray:
     """Sorted indices of the first of each set of equal rows."""
+    return np.sort(np.unique(row_keys(points), return_index=True)[1])
+
+
+def row_keys(points: np.ndarray) -> np.ndarray:
+    """(n,) numbers that are equal for equal rows. A matrix product would round a row by its position."""
     keys = np.zeros(len(points))
-    for weight, column in zip(np.random.default_rng(0).uniform(1, 2, (len(points.T),)), points.T, strict=True):
-        keys += weight * column
-    return np.sort(np.unique(keys, return_index=True)[1])
+    weights = np.random.default_rng(0).uniform(1, 2, points.shape[1])
+    for part in blocks(*points.shape):
+        keys[part] = (np.ascontiguousarray(points[part], np.float64) * weights).sum(1)
+    return keys
 
 
 def distances_within(points: np.ndarray) -> np.ndarray:

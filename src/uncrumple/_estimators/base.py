@@ -108,12 +108,15 @@ class Estimator(TransformerMixin, BaseEstimator):
     def _fit_atomically(self, X: Any, **known: Any) -> Self:
         """Fit a copy and then take it over, so that a fit that fails or is interrupted changes nothing."""
         check_options(self, self._allowed)
-        seed = None if self.random_state is None else check_random_state(self.random_state).randint(2**31)
         draft = copy.copy(self)
         draft.__dict__.pop("layer_", None)  # an earlier fit's
-        draft._fit(draft._source(X, reset=True), np.random.default_rng(seed), **known)
+        draft._fit(draft._source(X, reset=True), self._generator(), **known)
         self.__dict__ = draft.__dict__
         return self
+
+    def _generator(self) -> np.random.Generator:
+        seed = None if self.random_state is None else check_random_state(self.random_state).randint(2**31)
+        return np.random.default_rng(seed)
 
     def _source(self, X: Any, *, reset: bool = False) -> Any:
         """X with its shape and column names checked, and not copied. Its values are checked as blocks are read."""

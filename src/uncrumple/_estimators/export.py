@@ -79,8 +79,9 @@ class _Transform(nn.Module):
     def __init__(self, model: Mapper) -> None:
         super().__init__()
         self.stages = model._preparation
-        self.entry, self.core, self.exit = as_module(model._map.encoder, model._map.placement)
-        self.is_refined = model._map.placement is not None
+        fitted = model._map_of_coordinates("to_onnx", ValueError)
+        self.entry, self.core, self.exit = as_module(fitted.encoder, fitted.placement)
+        self.is_refined = fitted.placement is not None
         (self.core.network if self.is_refined else self.core).float()
 
     def forward(self, rows: Tensor) -> Tensor:

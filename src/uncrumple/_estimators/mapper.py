@@ -11,6 +11,7 @@ from uncrumple._arrays.rows import Matrix, sample_rows
 from uncrumple._arrays.sources import map_rows
 from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._estimators.base import Estimator, from_torch
+from uncrumple._estimators.distance_map import DistanceMap
 from uncrumple._estimators.fitted_map import FittedMap
 from uncrumple._estimators.options import (
     BOOLEAN,
@@ -52,21 +53,21 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
     @cached_property
     def encoder_(self) -> "nn.Sequential":
         """From processed rows to the map, as a torch module in float64."""
-        check_is_fitted(self)
+        fitted = self._map_of_coordinates("encoder_")
         from uncrumple._neural.modules import as_module
 
-        return as_module(self._map.encoder, self._map.placement)
+        return as_module(fitted.encoder, fitted.placement)
 
     @cached_property
     def decoder_(self) -> "nn.Sequential":
         """From the map to processed rows, as a torch module in float64."""
-        check_is_fitted(self)
+        fitted = self._map_of_coordinates("decoder_")
         from uncrumple._neural.modules import as_decoder, as_module
 
-        if self._map.decoder:
-            return as_module(self._map.decoder)
-        assert self._map.placement is not None
-        return as_decoder(self._map.encoder, self._map.placement)
+        if fitted.decoder:
+            return as_module(fitted.decoder)
+        assert fitted.placement is not None
+        return as_decoder(fitted.encoder, fitted.placement)
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """Fit to X and return its map.
@@ -208,26 +209,34 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         rows = self._each_block(source, type(self)._denoise, self._width)
         return self._records.with_numbers(as_pandas(X), rows) if self._records else rows
 
-    def _keep_map(self, fitted: FittedMap, history: dict[str, np.ndarray], source: Any) -> None:
+    def _map_of_coordinates(self, wanted: str, error: type[Exception] = AttributeError) -> FittedMap:
+        check_is_fitted(self)
+        if isinstance(self._map, DistanceMap):
+            raise error(f'{wanted} works on coordinates, so it needs metric="euclidean" or "cosine".')
+        return self._map
+
+    def _keep_map(self, fitted: FittedMap | DistanceMap, history: dict[str, np.ndarray], embedding: np.ndarray) -> None:
         self._map = fitted
         self.history_ = history
-        self._n_features_out = self.n_components
+        self.embedding_ = embedding
+        self._n_features_out = embedding.shape[1]
         for module in ("encoder_", "decoder_"):  # an earlier fit's
             self.__dict__.pop(module, None)
-        if not fitted.placement:
-            with progress("Placing", source.shape[0], unit="rows", shown=self.verbose) as advance:
-                self.embedding_ = np.asarray(
-                    self._each_block(source, Mapper._encode, self.n_components, advance=advance)
-                )
-            return
-        dtype = np.float32 if source.source.dtype == np.float32 else np.float64
-        self.embedding_ = np.empty((len(source), self.n_components), dtype)
-        self.embedding_[fitted.placement.rows] = fitted.encoder.exit(fitted.placement.places)
-        others = np.delete(np.arange(len(source)), fitted.placement.rows)  # copies, wild rows, or rows past the memory
+
+    def _embedded(self, fitted: FittedMap | DistanceMap, rows: PreparedRows) -> np.ndarray:
+        """The map of the `rows` that it was fitted to."""
+        dtype = np.float32 if rows.source.dtype == np.float32 else np.float64
+        n_threads = thread_count(self.n_jobs)
         with serial_blas():
-            self.embedding_[others] = map_some(
-                source, others, fitted.encode, self.n_components, dtype, thread_count(self.n_jobs)
-            )
+            if isinstance(fitted, FittedMap) and not fitted.placement:
+                with progress("Placing", len(rows), unit="rows", shown=self.verbose) as advance:
+                    return np.asarray(rows.map(fitted.encode, (self.n_components,), dtype, n_threads, advance))
+            numbers, places = fitted.laid_out()
+            embedding: np.ndarray = np.empty((len(rows), self.n_components), dtype)
+            embedding[numbers] = places
+            others = np.delete(np.arange(len(rows)), numbers)  # copies, wild rows, or rows past the memory
+            embedding[others] = map_some(rows, others, fitted.encode, self.n_components, dtype, n_threads)
+        return embedding
 
     def _placed(self, source: Any) -> Any:
         return self._each_block(source, Mapper._encode, self._n_features_out)
@@ -252,7 +261,5 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         return model
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self.embedding_ = state["embedding"]
-        self.history_ = state["history"]
-        self._n_features_out = self.embedding_.shape[1]
-        self._map = FittedMap.from_state(state)
+        fitted = (DistanceMap if "distance_map" in state else FittedMap).from_state(state)
+        self._keep_map(fitted, state["history"], state["embedding"])

@@ -21,6 +21,7 @@ from uncrumple._estimators.options import (
     whole,
 )
 from uncrumple._neural.network import Affine, Network
+from uncrumple._prepare.prepared import PreparedRows
 
 if TYPE_CHECKING:
     import torch
@@ -201,7 +202,7 @@ class MRTG(Mapper):
             Network.of(Affine.of(low, 1 / span), encoder, Affine.of(0, span)),
             Network.of(Affine.of(0, 1 / span), decoder, Affine.of(0, span, low), ends_in_sigmoid=True),
         )
-        self._keep_map(fitted, history, source)
+        self._keep_map(fitted, history, self._embedded(fitted, PreparedRows(source, self._preprocessing)))
 
     def _hidden_sizes(self, n_columns: int) -> list[int]:
         if isinstance(self.hidden_layers, str):

@@ -1,17 +1,22 @@
 """The default estimator."""
 
-from collections.abc import Mapping, Sequence
+import copy
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from uncrumple._arrays.rows import Matrix
 from uncrumple._arrays.threads import serial_blas
-from uncrumple._denoise.denoising import NOISE_MODELS, Manifold
+from uncrumple._denoise.denoising import NOISE_MODELS
+from uncrumple._estimators import method
+from uncrumple._estimators.distance_map import DistanceMap
 from uncrumple._estimators.label_transfer import LabelTransfer
 from uncrumple._estimators.mapper import Mapper
-from uncrumple._estimators.method import fit_stages
+from uncrumple._estimators.method import Fitted
 from uncrumple._estimators.options import (
     AUTO,
     BOOLEAN,
@@ -26,8 +31,9 @@ from uncrumple._estimators.options import (
     one_of,
     whole,
 )
+from uncrumple._graph.metrics import METRICS
 from uncrumple._graph.prototypes import Prototypes
-from uncrumple._prepare.preparation import Preparation
+from uncrumple._prepare.batches import Batches
 from uncrumple._prepare.prepared import PreparedRows
 from uncrumple._prepare.stages import Grouping
 from uncrumple._store.old_denoising import restored_manifold
@@ -38,6 +44,11 @@ if TYPE_CHECKING:
 
 _REQUESTED = {"batch": True, "sequence": True}
 _MAX_COMPONENTS = 64
+_NOT_DENOISED = {
+    **dict.fromkeys(("noise_", "smoothness_", "moved_share_", "moved_distance_"), 0.0),
+    **dict.fromkeys(("intrinsic_dim_", "noise_model_")),
+    "denoising_summary_": "No point moved: denoising needs Euclidean or cosine distances.",
+}
 
 
 class Uncrumple(Mapper):
@@ -53,8 +64,12 @@ class Uncrumple(Mapper):
         training rows in it, and the fastest `transform`.
     unroll : bool, default=False
         Keep distances along the manifold instead of straight through space.
-    metric : {"euclidean", "cosine"}, default="euclidean"
+    metric : str or callable, default="euclidean"
+        "cosine", "manhattan", "correlation", "jaccard" (or "tanimoto"), "braycurtis", "hellinger", another name that
+        scikit-learn's `pairwise_distances` knows, or a function of two rows. With "precomputed", X is a square matrix
+        of distances or a sparse graph of edge lengths, and `transform` takes new rows' distances to the fitted ones.
         With "cosine", rows go onto the unit sphere, where `denoise`, `inverse_transform` and `noise_` then live.
+        Only it and "euclidean" can be denoised, or combined with batches, time, labels, angles and `unroll`.
     preprocess : sequence of {"impute", "log_normalize", "arcsinh", "standardize"}, in that order, default=None
         Steps that belong to the model and are saved with it. The map and `noise_` are in the processed units.
     periodic : float or dict, default=None
@@ -73,7 +88,7 @@ class Uncrumple(Mapper):
     intrinsic_dim : "auto" or int, default="auto"
         Dimension of the manifold.
     n_neighbors : "auto" or int, default="auto"
-        Size of the neighbourhoods that the map keeps. "auto" is 50, falling to 15 on large data, and 15 for more than
+        Size of the neighbourhoods that the map keeps. "auto" is 60, falling to 15 on large data, and 15 for more than
         three components.
     homology_dim : {0, 1, 2}, default=1
         Highest degree in the topological term. Only the autoencoder has a degree 2, which needs the ``voids`` extra.
@@ -106,6 +121,10 @@ class Uncrumple(Mapper):
         With `sequential`, how many sequences the fit had.
     batches_ : ndarray of str or None
         The names of the batches that the fit had. If not None, every method that takes rows needs `batch`.
+    batches_apart_ : ndarray of str or None
+        The batches that were left where they are, because their effect cannot be told from a real difference.
+    update_ : Update
+        After `update`, what it changed. Print it for a summary.
     column_means_, column_importances_ : ndarray of shape (n_features,)
         Each raw column's mean, and its share of the signal: what stands in for a gene that a query lacks, and
         whether it may. None in a model saved by release 0.1.
@@ -135,7 +154,7 @@ class Uncrumple(Mapper):
         "n_components": whole(1, _MAX_COMPONENTS),
         "refine": BOOLEAN,
         "unroll": BOOLEAN,
-        "metric": one_of("euclidean", "cosine"),
+        "metric": one_of(*METRICS) | Allowed("a function", callable),
         "preprocess": LIST | kind("a name", str) | NONE,
         "periodic": PERIODS,
         "sequential": BOOLEAN,
@@ -162,7 +181,7 @@ class Uncrumple(Mapper):
         *,
         refine: bool = True,
         unroll: bool = False,
-        metric: str = "euclidean",
+        metric: str | Callable[[np.ndarray, np.ndarray], float] = "euclidean",
         preprocess: Sequence[str] | None = None,
         periodic: float | Mapping[Any, float] | None = None,
         sequential: bool = False,
@@ -316,6 +335,46 @@ class Uncrumple(Mapper):
         """
         return self._scored(self._rows(X, batch, sequence))
 
+    def update(self, X: Any, y: Any = None, *, batch: Any = None, sequence: Any = None) -> Self:
+        """Add rows to the map. The old rows stay near their places, and a new kind of row gets a place of its own.
+
+        Afterwards `embedding_` is the old rows and then the new, and `update_` says what changed. An update that fails
+        leaves the model as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_added, n_features)
+            They are prepared as the old rows were. With ``metric="precomputed"``, their distances to the old rows and
+            then to each other, of shape (n_added, n_old + n_added).
+        y : ignored
+            With `supervision`, the new rows are weighed by the labels that the first fit predicts for them.
+        batch, sequence : array-like of shape (n_added,), default=None
+            As in `transform`. A new batch is remembered.
+
+        Returns
+        -------
+        self
+        """
+        from uncrumple._estimators.update import updated
+
+        check_is_fitted(self)
+        if not isinstance(self._map, DistanceMap) and not self._map.placement:
+            raise ValueError(
+                "This model holds none of its rows, as it was fitted with refine=False or by release 0.1, "
+                "so no rows can be added to them. Fit it again with refine=True."
+            )
+        draft = copy.copy(self)
+        if self.metric == "precomputed":
+            draft._widen(X)
+        rows = draft._rows(X, batch, sequence)
+        with serial_blas():
+            fitted, embedding, draft.update_ = updated(draft, self._fitted, self.embedding_, rows, self._generator())
+        draft._keep(fitted, embedding.astype(self.embedding_.dtype))
+        if draft.update_.is_copy.all():
+            warnings.warn(f"{draft.update_} Were they added before?", stacklevel=2)
+        self.__dict__ = draft.__dict__
+        return self
+
     def transfer_labels(
         self, X: Any, labels: Any, *, batch: Any = None, sequence: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -356,6 +415,7 @@ class Uncrumple(Mapper):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = isinstance(self.preprocess, list | tuple | str) and "impute" in self.preprocess
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
 
     def _fit(
@@ -367,37 +427,67 @@ class Uncrumple(Mapper):
 
             resolve_device(self.device)
         with serial_blas():
-            stages, rows = fit_stages(self, source, y, grouping, rng)
-        self._keep_stages(stages.preparation, stages.manifold)
-        self._prototypes = stages.prototypes
-        self.map_summary_ = stages.summary
-        self._keep_map(stages.map, stages.history, rows)
+            fitted, rows = method.fit(self, source, y, grouping, rng)
+        self.__dict__.pop("update_", None)  # an earlier map's
+        self._keep(fitted, self._embedded(fitted.map, rows))
 
-    def _keep_stages(self, preparation: Preparation, manifold: Manifold) -> None:
-        self._preparation = preparation
-        self._manifold = manifold
-        self.__dict__.update(preparation.fitted_attributes() | manifold.fitted_attributes())
+    def _keep(self, fitted: Fitted, embedding: np.ndarray) -> None:
+        self._fitted = fitted
+        self._preparation = fitted.preparation
+        self._keep_map(fitted.map, fitted.history, embedding)
+        self.map_summary_ = fitted.summary
+        self.__dict__.update(fitted.preparation.fitted_attributes())
+        self.__dict__.update(fitted.manifold.fitted_attributes() if fitted.manifold else _NOT_DENOISED)
+
+    def _widen(self, X: Any) -> None:
+        """Given distances have a column for each row, and so gain some with each update."""
+        shape = np.shape(X)
+        if len(shape) != 2 or shape[1] != self.n_features_in_ + shape[0]:
+            raise ValueError(
+                f"update needs each new row's distances to the {self.n_features_in_:,} old rows "
+                f"and then to the new ones, but X has the shape {shape}."
+            )
+        self.n_features_in_ = shape[1]
+        if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
+            self.feature_names_in_ = np.r_[self.feature_names_in_, np.array(X.columns[-shape[0] :], dtype=object)]
+        else:
+            self.__dict__.pop("feature_names_in_", None)
 
     def _transferred(self, source: PreparedRows, labels: Any) -> tuple[np.ndarray, np.ndarray]:
-        transfer = LabelTransfer(self._map, self._manifold.pca, self._prototypes, self.embedding_, labels)
-        return transfer.decoded(np.asarray(self._each_block(source, lambda _, rows: transfer.votes(rows), 2)))
+        transfer = LabelTransfer(self._fitted, self.embedding_, labels)
+        found, confidence = transfer.decoded(
+            np.asarray(self._each_block(source, lambda _, rows: transfer.votes(rows), 2))
+        )
+        before, now = self._preparation.context.batches, source.context.batches
+        if isinstance(before, Batches) and now:  # a new batch that matches nothing in the reference has no known label
+            strangers = np.isin(source.grouping.batch_names, now.apart[len(before.apart) :])
+            confidence[strangers[source.grouping.batches]] = 0
+        return found, confidence
 
     def _denoise(self, rows: Matrix) -> np.ndarray:
-        return self._preparation.undo(self._manifold.denoise(rows))
+        self._map_of_coordinates("denoise", ValueError)
+        assert self._fitted.manifold
+        return self._preparation.undo(self._fitted.manifold.denoise(rows))
 
     def _likeness(self, rows: Matrix) -> np.ndarray:
-        return -self._manifold.pca.scale * self._prototypes.distances(self._manifold.pca, rows)[0]
+        if isinstance(self._map, DistanceMap):
+            return self._map.likeness(rows)
+        assert self._fitted.prototypes
+        pca = self._fitted.pca
+        return -pca.scale * self._fitted.prototypes.distances(pca, rows)[0]
 
     def _state(self) -> dict[str, Any]:
+        fitted = self._fitted
         return super()._state() | {
-            **self._preparation.state(),
-            "summary": self.map_summary_,
-            "prototypes": self._prototypes.state(),
-            "manifold": self._manifold.state(),
+            **fitted.preparation.state(),
+            "summary": fitted.summary,
+            "prototypes": fitted.prototypes and fitted.prototypes.state(),
+            "manifold": fitted.manifold and fitted.manifold.state(),
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        self.map_summary_ = state["summary"]
-        self._prototypes = Prototypes.from_state(state["prototypes"])
-        self._keep_stages(restored_preparation(state), restored_manifold(state["manifold"]))
+        manifold = state["manifold"] and restored_manifold(state["manifold"])
+        prototypes = state["prototypes"] and Prototypes.from_state(state["prototypes"])
+        fitted = Fitted(restored_preparation(state), manifold, prototypes, self._map, self.history_, state["summary"])
+        self._keep(fitted, self.embedding_)

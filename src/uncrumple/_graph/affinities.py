@@ -27,10 +27,10 @@ class Affinities:
         weights = 1 / (_RANK_OFFSET + np.arange(self.neighbors.shape[1]))
         return weights / weights.sum()
 
-    @property
+    @cached_property
     def radii(self) -> np.ndarray:
         """(n,) how far each row's neighbourhood reaches."""
-        return np.ascontiguousarray(self.distances[:, -1])
+        return self.distances.max(1)
 
     @cached_property
     def matrix(self) -> sparse.csr_array:

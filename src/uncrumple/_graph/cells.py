@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from uncrumple._arrays.rows import blocks, in_threads, squares
+from uncrumple._arrays.rows import blocks, in_threads, runs, squares
 from uncrumple._graph.kmeans import cell_centres, centre_scores, nearest_centres
-from uncrumple._graph.neighbors import keep_smallest, smallest
+from uncrumple._graph.neighbors import keep_smallest, smallest, without_self
 from uncrumple._jit import kernel
 
 _CELL_ROWS = 128  # large enough for a matrix product to pay
@@ -65,14 +65,9 @@ class CellIndex:
         neighbors = np.empty((n, k), np.int32)
 
         def search(part: slice) -> None:
-            lengths, found = self.query(self.points[part], k + 1)
-            is_self = found == np.arange(part.start, part.stop)[:, None]
-            is_self[:, -1] |= ~is_self.any(1)  # among many equal points, a row need not find itself
-            distances[part] = lengths[~is_self].reshape(-1, k)
-            neighbors[part] = found[~is_self].reshape(-1, k)
+            distances[part], neighbors[part] = without_self(*self.query(self.points[part], k + 1), part)
 
-        size = min(_QUERY_BLOCK, -(-n // 4))
-        in_threads(search, [slice(at, min(at + size, n)) for at in range(0, n, size)], n_threads)
+        in_threads(search, runs(n, min(_QUERY_BLOCK, -(-n // 4))), n_threads)
         return distances, neighbors
 
     def state(self) -> dict[str, Any]:

@@ -16,9 +16,20 @@ def upright(places: np.ndarray, linear: np.ndarray) -> np.ndarray:
     return places @ left @ right
 
 
-def framed(places: np.ndarray) -> np.ndarray:
+def laid_over(places: np.ndarray, earlier: np.ndarray, is_old: np.ndarray) -> tuple[np.ndarray, float]:
+    """`places` (n, d) moved, turned and sized so that the old rows lie over their `earlier` ones, and the factor."""
+    centre = earlier[is_old].mean(0)
+    places = places - places[is_old].mean(0)
+    left, _, right = np.linalg.svd(places[is_old].T @ (earlier[is_old] - centre))
+    scale = float(np.linalg.norm(earlier[is_old] - centre) / np.linalg.norm(places[is_old]))
+    # The frame is no narrower than before, or each update would draw the same outliers in again.
+    radius = float(np.sqrt(squares(earlier[is_old] - centre).max()))
+    return centre + framed(scale * places @ left @ right, radius), scale
+
+
+def framed(places: np.ndarray, least: float = 0.0) -> np.ndarray:
     """Centred `places` (n, d), with the few far from the rest drawn in. They stay outside, and in their order."""
-    return drawn_in(places, _MARGIN * float(np.quantile(np.sqrt(squares(places)), _BODY, method="higher")))
+    return drawn_in(places, max(_MARGIN * float(np.quantile(np.sqrt(squares(places)), _BODY, method="higher")), least))
 
 
 def drawn_in(places: np.ndarray, radius: float) -> np.ndarray:

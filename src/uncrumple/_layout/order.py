@@ -5,7 +5,7 @@ from scipy import sparse
 
 from uncrumple._arrays.rows import blocks, unit_ranks
 from uncrumple._graph.coarsening import Level
-from uncrumple._graph.far import FarDistances
+from uncrumple._graph.space import FarDistances
 from uncrumple._jit import kernel
 
 _TURNS = 8  # sets of landmarks, of which one acts in a step

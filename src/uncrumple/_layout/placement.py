@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from uncrumple._arrays.rows import sample_rows, squares
+from uncrumple._arrays.rows import row_keys, sample_rows, squares
 from uncrumple._graph.cells import CellIndex
 from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple._jit import kernel
@@ -40,13 +40,20 @@ class Placement:
     width: float  # of the Cauchy kernel by which proposals support one another
     encoder_share: float  # near 1 in flat data and near 0 in rough data; foreign rows get 1, and land outside
     radius: float | None  # of the map, past which rows are drawn in; None lets them go any distance
+    n_shared_axes: int  # which every training row has; an update may add axes that the older rows lack
 
     @classmethod
     def of(
-        cls, index: CellIndex, rows: np.ndarray, places: np.ndarray, encoded: np.ndarray, width: float
+        cls,
+        index: CellIndex,
+        rows: np.ndarray,
+        places: np.ndarray,
+        encoded: np.ndarray,
+        width: float,
+        n_shared_axes: int,
     ) -> "Placement":
         radius = float(np.sqrt(squares(places).max()))
-        placement = cls(index, rows, places, encoded, width, 0.0, radius)
+        placement = cls(index, rows, places, encoded, width, 0.0, radius, n_shared_axes)
         return replace(placement, encoder_share=placement._best_share())
 
     @property
@@ -56,21 +63,40 @@ class Placement:
     def place(self, points: np.ndarray, encoder: Encoder) -> np.ndarray:
         """(m, d) places of `points` (m, W)."""
         points = rounded(points)
+        copies = self.copies(points)
+        places = self.places[copies]
+        if len(others := np.flatnonzero(copies < 0)):
+            places[others] = self._between(points[others], encoder)
+        return places
+
+    def copies(self, points: np.ndarray) -> np.ndarray:
+        """(m,) the training row that each of the rounded `points` is, or -1."""
+        keys, order = self._keys
+        asked = row_keys(points[:, : self.n_shared_axes])
+        found = order[np.minimum(np.searchsorted(keys, asked), len(keys) - 1)]
+        is_same = (self.index.points[found] == points)[:, : self.n_shared_axes].all(1)
+        return np.where(is_same, found, -1)
+
+    @cached_property
+    def _keys(self) -> tuple[np.ndarray, np.ndarray]:
+        keys = row_keys(self.index.points[:, : self.n_shared_axes])
+        order = np.argsort(keys)
+        return keys[order], order
+
+    def _between(self, points: np.ndarray, encoder: Encoder) -> np.ndarray:
         found, weights, strangeness = self.neighborhoods(points)
         shares = self.encoder_share + (1 - self.encoder_share) * foreignness(strangeness)
         proposals = self.places[found]
         if len(shifted := np.flatnonzero(shares)):
             shifts = encoder(points[shifted])[:, None] - self.encoded[found[shifted]]
             proposals[shifted] += shares[shifted, None, None] * shifts
-        places = self.width * _modes(proposals / self.width, weights)
+        places = self.width * modes(proposals / self.width, weights)
         return drawn_in(places, self.radius) if self.radius else places
 
     def decode(self, places: np.ndarray) -> np.ndarray:
         """(m, W) the weighted mean of the training rows that are drawn nearest to each of `places` (m, d)."""
         found = self._on_map.query(places, self.n_neighbors)
-        gaps = squares(self.places[found] - places[:, None])
-        weights = (1 - gaps / (gaps.max(1, keepdims=True) + SOFTENING**2)) ** 2 + SOFTENING
-        return np.einsum("mk,mkw->mw", weights / weights.sum(1, keepdims=True), self.index.points[found])
+        return np.einsum("mk,mkw->mw", decoding_weights(self.places[found] - places[:, None]), self.index.points[found])
 
     @cached_property
     def _on_map(self) -> NeighborIndex:
@@ -96,6 +122,7 @@ class Placement:
             "width": self.width,
             "encoder_share": self.encoder_share,
             "radius": self.radius,
+            "n_shared_axes": self.n_shared_axes,
         }
 
     @classmethod
@@ -128,6 +155,13 @@ def neighbor_weights(distances: np.ndarray) -> np.ndarray:
     return weights / weights.sum(1, keepdims=True)
 
 
+def decoding_weights(offsets: np.ndarray) -> np.ndarray:
+    """(m, k) for the `offsets` (m, k, d) from a place to its nearest rows on the map. They also fall to nothing."""
+    gaps = squares(offsets)
+    weights = (1 - gaps / (gaps.max(1, keepdims=True) + SOFTENING**2)) ** 2 + SOFTENING
+    return weights / weights.sum(1, keepdims=True)
+
+
 def foreignness(strangeness: np.ndarray) -> np.ndarray:
     """From 0, for a row like its neighbours, to 1."""
     return np.clip((strangeness - FAMILIAR) / (FOREIGN - FAMILIAR), 0, 1)
@@ -154,7 +188,7 @@ def _spreads(points: np.ndarray, found: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _modes(proposals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def modes(proposals: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each row of `proposals` (m, k, d): start at the best supported one, and climb by reweighted means."""
     m, k, n_axes = proposals.shape
     modes = np.empty((m, n_axes))

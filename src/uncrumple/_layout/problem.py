@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uncrumple._graph.affinities import Affinities
-from uncrumple._graph.far import FarDistances
+from uncrumple._graph.space import FarDistances
 from uncrumple._layout.topology import OpenLoops
 
 PICTURE_COMPONENTS = 3  # a wider map is for clustering, not for looking at
@@ -19,7 +19,20 @@ _CLUSTER_EXAGGERATION = 2.0  # opens the gaps that density-based clustering need
 _LEAST_SPRINGS = 0.02, 10.0  # by default, which keeps groups that share no edges from drifting, and at locality=0
 _LOCAL_SLACK = 0.06  # of the order, given away at locality=1
 _TETHER = 0.15
+_PINNED = 2.0
 _ISOMETRY = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Pins:
+    """An earlier map to keep."""
+
+    places: np.ndarray  # (n, d) where the old rows are, and where the new ones start
+    is_old: np.ndarray  # (n,)
+
+    def tethers(self, loose: float) -> np.ndarray:
+        """(n,) weights. The old rows give way in proportion to the added, so small updates add up to a large one."""
+        return np.where(self.is_old, loose + _PINNED * self.is_old.sum() / max(np.sum(~self.is_old), 1), loose)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +45,7 @@ class Problem:
         np.ndarray
     )  # (n, d + 1) principal components, or principal coordinates of the distances; d make the linear map
     loops: OpenLoops | None = None
+    pins: Pins | None = None
 
 
 @dataclass(frozen=True)

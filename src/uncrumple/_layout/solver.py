@@ -5,23 +5,25 @@ Maps are (d, m) float32 and centred, in widths of the Cauchy kernel.
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from uncrumple._graph.coarsening import Level, levels_of
-from uncrumple._layout.frame import framed, upright
+from uncrumple._layout.frame import framed, laid_over, upright
 from uncrumple._layout.geometry import Isometry, clearest_view, flatness
 from uncrumple._layout.neighbors import attraction
 from uncrumple._layout.order import DistanceOrder
 from uncrumple._layout.problem import PICTURE_COMPONENTS, Problem, Weights
 from uncrumple._layout.repulsion import repulsion
+from uncrumple._layout.tether import Tether
 from uncrumple._progress import progress
 
 _TOP_NODES = 150  # at the least
 _TOP_STEPS = 150
 _LEVEL_STEPS = 50  # at each later level; up to twice as many for the rows themselves, where steps are cheap
+_UPDATE_SHARE = 0.6  # of those steps, where most rows start in their places
 _MOMENTUM = 0.8
 _FIRST_EXAGGERATION = 12.0  # t-SNE's, of attraction over repulsion: lets groups pass through one another
 _COARSE_COHESION = 0.5  # is added while groups form
@@ -39,7 +41,7 @@ _THREADED_ROWS = 3000  # with fewer, handing a step's tasks to threads takes lon
 class Layout:
     places: np.ndarray  # (n, d) centred, and at the size that fits the far distances best
     width: float  # of the kernel, in those units
-    flatness: float
+    order_share: float  # of the linear map's distance order
     history: dict[str, np.ndarray]
     summary: str  # what ran, in a sentence
 
@@ -76,32 +78,45 @@ def lay_out(
     weights = Weights.chosen(
         n, n_components, flatness=flat, order=order.linear_order, locality=locality, geometry_weight=geometry_weight
     )
-    plans = _schedule(len(levels), round(_LEVEL_STEPS * max(np.interp(n, [5000, 20_000], [2, 1]), 10 * locality - 4)))
+    n_steps = _LEVEL_STEPS * max(np.interp(n, [5000, 20_000], [2, 1]), 10 * locality - 4)
+    anchors, tethers, kept = linear, np.full(n, weights.tether), np.full(n, flat)
+    if pins := problem.pins:
+        anchors = np.ascontiguousarray((pins.places - pins.places.mean(0)).T, np.float32)
+        tethers, kept = pins.tethers(flat * weights.tether), np.maximum(pins.is_old, flat)
+        weights = replace(weights, order=min(weights.order, order.order(anchors) / order.linear_order))
+    plans = _schedule(len(levels), _UPDATE_SHARE if pins else 1, n_steps)
+
     with ThreadPoolExecutor(n_threads) as pool, progress("Laying out", sum(map(len, plans)), shown=verbose) as advance:
         descent = Descent(problem, order, weights, rng, pool.map if n_threads > 1 else map, advance)
-        z = levels[-1].means(linear)
+        z = levels[-1].means(anchors)
         z /= _radius(z, levels[-1]) or 1
         for level, coarser, steps in zip(levels[::-1], [None, *levels[:0:-1]], plans, strict=True):
-            anchors = level.means(linear)
-            z = descent.run(_handed_down(z, coarser, level, anchors, flat) if coarser else z, level, anchors, steps)
-    places = framed(upright(z.T.astype(np.float64), linear.T))
-    scale = _best_scale(places, problem, rng)
-    return Layout(scale * places, scale, flat, descent.history(), descent.summary())
+            own_anchors, (own_tethers, own_kept) = level.means(anchors), level.means(np.array([tethers, kept]))
+            z = _handed_down(z, coarser, level, own_anchors, own_kept) if coarser else z
+            z = descent.run(z, level, Tether(own_anchors, own_tethers, level.masses), steps)
+
+    if pins:
+        places, scale = laid_over(z.T.astype(np.float64), pins.places, pins.is_old)
+    else:
+        places = framed(upright(z.T.astype(np.float64), linear.T))
+        scale = _best_scale(places, problem, rng)
+        places *= scale
+    return Layout(places, scale, order.order(z) / order.linear_order, descent.history(), descent.summary())
 
 
-def _schedule(n_levels: int, last_steps: int) -> list[list[Step]]:
+def _schedule(n_levels: int, share: float, last_steps: float) -> list[list[Step]]:
     """Each level's steps, coarsest first. The exaggeration falls level by level, and the map swells as it does."""
     plans = []
     first = _FIRST_EXAGGERATION
     for depth in range(max(n_levels - 1, 1), 0, -1):
         last = 2**depth**0.5
-        done = np.linspace(0, 1, _LEVEL_STEPS if plans else _TOP_STEPS, endpoint=False)
+        done = np.linspace(0, 1, round(share * _LEVEL_STEPS) if plans else _TOP_STEPS, endpoint=False)
         plans.append([Step(first * (last / first) ** t, _COARSE_COHESION, 1) for t in done])
         first = last
-    done = np.linspace(0, 1, last_steps, endpoint=False)
+    done = np.linspace(0, 1, round(share * last_steps), endpoint=False)
     left = np.maximum(1 - done / _FADING_SHARE, 0)
     rates = np.minimum((1 - done) / _COOLING_SHARE, 1)
-    final = [Step(first**share, share * _COARSE_COHESION, rate) for share, rate in zip(left, rates, strict=True)]
+    final = [Step(first**part, part * _COARSE_COHESION, rate) for part, rate in zip(left, rates, strict=True)]
     return [*plans, final] if n_levels > 1 else [plans[0] + final]
 
 
@@ -139,11 +154,10 @@ class Descent:
         listed = f"{', '.join(kept[:-1])} and {kept[-1]}"
         return f"Laid out {len(self._problem.graph):,} distinct rows, keeping {listed}. No network was trained."
 
-    def run(self, z: np.ndarray, level: Level, anchors: np.ndarray, steps: list[Step]) -> np.ndarray:
-        """The map `z` of `level` after `steps`. `anchors` is the linear map of the same nodes."""
+    def run(self, z: np.ndarray, level: Level, tether: Tether, steps: list[Step]) -> np.ndarray:
+        """The map `z` of `level` after `steps`."""
         self._order.enter(level)
         shares = level.masses / level.masses.sum()
-        anchors = anchors / (_radius(anchors, level) or 1)
         inner = level.edges.diagonal()
         z = z + self._rng.normal(0, 1e-5, z.shape).astype(np.float32)  # an axis on which all agree would go unused
         widest = max(_WIDEST * len(level.nodes) ** (1 / min(len(z), 2)), 1)
@@ -154,7 +168,7 @@ class Descent:
                 self._records.append((self._count, order))
             moments = z * shares
             radius = np.sqrt(np.vdot(moments, z))
-            forces, stiffness, swelling = self._forces(z, level, inner, anchors, moments, radius, step)
+            forces, stiffness, swelling = self._forces(z, level, inner, tether, moments, radius, step)
             # Each node's step is its force over its stiffness, which makes 1 a safe step size everywhere.
             forces *= np.float32(step.rate) / stiffness
             velocity *= np.float32(_MOMENTUM)
@@ -176,7 +190,7 @@ class Descent:
         z: np.ndarray,
         level: Level,
         inner: np.ndarray,
-        anchors: np.ndarray,
+        tether: Tether,
         moments: np.ndarray,
         radius: float,
         step: Step,
@@ -204,10 +218,10 @@ class Descent:
 
         # These terms say what shape the map has, and leave its size to the two above.
         usual = float(stiffness.mean())
-        spring = self._order.stiffness / radius**2
-        tether = weights.tether / radius**2
-        shaping = np.float32(spring) * springs + np.float32(tether * np.vdot(anchors, moments)) * anchors
-        stiffness += np.float32(spring + tether + usual / 20)
+        shaping = (np.float32(self._order.stiffness) * springs + tether.forces(z)) / np.float32(radius**2)
+        stiffness += (np.float32(self._order.stiffness) + tether.stiffness) / np.float32(radius**2) + np.float32(
+            usual / 20
+        )
         if isometry:
             shaping += np.float32(weights.geometry * usual) * stretches
             stiffness += np.float32(weights.geometry * usual)
@@ -224,8 +238,8 @@ def _radius(z: np.ndarray, level: Level) -> np.float32:
     return np.sqrt(np.vdot(z * level.masses, z) / level.masses.sum())
 
 
-def _handed_down(z: np.ndarray, coarse: Level, fine: Level, anchors: np.ndarray, flat: float) -> np.ndarray:
-    """Each node starts at the mean of its neighbours' parents or, if the data is flat, where the linear map has it."""
+def _handed_down(z: np.ndarray, coarse: Level, fine: Level, anchors: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Each node starts at the mean of its neighbours' parents or, by its share `kept`, as its anchor lies."""
     parents = np.empty(len(fine), np.int32)
     parents[fine.nodes] = coarse.nodes
     z = z.take(parents, axis=1)
@@ -233,7 +247,7 @@ def _handed_down(z: np.ndarray, coarse: Level, fine: Level, anchors: np.ndarray,
     attraction(z, fine.edges, 0.0, slice(0, len(fine)), pulls, stiffness)
     within = anchors - coarse.means(anchors.take(fine.nodes, axis=1)).take(parents, axis=1)
     scale = _radius(z, fine) / (_radius(anchors, fine) or 1)
-    return z + np.float32(1 - flat) * pulls / stiffness + np.float32(flat * scale) * within
+    return z + (1 - kept) * pulls / stiffness + np.float32(scale) * kept * within
 
 
 def _best_scale(places: np.ndarray, problem: Problem, rng: np.random.Generator) -> float:

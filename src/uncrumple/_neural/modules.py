@@ -88,6 +88,7 @@ class PlacementModule(nn.Module):
         self.encoder_share = placement.encoder_share
         self.width = placement.width
         self.radius = placement.radius
+        self.n_shared_axes = placement.n_shared_axes
         self.register_buffer("points", torch.tensor(index.points))
         self.register_buffer("cells", torch.tensor(np.repeat(np.arange(len(index.centres)), np.diff(index.starts))))
         self.register_buffer("centres", torch.tensor(index.centres))
@@ -102,6 +103,10 @@ class PlacementModule(nn.Module):
     def _place(self, x: Tensor) -> Tensor:
         x = x.float().to(x.dtype)
         points = self.points.to(x.dtype)
+        if self.n_shared_axes < points.shape[1]:  # an older training row is stored without the added axes
+            shared, asked = points[:, : self.n_shared_axes], x[:, : self.n_shared_axes]
+            nearest = points[(_squares(shared) - 2 * asked @ shared.T).argmin(1)]
+            x = torch.where(_squares(nearest[:, : self.n_shared_axes] - asked)[:, None] == 0, nearest, x)
         found = self._nearest(x.detach(), points)
         near = points[found]
         gaps = _squares(near - x[:, None])

@@ -47,17 +47,21 @@ def with_unusual_rows(
 
 def rows_to_lay_out(source: PreparedRows, sample: Sample, rng: np.random.Generator, n_threads: int) -> Sample:
     """Every distinct row of `source`, or as many as half the memory holds, in the sample's coordinates and float32."""
-    rows = sample.rows
     if source.n_thinned > SAMPLE_ROWS:
-        rows = np.union1d(source.sample(memory_size() // (2 * ROW_BYTES), rng), rows)
-        table = map_some(
-            source, rows, partial(_coordinates, sample.pca), sample.points.shape[1] + 1, np.float32, n_threads
-        )
+        rows = np.union1d(source.sample(memory_size() // (2 * ROW_BYTES), rng), sample.rows)
+        laid = Sample(sample.pca, *coordinates_of(source, rows, sample.pca, n_threads), rows)
     else:
-        table = np.column_stack([sample.points, sample.remainder]).astype(np.float32)
-    points = table[:, :-1]
-    kept = distinct_rows(points)
-    return Sample(sample.pca, points, table[:, -1], rows).take(kept[inliers(points)[kept]])
+        laid = Sample(sample.pca, sample.points.astype(np.float32), sample.remainder.astype(np.float32), sample.rows)
+    kept = distinct_rows(laid.points)
+    return laid.take(kept[inliers(laid.points)[kept]])
+
+
+def coordinates_of(
+    source: PreparedRows, rows: np.ndarray, pca: PrincipalComponents, n_threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The float32 principal coordinates (m, W) of some `rows`, and the squared length (m,) that they leave out."""
+    table = map_some(source, rows, partial(_coordinates, pca), pca.axes.shape[1] + 1, np.float32, n_threads)
+    return table[:, :-1], table[:, -1]
 
 
 def map_some(

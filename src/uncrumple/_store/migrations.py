@@ -24,7 +24,7 @@ def _from_version_2(header: Header) -> None:
     state = header["state"]
     state["records"] = None
     if state.get("placement"):
-        state["placement"]["radius"] = None
+        state["placement"] |= {"radius": None, "n_shared_axes": state["placement"]["index"]["points"].shape[1]}
     if header["estimator"] == "Uncrumple":
         state["summary"] = f"An autoencoder drew the map{', which was then refined' if state['placement'] else ''}."
     old_preparation.from_version_2(header["state"])

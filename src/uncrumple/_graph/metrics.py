@@ -1,0 +1,98 @@
+"""The distances that a user may ask for, between blocks of dense, sparse or Boolean rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares
+
+STRAIGHT = ("euclidean", "cosine")  # rows under these have coordinates, which can be denoised and corrected
+_ALIASES = {
+    "tanimoto": "jaccard",
+    "manhattan": "cityblock",
+    "l1": "cityblock",
+    "l2": "euclidean",
+    "matching": "hamming",
+}
+_BOOLEAN = ("jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+_BLIND_TO_ZEROS = ("braycurtis", "canberra", "chebyshev", "cityblock", "minkowski", "sqeuclidean")
+_OTHERS = ("correlation", "hamming", "haversine", "hellinger", "mahalanobis", "seuclidean")
+METRICS = tuple(sorted({*STRAIGHT, *_ALIASES, *_BOOLEAN, *_BLIND_TO_ZEROS, *_OTHERS, "precomputed"}))
+_FITTED_ROWS = 20_000
+_SPARSE_SHARE = 0.1  # of the values; with fewer than these, sparse products beat dense ones
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """A name or a function of two rows, with whatever it has learnt from the data."""
+
+    name: str | Callable[[np.ndarray, np.ndarray], float]
+    params: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def fit(cls, name: Any, rows: Matrix) -> "Metric":
+        """Two metrics scale by the columns' spread, which must not change from one block to the next."""
+        if name not in ("seuclidean", "mahalanobis"):
+            return cls(_ALIASES.get(name, name))
+        some = dense(rows[sample_rows(rows.shape[0], _FITTED_ROWS)])
+        if name == "seuclidean":
+            return cls(name, {"V": np.where(np.ptp(some, axis=0) > 0, some.var(0, ddof=1), 1)})
+        return cls(name, {"VI": np.linalg.pinv(np.atleast_2d(np.cov(some.T)))})
+
+    def stored(self, rows: Matrix) -> Matrix:
+        """`rows`, checked, in the compact form that `between` takes."""
+        if self.name in _BOOLEAN:
+            return sparse.csr_array(rows != 0).astype(np.float32)
+        if self.name == "hellinger" and (rows.min() < 0 or not np.all(rows.sum(axis=1))):
+            raise ValueError('metric="hellinger" compares shares, so no value may be negative and no row all zeros.')
+        if self.name == "correlation" and not dense(rows.max(axis=1) - rows.min(axis=1)).all():
+            raise ValueError('metric="correlation" needs rows that vary, and the input has a constant row.')
+        return rows
+
+    def between(self, first: Matrix, second: Matrix) -> np.ndarray:
+        """(m, n) distances from the stored rows `first` to `second`."""
+        if self.name in ("jaccard", "dice"):
+            shared = _products(first, second)
+            total = first.sum(axis=1)[:, None] + second.sum(axis=1)
+            return (total - 2 * shared) / np.maximum(total - shared if self.name == "jaccard" else total, 1)
+        if self.name in ("correlation", "hellinger", *STRAIGHT):
+            return self._from_products(first, second)
+        if self.name == "haversine":
+            from sklearn.metrics.pairwise import haversine_distances
+
+            return haversine_distances(dense(first), dense(second))
+        if self.name in _BLIND_TO_ZEROS and sparse.issparse(first) and sparse.issparse(second):
+            used = np.union1d(np.r_[0, first.indices], second.indices)
+            first, second = first[:, used], second[:, used]
+        distances = cdist(dense(first), dense(second), self.name, **self.params)
+        if callable(self.name) and not (np.isfinite(distances).all() and distances.min() >= 0):
+            raise ValueError("The metric function returned a negative, missing or infinite distance.")
+        return np.nan_to_num(distances, copy=False)  # two rows of zeros can give 0 / 0
+
+    def _from_products(self, first: Matrix, second: Matrix) -> np.ndarray:
+        if self.name == "hellinger":
+            first, second = first**0.5, second**0.5
+        products = _products(first, second)
+        lengths = [(rows * rows).sum(axis=1) if sparse.issparse(rows) else squares(rows) for rows in (first, second)]
+        if self.name == "euclidean":
+            return np.sqrt(np.maximum(lengths[0][:, None] + lengths[1] - 2 * products, 0))
+        if self.name == "correlation":
+            sums = [rows.sum(axis=1) / first.shape[1] ** 0.5 for rows in (first, second)]
+            products -= np.outer(*sums)
+            lengths = [length - total**2 for length, total in zip(lengths, sums, strict=True)]
+        distances = 1 - products / np.sqrt(np.outer(*lengths))
+        distances[distances < 1e-12] = 0  # rounding must not part a row from itself
+        return np.sqrt(distances) if self.name == "hellinger" else distances
+
+
+def _products(first: Matrix, second: Matrix) -> np.ndarray:
+    """(m, n) dot products. Of two sparse blocks, the smaller is made dense, which is several times faster."""
+    if first.shape[0] < second.shape[0]:
+        return _products(second, first).T
+    if sparse.issparse(first) and first.nnz > _SPARSE_SHARE * np.prod(first.shape):
+        first = first.toarray()
+    return np.asarray(first @ (second.T.toarray(order="C") if sparse.issparse(second) else second.T))

@@ -1,0 +1,96 @@
+"""Nearest neighbours under any metric: rows are filed under the nearest of some pivot rows, and a query searches the
+files of its own nearest pivots. Nothing is asked of the metric but distances between blocks of rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from uncrumple._arrays.rows import Matrix, in_threads, runs, sample_rows
+from uncrumple._graph.metrics import Metric
+from uncrumple._graph.neighbors import keep_smallest, smallest, without_self
+
+_EXACT_ROWS = 8000  # up to here, every row is searched
+_PROBES = 20
+_PAIRS = 1 << 20  # distances in one block
+_QUERY_BLOCK = 16_384
+
+
+@dataclass(frozen=True, eq=False)
+class PivotIndex:
+    """Rows sorted by pivot. What a query finds depends on that query alone."""
+
+    metric: Metric
+    rows: Matrix  # (n, D), as the metric stores them
+    pivots: np.ndarray  # (C,) positions in `rows`
+    starts: np.ndarray  # (C + 1,) pivot c has the rows from starts[c] to starts[c + 1]
+    n_probes: int
+
+    @classmethod
+    def fit(
+        cls, metric: Metric, rows: Matrix, rng: np.random.Generator, n_threads: int, k: int
+    ) -> tuple["PivotIndex", np.ndarray]:
+        """An index fit to find k neighbours, and the row of `rows` that each of its own was."""
+        n = rows.shape[0]
+        pivots = sample_rows(n, 1 if n <= _EXACT_ROWS else round(2 * n**0.5), rng)
+        chosen = rows[pivots]
+        parts = runs(n, _PAIRS // max(len(pivots), rows.shape[1]))
+        cells = np.concatenate(in_threads(lambda part: metric.between(rows[part], chosen).argmin(1), parts, n_threads))
+        sizes = np.bincount(cells, minlength=len(pivots))
+        pivots, sizes = pivots[sizes > 0], sizes[sizes > 0]
+        enough = int(np.searchsorted(np.cumsum(np.sort(sizes)), k + 1)) + 1  # even if they are the smallest files
+        order = np.argsort(cells, kind="stable")
+        n_probes = min(max(_PROBES, enough), len(sizes))
+        return cls(metric, rows[order], np.argsort(order)[pivots], np.r_[0, np.cumsum(sizes)], n_probes), order
+
+    def query(self, queries: Matrix, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Distances and positions in `rows`, both (m, k) and nearest first, for stored `queries`."""
+        m, width = queries.shape
+        pivots = self.rows[self.pivots]
+        parts = runs(m, _PAIRS // max(len(self.pivots), width))
+        probes = np.concatenate([smallest(self._block(queries[part], pivots), self.n_probes) for part in parts])
+        askers = np.argsort(probes.ravel(), kind="stable") // self.n_probes
+        askers_by_cell = np.split(askers, np.cumsum(np.bincount(probes.ravel(), minlength=len(self.pivots)))[:-1])
+        least = np.full((m, k), np.inf, np.float32)
+        found = np.tile(np.arange(k), (m, 1))
+        size = max(1, min(1024, 4 * _PAIRS // width))
+        for start, stop, own in zip(self.starts, self.starts[1:], askers_by_cell, strict=False):
+            for first in range(start, stop, size):
+                members = self.rows[first : min(first + size, stop)]
+                for heaps in (own[part] for part in runs(len(own), size)):
+                    distances = self._block(queries[heaps], members)
+                    keep_smallest(distances, np.zeros(len(heaps), np.float32), heaps, first, least, found)
+        order = np.argsort(least, axis=1, kind="stable")
+        return np.take_along_axis(least, order, 1), np.take_along_axis(found, order, 1)
+
+    def own_neighbors(self, k: int, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+        """The same for each of `rows` among the others."""
+        n = self.rows.shape[0]
+        parts = runs(n, min(_QUERY_BLOCK, -(-n // 4)))
+        found = in_threads(lambda part: without_self(*self.query(self.rows[part], k + 1), part), parts, n_threads)
+        return np.concatenate([pair[0] for pair in found]), np.concatenate([pair[1] for pair in found])
+
+    def far(self, rows: np.ndarray, others: np.ndarray | slice) -> np.ndarray:
+        return self._block(self.rows[rows], self.rows[others])
+
+    def state(self) -> dict[str, Any]:
+        if callable(self.metric.name):
+            raise ValueError(
+                "A model whose metric is a function cannot be saved, as the file holds no code. Use pickle."
+            )
+        rows = self.rows
+        if sparse.issparse(rows):
+            rows = {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr, "shape": list(rows.shape)}
+        metric = {"name": self.metric.name, "params": self.metric.params}
+        return {"metric": metric, "rows": rows, "pivots": self.pivots, "starts": self.starts, "n_probes": self.n_probes}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "PivotIndex":
+        rows = state["rows"]
+        if isinstance(rows, dict):
+            rows = sparse.csr_array((rows["data"], rows["indices"], rows["indptr"]), tuple(rows["shape"]))
+        return cls(**state | {"metric": Metric(**state["metric"]), "rows": rows})
+
+    def _block(self, first: Matrix, second: Matrix) -> np.ndarray:
+        return np.ascontiguousarray(self.metric.between(first, second), np.float32)
