@@ -75,7 +75,7 @@ class Space:
             lambda _, others: paths[:, others], landmarks, len(pieces), 1, ~is_small
         )
         # Small pieces would all be alike, and take the first axis. They are strewn round the rest instead.
-        rim = np.quantile(squares(points[candidates]) + remainder[candidates], 0.99)
+        rim = np.quantile(squares(points[candidates, :2]), 0.99)
         directions = np.random.default_rng(0).normal(size=(n_pieces, 2))[pieces[is_small], : points.shape[1]]
         points[is_small] = 0
         points[is_small, :2] = directions * np.sqrt(rim / squares(directions))[:, None]
