@@ -1,7 +1,7 @@
 """What Uncrumple and MRTG share: an encoder and a decoder that work in the data's units."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
@@ -165,15 +165,6 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
     def _width(self) -> int:
         return len(self._records.labels) if self._records else self.n_features_in_
 
-    def _fit_atomically(self, X: Any, **known: Any) -> Self:
-        super()._fit_atomically(X, **known)
-        self._keep_records(self._records)
-        return self
-
-    def _keep_records(self, records: Records | None) -> None:
-        self._records = records
-        self.__dict__.update(records.fitted_attributes() if records else {})
-
     def _source(self, X: Any, *, reset: bool = False) -> Any:
         if reset:
             self._records = records_for(X, self.get_params())
@@ -254,12 +245,7 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         records = self._records and self._records.state()
         return {"embedding": self.embedding_, "history": self.history_, "records": records, **self._map.state()}
 
-    @classmethod
-    def _from_saved(cls, options: dict[str, Any], state: dict[str, Any]) -> Self:
-        model = super()._from_saved(options, state)
-        model._keep_records(state["records"] and Records.from_state(state["records"]))
-        return model
-
     def _restore(self, state: dict[str, Any]) -> None:
+        self._records = state["records"] and Records.from_state(state["records"])
         fitted = (DistanceMap if "distance_map" in state else FittedMap).from_state(state)
         self._keep_map(fitted, state["history"], state["embedding"])

@@ -1,7 +1,6 @@
 """A table of records as rows of numbers, in which each column has a fair weight whatever its kind or unit.
 
-Two levels of a category lie 1 apart, and so do two numbers that differ by twice their column's standard deviation
-(Gelman 2008, "Scaling regression inputs by dividing by two standard deviations").
+As in Gower's distance (1971), two levels of a category lie 1 apart, and so do the two ends of a number's range.
 """
 
 import sys
@@ -20,8 +19,8 @@ from uncrumple._prepare.gaps import GapFiller
 _FEW_LEVELS = 20
 _COMMON = 0.02  # of the rows. Of many levels, the rarer ones would each be drawn as an island.
 _LINEAR = 3 * 1.4826  # median deviations, which for normal values are three standard deviations
-_LIMIT = 2.0  # four standard deviations, which one normal value in 16,000 exceeds
-_TAIL = 0.01  # of the values at each end, which do not count towards a column's spread
+_TAIL = 0.005  # of the values at each end, and at least one, lie outside a column's range
+_LIMIT = 1.0  # ranges from the median, which for normal values is five standard deviations
 _LEVEL = 0.5**0.5
 _FITTED_ROWS = 20_000
 
@@ -43,10 +42,9 @@ class Number:
             return cls(float(values[:1].sum()), 1.0, 0.0)
         centre = np.median(values)
         bend = _LINEAR * np.median(np.abs(values - centre)[values != centre])
-        bent = np.arcsinh((values - centre) / bend)
-        spread = bent.clip(*np.quantile(bent, [_TAIL, 1 - _TAIL])).std() or bent.std()
-        is_yes_or_no = np.isin(values, [values.min(), values.max()]).all()
-        return cls(float(centre), float(bend), 1 / float(np.ptp(bent) if is_yes_or_no else 2 * spread))
+        bent = np.sort(np.arcsinh((values - centre) / bend))
+        tail = int(np.ceil(_TAIL * len(bent)))
+        return cls(float(centre), float(bend), 1 / float(max(bent[-1 - tail] - bent[tail], 0) or np.ptp(bent)))
 
     @staticmethod
     def values(column: pd.Series) -> np.ndarray:
