@@ -232,7 +232,8 @@ class Uncrumple(Mapper):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            An array on disk, or a Dask array, is read a block at a time.
+            An array on disk, or a Dask array, is read a block at a time. A data frame may hold words, categories,
+            truths and dates too, and then its columns are weighed alike and may have gaps.
         y : array-like of shape (n_samples,) or (n_samples, n_targets), default=None
             With `supervision`: classes (missing: None, NaN or -1), or floats (missing: NaN). Otherwise ignored.
         batch : array-like of shape (n_samples,), default=None
@@ -438,6 +439,7 @@ class Uncrumple(Mapper):
         self.map_summary_ = fitted.summary
         self.__dict__.update(fitted.preparation.fitted_attributes())
         self.__dict__.update(fitted.manifold.fitted_attributes() if fitted.manifold else _NOT_DENOISED)
+        self.__dict__.update(self._records.fitted_attributes() if self._records else {})
 
     def _widen(self, X: Any) -> None:
         """Given distances have a column for each row, and so gain some with each update."""
