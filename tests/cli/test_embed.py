@@ -28,7 +28,9 @@ def coordinates(path):
 
 
 def test_the_main_job(run, table):
-    result = run(f"embed data.csv --color group -o map.csv --plot map.png --report map.html --seed 3 {QUICK}")
+    result = run(
+        f"embed data.csv --no-records --color group -o map.csv --plot map.png --report map.html --seed 3 {QUICK}"
+    )
     expected = Uncrumple(max_steps=20, random_state=3).fit_transform(table[FEATURES].to_numpy())
     np.testing.assert_allclose(coordinates("map.csv"), expected, atol=1e-6)
     pd.testing.assert_frame_equal(pd.read_csv("map.csv").drop(columns=MAP), table[["name", "group"]])
@@ -88,7 +90,7 @@ def test_the_report_judges_the_rows_as_the_model_sees_them(run, table, monkeypat
 
 def test_dropped_rows_keep_their_place(run, table):
     table.assign(a=table["a"].mask(table.index.isin([0, 70]))).to_csv("data.csv", index=False)
-    assert "2 missing or infinite values in 2 rows" in run("embed data.csv", status=2).stderr
+    assert "2 missing or infinite values in 2 rows" in run("embed data.csv --no-records", status=2).stderr
     run(f"embed data.csv --missing drop --color group -o map.csv --plot map.png {QUICK}")
     assert np.flatnonzero(np.isnan(coordinates("map.csv")).any(axis=1)).tolist() == [0, 70]
     assert pd.read_csv("map.csv")["name"].tolist() == table["name"].tolist()

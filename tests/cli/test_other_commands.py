@@ -89,7 +89,7 @@ def test_tuned_settings_feed_embed(run):
 
 
 def test_demo(run):
-    run("demo --max-steps 20")
+    run("demo")
     folder = Path("uncrumple-demo")
     assert len(pd.read_csv(folder / "map.csv")) == len(pd.read_csv(folder / "roll.csv")) == 2000
     assert imread(folder / "demo.png").std() > 0.01

@@ -55,7 +55,7 @@ def test_a_failed_picture_leaves_the_earlier_map_and_model(run, monkeypatch):
 
 @pytest.mark.slow
 def test_a_closed_pipe_loses_only_the_scores(run, monkeypatch):
-    monkeypatch.setattr(results, "print_scores", failing(BrokenPipeError(errno.EPIPE, "Broken pipe")))
+    monkeypatch.setattr(results.Mapped, "print_scores", failing(BrokenPipeError(errno.EPIPE, "Broken pipe")))
     run(EMBED, status=1)
     assert {path.name for path in contents()} == {"data.csv", "map.csv", "m.safetensors"}
 

@@ -18,13 +18,10 @@ _COLUMNS = ["x", "y", "z"]
     help=f"The folder to write into. Default: {_FOLDER}.",
 )
 @click.option("--noise", type=click.FloatRange(0), default=0.03, help="The noise to add to the roll. Default: 0.03.")
-@click.option("--max-steps", type=options.AutoOr(click.INT), default="auto", help="Training steps.")
 @options.n_jobs
 @options.seed
 @options.quiet
-def demo(
-    folder: Path | None, noise: float, max_steps: int | str, n_jobs: int | None, random_state: int | None, quiet: bool
-) -> None:
+def demo(folder: Path | None, noise: float, n_jobs: int | None, random_state: int | None, quiet: bool) -> None:
     """Denoise a noisy Swiss roll and lay it flat. Writes the points, their map, a picture and a report."""
     import pandas as pd
     from matplotlib.figure import Figure
@@ -42,7 +39,7 @@ def demo(
     roll = datasets.swiss_roll(noise=noise, random_state=random_state or 0)
     labels = pd.DataFrame({"position": roll.labels})
     notes.note(f"Made a Swiss roll with a hole: {len(roll.points):,} points, noise {noise:g}.")
-    model = Uncrumple(unroll=True, max_steps=max_steps, random_state=random_state or 0, verbose=not quiet)
+    model = Uncrumple(unroll=True, random_state=random_state or 0, verbose=not quiet)
     if n_jobs is not None:
         model.set_params(n_jobs=n_jobs)
     embedding = model.fit_transform(roll.points)

@@ -1,4 +1,3 @@
-import copy
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +55,8 @@ def embed(
     if angles:
         added.check_room(output, "--angles")
     layer = flags["layer"]
+    if method == "mrtg" and flags["records"] is None:  # The paper's recipe has its own scaling.
+        flags["records"] = False
     columns = known.Columns.taken_from(flags)
     dataset, settings = steps.read_for_fitting(source, flags, missing, columns)
     with chunks.connected(scheduler) as client:
@@ -70,8 +71,7 @@ def embed(
     more = added.loop_angles(mapped, settings["random_state"]) if angles else None
     steps.save_map(output, source, dataset, usable, model.embedding_, more)
     if model_path:
-        named = copy.copy(model)
-        models.name_columns(named, dataset.names)
+        named = steps.named(model, dataset)
         models.remember_layer(named, layer)
         named.save(model_path)
         notes.note_written(model_path)

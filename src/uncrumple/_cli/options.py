@@ -61,6 +61,14 @@ class Periods(click.ParamType):
         return period
 
 
+def _metric(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+    if value is None:
+        return None
+    from uncrumple._graph.metrics import METRICS
+
+    return str(click.Choice(METRICS, case_sensitive=False).convert(value, param, ctx))
+
+
 def _together(*decorators: Decorator) -> Decorator:
     def apply(command: Any) -> Any:
         for decorator in reversed(decorators):
@@ -81,7 +89,20 @@ report = click.option("--report", type=OUTPUT, help="Write an .html page that sh
 unroll = click.option(
     "--unroll/--no-unroll", default=None, help="Keep distances along the manifold, not through space."
 )
-metric = click.option("--metric", type=click.Choice(["euclidean", "cosine"]), help="How rows are compared.")
+metric = click.option(
+    "--metric",
+    metavar="NAME",
+    callback=_metric,
+    help="How rows are compared: euclidean (the default), cosine, manhattan, correlation, jaccard or tanimoto, "
+    "braycurtis, hellinger, or any other of scikit-learn's. precomputed: the file is a square matrix of distances, "
+    "or a list of edges.",
+)
+records = click.option(
+    "--records/--no-records",
+    default=None,
+    help="Use columns of words too, and weigh all columns alike. Default: for a table with more columns of words "
+    "than of numbers, or whose numbers differ tenfold in spread.",
+)
 seed = click.option("--seed", "--random-state", "random_state", type=click.IntRange(0, 2**32 - 1), help="Default: 0.")
 standardize = click.option("--standardize", is_flag=True, help="Scale each column to unit variance.")
 log_normalize = click.option(
@@ -136,6 +157,7 @@ estimator = _together(
     unroll,
     preprocessing,
     metric,
+    records,
     known,
     click.option(
         "--refine/--no-refine", default=None, help="Refine every row's place. Without, a model holds no rows."
@@ -146,9 +168,9 @@ estimator = _together(
     click.option("--homology-dim", type=int, help="Keep clusters (0), also loops (1), also voids (2)."),
     click.option("--topology-weight", type=float, help="The weight of the signature loss; 0 drops it."),
     click.option("--geometry-weight", type=float, help="The weight of the relaxed distortion; 0 drops it."),
-    click.option("--decoder-weight", type=float, help="The weight of the decoding error; 0 drops it."),
-    click.option("--max-steps", type=AutoOr(click.INT), help="Training steps."),
-    click.option("--batch-size", type=AutoOr(click.INT), help="Rows in a training step."),
+    click.option("--decoder-weight", type=float, help="With --no-refine: the weight of the decoding error."),
+    click.option("--max-steps", type=AutoOr(click.INT), help="With --no-refine: the training steps."),
+    click.option("--batch-size", type=AutoOr(click.INT), help="With --no-refine: the rows in a training step."),
     click.option("--device", metavar="NAME", help="auto, cpu, cuda, cuda:1, ..."),
     denoising,
     click.option("--settings", type=EXISTING_FILE, help="A JSON object of options, as `tune` writes. Flags win."),

@@ -21,7 +21,8 @@ READING = (
         "--missing",
         type=click.Choice(["error", "drop", "impute"]),
         default="error",
-        help="What to do with missing or infinite values. Dropped rows keep their place in the output.",
+        help="What to do with missing or infinite values. Dropped rows keep their place in the output. "
+        "Default: error, except that records are compared by what they have.",
     ),
     click.option(
         "--na-values",

@@ -1,9 +1,10 @@
 """The steps that commands share: reading, building an estimator, placing rows."""
 
+import copy
 import json
 import shlex
 from collections.abc import Callable, Iterator
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ import pandas as pd
 
 import uncrumple
 from uncrumple._arrays.preprocessing import ORDER, checked_steps
+from uncrumple._cli import records
+from uncrumple._cli.distances import linked_rows, read_distances
 from uncrumple._cli.known import Columns, Flags, Known
 from uncrumple._cli.notes import is_quiet, note, note_written, say
 from uncrumple._io.advice import scaling_advice, summary
@@ -19,12 +22,13 @@ from uncrumple._io.chunks import as_dask, each_chunk, gathered
 from uncrumple._io.content import is_packed
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable, usable_rows
-from uncrumple._io.models import columns_of
+from uncrumple._io.models import columns_of, name_columns
 from uncrumple._io.names import Lookup, counted, listing
 from uncrumple._io.reading import read
 from uncrumple._io.stored import StoredRows
 from uncrumple._io.writing import STANDARD_OUTPUT, write_map
 from uncrumple._prepare.angles import likely_angles
+from uncrumple._prepare.records import Records
 from uncrumple._progress import progress
 
 _READING_FLAGS = [field.name for field in fields(Request)]
@@ -32,7 +36,7 @@ _HINT_CELLS = 4_000_000  # a bound on time
 
 
 def note_fit(model: Any) -> None:
-    note(getattr(model, "denoising_summary_", None))
+    note(getattr(model, "denoising_summary_", None), getattr(model, "map_summary_", None))
     if width := getattr(model, "time_width_", None):
         note(f"Smoothed through time, with a width of {width:.3g} rows.")
     if (batches := getattr(model, "batches_", None)) is not None:
@@ -41,6 +45,8 @@ def note_fit(model: Any) -> None:
 
 def advise(dataset: Dataset, settings: Flags) -> None:
     """Suggest the flags that the columns seem to call for."""
+    if dataset.described or settings.get("metric", "euclidean") not in ("euclidean", "cosine", "manhattan"):
+        return
     if settings.get("noise_model") != "counts":
         note(scaling_advice(dataset, settings.get("preprocess") or ()))
     if settings.get("periodic") is None:
@@ -69,15 +75,42 @@ def default_output(source: Path, ending: str) -> Path:
     return Path(f"{(whole.with_suffix('') if is_packed(whole) else whole).stem}-{ending}")
 
 
-def read_input(path: Path, flags: Flags, *labels: str | None, **request: Any) -> Dataset:
-    """Read as the flags say, taking those flags out, and tell the user what was read."""
-    request |= {name: flags.pop(name) for name in _READING_FLAGS if name in flags}
-    dataset = read(path, Request(labels=tuple(label for label in labels if label is not None), **request))
+def read_input(path: Path, flags: Flags, *labels: str, **more: Any) -> Dataset:
+    """Read a file's numbers as the flags say, taking those flags out, and tell the user what was read."""
+    return _told(read(path, _request(flags, labels=labels, **more)))
+
+
+def read_to_compare(path: Path, flags: Flags, options: Flags, columns: Columns, **more: Any) -> Dataset:
+    """The same for rows that the estimator's `options` compare. Records take `periodic` out of those."""
+    request = _request(flags, labels=tuple(columns.names), **more)
+    wanted = records.wanted(flags.pop("records"), options)
+    if options.get("metric") == "precomputed":
+        return _told(read_distances(path, request))
+    dataset = read(path, replace(request, words=None if wanted is False else ()))
+    table = records.as_records(dataset, wanted, is_listed=bool(request.columns))
+    if table is None:
+        if wanted is None and (words := records.categories(dataset)):
+            dataset.notes.append(f"The numbers look alike, and are used as they are. --records adds {listing(words)}.")
+        return _told(replace(dataset, words=None))
+    if (periodic := options.pop("periodic", None)) is None and table.points.shape[1]:
+        table.notes.extend(filter(None, [angles_advice(table)]))
+    frame = records.frame_of(table, request.na_values)
+    encoding = Records.fit(frame, by_position(periodic, table))
+    return _told(records.encoded(table, frame, encoding))
+
+
+def _request(flags: Flags, **more: Any) -> Request:
+    return Request(**more | {name: flags.pop(name) for name in _READING_FLAGS if name in flags})
+
+
+def _told(dataset: Dataset) -> Dataset:
     note(*summary(dataset))
     return dataset
 
 
 def apply_missing(dataset: Dataset, policy: str, client: Any = None, *, remedy: str | None = None) -> Usable:
+    if dataset.described:  # Records have dealt with their gaps, and the model checks distances.
+        return records.usable(dataset) if dataset.records else Usable(dataset.points)
     usable = usable_rows(dataset, policy, client, remedy=remedy)
     note(usable.note)
     return usable
@@ -90,11 +123,11 @@ def take_preprocess(flags: Flags, missing: str) -> list[str]:
 
 def read_for_fitting(path: Path, flags: Flags, missing: str, columns: Columns) -> tuple[Dataset, Flags]:
     """The file, and the estimator's options."""
-    reading = {name: flags.pop(name) for name in _READING_FLAGS if name in flags}
+    reading = {name: flags.pop(name) for name in (*_READING_FLAGS, "records") if name in flags}
     settings = _settings(flags, missing)
     columns.check_supervision(settings.get("supervision"))
     counts = "log_normalize" in (settings.get("preprocess") or ()) or settings.get("noise_model") == "counts"
-    return read_input(path, reading, *columns.names, prefer_genes=counts), settings
+    return read_to_compare(path, reading, settings, columns, prefer_genes=counts), settings
 
 
 def _settings(flags: Flags, missing: str) -> Flags:
@@ -147,9 +180,20 @@ def build_estimator(method: str, options: Flags, dataset: Dataset, columns: Colu
             else ""
         )
         raise ValueError(f"The method {method} has no option {flags}{advice}.")
+    if dataset.records and "preprocess" in options:  # Encoded rows are filled and scaled already.
+        options = options | {"preprocess": None}
     if "periodic" in options:
         options = options | {"periodic": by_position(options["periodic"], dataset)}
     return estimator.set_params(**options | {"verbose": not is_quiet()})
+
+
+def named(model: Any, dataset: Dataset) -> Any:
+    """A model that was fitted to `dataset`'s points, as one that takes the file's columns."""
+    if dataset.records:
+        return records.with_encoding(model, dataset.records)
+    model = copy.copy(model)
+    name_columns(model, dataset.names)
+    return model
 
 
 def load_model(path: Path) -> Any:
@@ -162,15 +206,20 @@ def load_model(path: Path) -> Any:
 
 
 def read_for_model(
-    path: Path, flags: Flags, model: Any, columns: Columns, client: Any = None, **request: Any
+    path: Path, flags: Flags, model: Any, columns: Columns, client: Any = None, **more: Any
 ) -> tuple[Dataset, Usable]:
     """Read the model's columns, and treat missing values as the model does."""
     _check_columns(columns, model)
     steps = checked_steps(getattr(model, "preprocess", None))
     missing = flags.pop("missing")
-    if missing == "impute" and "impute" not in steps:
+    if missing == "impute" and "impute" not in steps and not model._records:
         raise ValueError("The model was fitted without --missing impute, so it cannot impute. Use --missing drop.")
-    dataset = read_input(path, flags, *columns.names, model_columns=columns_of(model), fitted_model=model, **request)
+    request = _request(flags, labels=tuple(columns.names), model_columns=columns_of(model), fitted_model=model, **more)
+    if model._records:
+        dataset = _told(records.read_for_encoding(path, request, model._records))
+        return dataset, records.usable(dataset)
+    is_precomputed = getattr(model, "metric", None) == "precomputed"
+    dataset = _told((read_distances if is_precomputed else read)(path, request))
     if dataset.points.shape[1] != model.n_features_in_:
         raise ValueError(
             f"The model takes {model.n_features_in_:,} columns and {path} has {dataset.points.shape[1]:,}. "
@@ -178,6 +227,8 @@ def read_for_model(
         )
     if bool(dataset.names) != bool(columns_of(model)):
         note(f"The {'model' if dataset.names else 'file'} has no column names, so columns are matched by position.")
+    if is_precomputed:
+        return dataset, linked_rows(dataset)
     return dataset, apply_missing(dataset, missing_policy(missing, steps), client, remedy="Add --missing drop.")
 
 
@@ -224,5 +275,6 @@ def save_map(
 ) -> None:
     """`added` is a data frame of more columns, whose index is the input's row numbers."""
     added = None if added is None else added.reindex(range(dataset.points.shape[0]))
-    write_map(path, usable.lined_up(embedding), dataset.carried, source=source, added=added)
+    carried = dataset.carried.drop(columns=[name for name in dataset.words or () if name not in dataset.labels])
+    write_map(path, usable.lined_up(embedding), carried, source=source, added=added)
     note_written(path)

@@ -40,8 +40,8 @@ def transform(
 
     Columns are matched by name, and the model applies its own preprocessing.
     """
-    from uncrumple._cli import added, known, results, steps
-    from uncrumple._io import chunks, models, writing
+    from uncrumple._cli import added, known, records, results, steps
+    from uncrumple._io import chunks, writing
 
     output = output or writing.unused(steps.default_output(source, "map.csv"))
     writing.check_outputs(
@@ -57,7 +57,7 @@ def transform(
         added.check_room(output, "--transfer-labels")
         labels = added.training_labels(labels_from, transfer_labels, model)
     columns = known.Columns.taken_from(flags)
-    placer = models.for_arrays(model)
+    placer = records.for_encoded_rows(model)
     del placer.embedding_  # The training rows' map may be large, and need not travel to the workers.
     with chunks.connected(scheduler) as client:
         dataset, usable = steps.read_for_model(source, flags, model, columns, client)
@@ -65,7 +65,7 @@ def transform(
         embedding = steps.placed(placer, usable, about_rows, client)
     more = None
     if labels is not None:
-        more = added.transferred_labels(models.for_arrays(model), usable, labels, about_rows.arguments())
+        more = added.transferred_labels(records.for_encoded_rows(model), usable, labels, about_rows.arguments())
     steps.save_map(output, source, dataset, usable, embedding, more)
     if plot:
         results.Mapped(dataset, usable, embedding, about_rows).save_plot(plot, with_path=with_path)

@@ -22,11 +22,11 @@ def summary(dataset: Dataset) -> list[str]:
     n_rows, width = dataset.points.shape
     names = f": {listing(dataset.names)}" if dataset.names else ", without names"
     verb = "Streaming" if isinstance(dataset.points, StoredRows) else "Read"
-    lines = [f"{verb} {counted(n_rows, 'row')} and {counted(width, 'feature column')}{names}."]
-    features = set(map(dataset.feature_name, range(width)))
+    lines = [f"{verb} {counted(n_rows, 'row')} and {dataset.described or counted(width, 'feature column') + names}."]
+    features = {*map(dataset.feature_name, range(width)), *(dataset.words or ())}
     if carried := [name for name in dataset.carried if name not in features]:
         lines.append(f"Carried along, not embedded: {listing(carried, 20)}.")
-    return lines + dataset.notes + _sentinel_advice(dataset)
+    return lines + dataset.notes + ([] if dataset.described else sentinel_advice(dataset))
 
 
 def scaling_advice(dataset: Dataset, preprocess: Collection[str]) -> str | None:
@@ -57,7 +57,7 @@ def units_advice(dataset: Dataset) -> str | None:
     return None
 
 
-def _sentinel_advice(dataset: Dataset) -> list[str]:
+def sentinel_advice(dataset: Dataset) -> list[str]:
     """A note on values such as -999 that lie far from the rest of their column."""
     rows = _sample(dataset.points)
     if len(rows) < 2:

@@ -15,7 +15,7 @@ _THING = (
     "subject|subj|participant|patient|respondent|person|individual|donor|animal|mouse|rat|student|customer|user|"
     "sample|specimen|case|record|item|entry|observation|obs|row|serial|run|trial|session|visit|block|frame|step|"
     "replicate|rep|batch|lot|plate|well|site|station|experiment|label|class|cluster|group|category|target|"
-    "zip|postal|postcode|fips|barcode|entrez|gene"
+    "zip|postal|postcode|fips|barcode|entrez|gene|flight|ticket|invoice"
 )
 _NUMBERING = "id|no|nr|num|number|code|index|idx|names?|#"
 # These match a name in small letters, with single spaces between its words.
@@ -112,6 +112,10 @@ def instrument_channels(names: Sequence[str]) -> frozenset[int]:
 
 def is_identifier(name: object) -> bool:
     return _IDENTIFIER.fullmatch(_words(str(name))) is not None
+
+
+def is_never_measured(name: str) -> bool:
+    return _NEVER_MEASURED.fullmatch(_words(name)) is not None
 
 
 def names_things(name: str) -> bool:

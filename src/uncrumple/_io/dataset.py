@@ -40,6 +40,8 @@ class Request:
     use_rep: str | None = None
     layer: str | None = None
     prefer_genes: bool = False  # Over AnnData's principal components.
+    words: tuple[str, ...] | None = None  # If words may be features: those of `model_columns`, or else ().
+    distances: bool = False  # A table is a matrix of distances or a list of edges.
 
 
 @dataclass(kw_only=True)
@@ -52,6 +54,9 @@ class Dataset:
     carried: pd.DataFrame = field(default_factory=pd.DataFrame)  # n rows, or no columns.
     labels: list[str] = field(default_factory=list)  # The carried columns that answer `Request.labels`.
     excluded: tuple[str, ...] = ()  # The columns that `Request.exclude` matched, which no page may show.
+    words: list[str] | None = None  # The carried columns that may be features, if the rows may be records.
+    records: Any = None  # The encoding that made `points` of the numbers and the `words`.
+    described: str | None = None  # What `points` holds, where its columns are not the file's.
     notes: list[str] = field(default_factory=list)
     has_normals: bool = False
     is_cytometry: bool = False

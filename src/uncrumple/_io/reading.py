@@ -70,7 +70,7 @@ def read(path: Path, request: Request) -> Dataset:
                 raise ValueError(f"--{option.replace('_', '-')} does not apply to this kind of file.")
         dataset = reader(path, request)
         dataset.points = with_gaps_for(loaded_if_small(dataset.points), request.na_values)
-        if not (request.columns or request.model_columns):
+        if not (request.columns or request.model_columns or request.distances):
             _refuse_distances(dataset.points)
     except (ImportError, MemoryError):
         raise
@@ -87,7 +87,7 @@ def _refuse_distances(points: Any) -> None:
         is_hollow = (np.abs(corner.diagonal()) < _ROUNDING * corner.max()).all()
         if is_hollow and np.allclose(corner, np.abs(corner.T), atol=_ROUNDING * corner.max()):
             raise ValueError(
-                "It is a square matrix of distances, and Uncrumple needs the features that they were computed from. "
+                "It is a square matrix of distances. To map them, give `embed` the flag --metric precomputed. "
                 "If its columns really are features, list them with --columns, where * stands for any text."
             )
 

@@ -15,7 +15,7 @@ from uncrumple._io.dataset import Dataset, Request, positional_name
 from uncrumple._io.matrix import from_matrix, left_out, listed_features
 from uncrumple._io.missing import Usable
 from uncrumple._io.names import Lookup, listing, made_unique
-from uncrumple._io.numerals import mostly_numeric, to_numbers, unit_of
+from uncrumple._io.numerals import is_boolean, mostly_numeric, to_numbers, unit_of
 from uncrumple._io.totals import summary_rows
 
 _AXES = ("x", "y", "z")
@@ -51,23 +51,41 @@ def from_table(table: Table, request: Request, *, scan: bool = False) -> Dataset
     names = made_unique(headings[at] or ("index" if at in row_names else positional_name(at)) for at in present)
     lookup = Lookup(names, table.aliases)
     labels = [lookup.find(label) for label in request.labels]
-    features, notes = listed_features(lookup, request, labels, named=bool(table.names)), list(table.notes)
+    features, notes = (
+        listed_features(lookup, request, labels, named=bool(table.names or request.words)),
+        list(table.notes),
+    )
+    may_be_records = request.words is not None and not (scan or table.is_complete)
+    words = []
     if features is None:
         # A scan may be coloured by height and still keep its z.
         unwanted = set(lookup.find_all(request.exclude)) if scan else left_out(lookup, request, labels)
         is_numeric = _are_numeric(table.frame, request)
+        free = [at for at in range(len(names)) if at not in unwanted and (scan or present[at] not in row_names)]
+        numeric = [at for at in free if is_numeric[present[at]]]
         if scan:
-            features = _axes(lookup, [at for at in range(len(names)) if at not in unwanted and is_numeric[present[at]]])
+            features = _axes(lookup, numeric)
+        elif request.distances:  # An edge's two names, or a row's one, may be numbers too.
+            naming = free[:2] if len(free) <= 3 else [0] if bookkeeping.names_things(names[0]) else []
+            features = [at for at in numeric if at not in naming]
         else:
             measured = _measured(table, is_numeric, {present[at] for at in unwanted}, row_names, notes)
+            if not measured and not (may_be_records and len(numeric) < len(free)):
+                measured = {
+                    position for at, position in enumerate(present) if is_numeric[position] and at not in unwanted
+                }
             features = [at for at, position in enumerate(present) if position in measured]
-    if not features:
+            words = [at for at in free if not is_numeric[present[at]] and present[at] not in measured]
+    elif may_be_records:
+        words = _listed_words(table.frame, {at: present[at] for at in features}, request)
+        features = [at for at in features if at not in set(words)] if words else features
+    if not (features or (words and may_be_records) or request.distances):
         raise ValueError(f"None of its columns holds numbers to embed. They are {listing(names)}.")
     positions = [present[at] for at in features]
     points = _points(table, {names[at]: present[at] for at in features}, request, notes)
     beside = sorted(set(range(len(names))).difference(features).union(labels))
     carried = _carried(table, {names[at]: present[at] for at in beside})
-    if not scan and (totals := summary_rows(points, _row_labels(carried), request.totals)):
+    if features and not scan and (totals := summary_rows(points, _row_labels(carried), request.totals)):
         # Without them, the columns may look different: row numbers rise by one, for instance.
         kept = ~np.isin(np.arange(len(points)), totals)
         skipped = listing(f"{row + 1:,}" for row in totals)
@@ -82,6 +100,7 @@ def from_table(table: Table, request: Request, *, scan: bool = False) -> Dataset
         positions=positions,
         carried=carried,
         labels=[names[at] for at in labels],
+        words=[names[at] for at in words] if may_be_records else None,
         excluded=lookup.matching(request.exclude),
         has_normals=scan and _has_normals(table.frame.iloc[:_ROWS_JUDGED, [present[at] for at in beside]], carried),
         is_cytometry=bookkeeping.is_cytometry(headings),
@@ -101,7 +120,7 @@ def _measured(
     unmeasured = bookkeeping.bookkeeping_columns(frame, numeric) | row_names | table.unmeasured
     measured = [at for at in numeric if at not in unmeasured]
     if bookkeeping.is_cytometry(names):
-        return set(measured) - bookkeeping.instrument_channels(names) or set(measured or numeric)
+        return set(measured) - bookkeeping.instrument_channels(names) or set(measured)
     measured += set(bookkeeping.dummies(frame, len(measured))) - unwanted - unmeasured
     is_complete = table.is_complete or len(measured) == len(frame)  # Distances name each row in a column.
     family = measured if is_complete else bookkeeping.family_columns(frame, names, measured)
@@ -110,7 +129,14 @@ def _measured(
             f"The numbered columns are the features. To embed {listing(names[at] for at in others)} too, "
             "list them all with --columns, where * stands for any text."
         )
-    return set(family or numeric)
+    return set(family)
+
+
+def _listed_words(frame: pd.DataFrame, features: dict[int, int], request: Request) -> list[int]:
+    if request.model_columns:
+        return [at for at, name in zip(features, request.model_columns, strict=True) if name in (request.words or ())]
+    is_word = ~_are_numeric(frame, request)
+    return [at for at, place in features.items() if is_word[place] and not is_boolean(frame.iloc[:, place])]
 
 
 def _are_numeric(frame: pd.DataFrame, request: Request) -> np.ndarray:

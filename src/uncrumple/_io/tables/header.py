@@ -21,10 +21,12 @@ def find_header(rows: list[Row], typical: Typical, *, scan: bool) -> tuple[Row |
     if plain and _could_name(plain[unmarked], typical):  # Whatever a comment above the names holds, it is no row.
         plain = [row for at, row in enumerate(plain) if at >= unmarked or not typical.is_numbers(row)]
     start = _first_numbers(plain, typical)
-    if start is None and plain[1:] and set(plain[0].cells) <= set().union(*typical.columns):
-        return None, plain[0]  # Such as True and False alone.
+    if start is None and plain[1:]:  # All is text, as in a list of edges. Names do not come again below.
+        later = {cell for row in plain[1:] for cell in row.cells if cell}
+        is_data = 2 * sum(cell in later for cell in plain[0].cells) >= len(plain[0].cells)
+        return (None, plain[0]) if is_data else (plain[0], plain[1])
     if start is None:
-        return (plain[0], plain[1]) if plain[1:] else (None, None)
+        return None, None
 
     if header := _text_header(plain[:start], typical):
         below = (row for row in plain[: start + 1] if row.line > header.line and not _is_subheading(row, typical))
