@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from uncrumple._arrays.rows import blocks, in_threads, runs, squares
-from uncrumple._graph.kmeans import cell_centres, centre_scores, nearest_centres
-from uncrumple._graph.neighbors import keep_smallest, smallest, without_self
+from uncrumple._arrays.rows import in_threads, runs, squares
+from uncrumple._graph.kmeans import cell_centres, nearest_centres
+from uncrumple._graph.neighbors import NeighborIndex, keep_smallest, without_self
 from uncrumple._jit import kernel
 
 _CELL_ROWS = 128  # large enough for a matrix product to pay
@@ -32,7 +32,9 @@ class CellIndex:
         cls, points: np.ndarray, rng: np.random.Generator, n_threads: int = 1, k: int = 1
     ) -> tuple["CellIndex", np.ndarray]:
         """An index fit to find k neighbours, and the row of `points` (n, W) that each of its points was."""
-        centres = cell_centres(points, max(1, len(points) // _CELL_ROWS), rng, n_threads)
+        # Choosing among the cells must not come to cost more than searching them.
+        count = min(len(points) // _CELL_ROWS, round(3 * len(points) ** 0.5))
+        centres = cell_centres(points, max(1, count), rng, n_threads)
         cells = nearest_centres(points, centres, n_threads)
         sizes = np.bincount(cells, minlength=len(centres))
         centres = centres[sizes > 0]
@@ -45,7 +47,7 @@ class CellIndex:
     def query(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Distances and positions in `points`, both (m, k) and nearest first."""
         queries = np.ascontiguousarray(queries, dtype=np.float64)
-        probes = np.concatenate([self._probes(queries[part]) for part in blocks(len(queries), 8 * len(self.centres))])
+        probes = self._probes(queries)
         least = np.full((len(queries), k), np.inf, np.float32)
         found = np.tile(np.arange(k), (len(queries), 1))
         # Each query's own cell goes first: it sets a bound that rules out most rows of the others.
@@ -79,9 +81,16 @@ class CellIndex:
 
     def _probes(self, queries: np.ndarray) -> np.ndarray:
         """(m, n_probes) the cells to search, the nearest one first."""
-        scores = centre_scores(queries, self.centres)
-        cells = smallest(scores, self.n_probes)
-        return np.take_along_axis(cells, np.argsort(np.take_along_axis(scores, cells, 1), axis=1), 1)
+        cells = np.ascontiguousarray(self._centre_index.query(queries, self.n_probes))
+        return np.take_along_axis(cells, np.argsort(_squared_gaps(queries, self._rounded_centres, cells), axis=1), 1)
+
+    @cached_property
+    def _centre_index(self) -> NeighborIndex:
+        return NeighborIndex(self.centres)
+
+    @cached_property
+    def _rounded_centres(self) -> np.ndarray:
+        return self.centres.astype(self.points.dtype)
 
     @cached_property
     def _table(self) -> np.ndarray:

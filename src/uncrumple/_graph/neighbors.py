@@ -68,6 +68,8 @@ def without_self(distances: np.ndarray, found: np.ndarray, rows: slice) -> tuple
 
 def smallest(scores: np.ndarray, k: int) -> np.ndarray:
     """Columns (m, k) of the k least scores in each row, in no stated order."""
+    if k == 1:
+        return scores.argmin(1)[:, None]
     least = np.full((len(scores), k), np.inf, scores.dtype)
     found = np.tile(np.arange(k), (len(scores), 1))
     keep_smallest(scores, np.zeros(len(scores), scores.dtype), np.arange(len(scores)), 0, least, found)

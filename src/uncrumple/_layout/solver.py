@@ -32,7 +32,7 @@ _COOLING_SHARE = 0.1  # of them, over which the step size falls to nothing
 _WIDEST = 0.6  # RMS radius, for each row along a side; groups that share no edge would otherwise part for ever
 _STEERING_INTERVAL = 4  # steps
 _SURFACE = 0.5  # the flatness of a sheet that is seen edge on
-_NEGLIGIBLE = 0.02  # a geometry term that weighs less is left out
+_NEGLIGIBLE = 0.1  # a geometry term that weighs less is left out
 _ROWS_PER_TASK = 16_384
 _THREADED_ROWS = 3000  # with fewer, handing a step's tasks to threads takes longer than doing them
 

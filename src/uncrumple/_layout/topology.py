@@ -26,8 +26,8 @@ class OpenLoops:
         self._sizes = np.array([len(path) for path in paths])
         self._starts = np.cumsum(self._sizes) - self._sizes
         self._circles = np.concatenate([_round_a_circle(points[path]) for path in paths], axis=1)
-        self._members = np.concatenate([rows for _, rows in loops])
-        self._member_counts = [len(rows) for _, rows in loops]
+        self._members = [rows for _, rows in loops]
+        self._merged: tuple[int, np.ndarray, list[int]] | None = None
         self._weight = weight
 
     def __len__(self) -> int:
@@ -35,7 +35,8 @@ class OpenLoops:
 
     def forces(self, z: np.ndarray, level: Level) -> tuple[np.ndarray, np.ndarray]:
         """Forces (d, m) on the map `z` of a `level`, and the stiffness (m,) behind them."""
-        paths, following, members = (level.nodes[rows] for rows in (self._paths, self._following, self._members))
+        paths, following = level.nodes[self._paths], level.nodes[self._following]
+        members, counts = self._members_at(level)
         around = z[:, paths]
         centres = self._means(around)
         offsets = around - np.repeat(centres, self._sizes, axis=1)
@@ -46,9 +47,10 @@ class OpenLoops:
         to_circle = np.einsum("mdc,cm->dm", planes, self._circles) - offsets
         links = z[:, following] - around
 
-        outwards = z[:, members] - np.repeat(centres, self._member_counts, axis=1)
-        holes = HOLE_SHARE * np.repeat(radii, self._member_counts)
+        outwards = z.take(members, axis=1) - np.repeat(centres, counts, axis=1)
+        holes = HOLE_SHARE * np.repeat(radii, counts)
         depths = np.maximum(holes / np.sqrt(squares(outwards.T) + 1e-12) - 1, 0)
+        inside = np.flatnonzero(depths)
 
         forces = np.zeros_like(z)
         stiffness = np.zeros(z.shape[1], np.float32)
@@ -56,11 +58,18 @@ class OpenLoops:
             (paths, to_circle, _CIRCLE_STIFFNESS),
             (paths, links, _CHAIN_STIFFNESS),
             (following, -links, _CHAIN_STIFFNESS),
-            (members[depths > 0], (depths * outwards)[:, depths > 0], _HOLE_STIFFNESS),
+            (members[inside], depths[inside] * outwards[:, inside], _HOLE_STIFFNESS),
         ):
             np.add.at(forces.T, rows, (self._weight * spring * pulls.T).astype(np.float32))
             np.add.at(stiffness, rows, np.float32(self._weight * spring))
         return forces / level.masses, stiffness / level.masses
+
+    def _members_at(self, level: Level) -> tuple[np.ndarray, list[int]]:
+        """The nodes that hold each loop's rows, end to end, and how many each loop has."""
+        if not self._merged or self._merged[0] != len(level):
+            nodes = [np.unique(level.nodes[rows]) for rows in self._members]
+            self._merged = len(level), np.concatenate(nodes), [len(own) for own in nodes]
+        return self._merged[1:]
 
     def _means(self, values: np.ndarray) -> np.ndarray:
         """Over each loop's run of the last axis."""
