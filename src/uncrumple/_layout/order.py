@@ -16,7 +16,7 @@ _JUDGED_ROWS = 1024  # at each end of the pairs
 _JUDGED_PAIRS = 32_768  # a rank correlation is then known to about 0.005
 _MATCHED_PAIRS = 4096
 _MATCHED_SHARE = 0.98  # of the distances; the rest may be a few outliers' own, and are kept in proportion
-_PACE = 0.25  # the most by which the logarithm of the stiffness changes at once
+_PACE = 0.5  # the most by which the logarithm of the stiffness changes at once
 _FULL_PACE_SHORTFALL = 0.02  # of the correlation to equal
 _LEAST_ORDER = 0.35  # PCA can keep none, as for groups inside a shell, and would then set no bar
 _MAX_STIFFNESS = 30.0
@@ -28,9 +28,10 @@ class DistanceOrder:
     The springs are steered to be as slack as they can be while the map keeps a share of a linear map's order.
     """
 
-    def __init__(self, far: FarDistances, levels: list[Level], linear: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(self, far: FarDistances, levels: list[Level], linear: np.ndarray) -> None:
         """`linear` (d, n) is the map to equal."""
         n = linear.shape[1]
+        rng = np.random.default_rng(0)  # the order is a measurement, which the seed has no business changing
         ranked = _in_tree_order(levels, linear[0])
         self._landmarks = _evenly(ranked, _TURNS * _PER_TURN).reshape(_PER_TURN, _TURNS).T.copy()
         # The order is judged among other rows than the landmarks, which are too few and whose own is flattered.
@@ -39,7 +40,8 @@ class DistanceOrder:
         self._judged = starts[first], ends[second]
         true = far(starts, ends)[first, second]
         self._true_ranks = unit_ranks(true).astype(np.float32)
-        self._matched = rng.integers([[_TURNS], [n], [_PER_TURN]], size=(3, _MATCHED_PAIRS))
+        turn, member = rng.integers([[_TURNS], [_PER_TURN]], size=(2, _MATCHED_PAIRS))
+        self._matched = turn, _evenly(ranked, _MATCHED_PAIRS), member
 
         self._table = np.empty((_TURNS, n, _PER_TURN), np.uint8)
         shift = np.float32(_MEDIAN_STEP + 0.5 - _STEPS_PER_E * np.log(np.median(true) or true.max() or 1))

@@ -11,9 +11,9 @@ from uncrumple._layout.topology import OpenLoops
 PICTURE_COMPONENTS = 3  # a wider map is for clustering, not for looking at
 
 # Small data bears t-SNE's own forces. Large data and surfaces break into crumbs under them, unless they cohere more.
-_COHESION = 0.04, 0.4
+_COHESION = 0.04, 0.5
 _SMALL_AND_LARGE = 8000, 20_000  # rows
-_ORDER = 0.975, 0.925  # of the linear map's, at those sizes: on large data, the last few percent cost whole groups
+_ORDER = 0.975, 0.93  # of the linear map's, at those sizes: on large data, the last few percent cost whole groups
 _SURFACE_ORDER = 1.05  # a surface can hold more than its linear map, and at no cost in neighbours
 _CLUSTER_EXAGGERATION = 2.0  # opens the gaps that density-based clustering needs
 _LEAST_SPRINGS = 0.02, 10.0  # by default, which keeps groups that share no edges from drifting, and at locality=0

@@ -21,8 +21,8 @@ from uncrumple._layout.tether import Tether
 from uncrumple._progress import progress
 
 _TOP_NODES = 150  # at the least
-_TOP_STEPS = 150
-_LEVEL_STEPS = 50  # at each later level; up to twice as many for the rows themselves, where steps are cheap
+_TOP_STEPS = 100
+_LEVEL_STEPS = 45  # at each later level; up to twice as many for the rows themselves, where steps are cheap
 _UPDATE_SHARE = 0.6  # of those steps, where most rows start in their places
 _MOMENTUM = 0.8
 _FIRST_EXAGGERATION = 12.0  # t-SNE's, of attraction over repulsion: lets groups pass through one another
@@ -30,7 +30,7 @@ _COARSE_COHESION = 0.5  # is added while groups form
 _FADING_SHARE = 0.4  # of the last level's steps, over which the coarse settings fade
 _COOLING_SHARE = 0.1  # of them, over which the step size falls to nothing
 _WIDEST = 0.6  # RMS radius, for each row along a side; groups that share no edge would otherwise part for ever
-_STEERING_INTERVAL = 4  # steps
+_STEERING_INTERVAL = 7  # steps
 _SURFACE = 0.5  # the flatness of a sheet that is seen edge on
 _NEGLIGIBLE = 0.1  # a geometry term that weighs less is left out
 _ROWS_PER_TASK = 16_384
@@ -70,7 +70,7 @@ def lay_out(
     linear = np.ascontiguousarray(axes[:, :-1].T, np.float32)
     picture = linear if n_components <= PICTURE_COMPONENTS else linear[:2]
     levels = levels_of(problem.graph, _TOP_NODES)
-    order = DistanceOrder(problem.far, levels, picture, rng)
+    order = DistanceOrder(problem.far, levels, picture)
     flat = flatness(problem.graph, picture.T)
     if flat > _SURFACE and picture is linear:
         linear = np.ascontiguousarray(clearest_view(problem.graph, axes).T, np.float32)
