@@ -41,7 +41,7 @@ def test_records_need_no_flags(run, customers):
     listed = {
         words[0]: words[1]
         for words in map(str.split, result.stderr.splitlines())
-        if words[:1] in map(lambda name: [name], FEATURES)
+        if words[:1] in [[name] for name in FEATURES]
     }
     assert listed == {"age": "number", "income": "number", "plan": "category", "region": "category"}
 

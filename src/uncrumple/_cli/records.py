@@ -142,12 +142,7 @@ def with_encoding(model: Any, records: Records) -> Any:
     model._records = records
     model.n_features_in_ = len(records.names)
     model.feature_names_in_ = np.array(records.names, dtype=object)
-    periods = {
-        name: column.period
-        for name, column in zip(records.names, records.columns, strict=True)
-        if column.role == "angle"
-    }
-    return model.set_params(periodic=periods) if periods else model
+    return model.set_params(periodic=records.periods or None)
 
 
 def _stated_policy() -> str | None:

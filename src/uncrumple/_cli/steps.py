@@ -90,7 +90,7 @@ def read_to_compare(path: Path, flags: Flags, options: Flags, columns: Columns, 
     table = records.as_records(dataset, wanted, is_listed=bool(request.columns))
     if table is None:
         if wanted is None and (words := records.categories(dataset)):
-            dataset.notes.append(f"The numbers look alike, and are used as they are. --records adds {listing(words)}.")
+            dataset.notes.append(f"The words in {listing(words)} are labels. --records makes features of them.")
         return _told(replace(dataset, words=None))
     if (periodic := options.pop("periodic", None)) is None and table.points.shape[1]:
         table.notes.extend(filter(None, [angles_advice(table)]))

@@ -72,6 +72,8 @@ def tune(
         random_state=settings["random_state"],
         verbose=not quiet,
     )
+    if dataset.records and dataset.records.periods:
+        settings["periodic"] = dataset.records.periods
     with replacing(output) as draft:
         draft.write_text(json.dumps(settings | best, indent=2) + "\n", encoding="utf-8")
     notes.note_written(output)

@@ -166,6 +166,11 @@ class Records:
         """The names of the encoded columns."""
         return [label for name, column in zip(self.names, self.columns, strict=True) for label in column.labels(name)]
 
+    @property
+    def periods(self) -> dict[str, float]:
+        pairs = zip(self.names, self.columns, strict=True)
+        return {name: column.period for name, column in pairs if isinstance(column, Angle)}
+
     def __call__(self, frame: pd.DataFrame) -> np.ndarray:
         """(n, W) encoded rows, with their gaps filled."""
         rows = np.empty((len(frame), len(self.labels)))
