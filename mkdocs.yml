@@ -11,6 +11,7 @@ nav:
       - Single cells: single-cell.md
       - Neural recordings: neural.md
       - Molecular simulations: molecules.md
+      - Tables of records: records.md
       - Labelled rows: labels.md
       - A 3-D scan: scans.md
       - Large data: large-data.md
