@@ -12,7 +12,7 @@ from uncrumple._jit import kernel
 from uncrumple._layout.frame import upright
 
 _EDGES = 15  # of each row, spread over its neighbourhood
-_LAG = 0.05  # the share of the way that the lagging map follows in a step
+LAG = 0.05  # the share of the way that the lagging map follows in a step
 _PROBED_ROWS = 2000
 
 
@@ -58,7 +58,7 @@ class Isometry:
         if self._lagging is None:
             self._lagging = z.copy()
             self.forces(z)
-        self._lagging += np.float32(_LAG) * (z - self._lagging)
+        self._lagging += np.float32(LAG) * (z - self._lagging)
         forces = np.zeros_like(z)
         self._scale = _edge_springs(z, self._lagging, self._ends, self._lengths, self._scale, forces) / self._norm
         return forces / np.float32(2 * self._ends.shape[1])

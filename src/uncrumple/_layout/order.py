@@ -10,7 +10,7 @@ from uncrumple._jit import kernel
 
 _TURNS = 8  # sets of landmarks, of which one acts in a step
 _PER_TURN = 32
-_STEPS_PER_E = 45  # a distance is stored in one byte, as its logarithm: steps of 2.2%,
+STEPS_PER_E = 45  # a distance is stored in one byte, as its logarithm: steps of 2.2%,
 _MEDIAN_STEP = 176  # from a fiftieth of the median to six times it
 _JUDGED_ROWS = 1024  # at each end of the pairs
 _JUDGED_PAIRS = 32_768  # a rank correlation is then known to about 0.005
@@ -43,32 +43,24 @@ class DistanceOrder:
         turn, member = rng.integers([[_TURNS], [_PER_TURN]], size=(2, _MATCHED_PAIRS))
         self._matched = turn, _evenly(ranked, _MATCHED_PAIRS), member
 
-        self._table = np.empty((_TURNS, n, _PER_TURN), np.uint8)
-        shift = np.float32(_MEDIAN_STEP + 0.5 - _STEPS_PER_E * np.log(np.median(true) or true.max() or 1))
-        for table, landmarks in zip(self._table, self._landmarks, strict=True):
-            for part in blocks(n, _PER_TURN):
-                steps = _STEPS_PER_E * np.log(np.maximum(far(landmarks, part), 1e-30, dtype=np.float32)) + shift
-                table[part] = np.clip(steps, 0, 255).astype(np.uint8).T
+        shift = np.float32(_MEDIAN_STEP + 0.5 - STEPS_PER_E * np.log(np.median(true) or true.max() or 1))
+        self._table = self._tabulated(far, n, shift)
         self.enter(levels[0])
         self.linear_order = max(self.order(linear), _LEAST_ORDER)
         self.stiffness = 0.3
 
     def enter(self, level: Level) -> None:
         """From now on, maps are of this `level`."""
-        n = len(level.nodes)
-        self._steps = self._table
-        if len(level) < n:
-            members = sparse.csc_array((1 / level.masses[level.nodes], level.nodes, np.arange(n + 1)), (len(level), n))
-            self._steps = np.array([(members @ table + 0.5).astype(np.uint8) for table in self._table])
+        self._steps = self._merged(level) if len(level) < len(level.nodes) else self._table
         self._anchors = level.nodes[self._landmarks]
         self._judged_nodes = [level.nodes[rows].astype(np.intp) for rows in self._judged]
         turn, rows, member = self._matched
         self._matched_nodes = [level.nodes[rows].astype(np.intp), self._anchors[turn, member].astype(np.intp)]
-        matched = self._steps[turn, level.nodes[rows], member]
+        matched = self._steps_at(turn, level.nodes[rows], member)
         counts = np.bincount(matched, minlength=256)
         last = int(np.searchsorted(counts.cumsum(), _MATCHED_SHARE * _MATCHED_PAIRS))
         self._ranks = np.minimum(counts.cumsum() - (counts + 1) // 2, int(_MATCHED_SHARE * _MATCHED_PAIRS))
-        self._beyond = np.exp(np.maximum(np.arange(256) - last, 0) / _STEPS_PER_E).astype(np.float32)
+        self._beyond = np.exp(np.maximum(np.arange(256) - last, 0) / STEPS_PER_E).astype(np.float32)
 
     def order(self, z: np.ndarray) -> float:
         """The rank correlation of the map's distances with the true ones."""
@@ -86,6 +78,24 @@ class DistanceOrder:
         """Fill in the `forces` (d, m) on some `rows`, for a stiffness of 1."""
         ends = z.take(self._anchors[step % _TURNS], axis=1)
         _springs(z, ends, self._steps[step % _TURNS], self._lengths, rows.start, rows.stop, forces)
+
+    def _tabulated(self, far: FarDistances, n: int, shift: np.float32) -> np.ndarray:
+        """(turns, n, landmarks) each row's distance from each landmark, in a byte."""
+        tables = np.empty((_TURNS, n, _PER_TURN), np.uint8)
+        for table, landmarks in zip(tables, self._landmarks, strict=True):
+            for part in blocks(n, _PER_TURN):
+                steps = STEPS_PER_E * np.log(np.maximum(far(landmarks, part), 1e-30, dtype=np.float32)) + shift
+                table[part] = np.clip(steps, 0, 255).astype(np.uint8).T
+        return tables
+
+    def _merged(self, level: Level) -> np.ndarray:
+        """The table's means over the rows of each node."""
+        n = len(level.nodes)
+        members = sparse.csc_array((1 / level.masses[level.nodes], level.nodes, np.arange(n + 1)), (len(level), n))
+        return np.array([(members @ table + 0.5).astype(np.uint8) for table in self._table])
+
+    def _steps_at(self, *places: np.ndarray) -> np.ndarray:
+        return self._steps[places]
 
 
 def rank_correlation(lengths: np.ndarray, true_ranks: np.ndarray) -> float:

@@ -27,13 +27,22 @@ def repulsion(z: np.ndarray, masses: np.ndarray, rng: np.random.Generator) -> np
     if n_axes == 1:
         return repulsion(np.vstack([z, np.zeros_like(z)]), masses, rng)[:1]
     if n_axes > 2:
-        return block_repulsion(z, masses, rng.permutation(n), max(n // _BLOCK_ROWS, 1) if n > _EXACT_ROWS else 1)
-    # All pairs cost n², and the grid costs as its area does.
-    if n > _EXACT_ROWS and n * n > _PAIRS_PER_CELL * np.minimum(np.ptp(z, axis=1) / _CELL, _MAX_CELLS).prod():
+        return block_repulsion(z, masses, rng.permutation(n), block_count(n))
+    if needs_grid(z):
         return grid_repulsion(z, masses)
     forces = np.empty_like(z)
     total = _pairs_in_a_plane(z, masses, forces)
     return forces * np.float32(masses.sum() / max(total, 1e-12))
+
+
+def block_count(n: int) -> int:
+    return max(n // _BLOCK_ROWS, 1) if n > _EXACT_ROWS else 1
+
+
+def needs_grid(z: np.ndarray) -> bool:
+    """All pairs cost n², and the grid costs as its area does."""
+    n = z.shape[1]
+    return n > _EXACT_ROWS and n * n > _PAIRS_PER_CELL * np.minimum(np.ptp(z, axis=1) / _CELL, _MAX_CELLS).prod()
 
 
 def block_repulsion(z: np.ndarray, masses: np.ndarray, order: np.ndarray, n_blocks: int) -> np.ndarray:
@@ -54,14 +63,7 @@ def grid_repulsion(z: np.ndarray, masses: np.ndarray) -> np.ndarray:
 
     This is the smooth particle-mesh method of Essmann et al. (1995), used as Linderman et al. (2019) use a grid.
     """
-    low = z.min(1)
-    high = z.max(1)
-    if (high - low).max() > _CELL * _MAX_CELLS:  # far rows feel next to nothing, and must not coarsen the grid
-        inner = np.quantile(z[:, :: 1 + z.shape[1] // 4096], [0.002, 0.998], axis=1)
-        slack = max(0.1 * np.ptp(inner, axis=0).max(), (_CELL * _MAX_CELLS - np.ptp(inner, axis=0).max()) / 2.01)
-        low = np.maximum(low, inner[0] - slack).astype(np.float32)
-        high = np.minimum(high, inner[1] + slack).astype(np.float32)
-    cell = _CELL * 1.25 ** np.ceil(np.log(max((high - low).max() / (_CELL * _MAX_CELLS), 1)) / np.log(1.25))
+    low, high, cell = grid_frame(z)
     shape = tuple(_CELL_STEP * int((size / cell + 2 * _MARGIN) // _CELL_STEP + 1) for size in high - low)
     padded = tuple(fft.next_fast_len(2 * size, real=True) for size in shape)
 
@@ -74,6 +76,19 @@ def grid_repulsion(z: np.ndarray, masses: np.ndarray) -> np.ndarray:
     forces = np.zeros_like(z)
     total = _slopes(z, masses, low, high, np.float32(1 / cell), np.ascontiguousarray(potential), forces)
     return forces * np.float32(masses.sum() / max(total, 1.0))
+
+
+def grid_frame(z: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """The grid's lowest and highest corners, and the width of its cells."""
+    low = z.min(1)
+    high = z.max(1)
+    if (high - low).max() > _CELL * _MAX_CELLS:  # far rows feel next to nothing, and must not coarsen the grid
+        inner = np.quantile(z[:, :: 1 + z.shape[1] // 4096], [0.002, 0.998], axis=1)
+        slack = max(0.1 * np.ptp(inner, axis=0).max(), (_CELL * _MAX_CELLS - np.ptp(inner, axis=0).max()) / 2.01)
+        low = np.maximum(low, inner[0] - slack).astype(np.float32)
+        high = np.minimum(high, inner[1] + slack).astype(np.float32)
+    cell = _CELL * 1.25 ** np.ceil(np.log(max((high - low).max() / (_CELL * _MAX_CELLS), 1)) / np.log(1.25))
+    return low, high, cell
 
 
 @lru_cache(maxsize=4)

@@ -6,17 +6,15 @@ Maps are (d, m) float32 and centred, in widths of the Cauchy kernel.
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from uncrumple._graph.coarsening import Level, levels_of
+from uncrumple._graph.coarsening import Level
 from uncrumple._layout.frame import framed, laid_over, upright
-from uncrumple._layout.geometry import Isometry, clearest_view, flatness
-from uncrumple._layout.neighbors import attraction
+from uncrumple._layout.geometry import clearest_view, flatness
 from uncrumple._layout.order import DistanceOrder
 from uncrumple._layout.problem import PICTURE_COMPONENTS, Problem, Weights
-from uncrumple._layout.repulsion import repulsion
+from uncrumple._layout.terms import Array, Terms
 from uncrumple._layout.tether import Tether
 from uncrumple._progress import progress
 
@@ -33,8 +31,6 @@ _WIDEST = 0.6  # RMS radius, for each row along a side; groups that share no edg
 _STEERING_INTERVAL = 7  # steps
 _SURFACE = 0.5  # the flatness of a sheet that is seen edge on
 _NEGLIGIBLE = 0.1  # a geometry term that weighs less is left out
-_ROWS_PER_TASK = 16_384
-_THREADED_ROWS = 3000  # with fewer, handing a step's tasks to threads takes longer than doing them
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +59,16 @@ def lay_out(
     geometry_weight: float = 1.0,
     n_threads: int = 1,
     verbose: bool = False,
+    terms: Terms | None = None,
 ) -> Layout:
-    """Solve `problem`."""
+    """Solve `problem`, with the numba kernels unless other `terms` are given."""
+    terms = terms or Terms()
     n, n_components = len(problem.graph), problem.axes.shape[1] - 1
     axes = problem.axes - problem.axes.mean(0, dtype=np.float64).astype(np.float32)
     linear = np.ascontiguousarray(axes[:, :-1].T, np.float32)
     picture = linear if n_components <= PICTURE_COMPONENTS else linear[:2]
-    levels = levels_of(problem.graph, _TOP_NODES)
-    order = DistanceOrder(problem.far, levels, picture)
+    levels = terms.levels_of(problem.graph, _TOP_NODES)
+    order = terms.distance_order(problem.far, levels, picture)
     flat = flatness(problem.graph, picture.T)
     if flat > _SURFACE and picture is linear:
         linear = np.ascontiguousarray(clearest_view(problem.graph, axes).T, np.float32)
@@ -87,12 +85,12 @@ def lay_out(
     plans = _schedule(len(levels), _UPDATE_SHARE if pins else 1, n_steps)
 
     with ThreadPoolExecutor(n_threads) as pool, progress("Laying out", sum(map(len, plans)), shown=verbose) as advance:
-        descent = Descent(problem, order, weights, rng, pool.map if n_threads > 1 else map, advance)
+        descent = Descent(problem, terms, order, weights, rng, pool.map if n_threads > 1 else map, advance)
         z = levels[-1].means(anchors)
         z /= _radius(z, levels[-1]) or 1
         for level, coarser, steps in zip(levels[::-1], [None, *levels[:0:-1]], plans, strict=True):
             own_anchors, (own_tethers, own_kept) = level.means(anchors), level.means(np.array([tethers, kept]))
-            z = _handed_down(z, coarser, level, own_anchors, own_kept) if coarser else z
+            z = _handed_down(z, coarser, level, own_anchors, own_kept, terms) if coarser else z
             z = descent.run(z, level, Tether(own_anchors, own_tethers, level.masses), steps)
 
     if pins:
@@ -126,6 +124,7 @@ class Descent:
     def __init__(
         self,
         problem: Problem,
+        terms: Terms,
         order: DistanceOrder,
         weights: Weights,
         rng: np.random.Generator,
@@ -133,12 +132,13 @@ class Descent:
         advance: Callable[[int], object],
     ) -> None:
         self._problem = problem
+        self._terms = terms
         self._order = order
         self._weights = weights
         self._rng = rng
         self._run_all = run_all
         self._advance = advance
-        self._isometry = Isometry(problem.graph) if weights.geometry > _NEGLIGIBLE else None
+        self._isometry = terms.isometry(problem.graph) if weights.geometry > _NEGLIGIBLE else None
         self._count = 0
         self._records: list[tuple[int, float]] = []
 
@@ -156,95 +156,88 @@ class Descent:
 
     def run(self, z: np.ndarray, level: Level, tether: Tether, steps: list[Step]) -> np.ndarray:
         """The map `z` of `level` after `steps`."""
+        terms = self._terms
+        terms.enter(level)
         self._order.enter(level)
-        shares = level.masses / level.masses.sum()
-        inner = level.edges.diagonal()
         z = z + self._rng.normal(0, 1e-5, z.shape).astype(np.float32)  # an axis on which all agree would go unused
         widest = max(_WIDEST * len(level.nodes) ** (1 / min(len(z), 2)), 1)
-        velocity = np.zeros_like(z)
+        places, velocity, tether = terms.put(z), terms.put(np.zeros_like(z)), terms.moved(tether)
         for number, step in enumerate(steps):
             if number % _STEERING_INTERVAL == 0:
+                z = terms.get(places)  # the only time that a device is waited for
+                terms.survey(z)
                 order = self._order.steer(z, self._weights.order, self._weights.least_order)
                 self._records.append((self._count, order))
-            moments = z * shares
-            radius = np.sqrt(np.vdot(moments, z))
-            forces, stiffness, swelling = self._forces(z, level, inner, tether, moments, radius, step)
-            # Each node's step is its force over its stiffness, which makes 1 a safe step size everywhere.
-            forces *= np.float32(step.rate) / stiffness
-            velocity *= np.float32(_MOMENTUM)
-            velocity += forces
-            # A node that is held loosely must not be flung off the map.
-            limit = np.float32(1 + radius / 20)
-            velocity *= limit / np.maximum(np.sqrt(np.einsum("ij,ij->j", velocity, velocity)), limit)
-            z += velocity
-            # Swelling is the slowest of all motions, so the whole map is taken straight towards its size.
-            growth = min(max(swelling, 0.8), 1.2) ** 0.5
-            z *= np.float32(min(max(radius * growth, 1), widest) / radius)
-            z -= (z @ shares)[:, None]
+            self.step(places, velocity, tether, step, widest)
             self._count += 1
             self._advance(1)
-        return z
+        return terms.get(places)
 
-    def _forces(
-        self,
-        z: np.ndarray,
-        level: Level,
-        inner: np.ndarray,
-        tether: Tether,
-        moments: np.ndarray,
-        radius: float,
-        step: Step,
-    ) -> tuple[np.ndarray, np.ndarray, float]:
+    def step(self, z: Array, velocity: Array, tether: Tether, step: Step, widest: float) -> None:
+        """Move `z` and `velocity` on, in place. Numbers that come from them stay arrays, so as to stay on a device."""
+        xp, shares = self._terms.xp, self._terms.shares
+        moments = z * shares
+        radius = _dot(moments, z) ** 0.5
+        forces, stiffness, swelling = self._forces(z, tether, moments, radius, step)
+        # Each node's step is its force over its stiffness, which makes 1 a safe step size everywhere.
+        forces *= float(step.rate) / stiffness
+        velocity *= _MOMENTUM
+        velocity += forces
+        # A node that is held loosely must not be flung off the map.
+        limit = 1 + radius / 20
+        velocity *= limit / xp.maximum(xp.sqrt(self._terms.squares(velocity)), limit)
+        z += velocity
+        # Swelling is the slowest of all motions, so the whole map is taken straight towards its size.
+        growth = self._terms.clip(swelling, 0.8, 1.2) ** 0.5
+        z *= self._terms.clip(radius * growth, 1, widest) / radius
+        z -= (z @ shares)[:, None]
+
+    def _forces(self, z: Array, tether: Tether, moments: Array, radius: Array, step: Step) -> tuple[Array, ...]:
         """The sum of the terms' forces (d, m), its stiffness (m,), and how much repulsion outweighs attraction."""
-        weights = self._weights
-        m = len(level)
-        cohesion = weights.cohesion + step.cohesion
-        forces, springs, stiffness = np.empty_like(z), np.empty_like(z), np.empty(m, np.float32)
-        isometry = self._isometry if m == len(level.nodes) else None
-        tasks: list[Callable[[], object]] = [
-            partial(repulsion, z, level.masses, self._rng),
-            partial(isometry.forces, z) if isometry else int,
-        ]
-        for rows in (slice(at, min(at + _ROWS_PER_TASK, m)) for at in range(0, m, _ROWS_PER_TASK)):
-            tasks.append(partial(attraction, z, level.edges, cohesion, rows, forces, stiffness))
-            tasks.append(partial(self._order.pull, z, self._count, rows, springs))
-        pushes, stretches, *_ = (self._run_all if m >= _THREADED_ROWS else map)(lambda task: task(), tasks)  # type: ignore[misc]
-
-        forces /= level.masses
-        stiffness = (stiffness - inner / 2) / level.masses
-        pushes *= np.float32(weights.repulsion / step.exaggeration)
-        swelling = float(np.vdot(pushes, moments)) / max(-float(np.vdot(forces, moments)), 1e-30)
+        terms, weights = self._terms, self._weights
+        isometry = self._isometry if z.shape[1] == len(self._problem.graph) else None
+        forces, stiffness, pushes, springs, stretches = terms.forces(
+            z, float(weights.cohesion + step.cohesion), self._order, self._count, isometry, self._rng, self._run_all
+        )
+        forces /= terms.masses
+        stiffness = (stiffness - terms.inner / 2) / terms.masses
+        pushes *= float(weights.repulsion / step.exaggeration)
+        swelling = _dot(pushes, moments) / terms.clip(-_dot(forces, moments), 1e-20, np.inf)
         forces += pushes
 
         # These terms say what shape the map has, and leave its size to the two above.
-        usual = float(stiffness.mean())
-        shaping = (np.float32(self._order.stiffness) * springs + tether.forces(z)) / np.float32(radius**2)
-        stiffness += (np.float32(self._order.stiffness) + tether.stiffness) / np.float32(radius**2) + np.float32(
-            usual / 20
-        )
+        usual = stiffness.mean()
+        shaping = (float(self._order.stiffness) * springs + tether.forces(z)) / radius**2
+        stiffness += (float(self._order.stiffness) + tether.stiffness) / radius**2 + usual / 20
         if isometry:
-            shaping += np.float32(weights.geometry * usual) * stretches
-            stiffness += np.float32(weights.geometry * usual)
-        forces += shaping - np.float32(np.vdot(shaping, moments) / radius**2) * z
+            shaping += float(weights.geometry) * usual * stretches
+            stiffness += float(weights.geometry) * usual
+        forces += shaping - _dot(shaping, moments) / radius**2 * z
 
         if self._problem.loops:
-            loop_forces, loop_stiffness = self._problem.loops.forces(z, level)
+            loop_forces, loop_stiffness = terms.loop_forces(z, self._problem.loops)
             forces += loop_forces
             stiffness += loop_stiffness
         return forces, stiffness, swelling
+
+
+def _dot(first: Array, second: Array) -> Array:
+    return first.ravel() @ second.ravel()
 
 
 def _radius(z: np.ndarray, level: Level) -> np.float32:
     return np.sqrt(np.vdot(z * level.masses, z) / level.masses.sum())
 
 
-def _handed_down(z: np.ndarray, coarse: Level, fine: Level, anchors: np.ndarray, kept: np.ndarray) -> np.ndarray:
+def _handed_down(
+    z: np.ndarray, coarse: Level, fine: Level, anchors: np.ndarray, kept: np.ndarray, terms: Terms
+) -> np.ndarray:
     """Each node starts at the mean of its neighbours' parents or, by its share `kept`, as its anchor lies."""
     parents = np.empty(len(fine), np.int32)
     parents[fine.nodes] = coarse.nodes
     z = z.take(parents, axis=1)
-    pulls, stiffness = np.empty_like(z), np.empty(len(fine), np.float32)
-    attraction(z, fine.edges, 0.0, slice(0, len(fine)), pulls, stiffness)
+    terms.enter(fine)
+    pulls, stiffness = map(terms.get, terms.attraction(terms.put(z), 0.0))
     within = anchors - coarse.means(anchors.take(fine.nodes, axis=1)).take(parents, axis=1)
     scale = _radius(z, fine) / (_radius(anchors, fine) or 1)
     return z + (1 - kept) * pulls / stiffness + np.float32(scale) * kept * within

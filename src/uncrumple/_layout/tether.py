@@ -17,5 +17,6 @@ class Tether:
         self._moments = self._anchors * self._shares
 
     def forces(self, z: np.ndarray) -> np.ndarray:
-        wanted = np.vdot(self._moments, z) * self._anchors + (z @ self._shares)[:, None]
+        """Uses only what torch's tensors can do too."""
+        wanted = (self._moments.ravel() @ z.ravel()) * self._anchors + (z @ self._shares)[:, None]
         return self.stiffness * (wanted - z)

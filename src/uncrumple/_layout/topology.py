@@ -10,9 +10,9 @@ from uncrumple._graph.coarsening import Level
 
 HOLE_SHARE = 0.7  # of a loop's radius in the map, within which other rows would fill it in
 # Beside a pull of about 1 from all of a row's neighbours. More rounds the loops further, and costs neighbourhoods.
-_CIRCLE_STIFFNESS = 0.012
-_HOLE_STIFFNESS = 0.02
-_CHAIN_STIFFNESS = 0.06
+CIRCLE_STIFFNESS = 0.012
+HOLE_STIFFNESS = 0.02
+CHAIN_STIFFNESS = 0.06
 
 
 class OpenLoops:
@@ -55,10 +55,10 @@ class OpenLoops:
         forces = np.zeros_like(z)
         stiffness = np.zeros(z.shape[1], np.float32)
         for rows, pulls, spring in (
-            (paths, to_circle, _CIRCLE_STIFFNESS),
-            (paths, links, _CHAIN_STIFFNESS),
-            (following, -links, _CHAIN_STIFFNESS),
-            (members[inside], depths[inside] * outwards[:, inside], _HOLE_STIFFNESS),
+            (paths, to_circle, CIRCLE_STIFFNESS),
+            (paths, links, CHAIN_STIFFNESS),
+            (following, -links, CHAIN_STIFFNESS),
+            (members[inside], depths[inside] * outwards[:, inside], HOLE_STIFFNESS),
         ):
             np.add.at(forces.T, rows, (self._weight * spring * pulls.T).astype(np.float32))
             np.add.at(stiffness, rows, np.float32(self._weight * spring))
