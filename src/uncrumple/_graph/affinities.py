@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 _RANK_OFFSET = 3  # weights of 1 / (3 + rank) fall about as t-SNE's do, averaged over several perplexities
-_REACH = 1.15  # times the radius of the neighbourhood that an edge ends in; few edges within a group are longer
-_FAINTEST = 0.03  # still sets an outlier on the side where its nearest rows are
+REACH = 1.15  # times the radius of the neighbourhood that an edge ends in; few edges within a group are longer
+FAINTEST = 0.03  # still sets an outlier on the side where its nearest rows are
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +40,13 @@ class Affinities:
         edges only for want of nearer rows, and they would pull it into a group that it is no part of.
         """
         n, k = self.neighbors.shape
-        weights = (np.float32(_REACH) * self.radii)[self.neighbors]
+        weights = (np.float32(REACH) * self.radii)[self.neighbors]
         is_long = weights < self.distances
         np.divide(weights, self.distances, out=weights, where=is_long)
         weights[~is_long] = 1
         weights *= weights
         weights *= weights
-        np.maximum(weights, np.float32(_FAINTEST), out=weights)
+        np.maximum(weights, np.float32(FAINTEST), out=weights)
         weights *= (self.rank_weights / 2).astype(np.float32)
         starts = k * np.arange(n + 1, dtype=np.int32)
         one_way = sparse.csr_array(

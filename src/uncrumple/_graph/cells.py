@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from uncrumple._arrays.rows import in_threads, runs, squares
-from uncrumple._graph.kmeans import cell_centres, nearest_centres
+from uncrumple._graph.kmeans import Assign, cell_centres, nearest_centres
 from uncrumple._graph.neighbors import NeighborIndex, keep_smallest, without_self
 from uncrumple._jit import kernel
 
@@ -29,13 +29,18 @@ class CellIndex:
 
     @classmethod
     def fit(
-        cls, points: np.ndarray, rng: np.random.Generator, n_threads: int = 1, k: int = 1
+        cls,
+        points: np.ndarray,
+        rng: np.random.Generator,
+        n_threads: int = 1,
+        k: int = 1,
+        assign: Assign = nearest_centres,
     ) -> tuple["CellIndex", np.ndarray]:
         """An index fit to find k neighbours, and the row of `points` (n, W) that each of its points was."""
         # Choosing among the cells must not come to cost more than searching them.
         count = min(len(points) // _CELL_ROWS, round(3 * len(points) ** 0.5))
-        centres = cell_centres(points, max(1, count), rng, n_threads)
-        cells = nearest_centres(points, centres, n_threads)
+        centres = cell_centres(points, max(1, count), rng, n_threads, assign)
+        cells = assign(points, centres, n_threads)
         sizes = np.bincount(cells, minlength=len(centres))
         centres = centres[sizes > 0]
         sizes = sizes[sizes > 0]

@@ -1,5 +1,6 @@
 """Merging rows along their strongest edges, level by level, as in algebraic multigrid (Vaněk et al. 1996)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,10 +28,25 @@ class Level:
         return np.array([np.bincount(self.nodes, row, len(self)) / self.masses for row in values], np.float32)
 
 
-def levels_of(graph: Affinities, fewest: int) -> list[Level]:
-    """Ever coarser graphs, from the rows' own to the last that has `fewest` nodes or more."""
+def merged(edges: sparse.csr_array, parents: np.ndarray, count: int) -> sparse.csr_array:
+    """(count, count) sums of the `edges` between the nodes of each two `parents`."""
+    starts = np.arange(len(parents) + 1, dtype=np.int32)
+    members = sparse.csr_array((np.ones(len(parents), np.float32), parents, starts), shape=(len(parents), count))
+    return members.T.tocsr() @ (edges @ members)
+
+
+def levels_of(
+    graph: Affinities,
+    fewest: int,
+    edges: sparse.csr_array | None = None,
+    merge: Callable[..., sparse.csr_array] = merged,
+) -> list[Level]:
+    """Ever coarser graphs, from the rows' own to the last that has `fewest` nodes or more.
+
+    A device brings its own `edges`, equal to the graph's matrix, and its own way to `merge` them.
+    """
     n = len(graph)
-    levels = [Level(graph.matrix, np.ones(n, np.float32), np.arange(n, dtype=np.int32))]
+    levels = [Level(graph.matrix if edges is None else edges, np.ones(n, np.float32), np.arange(n, dtype=np.int32))]
     turns = np.argsort(graph.radii, kind="stable")  # the densest first, so that the rows' order does not matter
     while True:
         fine = levels[-1]
@@ -38,10 +54,8 @@ def levels_of(graph: Affinities, fewest: int) -> list[Level]:
         count = _aggregate(fine.edges.indptr, fine.edges.indices, fine.edges.data, fine.masses, turns, parents)
         if not fewest <= count <= len(fine) // 2:
             return levels
-        starts = np.arange(len(fine) + 1, dtype=np.int32)
-        members = sparse.csr_array((np.ones(len(fine), np.float32), parents, starts), shape=(len(fine), count))
-        merged = members.T.tocsr() @ (fine.edges @ members)
-        levels.append(Level(merged, members.T @ fine.masses, parents[fine.nodes]))
+        masses = np.bincount(parents, fine.masses, count).astype(np.float32)
+        levels.append(Level(merge(fine.edges, parents, count), masses, parents[fine.nodes]))
         turns = np.arange(count)
 
 

@@ -1,16 +1,22 @@
 """Cutting points into small cells."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
 from uncrumple._arrays.rows import blocks, in_threads, sample_rows
 from uncrumple._graph.neighbors import NeighborIndex
 
+Assign = Callable[[np.ndarray, np.ndarray, int], np.ndarray]  # `nearest_centres`, or its twin
+
 _ROWS_PER_CENTRE = 24  # cells need only be compact, so a sample and a few rounds are enough
 _ROUNDS = 3
 
 
-def cell_centres(points: np.ndarray, count: int, rng: np.random.Generator, n_threads: int = 1) -> np.ndarray:
+def cell_centres(
+    points: np.ndarray, count: int, rng: np.random.Generator, n_threads: int = 1, assign: Assign | None = None
+) -> np.ndarray:
     """(count, W) rough k-means centres of `points` (n, W).
 
     scikit-learn's KMeans takes longer to import than this takes to run, and warns of cells that come out empty.
@@ -20,7 +26,7 @@ def cell_centres(points: np.ndarray, count: int, rng: np.random.Generator, n_thr
     sample = points[sample_rows(len(points), _ROWS_PER_CENTRE * count, rng)].astype(np.float64)
     centres = sample[rng.choice(len(sample), count, replace=False)]
     for _ in range(_ROUNDS):
-        cells = nearest_centres(sample, centres, n_threads)
+        cells = (assign or nearest_centres)(sample, centres, n_threads)
         sizes = np.bincount(cells, minlength=count)[:, None]
         members = sparse.csc_array((np.ones(len(cells)), cells, np.arange(len(cells) + 1)), (count, len(cells)))
         centres = np.where(sizes > 0, members @ sample / np.maximum(sizes, 1), centres)

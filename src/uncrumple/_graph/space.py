@@ -34,7 +34,7 @@ class Space:
     @classmethod
     def of_points(cls, points: np.ndarray, remainder: np.ndarray | float, graph: Affinities) -> "Space":
         """`remainder` (n,) is the squared length that the columns of `points` leave out of a row."""
-        return cls(graph, _straight_distances(points, remainder), points)
+        return cls(graph, StraightDistances(points, remainder), points)
 
     @classmethod
     def of_index(cls, index: PivotIndex, k: int, n_threads: int) -> "Space":
@@ -81,7 +81,7 @@ class Space:
         points[is_small, :2] = directions * np.sqrt(rim / squares(directions))[:, None]
         remainder[is_small] = 0
         graph = Affinities(neighbors, distances / np.float32(unit))
-        return cls(graph, _straight_distances(points, remainder), points, unit, n_pieces)
+        return cls(graph, StraightDistances(points, remainder), points, unit, n_pieces)
 
     @classmethod
     def _of_distances(cls, distances: np.ndarray, neighbors: np.ndarray, true: FarDistances, n_threads: int) -> "Space":
@@ -95,16 +95,18 @@ class Space:
         return cls(graph, far, _principal_coordinates(far, landmarks, len(neighbors), n_threads)[0], unit)
 
 
-def _straight_distances(points: np.ndarray, remainder: np.ndarray | float) -> FarDistances:
-    lengths = (squares(points) + remainder).astype(np.float32)
+class StraightDistances:
+    """Far distances from coordinates, which a device can also work out for itself."""
 
-    def distances(rows: np.ndarray, others: np.ndarray | slice) -> np.ndarray:
-        table = -2 * points[rows] @ points[others].T
-        table += lengths[others]
-        table += lengths[rows, None]
+    def __init__(self, points: np.ndarray, remainder: np.ndarray | float) -> None:
+        self.points = points
+        self.squares = (squares(points) + remainder).astype(np.float32)
+
+    def __call__(self, rows: np.ndarray, others: np.ndarray | slice) -> np.ndarray:
+        table = -2 * self.points[rows] @ self.points[others].T
+        table += self.squares[others]
+        table += self.squares[rows, None]
         return np.sqrt(np.maximum(table, 0, out=table), out=table)
-
-    return distances
 
 
 def _principal_coordinates(
