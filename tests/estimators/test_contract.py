@@ -20,7 +20,7 @@ from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from uncrumple import MRTG, ManifoldDenoiser, Uncrumple, datasets
-from uncrumple._neural.devices import resolve_device
+from uncrumple._arrays.devices import resolve_device
 
 pytestmark = pytest.mark.slow
 

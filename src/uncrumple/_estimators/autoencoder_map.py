@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from uncrumple._arrays.devices import plain_torch, resolve_device
 from uncrumple._arrays.rows import squares
 from uncrumple._arrays.sample import Sample
 from uncrumple._denoise.denoising import Manifold
 from uncrumple._estimators.fitted_map import FittedMap
 from uncrumple._estimators.options import unless_auto
 from uncrumple._neural.autoencoder import Autoencoder, TrainingOptions
-from uncrumple._neural.devices import plain_torch, resolve_device
 from uncrumple._neural.network import Affine, Network
 from uncrumple._neural.targets import Targets
 

@@ -9,10 +9,10 @@ from numpy.typing import DTypeLike
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
+from uncrumple._arrays.devices import plain_torch
 from uncrumple._estimators.mapper import Mapper
 from uncrumple._extras import require
 from uncrumple._files import replacing
-from uncrumple._neural.devices import plain_torch
 from uncrumple._neural.modules import as_module
 from uncrumple._neural.stage_modules import prepared, refuse_unexportable
 

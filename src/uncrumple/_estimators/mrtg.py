@@ -169,7 +169,7 @@ class MRTG(Mapper):
         return self._fit_atomically(X)
 
     def _fit(self, source: Any, rng: np.random.Generator) -> None:
-        from uncrumple._neural.devices import plain_torch, resolve_device
+        from uncrumple._arrays.devices import plain_torch, resolve_device
         from uncrumple._neural.paper_recipe import PaperRecipe
 
         seed = int(rng.integers(2**62))

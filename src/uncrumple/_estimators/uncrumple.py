@@ -424,7 +424,7 @@ class Uncrumple(Mapper):
     ) -> None:
         grouping = Grouping.of(source.shape[0], sequential=self.sequential, sequence=sequence, batch=batch)
         if str(self.device) not in ("auto", "cpu"):
-            from uncrumple._neural.devices import resolve_device
+            from uncrumple._arrays.devices import resolve_device
 
             resolve_device(self.device)
         with serial_blas():

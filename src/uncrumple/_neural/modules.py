@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from uncrumple._arrays.devices import plain_torch
 from uncrumple._layout.frame import ROOM
 from uncrumple._layout.placement import FAMILIAR, FOREIGN, ROUNDS, SOFTENING, Placement
-from uncrumple._neural.devices import plain_torch
 from uncrumple._neural.network import Network
 from uncrumple.nn._networks import Affine, LinearPlusNetwork, gelu_network
 
