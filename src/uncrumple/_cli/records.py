@@ -9,6 +9,7 @@ import click
 import numpy as np
 import pandas as pd
 
+from uncrumple._arrays.rows import sample_rows
 from uncrumple._cli.known import Flags
 from uncrumple._io.advice import sentinel_advice
 from uncrumple._io.bookkeeping import is_never_measured
@@ -24,6 +25,7 @@ from uncrumple._prepare.records import Category, Records, option_for_like_number
 _UNLIKE = 10  # a ratio of spreads, at which the narrower column has a hundredth of the say
 _MOST_NUMBERS = 50  # more are genes, pixels or wavelengths, whose spreads differ for a reason
 _MOST_LISTED = 60
+_JUDGED_ROWS = 20_000
 _GAPS = MISSING - {"None"}  # among words, None is an answer
 
 
@@ -67,14 +69,13 @@ def _is_category(dataset: Dataset, name: str) -> bool:
     """Identifiers and free text do not repeat enough for most of their cells to have a level of their own."""
     if is_never_measured(name) or dataset.carried[name].dtype.kind in "mM":
         return False
-    cells = _words(dataset, name, ())
+    cells = _words(dataset.carried[name].iloc[sample_rows(len(dataset.carried), _JUDGED_ROWS)], ())
     category = Category.fit(cells)
     codes = category.codes(cells)
     return cells.nunique() > 1 and np.mean(codes[codes >= 0] < len(category.levels)) > 1 / 2
 
 
-def _words(dataset: Dataset, name: str, na_values: tuple[str, ...]) -> pd.Series:
-    cells = dataset.carried[name]
+def _words(cells: pd.Series, na_values: tuple[str, ...]) -> pd.Series:
     text = cells.astype(str).str.strip().str.normalize("NFC")
     return text.where(cells.notna() & ~text.isin([*_GAPS, *na_values])).astype("category")
 
@@ -83,7 +84,7 @@ def frame_of(dataset: Dataset, na_values: tuple[str, ...]) -> pd.DataFrame:
     """The features: the numbers, then the words."""
     names = [dataset.feature_name(at) for at in range(dataset.points.shape[1])]
     numbers = pd.DataFrame(dense(in_memory(dataset.points)), columns=names)
-    return pd.concat([numbers, *(_words(dataset, name, na_values) for name in dataset.words or ())], axis=1)
+    return pd.concat([numbers, *(_words(dataset.carried[name], na_values) for name in dataset.words or ())], axis=1)
 
 
 def read_for_encoding(path: Path, request: Request, records: Records) -> Dataset:
@@ -154,8 +155,7 @@ def _stated_policy() -> str | None:
 def _table(records: Records, gaps: np.ndarray) -> str:
     order = np.argsort(-records.shares, kind="stable")[:_MOST_LISTED]
     width = max(len(records.names[at]) for at in order)
-    lines = ["Each column has a fair weight, whatever its unit; --no-records takes the numbers alone, as they are."]
-    lines.append("The columns' roles, and their shares of the distance:")
+    lines = ["The columns' roles, and their shares of the distance:"]
     for at in order:
         column = records.columns[at]
         role = f"category of {len(column.levels)}" if isinstance(column, Category) else column.role

@@ -92,6 +92,7 @@ def read_to_compare(path: Path, flags: Flags, options: Flags, columns: Columns, 
         if wanted is None and (words := records.categories(dataset)):
             dataset.notes.append(f"The words in {listing(words)} are labels. --records makes features of them.")
         return _told(replace(dataset, words=None))
+    table.notes.append("Each column has a fair weight, whatever its unit. --no-records takes the numbers as they are.")
     if (periodic := options.pop("periodic", None)) is None and table.points.shape[1]:
         table.notes.extend(filter(None, [angles_advice(table)]))
     frame = records.frame_of(table, request.na_values)
