@@ -1,0 +1,66 @@
+"""What the twins in torch are built from: blocks of bounded size, and sums that come out the same every time.
+
+A GPU adds scattered floats in whatever order its threads arrive, and the solver would magnify the last bit's change.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from uncrumple._arrays.devices import plain_torch, resolve_device
+from uncrumple._arrays.rows import runs
+
+BLOCK_CELLS = 1 << 26  # in any one temporary array: enough work to hide the cost of starting it
+
+
+@contextmanager
+def on_device(name: str | torch.device) -> Iterator[torch.device]:
+    """The device `name`, for work whose want of memory is told in the user's terms."""
+    device = resolve_device(name)
+    try:
+        with plain_torch():
+            _check(device)
+            yield device
+    except torch.OutOfMemoryError as error:
+        raise MemoryError(
+            f'device="{name}" ran out of memory. Free some of it, lower n_neighbors, fit on fewer rows and transform '
+            'the rest, or use device="cpu".'
+        ) from error
+
+
+def put(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """`array` on `device`. On the CPU the two may share their memory."""
+    return torch.from_numpy(np.require(array, requirements="CW")).to(device)
+
+
+def get(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.cpu().numpy()
+
+
+def parts(n_rows: int, cells_per_row: float) -> list[slice]:
+    """Runs of rows that each fill a block."""
+    return runs(n_rows, int(BLOCK_CELLS / max(cells_per_row, 1)))
+
+
+def segment_sums(values: torch.Tensor, starts: torch.Tensor) -> torch.Tensor:
+    """(m, c) sums of the rows of `values` (e, c) from each of `starts` (m + 1,) to the next."""
+    return torch.segment_reduce(values, "sum", offsets=starts, unsafe=True)  # its checks would wait for the device
+
+
+def sums_at(places: torch.Tensor, values: torch.Tensor, size: int) -> torch.Tensor:
+    """(c, size) sums of the columns of `values` (c, e) at `places` (e,). They are added as integers, in any order."""
+    unit = values.abs().sum().clamp(min=1e-15) / 2.0**61
+    sums = torch.zeros((len(values), size), dtype=torch.int64, device=values.device)
+    return sums.index_add_(1, places, (values / unit).long()).to(values.dtype) * unit
+
+
+def _check(device: torch.device) -> None:
+    try:
+        ones, starts = torch.ones((1, 1), dtype=torch.float64, device=device), torch.arange(2, device=device)
+        sums_at(starts[:1], segment_sums(ones, starts), 1)
+    except (TypeError, NotImplementedError) as error:
+        raise ValueError(
+            f'device="{device}" lacks 64-bit numbers or segment sums, which the layout needs. Use "auto" or "cpu".'
+        ) from error

@@ -1,0 +1,42 @@
+"""Where neighbours are found and the map is solved: by the numba kernels, or by their twins on a torch device."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from uncrumple._arrays.threads import thread_count
+from uncrumple._graph.cells import CellIndex, approximate_nearest
+from uncrumple._layout.terms import Terms
+
+if TYPE_CHECKING:
+    from uncrumple._estimators.uncrumple import Uncrumple
+
+
+@dataclass(frozen=True)
+class Engine:
+    fit_index: Callable[..., tuple[CellIndex, np.ndarray]]
+    own_neighbors: Callable[..., tuple[np.ndarray, np.ndarray]]
+    approximate_nearest: Callable[..., tuple[np.ndarray, np.ndarray]]
+    terms: Callable[[], Terms]
+
+
+@contextmanager
+def engine(options: "Uncrumple") -> Iterator[Engine]:
+    """The kernels for "auto" and "cpu", and the twins for any other device. So "cpu:0" runs the twins on the CPU."""
+    if str(options.device) in ("auto", "cpu"):
+        searches = CellIndex.fit, CellIndex.own_neighbors, approximate_nearest
+        fit_index, own, nearest = (partial(search, n_threads=thread_count(options.n_jobs)) for search in searches)
+        yield Engine(fit_index, own, nearest, Terms)
+        return
+
+    from uncrumple._arrays.tensors import on_device
+    from uncrumple._graph import twin
+    from uncrumple._layout.twin.terms import TwinTerms
+
+    with on_device(options.device) as device:
+        twins = twin.fit_index, twin.own_neighbors, twin.approximate_nearest, TwinTerms
+        yield Engine(*(partial(own, device=device) for own in twins))
