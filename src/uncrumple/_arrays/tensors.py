@@ -51,7 +51,7 @@ def segment_sums(values: torch.Tensor, starts: torch.Tensor) -> torch.Tensor:
 
 def sums_at(places: torch.Tensor, values: torch.Tensor, size: int) -> torch.Tensor:
     """(c, size) sums of the columns of `values` (c, e) at `places` (e,). They are added as integers, in any order."""
-    unit = values.abs().sum().clamp(min=1e-15) / 2.0**61
+    unit = values.abs().amax().clamp(min=1e-15) * (len(places) / 2.0**62)
     sums = torch.zeros((len(values), size), dtype=torch.int64, device=values.device)
     return sums.index_add_(1, places, (values / unit).long()).to(values.dtype) * unit
 

@@ -171,7 +171,7 @@ estimator = _together(
     click.option("--decoder-weight", type=float, help="With --no-refine: the weight of the decoding error."),
     click.option("--max-steps", type=AutoOr(click.INT), help="With --no-refine: the training steps."),
     click.option("--batch-size", type=AutoOr(click.INT), help="With --no-refine: the rows in a training step."),
-    click.option("--device", metavar="NAME", help="auto, cpu, cuda, cuda:1, ..."),
+    click.option("--device", metavar="NAME", help="Where to fit: auto (the CPU), cpu, cuda, cuda:1, ..."),
     denoising,
     click.option("--settings", type=EXISTING_FILE, help="A JSON object of options, as `tune` writes. Flags win."),
 )

@@ -13,10 +13,11 @@ from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.sources import is_out_of_core, stacked, take_rows
 from uncrumple._arrays.threads import thread_count
 from uncrumple._denoise.denoising import Manifold
+from uncrumple._estimators.engines import engine
 from uncrumple._estimators.fitted_map import FittedMap
 from uncrumple._estimators.options import unless_auto
 from uncrumple._graph.affinities import Affinities
-from uncrumple._graph.cells import CellIndex, approximate_nearest
+from uncrumple._graph.cells import CellIndex
 from uncrumple._graph.given import check_square
 from uncrumple._graph.metrics import Metric
 from uncrumple._graph.pivots import PivotIndex
@@ -120,7 +121,8 @@ def every_row(options: "Uncrumple", rows: PreparedRows, sample: Sample, rng: np.
 def index(options: "Uncrumple", laid: Sample, rng: np.random.Generator) -> tuple[Sample, CellIndex]:
     """A search index of the rows, and the rows in its order, which keeps neighbours near each other in memory."""
     k = max(CANDIDATES * n_neighbors(options, len(laid.rows)), N_NEIGHBORS + 1)
-    cells, order = CellIndex.fit(laid.points, rng, thread_count(options.n_jobs), k)
+    with engine(options) as on:
+        cells, order = on.fit_index(laid.points, rng, k=k)
     return Sample(laid.pca, cells.points, laid.remainder[order], laid.rows[order]), cells
 
 
@@ -136,14 +138,14 @@ def link(
     k, n_threads = n_neighbors(options, len(laid.rows)), thread_count(options.n_jobs)
     points = _points_to_draw(options, laid, manifold)
     if points is not laid.points:
-        distances, neighbors = approximate_nearest(points, k, rng, n_threads)
+        with engine(options) as on:
+            distances, neighbors = on.approximate_nearest(points, k, rng)
         return Space.of_points(points, 0.0, Affinities(neighbors, distances))
     whole = _whole_rows(rows, laid) if rows is not None and laid.remainder.mean() > 1e-4 else None
-    if whole is None:
-        distances, neighbors = cells.own_neighbors(k, n_threads)
-    else:
-        candidates = cells.own_neighbors(min(CANDIDATES * k, len(points) - 1), n_threads)[1]
-        distances, neighbors = reranked(whole, candidates, k, n_threads)
+    with engine(options) as on:
+        distances, neighbors = on.own_neighbors(cells, k if whole is None else min(CANDIDATES * k, len(points) - 1))
+    if whole is not None:
+        distances, neighbors = reranked(whole, neighbors, k, n_threads)
     return Space.of_points(points, laid.remainder, Affinities(neighbors, distances))
 
 
@@ -188,14 +190,16 @@ def lay_out(options: "Uncrumple", space: Space, rng: np.random.Generator, pins: 
         loops = OpenLoops(cycles, space.points, options.topology_weight) if cycles else None
     axes = space.points[:, : options.n_components + 1]
     axes = np.pad(axes, [(0, 0), (0, options.n_components + 1 - axes.shape[1])])
-    layout = solver.lay_out(
-        Problem(space.graph, space.far, axes, loops, pins),
-        rng,
-        locality=options.locality,
-        geometry_weight=options.geometry_weight,
-        n_threads=thread_count(options.n_jobs),
-        verbose=options.verbose,
-    )
+    with engine(options) as on:
+        layout = solver.lay_out(
+            Problem(space.graph, space.far, axes, loops, pins),
+            rng,
+            locality=options.locality,
+            geometry_weight=options.geometry_weight,
+            n_threads=thread_count(options.n_jobs),
+            verbose=options.verbose,
+            terms=on.terms(),
+        )
     if space.n_pieces > 1:
         pieces = f" No path joins the graph's {space.n_pieces:,} pieces, so the distances between them mean nothing."
         layout = replace(layout, summary=layout.summary + pieces)

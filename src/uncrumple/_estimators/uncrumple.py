@@ -99,7 +99,8 @@ class Uncrumple(Mapper):
         With ``refine=False``, the autoencoder's steps and the rows in each. "auto" is up to 2,000 steps, each on 256
         rows and a neighbour of each.
     device : str or torch.device, default="auto"
-        Where to train the autoencoder; "auto" is the CPU. A fitted model lives on the CPU.
+        Where to find neighbours and lay out the map, or with ``refine=False`` to train the autoencoder. "auto" is the
+        CPU. "cuda" has not yet been run on a GPU. A fitted model lives on the CPU.
     n_jobs : int or None, default=-1
         Threads; -1 is every core.
     random_state : int, RandomState or None, default=None
