@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from uncrumple import MRTG, ManifoldDenoiser, Uncrumple, datasets
 from uncrumple._arrays.devices import resolve_device
+from uncrumple.metrics import distance_spearman
 
 pytestmark = pytest.mark.slow
 
@@ -34,7 +35,7 @@ def quick(**options):
 
 @pytest.fixture(scope="module")
 def model():
-    return Uncrumple(max_steps=400, random_state=0).fit(SEEN)
+    return Uncrumple(random_state=0).fit(SEEN)
 
 
 def test_embedding_is_transform_and_is_in_the_datas_units(model):
@@ -50,9 +51,7 @@ def test_each_row_is_treated_on_its_own(model, method):
 
 def test_the_torch_modules_work_alone(model):
     z = model.encoder_(torch.tensor(UNSEEN, dtype=torch.float32))
-    # The two searches round differently, and may take different rows of a tie for the last neighbour.
-    np.testing.assert_allclose(z, model.transform(UNSEEN), atol=1e-5 * np.ptp(model.embedding_))
-    assert np.isclose(z, model.transform(UNSEEN), atol=1e-7).mean() > 0.98
+    np.testing.assert_allclose(z, model.transform(UNSEEN), atol=1e-7)
     np.testing.assert_allclose(model.decoder_(z), model.inverse_transform(z), atol=1e-9)
 
 
@@ -73,7 +72,12 @@ def test_score_samples_flags_foreign_rows(model):
     assert roc_auc_score(np.arange(600) < 300, scores) > 0.98
 
 
-def test_history_has_every_term(model):
+def test_the_solvers_history_shows_the_order_that_it_reached(model):
+    assert 1 - model.history_["distances"][-1] == pytest.approx(distance_spearman(SEEN, model.embedding_), abs=0.03)
+
+
+def test_the_autoencoders_history_has_every_term():
+    model = quick(refine=False, max_steps=100).fit(SEEN)
     assert set(model.history_) == {"step", "distances", "neighbours", "topology", "geometry", "decoding"}
     assert {values.shape for values in model.history_.values()} == {(100,)}
     assert model.history_["decoding"][-1] < model.history_["decoding"][0]
@@ -91,7 +95,7 @@ def test_units_offsets_and_a_wild_row_change_nothing_that_matters():
     np.testing.assert_allclose(pdist(quick().fit_transform(1e-3 * X + 5e6)), 1e-3 * plain, atol=1e-4)
     wild = quick().fit_transform(np.vstack([X, 1e6 * X[:1]]))
     np.testing.assert_allclose(pdist(wild[:-1]), plain, atol=1e-3)
-    assert np.linalg.norm(wild[-1]) > 100
+    assert 1 < np.linalg.norm(wild[-1]) / np.linalg.norm(wild[:-1], axis=1).max() <= 1.5
 
 
 def test_more_components_keep_more():
@@ -130,12 +134,17 @@ def test_standardized_rows_come_back_in_their_own_units():
 
 
 def test_degree_two_trains():
-    maps = [quick(homology_dim=degree, max_steps=8).fit_transform(datasets.sphere(200).points) for degree in (1, 2)]
+    maps = [
+        quick(homology_dim=degree, refine=False, max_steps=8).fit_transform(datasets.sphere(200).points)
+        for degree in (1, 2)
+    ]
     assert np.isfinite(maps).all()
     assert not np.allclose(*maps)
 
 
-@pytest.mark.parametrize("estimator", [quick(max_steps=8, random_state=None), MRTG(epochs=1), ManifoldDenoiser()])
+@pytest.mark.parametrize(
+    "estimator", [quick(random_state=None), quick(refine=False, max_steps=8), MRTG(epochs=1), ManifoldDenoiser()]
+)
 def test_fitting_changes_no_global_state_and_no_input(estimator):
     def state():
         generators = random.getstate(), str(np.random.get_state()), torch.get_rng_state().tolist()  # noqa: NPY002
@@ -197,7 +206,7 @@ AMBIENT = {
 
 
 @pytest.mark.parametrize("ambient", AMBIENT.values(), ids=AMBIENT)
-@pytest.mark.parametrize("estimator", [quick(max_steps=8), MRTG(epochs=1, random_state=0)])
+@pytest.mark.parametrize("estimator", [quick(), quick(refine=False, max_steps=8), MRTG(epochs=1, random_state=0)])
 def test_torchs_ambient_settings_change_nothing(estimator, ambient):
     X = datasets.torus(100).points
     plain = estimator.fit_transform(X)

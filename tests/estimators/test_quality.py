@@ -57,9 +57,9 @@ def test_the_rolled_up_roll_beats_the_papers_table():
 
 def test_a_loop_under_noise_is_open_thanks_to_denoising():
     X = datasets.circle(1000, n_features=50, noise=0.25).points
-    first, second = two_longest_loops(embed(X, max_steps=300))
+    first, second = two_longest_loops(embed(X))
     assert first > 0.5 and second < 0.06
-    assert two_longest_loops(embed(X, max_steps=300, noise=0))[0] < first - 0.15
+    assert two_longest_loops(embed(X, noise=0))[0] < first - 0.15
 
 
 def test_a_blob_gets_no_loop():
@@ -68,7 +68,7 @@ def test_a_blob_gets_no_loop():
 
 def test_a_noisy_roll_comes_out_flat_with_its_hole_for_new_points_too():
     roll = datasets.swiss_roll(4500, noise=0.03)
-    model = Uncrumple(unroll=True, max_steps=600, random_state=0).fit(roll.points[:4000])
+    model = Uncrumple(unroll=True, random_state=0).fit(roll.points[:4000])
     assert order_kept(roll.flat, model.embedding_) > 0.98
     assert order_kept(roll.flat[4000:], model.transform(roll.points[4000:])) > 0.97
     assert two_longest_loops(model.embedding_)[0] > 0.6 * two_longest_loops(roll.flat)[0]
@@ -76,7 +76,7 @@ def test_a_noisy_roll_comes_out_flat_with_its_hole_for_new_points_too():
 
 def test_separate_rolls_are_each_unrolled_and_stay_apart():
     roll = datasets.swiss_roll(1500, noise=0.01)
-    Z = embed(np.vstack([roll.points, roll.points + np.array([3, 0, 0])]), unroll=True, max_steps=600)
+    Z = embed(np.vstack([roll.points, roll.points + np.array([3, 0, 0])]), unroll=True)
     assert min(order_kept(roll.flat, half) for half in np.split(Z, 2)) > 0.95
     nearest = NearestNeighbors(n_neighbors=1).fit(Z).kneighbors(return_distance=False)[:, 0]
     assert ((nearest < 1500) == (np.arange(3000) < 1500)).mean() > 0.999
@@ -89,7 +89,7 @@ def test_refinement_adds_detail_to_the_encoders_map(digit_maps):
 
 def test_a_wide_map_clusters():
     found = HDBSCAN(min_cluster_size=15, copy=True).fit_predict(embed(DIGITS, n_components=10))
-    assert adjusted_rand_score(load_digits().target[:700], found) > 0.7
+    assert adjusted_rand_score(load_digits().target[:700], found) > 0.75
 
 
 def test_a_small_population_is_one_small_spot():
@@ -103,10 +103,10 @@ def test_a_small_population_is_one_small_spot():
 def test_noise_that_is_left_does_not_blur_surfaces():
     centres = np.random.default_rng(0).normal(0, 0.5, (8, 50))
     X = np.vstack([datasets.torus(1000, n_features=50, random_state=i).points + centres[i] for i in range(8)])
-    assert metrics.knn_recall(X, embed(X, noise=0)) > 0.58  # 0.50 from the encoder's places as they are
+    assert metrics.knn_recall(X, embed(X, noise=0)) > 0.58
 
 
-def test_refinement_tears_a_closed_surface_only_at_a_locality_of_1():
+def test_a_closed_surface_stays_whole_unless_locality_is_1():
     X = datasets.sphere(1500, noise=0.005).points
     near = NearestNeighbors(n_neighbors=5).fit(X).kneighbors(return_distance=False)
 
@@ -114,10 +114,8 @@ def test_refinement_tears_a_closed_surface_only_at_a_locality_of_1():
         return np.linalg.norm(Z[near] - Z[:, None], axis=2).max()
 
     whole, torn = (embed(X, locality=locality) for locality in (0.5, 1))
-    # The encoder may stretch the sphere open at one place, with or without refinement.
-    stretched = longest_edge(embed(X, refine=False, max_steps=400))
-    assert longest_edge(whole) < 1.2 * stretched < longest_edge(torn)
-    assert metrics.knn_recall(X, torn) > metrics.knn_recall(X, whole) + 0.05
+    assert longest_edge(whole) < 2 * longest_edge(X) < longest_edge(torn)
+    assert metrics.knn_recall(X, torn) > metrics.knn_recall(X, whole) + 0.1
 
 
 def test_a_far_outlier_is_drawn_far_but_no_farther_than_it_is():
@@ -130,6 +128,7 @@ def test_groups_inside_a_shell_are_drawn_inside_it():
     spheres = datasets.spheres(900)
     radii = np.linalg.norm(embed(spheres.points), axis=1)
     is_shell = spheres.labels == spheres.labels.max()
+    assert np.median(radii[is_shell]) > 1.3 * np.median(radii[~is_shell])
     assert radii[~is_shell].max() < np.quantile(radii[is_shell], 0.8)
 
 
@@ -160,3 +159,29 @@ def test_training_rounds_a_rough_loop_and_pushes_other_rows_out_of_it(arc):
         assert (gains > [0.08, 0.2]).all()
     else:
         assert not gains.any()
+
+
+def rough_oval(arc):
+    """Rows round `arc` of an oval, with too much spread in too many directions to be a manifold."""
+    rng = np.random.default_rng(0)
+    angles = rng.uniform(0, arc, 1200)
+    X = rng.normal(size=(1200, 12)) * np.geomspace(0.3, 0.1, 12)
+    X[:, :2] += np.c_[2.5 * np.cos(angles), 1.2 * np.sin(angles)]
+    return X
+
+
+def roundness_and_filling(Z):
+    centred = Z - Z.mean(0)
+    widths = np.linalg.svd(centred, compute_uv=False)
+    radii = np.linalg.norm(centred, axis=1)
+    return widths[1] / widths[0], np.mean(radii < 0.55 * radii.mean())
+
+
+def test_a_rough_loop_is_rounded_and_emptied_and_an_open_arc_is_not():
+    def with_and_without(X):
+        return [roundness_and_filling(embed(X, topology_weight=weight, noise=0, intrinsic_dim=8)) for weight in (1, 0)]
+
+    held, free = with_and_without(rough_oval(2 * np.pi))
+    assert held[0] > free[0] + 0.05
+    assert held[1] < free[1] - 0.05
+    np.testing.assert_allclose(*with_and_without(rough_oval(1.3 * np.pi)), atol=0.05)

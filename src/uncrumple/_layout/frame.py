@@ -6,7 +6,7 @@ from uncrumple._arrays.rows import squares
 
 _BODY = 0.99  # of the rows
 _MARGIN = 1.2  # times their radius, within which nothing is moved
-ROOM = 0.5  # of that again, in which all that lies farther out is drawn
+ROOM = 0.3  # of that again, in which all that lies farther out is drawn
 
 
 def upright(places: np.ndarray, linear: np.ndarray) -> np.ndarray:
