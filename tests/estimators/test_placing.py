@@ -44,8 +44,11 @@ def test_a_nudged_row_barely_moves(model):
     assert np.quantile(moves, 0.99) < 0.3 * spacing
 
 
-def test_new_rows_spread_over_a_group_as_the_fitted_ones_do(blob_model):
-    placed = blob_model.transform(BLOBS[900:])
+@pytest.mark.parametrize("refine", [True, False], ids=["refined", "encoder alone"])
+def test_new_rows_spread_over_a_group_as_the_fitted_ones_do(refine):
+    X = BLOBS[:, :4]  # in twenty columns of noise, a new row's neighbours are all near its group's middle
+    blob_model = Uncrumple(refine=refine, max_steps=100, random_state=0).fit(X[:900])
+    placed = blob_model.transform(X[900:])
     for group in range(3):
         fitted_spread = blob_model.embedding_[GROUPS[:900] == group].std(0)
         new_spread = placed[GROUPS[900:] == group].std(0)

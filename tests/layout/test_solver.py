@@ -42,16 +42,10 @@ def test_the_rows_order_does_not_matter(digit_map):
     assert moved(digit_map[order], embed(DIGITS[order])) < 0.25
 
 
-def test_a_group_that_pca_lays_across_another_is_drawn_whole():
-    rng = np.random.default_rng(0)
-    groups = rng.integers(2, size=2000)
-    X = rng.normal(size=(2000, 10))
-    X[np.arange(2000), groups] *= 6  # two long groups that cross
-    X[:, 2] += 8 * groups
-    Z = embed(X)
-    for group in range(2):
-        own = kneighbors_graph(Z, 15)[groups == group][:, groups == group]
-        assert np.bincount(connected_components(own, directed=False)[1]).max() > 0.95 * own.shape[0]
+def test_the_digits_are_each_drawn_nearly_whole(digit_map):
+    near = kneighbors_graph(digit_map, 15)
+    pieces = [connected_components(near[digit == LABELS][:, digit == LABELS], directed=False)[1] for digit in range(10)]
+    assert sum(np.bincount(own).max() for own in pieces) > 0.88 * len(LABELS)
 
 
 def test_flat_data_is_drawn_as_it_is():

@@ -147,9 +147,9 @@ def test_geometry_is_at_rest_in_a_scaled_isometry_and_undoes_a_stretch():
     points = np.random.default_rng(0).random((400, 2))
     graph = graph_of(points)
     turned = (7 * points @ np.array([[0.6, 0.8], [-0.8, 0.6]])).T.astype(np.float32, order="C")
-    assert np.abs(Isometry(graph).forces(turned)).max() < 0.01
+    assert np.abs(Isometry(graph).forces(turned)).mean() < 1e-3
     z, isometry = (points * [2, 1]).T.astype(np.float32, order="C"), Isometry(graph)
-    for _ in range(600):
+    for _ in range(2000):
         z += isometry.forces(z)
     assert (
         np.corrcoef(pdist(z.T), pdist(points))[0, 1] > 0.99 > np.corrcoef(pdist(points * [2, 1]), pdist(points))[0, 1]

@@ -17,7 +17,7 @@ from uncrumple._estimators.engines import engine
 from uncrumple._estimators.fitted_map import FittedMap
 from uncrumple._estimators.options import unless_auto
 from uncrumple._graph.affinities import Affinities
-from uncrumple._graph.cells import CellIndex
+from uncrumple._graph.cells import CellIndex, approximate_nearest
 from uncrumple._graph.given import check_square
 from uncrumple._graph.metrics import Metric
 from uncrumple._graph.pivots import PivotIndex
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 _SCORING_PROTOTYPES = 1024
 _INSPECTED_ROWS = 1000  # for discrete columns
+_LOOP_ROWS = 100_000  # bounds the memory of the search
 _READ_CELLS = 1 << 22
 
 
@@ -186,7 +187,7 @@ def link_stored(
 def lay_out(options: "Uncrumple", space: Space, rng: np.random.Generator, pins: Pins | None = None) -> solver.Layout:
     loops = None
     if options.homology_dim and options.topology_weight and options.n_components > 1:
-        cycles = [(cycle.path, cycle.rows) for cycle in search_loops(space.points, space.graph.neighbors).cycles]
+        cycles = _cycles(space, rng, thread_count(options.n_jobs))
         loops = OpenLoops(cycles, space.points, options.topology_weight) if cycles else None
     axes = space.points[:, : options.n_components + 1]
     axes = np.pad(axes, [(0, 0), (0, options.n_components + 1 - axes.shape[1])])
@@ -211,6 +212,15 @@ def n_neighbors(options: "Uncrumple", n_rows: int) -> int:
         raise ValueError("A map needs at least 2 different rows; X has 1 (n_samples=1).")
     wanted = unless_auto(options.n_neighbors) or auto_neighbors(n_rows, options.n_components)
     return int(min(wanted, max(1, n_rows // 3)))
+
+
+def _cycles(space: Space, rng: np.random.Generator, n_threads: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each loop's path and its rows."""
+    rows = sample_rows(len(space.points), _LOOP_ROWS)
+    points, neighbors = space.points[rows], space.graph.neighbors
+    if len(rows) < len(neighbors):
+        neighbors = approximate_nearest(points, N_NEIGHBORS, rng, n_threads)[1]
+    return [(rows[cycle.path], rows[cycle.rows]) for cycle in search_loops(points, neighbors).cycles]
 
 
 def _steps(options: "Uncrumple") -> list[str]:

@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from uncrumple._arrays.rows import sample_rows
 from uncrumple._graph.coarsening import Level
+from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple._layout.frame import framed, laid_over, upright
 from uncrumple._layout.geometry import clearest_view, flatness
 from uncrumple._layout.order import DistanceOrder
@@ -36,7 +38,7 @@ _NEGLIGIBLE = 0.1  # a geometry term that weighs less is left out
 @dataclass(frozen=True, eq=False)
 class Layout:
     places: np.ndarray  # (n, d) centred, and at the size that fits the far distances best
-    width: float  # of the kernel, in those units
+    width: float  # within which two places count as neighbours
     order_share: float  # of the linear map's distance order
     history: dict[str, np.ndarray]
     summary: str  # what ran, in a sentence
@@ -99,7 +101,8 @@ def lay_out(
         places = framed(upright(z.T.astype(np.float64), linear.T))
         scale = _best_scale(places, problem, rng)
         places *= scale
-    return Layout(places, scale, order.order(z) / order.linear_order, descent.history(), descent.summary())
+    width = min(scale, _spacing(places))
+    return Layout(places, width, order.order(z) / order.linear_order, descent.history(), descent.summary())
 
 
 def _schedule(n_levels: int, share: float, last_steps: float) -> list[list[Step]]:
@@ -241,6 +244,15 @@ def _handed_down(
     within = anchors - coarse.means(anchors.take(fine.nodes, axis=1)).take(parents, axis=1)
     scale = _radius(z, fine) / (_radius(anchors, fine) or 1)
     return z + (1 - kept) * pulls / stiffness + np.float32(scale) * kept * within
+
+
+def _spacing(places: np.ndarray) -> float:
+    """The usual distance to the tenth nearest place."""
+    some = places[sample_rows(len(places), 20_000)]
+    asked = some[sample_rows(len(some), 500)]
+    found = NeighborIndex(some).query(asked, min(11, len(some)))
+    spacing = np.median(np.linalg.norm(some[found] - asked[:, None], axis=2).max(1))
+    return float(spacing * (len(some) / len(places)) ** (1 / places.shape[1])) or np.inf
 
 
 def _best_scale(places: np.ndarray, problem: Problem, rng: np.random.Generator) -> float:
