@@ -57,10 +57,15 @@ class DistanceMap:
 
     def places_and_copies(self, rows: Matrix) -> np.ndarray:
         """(m, d + 1) each row's place, and then 1 for a training row and 0 for any other."""
-        distances, found = self.neighbors(rows)
-        places = self.width * modes(self.places[found] / self.width, self.weights(distances))
-        is_copy = distances[:, :1] == 0
-        return np.column_stack([np.where(is_copy, self.places[found[:, 0]], places), is_copy])
+        copies = self.index.copies(self.index.metric.stored(rows)) if self.index else np.full(rows.shape[0], -1)
+        places = self.places[copies]
+        if len(others := np.flatnonzero(copies < 0)):
+            distances, found = self.neighbors(rows[others])
+            places[others] = self.width * modes(self.places[found] / self.width, self.weights(distances))
+            if not self.index:
+                copies = np.where(distances[:, 0] == 0, found[:, 0], -1)
+                places[copies >= 0] = self.places[copies[copies >= 0]]
+        return np.column_stack([places, copies >= 0])
 
     def decode(self, places: np.ndarray) -> np.ndarray:
         if not self.index:

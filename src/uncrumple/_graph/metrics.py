@@ -8,21 +8,23 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares
+from uncrumple._arrays.rows import Matrix, blocks, dense, sample_rows, squares
 
 STRAIGHT = ("euclidean", "cosine")  # rows under these have coordinates, which can be denoised and corrected
 _ALIASES = {
     "tanimoto": "jaccard",
     "manhattan": "cityblock",
     "l1": "cityblock",
-    "l2": "euclidean",
+    "l2": "minkowski",
     "matching": "hamming",
 }
 _BOOLEAN = ("jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 _BLIND_TO_ZEROS = ("braycurtis", "canberra", "chebyshev", "cityblock", "minkowski", "sqeuclidean")
-_OTHERS = ("correlation", "hamming", "haversine", "hellinger", "mahalanobis", "seuclidean")
+_OTHERS = ("correlation", "hamming", "haversine", "hellinger", "mahalanobis", "nan_euclidean", "seuclidean")
 METRICS = tuple(sorted({*STRAIGHT, *_ALIASES, *_BOOLEAN, *_BLIND_TO_ZEROS, *_OTHERS, "precomputed"}))
 _FITTED_ROWS = 20_000
+_ROUNDING = 1e-6  # what single precision leaves of a distance of 0
+_DENSE_CELLS = 1 << 22  # of rows that are made dense at once
 _SPARSE_SHARE = 0.1  # of the values; with fewer than these, sparse products beat dense ones
 
 
@@ -36,6 +38,10 @@ class Metric:
     @classmethod
     def fit(cls, name: Any, rows: Matrix) -> "Metric":
         """Two metrics scale by the columns' spread, which must not change from one block to the next."""
+        if callable(name):
+            return cls(name)
+        if name not in METRICS:
+            raise ValueError(f"metric must be a function or one of {', '.join(METRICS)}, not {name!r}.")
         if name not in ("seuclidean", "mahalanobis"):
             return cls(_ALIASES.get(name, name))
         some = dense(rows[sample_rows(rows.shape[0], _FITTED_ROWS)])
@@ -51,6 +57,10 @@ class Metric:
             raise ValueError('metric="hellinger" compares shares, so no value may be negative and no row all zeros.')
         if self.name == "correlation" and not dense(rows.max(axis=1) - rows.min(axis=1)).all():
             raise ValueError('metric="correlation" needs rows that vary, and the input has a constant row.')
+        if self.name == "haversine" and (rows.shape[1] != 2 or abs(rows).max() > 2 * np.pi):
+            raise ValueError(
+                'metric="haversine" needs two columns, latitude and longitude, in radians and not degrees.'
+            )
         return rows
 
     def between(self, first: Matrix, second: Matrix) -> np.ndarray:
@@ -61,21 +71,34 @@ class Metric:
             return (total - 2 * shared) / np.maximum(total - shared if self.name == "jaccard" else total, 1)
         if self.name in ("correlation", "hellinger", *STRAIGHT):
             return self._from_products(first, second)
-        if self.name == "haversine":
-            from sklearn.metrics.pairwise import haversine_distances
-
-            return haversine_distances(dense(first), dense(second))
         if self.name in _BLIND_TO_ZEROS and sparse.issparse(first) and sparse.issparse(second):
             used = np.union1d(np.r_[0, first.indices], second.indices)
             first, second = first[:, used], second[:, used]
-        distances = cdist(dense(first), dense(second), self.name, **self.params)
-        if callable(self.name) and not (np.isfinite(distances).all() and distances.min() >= 0):
+        m, n = first.shape[0], second.shape[0]
+        if max(m, n) > 1 and (m + n) * first.shape[1] > _DENSE_CELLS:
+            if m > n:
+                return np.vstack([self.between(half, second) for half in (first[: m // 2], first[m // 2 :])])
+            return np.hstack([self.between(first, half) for half in (second[: n // 2], second[n // 2 :])])
+        return self._of_dense(dense(first), dense(second))
+
+    def _of_dense(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        if self.name in ("haversine", "nan_euclidean"):
+            from sklearn.metrics.pairwise import distance_metrics
+
+            distances = distance_metrics()[self.name](first, second)
+            if np.isnan(distances).any():
+                raise ValueError("Two rows have no column that both fill, so they have no distance.")
+            return distances
+        distances = cdist(first, second, self.name, **self.params)
+        if callable(self.name) and not (np.isfinite(distances).all() and distances.min() >= -_ROUNDING):
             raise ValueError("The metric function returned a negative, missing or infinite distance.")
-        return np.nan_to_num(distances, copy=False)  # two rows of zeros can give 0 / 0
+        return np.maximum(np.nan_to_num(distances, copy=False), 0, out=distances)  # two rows of zeros can give 0 / 0
 
     def _from_products(self, first: Matrix, second: Matrix) -> np.ndarray:
         if self.name == "hellinger":
             first, second = first**0.5, second**0.5
+        if self.name == "correlation":  # a large mean would take the digits of the rest
+            first, second = (x if sparse.issparse(x) else x - x.mean(axis=1, keepdims=True) for x in (first, second))
         products = _products(first, second)
         lengths = [(rows * rows).sum(axis=1) if sparse.issparse(rows) else squares(rows) for rows in (first, second)]
         if self.name == "euclidean":
@@ -89,10 +112,22 @@ class Metric:
         return np.sqrt(distances) if self.name == "hellinger" else distances
 
 
+def content_keys(rows: Matrix) -> np.ndarray:
+    """(n,) numbers that are equal for equal rows, whether those are held dense or sparse."""
+    weights = np.random.default_rng(0).uniform(1, 2, rows.shape[1])
+    if sparse.issparse(rows):
+        return rows @ weights
+    parts = (np.nan_to_num(rows[part], nan=np.pi) for part in blocks(*rows.shape))
+    return np.concatenate([np.cumsum(part * weights, axis=1)[:, -1].copy() for part in parts])  # summed in order
+
+
 def _products(first: Matrix, second: Matrix) -> np.ndarray:
     """(m, n) dot products. Of two sparse blocks, the smaller is made dense, which is several times faster."""
     if first.shape[0] < second.shape[0]:
         return _products(second, first).T
     if sparse.issparse(first) and first.nnz > _SPARSE_SHARE * np.prod(first.shape):
-        first = first.toarray()
+        first = first.toarray() if np.prod(first.shape) <= _DENSE_CELLS else first
+    if sparse.issparse(second) and np.prod(second.shape) > _DENSE_CELLS:
+        products = first @ second.T
+        return products.toarray() if sparse.issparse(products) else products
     return np.asarray(first @ (second.T.toarray(order="C") if sparse.issparse(second) else second.T))

@@ -2,13 +2,14 @@
 files of its own nearest pivots. Nothing is asked of the metric but distances between blocks of rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from uncrumple._arrays.rows import Matrix, in_threads, runs, sample_rows
-from uncrumple._graph.metrics import Metric
+from uncrumple._graph.metrics import Metric, content_keys
 from uncrumple._graph.neighbors import keep_smallest, smallest, without_self
 
 _EXACT_ROWS = 8000  # up to here, every row is searched
@@ -72,7 +73,24 @@ class PivotIndex:
         return np.concatenate([pair[0] for pair in found]), np.concatenate([pair[1] for pair in found])
 
     def far(self, rows: np.ndarray, others: np.ndarray | slice) -> np.ndarray:
-        return self._block(self.rows[rows], self.rows[others])
+        rows, repeats = np.unique(rows, return_inverse=True)  # a metric that is a function is dear
+        if isinstance(others, slice):
+            return self._block(self.rows[rows], self.rows[others])[repeats]
+        others, other_repeats = np.unique(others, return_inverse=True)
+        return self._block(self.rows[rows], self.rows[others])[np.ix_(repeats, other_repeats)]
+
+    def copies(self, queries: Matrix) -> np.ndarray:
+        """(m,) the position in `rows` of each of the stored `queries`, or -1. A distance of 0 would not tell."""
+        keys, order = self._keys
+        asked = content_keys(queries)
+        found = np.minimum(np.searchsorted(keys, asked), len(keys) - 1)
+        return np.where(keys[found] == asked, order[found], -1)
+
+    @cached_property
+    def _keys(self) -> tuple[np.ndarray, np.ndarray]:
+        keys = content_keys(self.rows)
+        order = np.argsort(keys)
+        return keys[order], order
 
     def state(self) -> dict[str, Any]:
         if callable(self.metric.name):

@@ -19,6 +19,8 @@ _LANDMARKS = 512
 _PATH_STEPS = 2e8  # edges visited in all, which bounds a large graph's landmarks
 _SMALL_PIECE = 0.05  # of the largest
 _AXES = 24
+_PROBED_ROWS = 2000
+UNJOINED = 1.1  # times the longest path: the distance between pieces that no path joins
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +31,16 @@ class Space:
     far: FarDistances
     points: np.ndarray  # (n, T) float32, centred and widest axis first, whose distances are roughly the true ones
     unit: float = 1.0  # the true length of a distance of 1 here
-    n_pieces: int = 1  # of a given graph, which no path joins
+    pieces: np.ndarray | None = None  # (n,) each node's, in a given graph; no path joins two
+
+    @property
+    def n_pieces(self) -> int:
+        return 1 if self.pieces is None else int(self.pieces.max()) + 1
+
+    @property
+    def body(self) -> np.ndarray:
+        """The rows whose `points` mean something: all but those in a graph's small pieces."""
+        return np.arange(len(self.points)) if self.pieces is None else np.flatnonzero(~_in_small_piece(self.pieces))
 
     @classmethod
     def of_points(cls, points: np.ndarray, remainder: np.ndarray | float, graph: Affinities) -> "Space":
@@ -59,29 +70,34 @@ class Space:
         edges = both_ways(matrix, by_length=by_length)
         if not edges.nnz:
             raise ValueError("The graph has no edges.")
-        distances, neighbors = graph_neighbors(edges, k)
         n_pieces, pieces = connected_components(edges, directed=False)
-        sizes = np.bincount(pieces)
-        is_small = sizes[pieces] < _SMALL_PIECE * sizes.max()
+        is_small = _in_small_piece(pieces)
         candidates = np.flatnonzero(~is_small)
         landmarks = candidates[sample_rows(len(candidates), int(np.clip(_PATH_STEPS / edges.nnz, 32, _LANDMARKS / 2)))]
         paths = np.concatenate(
             [dijkstra(edges, indices=landmarks[part]).astype(np.float32) for part in runs(len(landmarks), 16)]
         )
         is_joined = np.isfinite(paths)
-        unit = float(max(paths[is_joined].max(), distances.max()))
-        paths = np.where(is_joined, paths / np.float32(unit), np.float32(1.1))
-        points, remainder = _principal_coordinates(
+        unit = float(max(paths[is_joined].max(), edges.data.max()))
+        paths = np.where(is_joined, paths / np.float32(unit), np.float32(UNJOINED))
+        points, remainder = principal_coordinates(
             lambda _, others: paths[:, others], landmarks, len(pieces), 1, ~is_small
         )
+        distances, neighbors = graph_neighbors(edges, points, k)
+        distances /= np.float32(unit)
         # Small pieces would all be alike, and take the first axis. They are strewn round the rest instead.
         rim = np.quantile(squares(points[candidates, :2]), 0.99)
-        directions = np.random.default_rng(0).normal(size=(n_pieces, 2))[pieces[is_small], : points.shape[1]]
-        points[is_small] = 0
-        points[is_small, :2] = directions * np.sqrt(rim / squares(directions))[:, None]
+        rng = np.random.default_rng(0)
+        directions = rng.normal(size=(n_pieces, 2))[pieces[is_small], : points.shape[1]]
+        points[is_small] = rng.normal(size=(is_small.sum(), points.shape[1])) * 1e-3 * np.sqrt(rim)
+        points[is_small, :2] += directions * np.sqrt(rim / squares(directions))[:, None]
         remainder[is_small] = 0
-        graph = Affinities(neighbors, distances / np.float32(unit))
-        return cls(graph, StraightDistances(points, remainder), points, unit, n_pieces)
+        # Paths zigzag, the more so in many dimensions. Points that stretched the edges would pass for a flat sheet.
+        some = candidates[sample_rows(len(candidates), _PROBED_ROWS)]
+        stretches = np.sqrt(squares(points[neighbors[some]] - points[some, None]).sum(1))
+        stretch = np.median(stretches / np.maximum(np.sqrt(squares(distances[some])), 1e-15))
+        far = StraightDistances(points, remainder)
+        return cls(Affinities(neighbors, distances), far, points / np.float32(max(stretch, 1)), unit, pieces)
 
     @classmethod
     def _of_distances(cls, distances: np.ndarray, neighbors: np.ndarray, true: FarDistances, n_threads: int) -> "Space":
@@ -92,7 +108,12 @@ class Space:
             return (true(rows, others) / unit).astype(np.float32)
 
         graph = Affinities(neighbors, (distances / unit).astype(np.float32))
-        return cls(graph, far, _principal_coordinates(far, landmarks, len(neighbors), n_threads)[0], unit)
+        return cls(graph, far, principal_coordinates(far, landmarks, len(neighbors), n_threads)[0], unit)
+
+
+def _in_small_piece(pieces: np.ndarray) -> np.ndarray:
+    sizes = np.bincount(pieces)
+    return sizes[pieces] < max(_SMALL_PIECE * sizes.max(), 2)
 
 
 class StraightDistances:
@@ -109,15 +130,15 @@ class StraightDistances:
         return np.sqrt(np.maximum(table, 0, out=table), out=table)
 
 
-def _principal_coordinates(
+def principal_coordinates(
     far: FarDistances, landmarks: np.ndarray, n: int, n_threads: int, counted: np.ndarray | slice = slice(None)
 ) -> tuple[np.ndarray, np.ndarray]:
     """De Silva and Tenenbaum's landmark MDS: float32 coordinates (n, T), and the squared length (n,) they leave out."""
     among = far(landmarks, landmarks).astype(np.float64) ** 2
     among = (among + among.T) / 2
     values, vectors = np.linalg.eigh(-0.5 * (among - among.mean(0) - among.mean(1)[:, None] + among.mean()))
-    kept = np.flatnonzero(values > 1e-6 * values[-1])[::-1][:_AXES]
-    to_axes = -0.5 * vectors[:, kept] / np.sqrt(values[kept])
+    kept = np.flatnonzero(values > 1e-6 * abs(values[-1]))[::-1][:_AXES]
+    to_axes = -0.5 * vectors[:, kept] / np.sqrt(values[kept]) if len(kept) else np.zeros((len(values), 1))
 
     def coordinates(part: slice) -> np.ndarray:
         squared = far(landmarks, part).T.astype(np.float64) ** 2
