@@ -215,7 +215,7 @@ def test_a_step_stays_on_the_device(monkeypatch, n_axes):
     descent, level, z, tether = descent_on(terms, n_axes, 0)
     z = to_meta(put(descent.run(z, level, tether, [STEP])))
     to_meta(descent).step(z, torch.zeros_like(z), to_meta(terms.moved(tether)), STEP, 10.0)
-    with pytest.raises(RuntimeError, match="device|meta"):
+    with pytest.raises(RuntimeError, match=r"device|meta"):
         descent.step(z, torch.zeros_like(z), terms.moved(tether), STEP, 10.0)
 
 
@@ -258,5 +258,10 @@ def test_running_out_of_memory_says_what_to_do(monkeypatch):
         raise torch.OutOfMemoryError("CUDA out of memory.")
 
     monkeypatch.setattr(twin, "_nearest_cells", fail)
-    with pytest.raises(MemoryError, match='ran out of memory.*device="cpu"'):
+    with pytest.raises(MemoryError, match=r'ran out of memory.*device="cpu"'):
         Uncrumple(device=NAME).fit(groups(50)[0])
+
+
+def test_a_device_that_cannot_do_the_work_is_refused():
+    with pytest.raises(ValueError, match='device="meta" lacks'):
+        Uncrumple(device="meta").fit(groups(50)[0])

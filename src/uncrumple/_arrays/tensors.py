@@ -59,7 +59,7 @@ def sums_at(places: torch.Tensor, values: torch.Tensor, size: int) -> torch.Tens
 def _check(device: torch.device) -> None:
     try:
         ones, starts = torch.ones((1, 1), dtype=torch.float64, device=device), torch.arange(2, device=device)
-        sums_at(starts[:1], segment_sums(ones, starts), 1)
+        get(sums_at(starts[:1], segment_sums(ones, starts), 1))
     except (TypeError, NotImplementedError) as error:
         raise ValueError(
             f'device="{device}" lacks 64-bit numbers or segment sums, which the layout needs. Use "auto" or "cpu".'

@@ -28,9 +28,13 @@ class Engine:
 def engine(options: "Uncrumple") -> Iterator[Engine]:
     """The kernels for "auto" and "cpu", and the twins for any other device. So "cpu:0" runs the twins on the CPU."""
     if str(options.device) in ("auto", "cpu"):
-        searches = CellIndex.fit, CellIndex.own_neighbors, approximate_nearest
-        fit_index, own, nearest = (partial(search, n_threads=thread_count(options.n_jobs)) for search in searches)
-        yield Engine(fit_index, own, nearest, Terms)
+        n_threads = thread_count(options.n_jobs)
+        yield Engine(
+            partial(CellIndex.fit, n_threads=n_threads),
+            partial(CellIndex.own_neighbors, n_threads=n_threads),
+            partial(approximate_nearest, n_threads=n_threads),
+            Terms,
+        )
         return
 
     from uncrumple._arrays.tensors import on_device
@@ -38,5 +42,9 @@ def engine(options: "Uncrumple") -> Iterator[Engine]:
     from uncrumple._layout.twin.terms import TwinTerms
 
     with on_device(options.device) as device:
-        twins = twin.fit_index, twin.own_neighbors, twin.approximate_nearest, TwinTerms
-        yield Engine(*(partial(own, device=device) for own in twins))
+        yield Engine(
+            partial(twin.fit_index, device=device),
+            partial(twin.own_neighbors, device=device),
+            partial(twin.approximate_nearest, device=device),
+            partial(TwinTerms, device),
+        )
