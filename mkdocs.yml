@@ -17,6 +17,7 @@ nav:
       - Large data: large-data.md
   - Can I believe the map?:
       - report.md
+      - groups.md
       - loops.md
       - metrics.md
   - How do I change it?:

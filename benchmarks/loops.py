@@ -145,9 +145,7 @@ def ordinary():
             loops = diagnose(table.points, PCA(2, random_state=0).fit_transform(table.points)).loops
             vouched += any(loop.status == "kept" for loop in loops)
             print(f"table {seed}: {table.description}", flush=True)
-    print(
-        f"Of {ORDINARY_TABLES} tables, {found} show a loop. In {vouched}, the verdict on a PCA map calls it real."
-    )
+    print(f"Of {ORDINARY_TABLES} tables, {found} show a loop. In {vouched}, the verdict on a PCA map calls it real.")
 
 
 def circles(n, count, n_columns, noise, rng):

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from uncrumple._estimators.export import to_onnx
     from uncrumple._estimators.mrtg import MRTG
     from uncrumple._estimators.uncrumple import Uncrumple
+    from uncrumple._structure.groups import Group, find_groups
     from uncrumple._structure.public import DataLoop, find_loops
     from uncrumple._tuning import tune
     from uncrumple.metrics import diagnose
@@ -17,10 +18,12 @@ __version__ = "0.2.0"
 __all__ = [
     "MRTG",
     "DataLoop",
+    "Group",
     "ManifoldDenoiser",
     "Uncrumple",
     "datasets",
     "diagnose",
+    "find_groups",
     "find_loops",
     "metrics",
     "nn",
@@ -35,10 +38,12 @@ __all__ = [
 # Names load on first use, so that `uncrumple --help` waits for neither torch nor numba.
 _HOMES = {
     "DataLoop": "_structure.public",
+    "Group": "_structure.groups",
     "MRTG": "_estimators.mrtg",
     "ManifoldDenoiser": "_estimators.denoiser",
     "Uncrumple": "_estimators.uncrumple",
     "diagnose": "metrics",
+    "find_groups": "_structure.groups",
     "find_loops": "_structure.public",
     "to_onnx": "_estimators.export",
     "tune": "_tuning",

@@ -1,1 +1,1 @@
-"""The one loop finder, for training, diagnosis and `find_loops`."""
+"""The data's loops and groups, each tested against what chance gives."""

@@ -4,16 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.preprocessing import normalize
-from sklearn.utils import check_array
-from sklearn.utils.extmath import row_norms
 
-from uncrumple._arrays.pca import MAX_AXES, PrincipalComponents, inliers
-from uncrumple._arrays.rows import Matrix, dense, sample_rows
-from uncrumple._prepare.angles import on_circles
-from uncrumple._prepare.smoothing import Smoothing
-from uncrumple._prepare.timeline import Timeline, checked_timeline
-from uncrumple._structure.finder import SEARCHED_ROWS, loops_with_angles
+from uncrumple._arrays.rows import Matrix
+from uncrumple._prepare.timeline import Timeline
+from uncrumple._structure.finder import loops_with_angles
+from uncrumple._structure.points import compared_rows, narrowed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,31 +93,10 @@ def find_loops(
     >>> bool(max(abs(np.exp(1j * (loop.angles - way * ring.labels)).mean()) for way in (1, -1)) > 0.95)
     True
     """
-    names = getattr(X, "columns", None)
-    rows = check_array(X, accept_sparse="csr", dtype=(np.float64, np.float32), input_name="X")
-    timeline = checked_timeline(rows.shape[0], sequential, sequence)
-    if metric == "cosine" and periodic is not None:
-        raise ValueError('periodic cannot be combined with metric="cosine", which scales each row.')
-    rows = on_circles(_in_metric(rows, metric), periodic, None if names is None else list(names))
-    if timeline is not None:
-        rows = Smoothing.fit(rows, timeline)(rows, timeline)
-    return data_loops(rows, timeline, random_state)
+    return data_loops(*compared_rows(X, metric, periodic, sequential, sequence), random_state)
 
 
 def data_loops(rows: Matrix, timeline: Timeline | None, seed: int) -> list[DataLoop]:
     """The loops of rows that are prepared already, so that their straight distances are the ones that count."""
-    if rows.shape[1] > MAX_AXES:
-        some = rows[sample_rows(rows.shape[0], SEARCHED_ROWS, seed)]
-        rows = PrincipalComponents.fit(some[inliers(some)], np.random.default_rng(seed)).project(rows)
-    loops = loops_with_angles(dense(rows), timeline, seed)[0]
+    loops = loops_with_angles(narrowed(rows, seed), timeline, seed)[0]
     return [DataLoop(loop.rows, loop.angles, loop.path, loop.cycle.clearness) for loop in loops]
-
-
-def _in_metric(rows: Matrix, metric: str) -> Matrix:
-    if metric == "euclidean":
-        return rows
-    if metric != "cosine":
-        raise ValueError(f"metric must be 'euclidean' or 'cosine', not {metric!r}.")
-    if not row_norms(rows).all():
-        raise ValueError("X has a row of zeros, which has no direction for metric='cosine'.")
-    return normalize(rows)

@@ -1,0 +1,82 @@
+"""Communities of a weighted graph, by the Louvain method (Blondel et al. 2008)."""
+
+import numpy as np
+from scipy import sparse
+
+from uncrumple._jit import kernel
+
+
+def communities(graph: sparse.csr_array, rng: np.random.Generator, resolution: float) -> np.ndarray:
+    """(n,) labels from 0 up, of high modularity. They are settled again at each level on the way back down."""
+    labels = settled(graph, np.arange(graph.shape[0]), rng, resolution)
+    if labels.max() + 1 == len(labels):
+        return labels
+    return settled(graph, communities(merged(graph, labels), rng, resolution)[labels], rng, resolution)
+
+
+def settled(graph: sparse.csr_array, labels: np.ndarray, rng: np.random.Generator, resolution: float = 1) -> np.ndarray:
+    """`labels` after each vertex has moved to the neighbouring community that raises modularity most."""
+    labels = labels.astype(np.int64)
+    degrees = graph.sum(axis=1).astype(np.float64)
+    structure = graph.indptr.astype(np.int64), graph.indices.astype(np.int32, copy=False)
+    totals = np.bincount(labels, degrees, len(labels))
+    weights = graph.data.astype(np.float32, copy=False)
+    shares = resolution * degrees / (degrees.sum() or 1)
+    _move(*structure, weights, shares, degrees, totals, labels, rng.permutation(len(labels)))
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def merged(graph: sparse.csr_array, labels: np.ndarray) -> sparse.csr_array:
+    """The graph between communities, with each one's own weight on the diagonal."""
+    n = len(labels)
+    members = sparse.csr_array((np.ones(n, graph.dtype), labels.astype(np.int32), np.arange(n + 1, dtype=np.int32)))
+    return sparse.csr_array(members.T.tocsr() @ (graph @ members))
+
+
+def restricted(graph: sparse.csr_array, labels: np.ndarray) -> sparse.csr_array:
+    """The graph without its edges between different labels."""
+    inner = graph.copy()
+    inner.data *= labels.repeat(np.diff(graph.indptr)) == labels[graph.indices]
+    inner.eliminate_zeros()
+    return inner
+
+
+@kernel
+def _move(
+    starts: np.ndarray,
+    ends: np.ndarray,
+    weights: np.ndarray,
+    shares: np.ndarray,
+    degrees: np.ndarray,
+    totals: np.ndarray,
+    labels: np.ndarray,
+    queue: np.ndarray,
+) -> None:
+    """A vertex is visited again only after a neighbour has moved, as in Traag, Waltman and van Eck (2019)."""
+    n = len(labels)
+    pulls = np.zeros(n)
+    is_waiting = np.ones(n, np.bool_)
+    head, tail = 0, n
+    while head < tail:
+        u = queue[head % n]
+        head += 1
+        is_waiting[u] = False
+        for at in range(starts[u], starts[u + 1]):
+            pulls[labels[ends[at]]] += weights[at] * (ends[at] != u)
+        own = best = labels[u]
+        totals[own] -= degrees[u]
+        most = pulls[own] - shares[u] * totals[own] + 1e-9 * degrees[u]  # the margin keeps a tie from cycling
+        for at in range(starts[u], starts[u + 1]):
+            label = labels[ends[at]]
+            gain = pulls[label] - shares[u] * totals[label]
+            if gain > most:
+                best, most = label, gain
+            pulls[label] = 0
+        totals[best] += degrees[u]
+        labels[u] = best
+        if best != own:
+            for at in range(starts[u], starts[u + 1]):
+                if not is_waiting[ends[at]] and labels[ends[at]] != best:
+                    is_waiting[ends[at]] = True
+                    queue[tail % n] = ends[at]
+                    tail += 1

@@ -1,0 +1,144 @@
+"""What sets some rows apart from the others: the columns, their effect sizes, and a name."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from uncrumple._arrays.rows import Matrix, blocks, dense
+
+_LEAST_EFFECT = 0.5  # Cohen's (1988) "medium"
+_LARGEST_EFFECT = 20  # about what a column gets that does not vary inside the group or outside it
+_MOST_COLUMNS = 20
+
+
+@dataclass(frozen=True)
+class Description:
+    """Columns, clearest first, with their effect sizes and, for a column of text, the value that stands out."""
+
+    columns: tuple[str, ...]
+    effects: tuple[float, ...]
+    values: tuple[str | None, ...]
+
+    def name(self, count: int = 2) -> str:
+        """From the first `count` columns, such as "CD79A and MS4A1 high" or "contract: monthly, age low"."""
+        chosen = list(zip(self.columns, self.effects, self.values, strict=True))[:count]
+        phrases = [f"{column}: {value}" for column, _, value in chosen if value is not None]
+        for word, sign in (("high", 1), ("low", -1)):
+            if alike := [column for column, effect, value in chosen if value is None and sign * effect > 0]:
+                listed = filter(None, [", ".join(alike[:-1]), alike[-1]])
+                phrases.append(f"{' and '.join(listed)} {word}")
+        return ", ".join(phrases) or "no clear column"
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """A table made ready for describing: its numbers, and then a column of 0 and 1 for each value of its texts."""
+
+    numbers: Matrix  # (n, D), with NaN for a missing one
+    marks: sparse.csr_array  # (n, V)
+    names: list[str]  # (D + V,)
+    values: list[str | None]  # (D + V,)
+
+    @classmethod
+    def of(cls, table: Any, feature_names: Sequence[Any] | None = None) -> "Columns":
+        """`table` is an array, a sparse matrix or a data frame."""
+        is_frame = isinstance(table, pd.DataFrame)
+        if feature_names is None:
+            feature_names = getattr(table, "columns", None)
+        if not is_frame:
+            table = check_array(table, accept_sparse="csr", ensure_all_finite="allow-nan")
+        n_rows, width = table.shape
+        names = [f"column {at}" for at in range(width)] if feature_names is None else list(map(str, feature_names))
+        if len(names) != width:
+            raise ValueError(f"feature_names has {len(names):,} names, but there are {width:,} columns to name.")
+        if not is_frame:
+            return cls(table, sparse.csr_array((n_rows, 0)), names, [None] * width)
+
+        is_number = np.array([kind.kind in "iuf" for kind in table.dtypes], bool)
+        numbers = table.loc[:, is_number].to_numpy(float, na_value=np.nan)
+        if np.isinf(numbers).any():
+            raise ValueError("The columns that describe the groups hold an infinite value.")
+        marks = [sparse.csr_array((n_rows, 0))]
+        owners = [names[at] for at in np.flatnonzero(is_number)]
+        values: list[str | None] = [None] * len(owners)
+        for at in np.flatnonzero(~is_number):
+            codes, levels = pd.factorize(table.iloc[:, at])
+            marks.append(_members(codes, len(levels)))
+            owners += [names[at]] * len(levels)
+            values += map(str, levels)
+        return cls(numbers, sparse.hstack(marks, format="csr"), owners, values)
+
+    def describe(self, rows: np.ndarray) -> Description:
+        """Any selection of `rows`, against all the others."""
+        labels = np.full(self.marks.shape[0], -1)
+        labels[rows] = 0
+        return self.describe_groups(labels, 1)[0]
+
+    def describe_groups(self, labels: np.ndarray, count: int) -> list[Description]:
+        """Each of the labels from 0 to `count` - 1 against all other rows, among which are those labelled -1."""
+        members = _members(labels % (count + 1), count + 1)
+        moments = np.concatenate([_moments(self.numbers, members), _moments(self.marks, members)], axis=2)
+        total = moments.sum(axis=1)
+        return [self._clearest(_effects(moments[:, at], total)) for at in range(count)]
+
+    def _clearest(self, effects: np.ndarray) -> Description:
+        is_number = np.arange(len(effects)) < self.numbers.shape[1]
+        sizes = np.where(is_number, np.abs(effects), effects)  # a text is named by a value that the rows do have
+        best: dict[str | int, int] = {}
+        for at in np.argsort(-sizes, kind="stable").tolist():
+            if sizes[at] < _LEAST_EFFECT or len(best) == _MOST_COLUMNS:
+                break
+            best.setdefault(at if is_number[at] else self.names[at], at)
+        chosen = list(best.values())
+        names, values = tuple(self.names[at] for at in chosen), tuple(self.values[at] for at in chosen)
+        return Description(names, tuple(effects[chosen].tolist()), values)
+
+
+def distinct_names(descriptions: list[Description]) -> list[str]:
+    """Groups that would share a name get a third column, and then a number."""
+    short = Counter(description.name() for description in descriptions)
+    names = [description.name(2 if short[description.name()] == 1 else 3) for description in descriptions]
+    counts = Counter(names)
+    return [name if counts[name] == 1 else f"{name} ({names[: at + 1].count(name)})" for at, name in enumerate(names)]
+
+
+def _members(labels: np.ndarray, count: int) -> sparse.csr_array:
+    """(n, count) with a one for each row's label, unless that is -1."""
+    rows = np.flatnonzero(labels >= 0)
+    return sparse.csr_array((np.ones(len(rows)), (rows, labels[rows])), shape=(len(labels), count))
+
+
+def _moments(table: Matrix, members: sparse.csr_array) -> np.ndarray:
+    """(3, groups, D) the number of known values, their sum and the sum of their squares."""
+    moments = np.zeros((3, members.shape[1], table.shape[1]))
+    if sparse.issparse(table):
+        known = sparse.csr_array(table, dtype=float, copy=True)
+        missing = sparse.csr_array((np.isnan(known.data), known.indices, known.indptr), shape=known.shape)
+        known.data[missing.data] = 0
+        moments[:] = [dense(members.T @ part) for part in (missing, known, known.multiply(known))]
+        moments[0] = members.sum(axis=0)[:, None] - moments[0]
+        return moments
+    origin = np.nan_to_num(np.fmin.reduce(table, axis=0).astype(float))  # squares far from it would lose the variance
+    for part in blocks(*table.shape):
+        offsets = table[part] - origin
+        is_known = ~np.isnan(offsets)
+        offsets[~is_known] = 0
+        moments += [members[part].T @ power for power in (is_known, offsets, offsets**2)]
+    return moments
+
+
+def _effects(inside: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """(D,) the difference of the means inside and outside, over the root of their mean variance: Cohen's d."""
+    counts, sums, squares = np.stack([inside, total - inside], axis=1)
+    means = sums / np.maximum(counts, 1)
+    variance = np.maximum(squares / np.maximum(counts, 1) - means**2, 0).mean(axis=0)
+    difference = means[0] - means[1]
+    is_known = counts.all(axis=0) & ~np.isclose(means[0], means[1], rtol=1e-9, atol=0)
+    spread = np.sqrt(variance + (difference / _LARGEST_EFFECT) ** 2)
+    return np.divide(difference, spread, np.zeros_like(difference), where=is_known)

@@ -1,0 +1,144 @@
+"""`find_groups`: from a user's table to its named groups."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uncrumple._arrays.threads import serial_blas, thread_count
+from uncrumple._graph.cells import approximate_nearest
+from uncrumple._structure.description import Columns, distinct_names
+from uncrumple._structure.partition import GROUP_NEIGHBORS, partition
+from uncrumple._structure.points import compared_rows, narrowed
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Group:
+    """A group that `find_groups` found.
+
+    Attributes
+    ----------
+    rows : ndarray of shape (m,)
+        The numbers of its rows, rising.
+    name : str
+        Made from its clearest columns, such as "CD79A and MS4A1 high". No two groups share one.
+    separate : bool
+        Whether a real gap parts it from all the other groups.
+    columns : tuple of str
+        Up to 20 columns that set it apart from the other rows, clearest first.
+    effects : tuple of float
+        For each of `columns`, how many standard deviations its mean lies above that of the other rows.
+    values : tuple of str or None
+        For each of `columns`, the text that stands out, or None for a column of numbers.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from uncrumple import find_groups
+    >>> X = np.random.default_rng(0).normal(size=(300, 5))
+    >>> X[:100, 3] += 10
+    >>> find_groups(X)[1]
+    <Group: 100 rows, separate, column 3 high>
+    """
+
+    rows: np.ndarray
+    name: str
+    separate: bool
+    columns: tuple[str, ...]
+    effects: tuple[float, ...]
+    values: tuple[str | None, ...]
+
+    def __repr__(self) -> str:
+        return f"<Group: {len(self.rows):,} rows, {'' if self.separate else 'not '}separate, {self.name}>"
+
+
+def find_groups(
+    X: Any,
+    *,
+    describe_by: Any = None,
+    feature_names: Sequence[str] | None = None,
+    metric: str = "euclidean",
+    periodic: Any = None,
+    sequential: bool = False,
+    sequence: Any = None,
+    random_state: int = 0,
+    n_jobs: int | None = -1,
+) -> list[Group]:
+    """Find the groups of the data, what sets each apart, and whether it is really separate. No map is needed.
+
+    Parts of one continuum may be listed, but fewer than 1% of continua have a part that is called separate.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        Numbers. All rows are searched, in up to 64 principal components.
+    describe_by : array, sparse matrix or data frame of shape (n_samples, n_columns), default=None
+        The columns that name the groups, in place of those of `X`: the genes, say, where `X` holds their components.
+        Its rows are matched by position. Values may be missing, and a data frame may hold text.
+    feature_names : sequence of str, default=None
+        Names for the columns of `describe_by`, or else of `X`. A data frame has its own.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        How rows are compared.
+    periodic : float or dict, default=None
+        A period for every column, or a dict from a column's name or position to its period.
+    sequential : bool, default=False
+        The rows are in time order, and noise is smoothed away.
+    sequence : array of shape (n_samples,), default=None
+        Each row's trial or trajectory, with ``sequential=True``. Nothing crosses from one to the next.
+    random_state : int, default=0
+        Seed of the neighbour search and of the order in which rows are grouped.
+    n_jobs : int, default=-1
+        Threads for the neighbour search, with -1 for every core. The result does not depend on it.
+
+    Returns
+    -------
+    list of Group
+        Largest first. Every row is in exactly one.
+
+    References
+    ----------
+    Blondel, Guillaume, Lambiotte and Lefebvre (2008). Fast unfolding of communities in large networks.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from uncrumple import find_groups
+    >>> flowers = load_iris(as_frame=True).data
+    >>> [group.name for group in find_groups(flowers) if group.separate and 0 in group.rows]
+    ['petal length (cm) and petal width (cm) low']
+    """
+    rows = compared_rows(X, metric, periodic, sequential, sequence)[0]
+    columns = Columns.of(X if describe_by is None else describe_by, feature_names)
+    if columns.numbers.shape[0] != rows.shape[0]:
+        raise ValueError(f"describe_by has {columns.numbers.shape[0]:,} rows, but X has {rows.shape[0]:,}.")
+    labels, separate = group_numbers(narrowed(rows, random_state), random_state, thread_count(n_jobs))
+    return named_groups(labels, separate, columns)
+
+
+def group_numbers(points: np.ndarray, seed: int, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """`partition` for `points` (n, W), of which some may be equal."""
+    copies = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(points + 0.0), index=False))[0]
+    distinct = np.unique(copies, return_index=True)[1]
+    if len(distinct) <= GROUP_NEIGHBORS:
+        return np.zeros(len(points), np.int64), np.zeros(1, bool)
+    points = points[distinct]
+    points -= points.mean(axis=0)
+    points /= max(points.max(), -points.min())  # the search works in float32
+    with serial_blas():
+        distances, neighbors = approximate_nearest(points, GROUP_NEIGHBORS, np.random.default_rng(seed), n_threads)
+    labels, separate = partition(neighbors, distances, seed)
+    order = np.argsort(-np.bincount(labels[copies]), kind="stable")
+    return np.argsort(order)[labels[copies]], separate[order]
+
+
+def named_groups(labels: np.ndarray, separate: np.ndarray, columns: Columns) -> list[Group]:
+    """The groups that `partition` numbered, described by `columns`."""
+    descriptions = columns.describe_groups(labels, len(separate))
+    names = distinct_names(descriptions) if len(separate) > 1 else ["all rows"]
+    members = np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()[:-1])
+    return [
+        Group(rows, name, is_separate, found.columns, found.effects, found.values)
+        for rows, name, is_separate, found in zip(members, names, separate.tolist(), descriptions, strict=True)
+    ]
