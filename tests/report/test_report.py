@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from uncrumple import Uncrumple, datasets, diagnose, metrics, report
+from uncrumple import Uncrumple, datasets, diagnose, find_groups, metrics, report
 from uncrumple.metrics import _diagnosis
 from uncrumple.report import _columns, _report
 
@@ -44,7 +44,8 @@ def test_samples_are_announced_and_keep_rows_together(monkeypatch):
     assert "sample of 120 rows" in made.html
     content = content_of(made)
     kept = dict(zip(made.diagnosis.rows, made.diagnosis.neighbors_kept, strict=True))
-    assert content["colourings"][1]["values"].tolist() == [kept[row] for row in content["rows"][:130]]
+    (shown,) = (colouring for colouring in content["colourings"] if colouring["role"] == "neighbors_kept")
+    assert shown["values"].tolist() == [kept[row] for row in content["rows"][:130]]
     columns = content["columns"]
     place = columns["names"].index("column 0")
     levels = columns["levels"][columns["starts"][place] :][columns["codes"].reshape(3, -1)[place]]
@@ -137,3 +138,15 @@ def test_a_loop_has_one_number_in_both_charts():
     dots = re.findall(r'data-loop="(\d+)" data-number="(\d+)"', made.html)
     assert len(dots) == 4
     assert len({(made.diagnosis.loops[int(place)].path[0] // 120, number) for place, number in dots}) == 2
+
+
+def test_a_page_without_labels_opens_on_the_named_groups():
+    cells = pd.DataFrame(np.random.default_rng(0).normal(size=(240, 4)), columns=["CD3", "CD14", "CD19", "ACTB"])
+    for kind in range(3):
+        cells.iloc[kind::3, kind] += 12
+    content = content_of(report.build(cells, cells[["CD3", "CD14"]]))
+    shown = content["colourings"][0]
+    names = np.array([category["name"] for category in shown["categories"]])[shown["values"]]
+    for group in find_groups(cells):
+        assert np.sort(content["rows"][names == group.name]).tolist() == group.rows.tolist()
+    assert "parts each from" in shown["meaning"]

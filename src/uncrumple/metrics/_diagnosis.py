@@ -10,11 +10,12 @@ from uncrumple._arrays.rows import sample_rows
 from uncrumple._denoise.denoising import denoised
 from uncrumple._prepare.groups import one_per_row
 from uncrumple._prepare.timeline import Timeline
+from uncrumple._structure.groups import group_numbers
 from uncrumple.metrics._context import Known
 from uncrumple.metrics._dimension import local_shape
 from uncrumple.metrics._distances import Distances, Straight, along_manifold, paired, runs
 from uncrumple.metrics._findings import Diagnosis, Gap, Loop
-from uncrumple.metrics._gaps import find_borders, find_groups
+from uncrumple.metrics._gaps import find_borders
 from uncrumple.metrics._labels import label_column
 from uncrumple.metrics._loops import Judged, judge_loops
 from uncrumple.metrics._neighbourhoods import AFFECTED, COMMON, Side, neighbourhoods, typical
@@ -131,7 +132,8 @@ def diagnose(
     reference = sample_rows(len(rows), REFERENCE_ROWS, random_state)
     numbers = rows[reference]
     coarse = neighbourhoods(asked.among(reference), image[numbers], baseline[numbers], np.arange(len(numbers)), spreads)
-    points = asked.coordinates(reference)
+    coordinates = asked.coordinates(np.arange(len(rows)))
+    points = coordinates[reference]
     outline = Outline(
         reference,
         Side(denoised(points, random_state), points, coarse.in_data, coarse.torn),
@@ -143,7 +145,7 @@ def diagnose(
         near = neighbourhoods(data, image, baseline, rows, spreads, coarse.far_squared[outline.in_data])
     timeline = Timeline.from_codes(Timeline.of(n_rows, sequence).sequences[numbers]) if sequential else None
     loops, data_diagram, map_diagram = judge_loops(outline.data, outline.map, timeline, random_state)
-    data_groups = find_groups(outline.data)
+    data_groups, separate = group_numbers(coordinates, random_state)
     map_groups = patches(image[rows], longer_side(image))
     on_tear = near.torn.mean(axis=1) >= AFFECTED
     false = near.false.mean(axis=1)
@@ -160,9 +162,10 @@ def diagnose(
         on_tear=on_tear,
         tears=np.column_stack([rows[on_tear], near.in_data[on_tear, near.torn[on_tear].argmax(axis=1)]]),
         loops=tuple(_described(loop, outline, numbers) for loop in loops),
-        gaps=_gaps(data_groups, map_groups[reference], outline.data, outline.map),
+        gaps=_gaps(data_groups[reference], separate, map_groups[reference], outline.data, outline.map),
         map_groups=map_groups,
-        data_groups=data_groups[outline.in_data],
+        data_groups=data_groups,
+        separate=separate,
         data_diagram=data_diagram,
         map_diagram=map_diagram,
         distances=pairs[sample_rows(len(pairs), _LISTED_PAIRS, random_state), :2],
@@ -217,15 +220,23 @@ def _described(judged: Judged, outline: Outline, numbers: np.ndarray) -> Loop:
     )
 
 
-def _gaps(data_groups: np.ndarray, map_groups: np.ndarray, data: Side, image: Side) -> tuple[Gap, ...]:
+def _gaps(
+    data_groups: np.ndarray, separate: np.ndarray, map_groups: np.ndarray, data: Side, image: Side
+) -> tuple[Gap, ...]:
     def are_drawn_apart(groups: tuple[int, int]) -> bool:
         """A few strays can touch where the bodies of two groups are far apart."""
         first, second = (np.bincount(map_groups[data_groups == group] + 1).argmax() for group in groups)
         return bool(first != second)
 
+    def are_parted(groups: tuple[int, int]) -> bool:
+        """Two parts of one continuum have no gap for a map to hide."""
+        first, second = (data_groups == group for group in groups)
+        return bool(separate[list(groups)].any() or not second[data.neighbours[first]].any())
+
     shown = find_borders(map_groups, image, data)
-    hidden = [gap for gap in find_borders(data_groups, data, image) if not are_drawn_apart(gap.groups)]
+    hidden = [gap for gap in find_borders(data_groups, data, image) if are_parted(gap.groups)]
+    lost = [gap for gap in hidden if not gap.is_gap_in_other and not are_drawn_apart(gap.groups)]
     return (
         *(Gap("map", "real" if gap.is_gap_in_other else "invented", gap.groups, gap.contact) for gap in shown),
-        *(Gap("data", "lost", gap.groups, gap.contact) for gap in hidden if not gap.is_gap_in_other),
+        *(Gap("data", "lost", gap.groups, gap.contact) for gap in lost),
     )

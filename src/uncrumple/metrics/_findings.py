@@ -137,7 +137,10 @@ class Diagnosis:
     gaps : tuple of Gap
         The map's gaps, and those of the data that it has lost.
     map_groups, data_groups : ndarray of shape (n,)
-        The group of each point in either space, largest first, or -1 for none.
+        Each point's patch of the map, or -1 for none, and its group as `uncrumple.find_groups` gives it among
+        `rows`. Both count from the largest.
+    separate : ndarray of shape (n_groups,)
+        Whether a real gap parts each of `data_groups` from all the others.
     data_diagram, map_diagram : ndarray of shape (bars, 2)
         Births and deaths of all loops, significant or not.
     distances : ndarray of shape (pairs, 2)
@@ -179,6 +182,7 @@ class Diagnosis:
     gaps: tuple[Gap, ...]
     map_groups: np.ndarray
     data_groups: np.ndarray
+    separate: np.ndarray
     data_diagram: np.ndarray
     map_diagram: np.ndarray
     distances: np.ndarray

@@ -1,4 +1,4 @@
-"""The groups that stand apart in one space, and whether they do in the other."""
+"""Whether groups that stand apart in one space do so in the other."""
 
 from itertools import combinations
 from typing import NamedTuple
@@ -7,8 +7,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial.distance import cdist
 
-from uncrumple.metrics._neighbourhoods import Side, distances_to, graph
-from uncrumple.metrics._picture import by_size, linked_sets
+from uncrumple.metrics._neighbourhoods import Side, graph
 
 TOUCHING = 0.4  # the least contact of two groups that have no gap between them
 _MORE_THAN_OWN = 3  # times their contact where they were found, which a thin bridge can make high
@@ -21,12 +20,6 @@ class Border(NamedTuple):
     groups: tuple[int, int]
     contact: float
     is_gap_in_other: bool
-
-
-def find_groups(side: Side) -> np.ndarray:
-    """A group of the data for each point, largest first, or -1."""
-    radius = distances_to(side.points, side.points, side.neighbours).max(axis=1)
-    return by_size(linked_sets(side.points, np.column_stack(side.edges()), radius))
 
 
 def find_borders(groups: np.ndarray, side: Side, other: Side) -> list[Border]:

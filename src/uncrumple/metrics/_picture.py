@@ -41,12 +41,12 @@ def patches(points: np.ndarray, side: float) -> np.ndarray:
     tree = KDTree(some)
     visible = _VISIBLE_GAP * side
     pairs = np.column_stack([everyone.repeat(neighbours.shape[1]), neighbours.ravel()])
-    found = linked_sets(some, np.vstack([pairs, tree.query_pairs(visible, output_type="ndarray")]), radius, visible)
+    found = _linked_sets(some, np.vstack([pairs, tree.query_pairs(visible, output_type="ndarray")]), radius, visible)
     distances, nearest = tree.query(points)
-    return by_size(np.where(distances <= np.maximum(visible, _GAP_IN_RADII * radius[nearest]), found[nearest], -1))
+    return _by_size(np.where(distances <= np.maximum(visible, _GAP_IN_RADII * radius[nearest]), found[nearest], -1))
 
 
-def linked_sets(points: np.ndarray, pairs: np.ndarray, radius: np.ndarray, visible: float = 0.0) -> np.ndarray:
+def _linked_sets(points: np.ndarray, pairs: np.ndarray, radius: np.ndarray, visible: float) -> np.ndarray:
     """Each point's set, by single linkage that crosses no void: a stretch much sparser than the sets beside it."""
     n = len(points)
     starts, ends = (graph(pairs[:, 0], pairs[:, 1], (n, n)) > 0).nonzero()
@@ -69,7 +69,7 @@ def linked_sets(points: np.ndarray, pairs: np.ndarray, radius: np.ndarray, visib
     return np.array([sets[point] for point in range(n)])
 
 
-def by_size(sets: np.ndarray) -> np.ndarray:
+def _by_size(sets: np.ndarray) -> np.ndarray:
     """The sets numbered from the largest, and -1 for those of too few points."""
     sizes = np.bincount(sets[sets >= 0])
     ranks = np.argsort(np.argsort(-sizes, kind="stable"))

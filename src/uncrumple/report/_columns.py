@@ -9,6 +9,9 @@ from sklearn.utils import check_array
 
 from uncrumple._arrays.preprocessing import Preprocessing
 from uncrumple._arrays.rows import Matrix, dense
+from uncrumple._structure.description import Columns
+from uncrumple._structure.groups import named_groups
+from uncrumple.metrics import Diagnosis
 from uncrumple.metrics._spaces import column_variances, take
 from uncrumple.plot._colours import Colouring
 from uncrumple.report._content import scale_of
@@ -23,8 +26,7 @@ _MISSING = 255  # the levels below it are for values
 def columns(X: Any, rows: np.ndarray, names: Sequence[str] | None, *, log_normalize: bool) -> dict[str, Any]:
     """The columns that vary most, most first, for the first of `rows`. Each value is the number of its quantile."""
     rows = rows[: max(_FEWEST_ROWS, _MOST_CELLS // X.shape[1])]
-    table = check_array(take(X, np.sort(rows)), accept_sparse="csr", dtype=np.float64, ensure_all_finite=False)
-    table = sparse.csr_array(table) if sparse.issparse(table) else table
+    table = _table(X, np.sort(rows))
     filled = _processed(table, ["impute", "log_normalize"] if log_normalize else ["impute"])
     variances = column_variances(filled)
     chosen = np.argsort(-variances, kind="stable")[: min(_MOST_COLUMNS, _MOST_CELLS // len(rows))]
@@ -39,6 +41,17 @@ def columns(X: Any, rows: np.ndarray, names: Sequence[str] | None, *, log_normal
         "scale": scale_of(Colouring(values)),
         "isLogNormalized": log_normalize,
     }
+
+
+def group_names(X: Any, diagnosis: Diagnosis, names: Sequence[str] | None, *, log_normalize: bool) -> list[str]:
+    """For each of the data's groups, the columns of `X` that set it apart."""
+    table = _processed(_table(X, diagnosis.rows), ["impute", "log_normalize"] if log_normalize else ["impute"])
+    return [group.name for group in named_groups(diagnosis.data_groups, diagnosis.separate, Columns.of(table, names))]
+
+
+def _table(X: Any, rows: np.ndarray) -> Matrix:
+    table = check_array(take(X, rows), accept_sparse="csr", dtype=np.float64, ensure_all_finite=False)
+    return sparse.csr_array(table) if sparse.issparse(table) else table
 
 
 def _processed(table: Matrix, steps: list[str]) -> Matrix:

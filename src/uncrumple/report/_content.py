@@ -12,6 +12,7 @@ from uncrumple._prepare.timeline import Timeline
 from uncrumple.metrics import Diagnosis, Finding
 from uncrumple.metrics._picture import frame
 from uncrumple.metrics._verdict.loops import by_fate
+from uncrumple.metrics._verdict.wording import listed
 from uncrumple.plot._colours import CATEGORY_COLOURS, CYCLIC, GREY, INK, PALETTE, Colouring, diagnostics
 from uncrumple.plot._marks import Mark, loop_mark, marks, path_mark, tear_mark
 from uncrumple.plot._scatter import name_places
@@ -120,15 +121,19 @@ def scale_of(found: Colouring) -> list[str]:
     return [to_hex(colour) for colour in found.scale(np.linspace(0, 1, _SCALE_STEPS))]
 
 
-def found_colourings(drawn: Drawn) -> Iterator[dict[str, Any]]:
+def found_colourings(drawn: Drawn, group_names: list[str]) -> Iterator[dict[str, Any]]:
     diagnosis = drawn.diagnosis
+    if len(group_names) > 1:
+        apart = [f"“{name}”" for name, is_apart in zip(group_names, diagnosis.separate, strict=True) if is_apart]
+        parted = "each" if diagnosis.separate.all() else listed(apart) if apart else "none"
+        meaning = f"Found in the data, and named by their columns. A real gap parts {parted} from all the others."
+        found = Colouring(diagnosis.data_groups, "groups in the data", tuple(group_names), "others", meaning=meaning)
+        yield colours(found, drawn, "data_groups")
     for role, found in diagnostics(diagnosis).items():
         yield colours(found, drawn, role)
-    for space, labels in (("map", diagnosis.map_groups), ("data", diagnosis.data_groups)):
-        if labels.max() > 0:
-            names = tuple(f"group {label + 1}" for label in range(labels.max() + 1))
-            found = Colouring(labels, f"groups in the {space}", names, "others")
-            yield colours(found, drawn, f"{space}_groups")
+    if diagnosis.map_groups.max() > 0:
+        names = tuple(f"group {label + 1}" for label in range(diagnosis.map_groups.max() + 1))
+        yield colours(Colouring(diagnosis.map_groups, "groups in the map", names, "others"), drawn, "map_groups")
     numbered = zip(loop_numbers(diagnosis.loops), diagnosis.loops, strict=True)
     loops = [(number, loop) for number, loop in numbered if loop.found_in == "data"]
     for number, loop in loops[:_MOST_ANGLES]:

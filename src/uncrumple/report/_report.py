@@ -32,7 +32,7 @@ from uncrumple.metrics._spaces import (
 from uncrumple.plot._colours import colouring
 from uncrumple.report import _content
 from uncrumple.report._charts import charts
-from uncrumple.report._columns import columns
+from uncrumple.report._columns import columns, group_names
 
 MOST_POINTS = 200_000
 _SOLID_POINTS = 10_000  # the 3-D view, whose points are also denoised
@@ -123,7 +123,7 @@ def build(
     names : array of shape (n_samples,), default=None
         Shown on hover, searched and listed for a selection, in place of row numbers.
     features : array, sparse matrix or data frame of shape (n_samples, n_other_features), default=None
-        The columns that describe a selection, in place of those of `X`: the genes, where `X` is their components.
+        The columns that describe a selection or group, in place of those of `X`: the genes, where `X` is their components.
     feature_names : sequence of str, default=None
         For the columns of `features`, or else of `X`. By default those of a data frame, or else positions.
     model : fitted Uncrumple or MRTG, default=None
@@ -211,14 +211,16 @@ def build(
     noisy, clean = _noisy_and_clean(prepared, model, remaining_metric)
     back = np.searchsorted(np.sort(solid), solid)
     steps = settings.get("preprocess") if features is None else None
-    table = columns(described, rows, described_names, log_normalize=steps is not None and "log_normalize" in steps)
+    log_normalize = steps is not None and "log_normalize" in steps
+    table = columns(described, rows, described_names, log_normalize=log_normalize)
+    groups = group_names(described, diagnosis, described_names, log_normalize=log_normalize)
     content = {
         **_content.the_map(drawn, checked_timeline(n_rows, sequential, sequence)),
         "names": None if names is None else [str(name) for name in np.asarray(names, dtype=object)[rows]],
         "solid": _content.solid(noisy=noisy[back], denoised=clean[back]),
         "colourings": [
             *(_content.colours(colouring(column, n_rows), drawn, "label") for column in label_columns),
-            *_content.found_colourings(drawn),
+            *_content.found_colourings(drawn, groups),
         ],
         "columns": table | {"areMapped": features is None},
     }
@@ -243,6 +245,7 @@ def build(
         is_prepared=model is not None or known.is_any,
         unroll=unroll,
         gaps=diagnosis.gaps,
+        group_names=groups,
         charts=list(charts(diagnosis, model)),
         settings=settings | {"metric": metric, "unroll": unroll} | _estimates(model),
         method=type(model).__name__ if model is not None else None,

@@ -27,7 +27,7 @@ def overlaps(evidence: Evidence) -> Iterator[Finding]:
         f"{evidence.amount(len(rows))} drawn on top of very different ones. "
         f"It is worst among {evidence.places.name(spot)}.{_more_dimensions(evidence)}"
     )
-    lies_flat = evidence.shape.is_thin and not found.needs_more_dimensions and found.data_groups.max() < 1
+    lies_flat = evidence.shape.is_thin and not found.needs_more_dimensions and not found.separate.any()
     if share >= _FOLDED_SHARE and lies_flat and not evidence.unroll:
         text += f" If the data is a folded or rolled sheet, try {evidence.option('unroll', True)}."
     yield Finding("overlap", "careful", text, rows)
