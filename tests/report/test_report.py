@@ -150,3 +150,9 @@ def test_a_page_without_labels_opens_on_the_named_groups():
     for group in find_groups(cells):
         assert np.sort(content["rows"][names == group.name]).tolist() == group.rows.tolist()
     assert "parts each from" in shown["meaning"]
+
+
+def test_words_describe_a_selection_too():
+    records = pd.DataFrame({"x": RING.points[:40, 0], "plan": ["monthly", "yearly"] * 20})
+    made = report.build(RING.points[:40], RING.points[:40], features=records)
+    assert set(content_of(made)["columns"]["names"]) == {"x", "plan: monthly", "plan: yearly"}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -20,7 +21,22 @@ from uncrumple.report._packing import packed
 _MOST_CELLS = 5_000_000  # a byte each, which keeps the page small enough to send by mail
 _FEWEST_ROWS = 5000  # wide data gives up columns first: a rare group still has some points among so many
 _MOST_COLUMNS = 2000  # as many as single-cell studies keep of their genes
+_MOST_WORDS = 30  # of one column
 _MISSING = 255  # the levels below it are for values
+
+
+def as_numbers(X: Any, names: list[str] | None) -> tuple[Any, list[str] | None]:
+    """A data frame with a column of 0 and 1 for each common word in place of its words, and its new names."""
+    if not isinstance(X, pd.DataFrame) or names is None or all(dtype.kind in "biuf" for dtype in X.dtypes):
+        return X, names
+    found = {}
+    for name, (_, column) in zip(names, X.items(), strict=True):
+        if column.dtype.kind in "biuf":
+            found[name] = column.to_numpy(dtype=np.float64, na_value=np.nan)
+            continue
+        for word in column.value_counts().index[:_MOST_WORDS]:
+            found[f"{name}: {word}"] = column.isin([word]).to_numpy(dtype=np.float64)
+    return np.column_stack(list(found.values())), list(found)
 
 
 def columns(X: Any, rows: np.ndarray, names: Sequence[str] | None, *, log_normalize: bool) -> dict[str, Any]:

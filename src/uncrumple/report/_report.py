@@ -32,7 +32,7 @@ from uncrumple.metrics._spaces import (
 from uncrumple.plot._colours import colouring
 from uncrumple.report import _content
 from uncrumple.report._charts import charts
-from uncrumple.report._columns import columns, group_names
+from uncrumple.report._columns import as_numbers, columns, group_names
 
 MOST_POINTS = 200_000
 _SOLID_POINTS = 10_000  # the 3-D view, whose points are also denoised
@@ -123,7 +123,8 @@ def build(
     names : array of shape (n_samples,), default=None
         Shown on hover, searched and listed for a selection, in place of row numbers.
     features : array, sparse matrix or data frame of shape (n_samples, n_other_features), default=None
-        The columns that describe a selection or group, in place of those of `X`: the genes, where `X` is their components.
+        The columns that describe selections and groups, in place of those of `X`: the genes, where `X` is their
+        components.
     feature_names : sequence of str, default=None
         For the columns of `features`, or else of `X`. By default those of a data frame, or else positions.
     model : fitted Uncrumple or MRTG, default=None
@@ -176,7 +177,7 @@ def build(
     image = check_array(Z, dtype=np.float64, input_name="Z")
     own_names = column_names(X, feature_names if features is None else None)
     described = X if features is None else as_table(features, "features")
-    described_names = column_names(described, feature_names)
+    described, described_names = as_numbers(described, column_names(described, feature_names))
     if described.shape[0] != n_rows:
         raise ValueError(f"features needs one row for each of the {n_rows} rows of X, but has {described.shape[0]}.")
     labels = {} if labels is None else labels
