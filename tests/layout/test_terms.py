@@ -126,7 +126,7 @@ def test_the_springs_alone_put_distances_back_in_order():
     assert order.order(z) == pytest.approx(true, abs=0.01)
 
 
-def test_a_squashed_loop_is_rounded_and_emptied_and_other_rows_stay():
+def test_a_squashed_loop_is_rounded_and_other_rows_stay():
     angles = np.linspace(0, 2 * np.pi, 40, endpoint=False)
     ring = np.array([np.cos(angles), np.sin(angles)])
     inside = [[0.2], [0.05]]
@@ -139,8 +139,7 @@ def test_a_squashed_loop_is_rounded_and_emptied_and_other_rows_stay():
         z += 0.5 * forces / np.maximum(stiffness, 1e-9)
     radii = np.linalg.norm(z - z[:, :40].mean(1, keepdims=True), axis=0)
     assert radii[:40].min() > 0.98 * radii[:40].max()
-    assert radii[40] > 0.65 * radii[:40].mean()
-    np.testing.assert_array_equal(z[:, 41:], outside)
+    np.testing.assert_allclose(z[:, 40:], np.hstack([inside, outside]), rtol=1e-6)
 
 
 def test_geometry_is_at_rest_in_a_scaled_isometry_and_undoes_a_stretch():

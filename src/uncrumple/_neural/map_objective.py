@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from uncrumple._arrays.rows import distances_within
-from uncrumple._layout.topology import HOLE_SHARE
 from uncrumple._neural.balance import Balance
 from uncrumple._neural.batches import Batch, Turn
 from uncrumple._neural.loop import Term
@@ -28,6 +27,7 @@ _DECODING = 0.2
 _FIRST_WIDTH = 0.3  # of the neighbourhood kernel, in map radii
 _LAST_WIDTH = 0.03
 _SETTLING_SHARE = 0.5  # of training, over which the kernel narrows and the unrolled layout lets go
+_HOLE_SHARE = 0.7  # of a loop's radius in the map, within which other rows would fill it in
 _VOID_POINTS = 40
 
 
@@ -113,7 +113,7 @@ def _intrusion(around: Tensor, z: Tensor) -> Tensor:
     """How far points reach into the middle of each loop, where they would fill it in."""
     centres = around.mean(1)  # not detached: the points would push the whole map along, chasing a fixed centre
     radii = (around - centres[:, None]).norm(dim=2).mean(1).detach()
-    return (torch.relu(HOLE_SHARE * radii - (z[:, None] - centres).norm(dim=2)) ** 2).mean()
+    return (torch.relu(_HOLE_SHARE * radii - (z[:, None] - centres).norm(dim=2)) ** 2).mean()
 
 
 def _distortion(seeds: Tensor, stepped: Tensor, step_lengths: Tensor) -> Tensor:

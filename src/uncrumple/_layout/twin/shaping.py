@@ -11,7 +11,7 @@ from uncrumple._graph.space import FarDistances, StraightDistances
 from uncrumple._layout.geometry import LAG, Isometry
 from uncrumple._layout.order import STEPS_PER_E, DistanceOrder
 from uncrumple._layout.terms import Array
-from uncrumple._layout.topology import CHAIN_STIFFNESS, CIRCLE_STIFFNESS, HOLE_SHARE, HOLE_STIFFNESS, OpenLoops
+from uncrumple._layout.topology import OpenLoops
 
 
 class TwinOrder(DistanceOrder):
@@ -95,40 +95,24 @@ class TwinLoops:
     """`loops` at one `level`."""
 
     def __init__(self, loops: OpenLoops, level: Level, device: torch.device) -> None:
-        members, counts = loops._members_at(level)
-        numbers = np.arange(len(loops))
-        self._paths, self._following = (put(level.nodes[rows], device) for rows in (loops._paths, loops._following))
-        self._members, self._member_loops = put(members, device), put(np.repeat(numbers, counts), device)
-        self._path_loops = put(np.repeat(numbers, loops._sizes), device)
-        self._starts = put(np.r_[0, np.cumsum(loops._sizes)], device)
-        self._circles = put(loops._circles, device).double()
-        self._weight = float(loops._weight)
+        self._paths, self._following = (put(level.nodes[rows], device) for rows in (loops.paths, loops.following))
+        self._path_loops = put(np.repeat(np.arange(len(loops)), loops.sizes), device)
+        self._starts = put(np.r_[0, np.cumsum(loops.sizes)], device)
+        self._circles = put(loops.circles, device).double()
+        self._springs = put(loops.springs(level), device)
 
     def forces(self, z: Tensor) -> Tensor:
         """(d + 1, m) the forces and then their stiffness, on nodes of unit mass."""
         around = z[:, self._paths]
         centres = self._means(around)
         offsets = around - centres[:, self._path_loops]
-        holes = HOLE_SHARE * self._means(offsets.square().sum(0, keepdim=True))[0].sqrt()
         fits = self._means((offsets[:, None] * self._circles).flatten(0, 1)).view(len(z), 2, -1)
         to_circle = (_sized_planes(fits)[:, :, self._path_loops] * self._circles).sum(1).float() - offsets
         links = z[:, self._following] - around
 
-        def springs(nodes: Tensor, pulls: Tensor, stiffness: Tensor) -> Tensor:
-            return sums_at(nodes, torch.cat([pulls * stiffness, stiffness[None]]), z.shape[1])
-
-        ones = torch.ones_like(around[0])
-        sums = springs(
-            torch.cat([self._paths, self._paths, self._following]),
-            torch.cat([to_circle, links, -links], 1),
-            torch.cat([CIRCLE_STIFFNESS * ones, CHAIN_STIFFNESS * ones, CHAIN_STIFFNESS * ones]),
-        )
-        for part in parts(len(self._members), 2 * len(sums)):
-            members, loops = self._members[part], self._member_loops[part]
-            outwards = z[:, members] - centres[:, loops]
-            depths = (holes[loops] * outwards.square().sum(0).add_(1e-12).rsqrt_() - 1).clamp_(min=0)
-            sums += springs(members, depths * outwards, HOLE_STIFFNESS * depths.sign())
-        return self._weight * sums
+        pulls = torch.cat([to_circle, links, -links], 1) * self._springs
+        nodes = torch.cat([self._paths, self._paths, self._following])
+        return sums_at(nodes, torch.cat([pulls, self._springs[None]]), z.shape[1])
 
     def _means(self, values: Tensor) -> Tensor:
         """(c, loops) over each loop's run of `values` (c, m)."""
