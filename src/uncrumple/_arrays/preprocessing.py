@@ -29,6 +29,7 @@ class Preprocessing:
     offset: np.ndarray | None = None  # (D,) only angles depend on the origin, so only they need centring
     spread: np.ndarray | None = None  # (D,)
     unit_length: bool = False
+    keeps_gaps: bool = False  # for a metric that compares rows by what they have
 
     @classmethod
     def fit(cls, rows: Matrix, steps: Sequence[str], *, unit_length: bool) -> "Preprocessing":
@@ -51,6 +52,7 @@ class Preprocessing:
             "offset": self.offset,
             "spread": self.spread,
             "unit_length": self.unit_length,
+            "keeps_gaps": self.keeps_gaps,
         }
 
     @classmethod
@@ -62,13 +64,14 @@ class Preprocessing:
             offset=state["offset"],
             spread=state["spread"],
             unit_length=state["unit_length"],
+            keeps_gaps=state.get("keeps_gaps", False),
         )
 
     def __call__(self, rows: Matrix) -> Matrix:
         """Process float64 `rows` (n, D), which are left as they are."""
         if self.fill is not None:
             rows = _with_values(rows, np.where(np.isfinite(_values(rows)), _values(rows), _by_column(rows, self.fill)))
-        _check_values(_values(rows))
+        _check_values(_values(rows)[~np.isnan(_values(rows))] if self.keeps_gaps else _values(rows))
         if self.depth is not None:
             if _values(rows).min(initial=0) < 0:
                 raise ValueError("log_normalize is for counts, and the input holds negative values.")

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from uncrumple._arrays.limits import memory_size
 from uncrumple._arrays.preprocessing import Preprocessing, checked_steps
-from uncrumple._arrays.rows import Matrix, blocks, distinct_rows, in_threads, runs, sample_rows
+from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows
 from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.sources import is_out_of_core, stacked, take_rows
 from uncrumple._arrays.threads import thread_count
@@ -19,7 +19,7 @@ from uncrumple._estimators.options import unless_auto
 from uncrumple._graph.affinities import Affinities
 from uncrumple._graph.cells import CellIndex, approximate_nearest
 from uncrumple._graph.given import check_square
-from uncrumple._graph.metrics import Metric
+from uncrumple._graph.metrics import Metric, distinct_nodes
 from uncrumple._graph.pivots import PivotIndex
 from uncrumple._graph.prototypes import Prototypes
 from uncrumple._graph.space import Space
@@ -80,7 +80,7 @@ def preprocess(
         raise ValueError(
             f'{name} works on coordinates, so it needs metric="euclidean" or "cosine", not {options.metric!r}.'
         )
-    preparation = Preparation()
+    preparation = Preparation(Preprocessing(keeps_gaps=options.metric == "nan_euclidean"))
     if steps:
         raw = take_rows(source, first_rows(source.shape[0], rng))
         preparation = Preparation(Preprocessing.fit(raw, steps, unit_length=False))
@@ -156,13 +156,11 @@ def link_by_distance(
     """The graph, the index that finds a new row's neighbours, and the source row of each of the graph's nodes."""
     announce("Finding neighbours and loops", shown=options.verbose)
     if options.metric != "precomputed":
-        metric = Metric.fit(
-            options.metric, rows.take(first_rows(len(rows), rng)[: 1 + 4 * _READ_CELLS // rows.shape[1]])
-        )
+        metric = Metric.fit(options.metric, rows.take(sample_rows(len(rows), 1 + _READ_CELLS // rows.shape[1], rng)))
         return link_stored(options, metric, stored_rows(metric, rows), np.arange(len(rows)), rng)
     matrix = take_rows(rows.source, np.arange(len(rows))) if is_out_of_core(rows.source) else rows.source
     check_square(matrix)
-    kept = np.arange(len(rows)) if sparse.issparse(matrix) else _distinct(matrix)
+    kept = np.arange(len(rows)) if sparse.issparse(matrix) else distinct_nodes(matrix)[0]
     k = n_neighbors(options, len(kept))
     if sparse.issparse(matrix):
         return Space.of_graph(matrix, k), None, kept
@@ -178,7 +176,7 @@ def link_stored(
     options: "Uncrumple", metric: Metric, stored: Matrix, numbers: np.ndarray, rng: np.random.Generator
 ) -> tuple[Space, PivotIndex, np.ndarray]:
     """The same as `link_by_distance`, for `stored` rows that have these `numbers` in the source."""
-    kept = _distinct(stored)
+    kept = distinct_nodes(stored)[0]
     k, n_threads = n_neighbors(options, len(kept)), thread_count(options.n_jobs)
     pivots, order = PivotIndex.fit(metric, stored[kept], rng, n_threads, max(k, N_NEIGHBORS))
     return Space.of_index(pivots, k, n_threads), pivots, numbers[kept[order]]
@@ -225,13 +223,6 @@ def _cycles(space: Space, rng: np.random.Generator, n_threads: int) -> list[tupl
 
 def _steps(options: "Uncrumple") -> list[str]:
     return [] if options._records else checked_steps(options.preprocess)  # records are filled and scaled already
-
-
-def _distinct(rows: Matrix) -> np.ndarray:
-    """The first of each set of equal rows."""
-    if sparse.issparse(rows):
-        rows = rows @ np.random.default_rng(0).uniform(1, 2, (rows.shape[1], 1))
-    return distinct_rows(rows)
 
 
 def _points_to_draw(options: "Uncrumple", laid: Sample, manifold: Manifold) -> np.ndarray:

@@ -417,6 +417,7 @@ class Uncrumple(Mapper):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = isinstance(self.preprocess, list | tuple | str) and "impute" in self.preprocess
+        tags.input_tags.allow_nan |= self.metric == "nan_euclidean"
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
 

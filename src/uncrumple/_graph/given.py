@@ -19,7 +19,7 @@ def check_distances(rows: Matrix) -> None:
     values = rows.data if sparse.issparse(rows) else rows
     if not np.isfinite(values).all():
         raise ValueError(
-            "The distances have missing or infinite entries. "
+            "The distances have missing (NaN) or infinite entries. "
             "Give the known ones as a sparse matrix, which is read as a graph."
         )
     if values.min(initial=0) < -_ROUNDING * values.max(initial=0):
@@ -30,13 +30,13 @@ def check_distances(rows: Matrix) -> None:
 
 def check_square(matrix: Matrix) -> None:
     """Refuse what is not the distances among one set of rows."""
+    for part in blocks(*matrix.shape) if not sparse.issparse(matrix) else [slice(None)]:
+        check_distances(matrix[part])
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(
             f'metric="precomputed" needs the distances among the rows, as a square matrix, and X is '
             f"{matrix.shape[0]:,} x {matrix.shape[1]:,}."
         )
-    for part in blocks(*matrix.shape) if not sparse.issparse(matrix) else [slice(None)]:
-        check_distances(matrix[part])
     diagonal = matrix.diagonal().astype(np.float64)
     are_links = sparse.issparse(matrix) and (matrix.data == matrix.data[:1]).all()  # which may join a node to itself
     if diagonal.mean() > _ASYMMETRY * float(matrix.max()) and not are_links:

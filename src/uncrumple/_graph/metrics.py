@@ -121,6 +121,12 @@ def content_keys(rows: Matrix) -> np.ndarray:
     return np.concatenate([np.cumsum(part * weights, axis=1)[:, -1].copy() for part in parts])  # summed in order
 
 
+def distinct_nodes(rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """The first of each set of equal rows, rising, and for every row the position of its own among those."""
+    _, firsts, sets = np.unique(content_keys(rows), return_index=True, return_inverse=True)
+    return np.sort(firsts), np.argsort(np.argsort(firsts))[sets]
+
+
 def _products(first: Matrix, second: Matrix) -> np.ndarray:
     """(m, n) dot products. Of two sparse blocks, the smaller is made dense, which is several times faster."""
     if first.shape[0] < second.shape[0]:

@@ -1,0 +1,58 @@
+"""From rows and a metric, a matrix of distances or a graph, in memory, to their neighbour graph."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import assert_all_finite, check_array
+
+from uncrumple._arrays.rows import Matrix, runs, sample_rows
+from uncrumple._arrays.sources import is_out_of_core, stacked, take_rows
+from uncrumple._graph.given import check_square
+from uncrumple._graph.metrics import Metric, distinct_nodes
+from uncrumple._graph.pivots import PivotIndex
+from uncrumple._graph.space import Space
+
+_READ_CELLS = 1 << 22
+
+
+def checked_matrix(X: Any) -> Matrix:
+    """A square matrix of distances, or a graph as a sparse one."""
+    X = take_rows(X, np.arange(X.shape[0])) if is_out_of_core(X) else X
+    matrix = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    check_square(matrix)
+    return matrix
+
+
+def measured(X: Any, name: Any) -> tuple[Metric, Matrix]:
+    """The metric of this `name` fitted to the table X, and X as it stores rows."""
+    X = X if is_out_of_core(X) else check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    n_rows, size = X.shape[0], 1 + _READ_CELLS // X.shape[1]
+    metric = Metric.fit(name, take_rows(X, sample_rows(n_rows, size)))
+
+    def stored(part: slice) -> Matrix:
+        rows = take_rows(X, np.arange(part.start, part.stop))
+        assert_all_finite(rows, allow_nan=name == "nan_euclidean", input_name="X")
+        return metric.stored(rows)
+
+    return metric, stacked([stored(part) for part in runs(n_rows, max(size, 1024))])
+
+
+def linked(
+    X: Any, name: Any, k: int, seed: int, n_threads: int = 1, *, merge_copies: bool = True
+) -> tuple[Space, np.ndarray]:
+    """The graph of up to k neighbours under the metric of this `name`, and each row's node (n,) in it."""
+    metric, rows = (None, checked_matrix(X)) if name == "precomputed" else measured(X, name)
+    is_graph = metric is None and sparse.issparse(rows)
+    kept = nodes = np.arange(rows.shape[0])
+    if merge_copies and not is_graph:
+        kept, nodes = distinct_nodes(rows)
+    k = min(k, len(kept) - 1)
+    if not k:
+        raise ValueError("X needs at least 2 different rows.")
+    if is_graph:
+        return Space.of_graph(rows, k), nodes
+    if metric is None:
+        return Space.of_matrix(rows, kept, k, n_threads), nodes
+    index, order = PivotIndex.fit(metric, rows[kept], np.random.default_rng(seed), n_threads, k)
+    return Space.of_index(index, k, n_threads), np.argsort(order)[nodes]
