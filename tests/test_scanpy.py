@@ -7,7 +7,7 @@ import pytest
 import scanpy as sc
 from matplotlib.figure import Figure
 from scipy import sparse
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, pairwise_distances
 from sklearn.neighbors import kneighbors_graph
 
 from uncrumple import MRTG, Uncrumple, tl
@@ -91,13 +91,71 @@ def test_scanpy_clusters_and_diffuses_on_the_graph_of_corrected_cells(adata, tmp
     assert adata.uns["diffmap_evals"][2] == pytest.approx(1, abs=1e-4) != adata.uns["diffmap_evals"][3]
 
 
-def test_the_graph_holds_the_nearest_cells_and_an_earlier_one_is_kept(adata):
+def test_the_graph_holds_the_nearest_cells_and_replaces_its_own(adata):
     tl.uncrumple(adata, model=(model := quick()))
     expected = kneighbors_graph(adata.obsm["X_pca"], 14, mode="distance")
     np.testing.assert_allclose(adata.obsp["distances"].toarray(), expected.toarray(), atol=1e-4)
     adata.obsp["distances"] *= 2
     tl.uncrumple(adata, model=model)
-    np.testing.assert_allclose(adata.obsp["distances"].toarray(), 2 * expected.toarray(), atol=1e-3)
+    np.testing.assert_allclose(adata.obsp["distances"].toarray(), expected.toarray(), atol=1e-4)
+    tl.uncrumple(adata, metric="manhattan")
+    expected = kneighbors_graph(adata.obsm["X_pca"], 14, mode="distance", metric="manhattan")
+    np.testing.assert_allclose(adata.obsp["distances"].toarray(), expected.toarray(), atol=1e-4)
+
+
+def donors_mixed(adata):
+    starts, ends = kneighbors_graph(adata.obsm["X_uncrumple"], 10).nonzero()
+    return (adata.obs["donor"].to_numpy()[starts] != adata.obs["donor"].to_numpy()[ends]).mean()
+
+
+@pytest.fixture
+def shifted(adata):
+    """`X_pca` parts the donors, and `X_harmony` does not."""
+    adata.obsm["X_harmony"] = adata.obsm["X_pca"].copy()
+    adata.obsm["X_pca"][:, -1] += 6 * (adata.obs["donor"] == "a").to_numpy()
+    return adata
+
+
+def add_graph(adata, key, distances, **params):
+    adata.obsp[f"{key}_d"], adata.obsp[f"{key}_c"] = distances, 1.0 * (distances + distances.T > 0)
+    adata.uns[key] = {"distances_key": f"{key}_d", "connectivities_key": f"{key}_c", "params": params}
+
+
+@pytest.mark.parametrize("has_distances", [True, False])
+def test_the_graph_that_is_there_is_drawn_and_named(shifted, capsys, has_distances):
+    add_graph(
+        shifted, "neighbors", kneighbors_graph(shifted.obsm["X_harmony"], 14, mode="distance"), use_rep="X_harmony"
+    )
+    add_graph(shifted, "raw", kneighbors_graph(shifted.obsm["X_pca"], 14, mode="distance"))
+    if not has_distances:
+        del shifted.obsp["neighbors_d"]
+    tl.uncrumple(shifted, locality=0.6)
+    assert donors_mixed(shifted) > 0.4
+    assert "X_harmony" in capsys.readouterr().err
+    assert "X_harmony" in shifted.uns["uncrumple"]["source"]
+    for choice in ({"neighbors_key": "raw"}, {"use_rep": "X_pca"}, {"noise": 0}):
+        assert donors_mixed(tl.uncrumple(shifted, copy=True, **choice)) < 0.05
+
+
+def test_a_graph_with_neighbours_in_every_batch_mixes_them(shifted):
+    distances = pairwise_distances(shifted.obsm["X_pca"])
+    kept = np.zeros(distances.shape, bool)
+    for donor in "ab":  # as BBKNN does
+        ranks = np.where(shifted.obs["donor"] == donor, distances, np.inf).argsort(1).argsort(1)
+        kept |= ranks < 4
+    add_graph(shifted, "neighbors", sparse.csr_matrix(distances * kept))
+    tl.uncrumple(shifted)
+    assert donors_mixed(shifted) > 0.25
+
+
+def test_later_calls_follow_the_last_choice(shifted):
+    first = tl.uncrumple(shifted, copy=True)
+    again = tl.uncrumple(first, copy=True)
+    np.testing.assert_array_equal(again.obsm["X_uncrumple"], first.obsm["X_uncrumple"])
+    tl.uncrumple(again, batch_key="donor")
+    tl.uncrumple(again)
+    assert "batch_key='donor'" in again.uns["uncrumple"]["source"]
+    assert donors_mixed(first) < 0.05 < 0.4 < donors_mixed(again)
 
 
 @pytest.mark.parametrize("pairwise", [False, True])
@@ -169,6 +227,8 @@ def test_tuples_among_the_settings_can_be_written(adata, tmp_path):
     [
         ({"use_rep": "X_scvi"}, "use_rep chooses among: X, X_pca"),
         ({"layer": "raw"}, "layer chooses among: counts"),
+        ({"neighbors_key": "harmony"}, "no neighbour graph"),
+        ({"neighbors_key": "neighbors", "batch_key": "donor"}, "Give one"),
         ({"n_pcs": 11}, "has 10 components"),
         ({"n_pcs": 2.5}, "whole number"),
         ({"layer": "counts", "use_rep": "X_pca"}, "cannot be combined"),

@@ -61,7 +61,9 @@ def test_correlation_keeps_its_digits_far_from_the_origin():
 @pytest.mark.parametrize("metric", ["jaccard", "manhattan", "precomputed"])
 def test_neighbours_are_those_of_brute_force(metric):
     truth = MATRIX if metric == "precomputed" else pairwise_distances(COUNTS > 0, metric=metric)
-    space, nodes = linked(MATRIX if metric == "precomputed" else COUNTS > 0, metric, 10, 0, merge_copies=False)
+    space, nodes = linked(
+        *measured(MATRIX if metric == "precomputed" else COUNTS > 0, metric), 10, 0, merge_copies=False
+    )
     found = np.argsort(nodes)[space.graph.neighbors[nodes]]
     np.testing.assert_allclose(np.take_along_axis(truth, found, 1), np.sort(truth, 1)[:, 1:11], atol=1e-6)
     np.testing.assert_allclose(space.unit * space.graph.distances[nodes], np.sort(truth, 1)[:, 1:11], atol=1e-5)
@@ -70,7 +72,7 @@ def test_neighbours_are_those_of_brute_force(metric):
 def test_approximate_search_finds_most_neighbours_of_fingerprints(monkeypatch):
     monkeypatch.setattr(pivots, "_EXACT_ROWS", 100)
     rows = fingerprints(3000)[0]
-    space, nodes = linked(rows, "jaccard", 15, 0, merge_copies=False)
+    space, nodes = linked(*measured(rows, "jaccard"), 15, 0, merge_copies=False)
     limits = np.sort(jaccard_to_all(rows, np.arange(200)), 1)[:, [15]]
     assert np.mean(space.unit * space.graph.distances[nodes[:200]] <= limits + 1e-5) > 0.9
 

@@ -1,5 +1,7 @@
 """Distances that the user has worked out: a square matrix, or a graph as a sparse one."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -58,6 +60,12 @@ def check_square(matrix: Matrix) -> None:
                 "The distance matrix is not symmetric. If it holds one triangle, add its transpose; "
                 "and check that its rows and columns are in the same order."
             )
+
+
+def given_names(matrix: Matrix, names: Any) -> list[str]:
+    """What the columns of a square `matrix` hold, for describing groups. `names` are those of its rows, or None."""
+    names = (f"row {at}" for at in range(matrix.shape[1])) if names is None else names
+    return [f"{'edge' if sparse.issparse(matrix) else 'distance'} to {name}" for name in names]
 
 
 def nearest_given(rows: Matrix, k: int) -> tuple[np.ndarray, np.ndarray]:

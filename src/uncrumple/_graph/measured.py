@@ -1,5 +1,7 @@
 """From rows and a metric, a matrix of distances or a graph, in memory, to their neighbour graph."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,14 +26,21 @@ def checked_matrix(X: Any) -> Matrix:
     return matrix
 
 
-def measured(X: Any, name: Any) -> tuple[Metric, Matrix]:
-    """The metric of this `name` fitted to the table X, and X as it stores rows."""
-    X = X if is_out_of_core(X) else check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+def measured(X: Any, name: Any, take: Callable[[np.ndarray], Matrix] | None = None) -> tuple[Metric | None, Matrix]:
+    """The metric of this `name`, fitted to X, and X as it stores rows. For "precomputed", None and the checked matrix.
+
+    `take` gives the rows at some rising numbers, if X cannot.
+    """
+    if name == "precomputed":
+        return None, checked_matrix(take(np.arange(X.shape[0])) if take else X)
+    if not take:
+        X = X if is_out_of_core(X) else check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    read = take or partial(take_rows, X)
     n_rows, size = X.shape[0], 1 + _READ_CELLS // X.shape[1]
-    metric = Metric.fit(name, take_rows(X, sample_rows(n_rows, size)))
+    metric = Metric.fit(name, read(sample_rows(n_rows, size)))
 
     def stored(part: slice) -> Matrix:
-        rows = take_rows(X, np.arange(part.start, part.stop))
+        rows = read(np.arange(part.start, part.stop))
         assert_all_finite(rows, allow_nan=name == "nan_euclidean", input_name="X")
         return metric.stored(rows)
 
@@ -39,10 +48,9 @@ def measured(X: Any, name: Any) -> tuple[Metric, Matrix]:
 
 
 def linked(
-    X: Any, name: Any, k: int, seed: int, n_threads: int = 1, *, merge_copies: bool = True
+    metric: Metric | None, rows: Matrix, k: int, seed: int, n_threads: int = 1, *, merge_copies: bool = True
 ) -> tuple[Space, np.ndarray]:
-    """The graph of up to k neighbours under the metric of this `name`, and each row's node (n,) in it."""
-    metric, rows = (None, checked_matrix(X)) if name == "precomputed" else measured(X, name)
+    """The graph of up to k neighbours of what `measured` gave, and each row's node (n,) in it."""
     is_graph = metric is None and sparse.issparse(rows)
     kept = nodes = np.arange(rows.shape[0])
     if merge_copies and not is_graph:

@@ -1,15 +1,18 @@
-"""The neighbour graph of a model's prepared rows, in the form that `sc.pp.neighbors` leaves."""
+"""Reading and writing neighbour graphs in the form that `sc.pp.neighbors` leaves."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.rows import sample_rows
+from uncrumple._arrays.rows import Matrix, sample_rows
 from uncrumple._arrays.threads import serial_blas
 from uncrumple._graph.affinities import Affinities
 from uncrumple._graph.cells import approximate_nearest
+from uncrumple._graph.measured import linked, measured
+from uncrumple._graph.metrics import STRAIGHT
+from uncrumple._io.keys import choose_key
 from uncrumple._prepare.narrowing import in_basis, narrowing_basis
 from uncrumple._prepare.prepared import PreparedRows
 
@@ -17,30 +20,92 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 N_NEIGHBORS = 15  # scanpy's default, which counts the cell itself
+_MOST_NEIGHBORS = 100
 _BASIS_ROWS = 10_000
+_MEASURED_SHARE = 0.9  # of the edges; scanpy drops the distances of 0, between copies of a cell
 _METHOD = "uncrumple"
 
 
-def has_graph(adata: "AnnData") -> bool:
+class Graph(NamedTuple):
+    key: str  # in `uns`
+    lengths: Matrix
+    description: str
+
+    @property
+    def n_neighbors(self) -> int:
+        """As many as its nodes have edges. To reach farther would undo some of the mixing that BBKNN's edges bring."""
+        return int(np.clip((self.lengths + self.lengths.T).nnz // self.lengths.shape[0], N_NEIGHBORS, _MOST_NEIGHBORS))
+
+
+def graph_to_draw(adata: "AnnData", key: str | None) -> Graph | None:
+    """The graph under `key`. With no key, the usual one, unless a plain call wrote it: that call can be repeated."""
+    if key is None:
+        if not _has_graph(adata, "neighbors") or _params(adata, "neighbors").get("is_plain"):
+            return None
+        key = "neighbors"
+    elif not _has_graph(adata, key):
+        keys = [name for name in adata.uns if _has_graph(adata, name)]
+        if not keys:
+            raise ValueError("adata has no neighbour graph. Run sc.pp.neighbors first, or leave out neighbors_key.")
+        key = choose_key(keys, key, flag="neighbors_key", holder="adata")
+    params = _params(adata, key)
+    made = ", ".join(f"{name}={params[name]!r}" for name in ("use_rep", "n_pcs", "batch_key") if params.get(name))
+    return Graph(key, _lengths(adata, key), f"the graph in uns[{key!r}]" + f", which was made with {made}" * bool(made))
+
+
+def has_other_graph(adata: "AnnData") -> bool:
+    return _has_graph(adata, "neighbors") and _params(adata, "neighbors").get("method") != _METHOD
+
+
+def _has_graph(adata: "AnnData", key: str) -> bool:
     """Whether `adata` holds another tool's graph, or ours of these very cells.
 
     `anndata.concat` can keep a graph's settings but drop its edges, or keep edges that join no two of its parts.
     """
-    settings = adata.uns.get("neighbors")
-    if settings is None or settings.get("connectivities_key", "connectivities") not in adata.obsp:
+    settings = adata.uns.get(key)
+    if not hasattr(settings, "get") or (key != "neighbors" and "connectivities_key" not in settings):
         return False
-    params = settings.get("params", {})
-    return params.get("method") != _METHOD or params.get("n_obs") == adata.n_obs
+    params = _params(adata, key)
+    has_edges = settings.get("connectivities_key", "connectivities") in adata.obsp
+    return has_edges and (params.get("method") != _METHOD or params.get("n_obs") == adata.n_obs)
 
 
-def write_graph(adata: "AnnData", rows: PreparedRows, params: dict[str, Any], n_threads: int) -> None:
+def _params(adata: "AnnData", key: str) -> dict[str, Any]:
+    return dict(adata.uns[key].get("params", {}))
+
+
+def _lengths(adata: "AnnData", key: str) -> sparse.csr_array:
+    """The edges that Leiden clusters on. Where some have no distance, as in a merged graph, strong ones are short."""
+    weights = sparse.csr_array(adata.obsp[adata.uns[key].get("connectivities_key", "connectivities")], copy=True)
+    weights.eliminate_zeros()
+    distances = adata.obsp.get(adata.uns[key].get("distances_key", "distances"))
+    if distances is not None:
+        lengths = sparse.csr_array(distances, dtype=np.float32, copy=True)
+        lengths.data = np.maximum(lengths.data, np.finfo(np.float32).tiny)  # copies of a cell are neighbours too
+        lengths = sparse.csr_array(lengths.multiply(weights != 0))
+        if (lengths + lengths.T).nnz >= _MEASURED_SHARE * weights.nnz:
+            return lengths
+    weights.setdiag(0)
+    weights.eliminate_zeros()
+    logs = np.log(weights.data, dtype=np.float32)
+    return sparse.csr_array((1 + logs.max(initial=0) - logs, weights.indices, weights.indptr), weights.shape)
+
+
+def write_graph(adata: "AnnData", rows: PreparedRows, metric: Any, params: dict[str, Any], n_threads: int) -> None:
     """Set `obsp["distances"]`, `obsp["connectivities"]` and `uns["neighbors"]`, to which `params` are added."""
     n_rows = len(rows)
     k = min(N_NEIGHBORS, n_rows) - 1
     with serial_blas():
-        distances, neighbors = approximate_nearest(
-            _coordinates(rows, n_threads), k, np.random.default_rng(0), n_threads
-        )
+        if metric in STRAIGHT:  # for "cosine" the rows have length 1 already
+            points = _coordinates(rows, n_threads)
+            distances, neighbors = approximate_nearest(points, k, np.random.default_rng(0), n_threads)
+        else:
+            space, nodes = linked(*measured(rows, metric, rows.take), k, 0, n_threads, merge_copies=False)
+            distances, neighbors = (
+                space.unit * space.graph.distances[nodes],
+                np.argsort(nodes)[space.graph.neighbors[nodes]],
+            )
+    name = "euclidean" if metric in STRAIGHT else metric if isinstance(metric, str) else "function"
     affinities = Affinities(neighbors, distances)
     # Copies of a cell are neighbours too, and a stored 0 would read as no edge.
     lengths = np.maximum(distances, np.finfo(distances.dtype).tiny).ravel()
@@ -50,7 +115,7 @@ def write_graph(adata: "AnnData", rows: PreparedRows, params: dict[str, Any], n_
     adata.uns["neighbors"] = {
         "distances_key": "distances",
         "connectivities_key": "connectivities",
-        "params": {"n_neighbors": k + 1, "method": _METHOD, "metric": "euclidean", "n_obs": n_rows, **params},
+        "params": {"n_neighbors": k + 1, "method": _METHOD, "metric": name, "n_obs": n_rows, **params},
     }
 
 

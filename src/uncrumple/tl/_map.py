@@ -1,5 +1,6 @@
 """Choosing a matrix of an AnnData, mapping it, and storing the results where scanpy looks for them."""
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,11 +15,17 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 _SUPERVISION = 0.5  # the labels weigh as much as the data
+# The other options work on the cells' values, so to set one is to ask for those and not for the graph.
+_GRAPH_OPTIONS = {
+    *("n_components", "locality", "n_neighbors", "homology_dim", "topology_weight", "geometry_weight"),
+    *("decoder_weight", "max_steps", "batch_size", "device", "n_jobs", "random_state", "verbose"),
+}
 
 
 def uncrumple(
     adata: "AnnData",
     *,
+    neighbors_key: str | None = None,
     use_rep: str | None = None,
     n_pcs: int | None = None,
     layer: str | None = None,
@@ -30,14 +37,21 @@ def uncrumple(
     model: Any = None,
     **options: Any,
 ) -> "AnnData | None":
-    """Map the cells of `adata`, in place of `sc.pp.neighbors` and `sc.tl.umap`.
+    """Map the cells of `adata`, in place of `sc.tl.umap`, or of both it and `sc.pp.neighbors`.
 
-    Writes the (n_obs, n_components) map to `obsm["X_uncrumple"]` and its settings to `uns["uncrumple"]`. Unless
-    these cells have one, also writes the neighbour graph that `sc.tl.leiden`, `paga` and `diffmap` need.
+    If `adata` has a neighbour graph, that graph is drawn, and a line on standard error says so. The cells' values are
+    mapped instead if there is no graph, or if the call says what to use: `use_rep`, `n_pcs`, `layer`, `batch_key`,
+    `labels_key`, `model`, or an option such as `metric` or `preprocess`. Their graph is then written for
+    `sc.tl.leiden`, `paga` and `diffmap`. It replaces one that this function wrote, and never another tool's.
+
+    Writes the (n_obs, n_components) map to `obsm["X_uncrumple"]` and its settings to `uns["uncrumple"]`, whose
+    "source" says what was drawn.
 
     Parameters
     ----------
     adata : AnnData
+    neighbors_key : str, default=None
+        Draw the graph that `sc.pp.neighbors` wrote under this `key_added`. By default "neighbors", if it is there.
     use_rep : str, default=None
         "X" or a key of `obsm`. By default `X_pca` where it exists and there are more than 50 genes, else `X`.
         A fitted model reads what it was fitted on.
@@ -71,20 +85,37 @@ def uncrumple(
     >>> import anndata
     >>> from uncrumple import datasets, tl
     >>> adata = anndata.AnnData(datasets.circle(100).points)
-    >>> tl.uncrumple(adata, max_steps=10)
+    >>> tl.uncrumple(adata)
     >>> adata.obsm["X_uncrumple"].shape, adata.obsp["connectivities"].shape
     ((100, 2), (100, 100))
     """
     from uncrumple import Uncrumple
     from uncrumple._arrays.threads import thread_count
     from uncrumple._estimators.mapper import Mapper
-    from uncrumple.tl._graph import has_graph, write_graph
+    from uncrumple.tl._graph import graph_to_draw, has_other_graph, write_graph
 
     if model is not None and options:
         raise ValueError(f"Set {', '.join(options)} on the model, or leave out `model`.")
+    choices = {"use_rep": use_rep, "n_pcs": n_pcs, "layer": layer, "batch_key": batch_key, "labels_key": labels_key}
+    asked = [name for name, value in (choices | {"model": model}).items() if value is not None]
+    asked += [name for name in options if name not in _GRAPH_OPTIONS]
+    if asked and neighbors_key is not None:
+        raise ValueError(f"neighbors_key draws a graph, and {asked[0]} is for mapping the cells' values. Give one.")
+    graph = None if asked else graph_to_draw(adata, neighbors_key)
     if model is None:
         model = Uncrumple(random_state=0, supervision=0.0 if labels_key is None else _SUPERVISION).set_params(**options)
     _check_roles(model, batch_key, labels_key, reference_labels)
+    key = key_added or "uncrumple"
+    if graph:
+        print(f"Drawing {graph.description}.", file=sys.stderr)
+        model.set_params(metric="precomputed", n_neighbors=options.get("n_neighbors", graph.n_neighbors))
+        model.fit(graph.lengths)
+        adata = _target(adata, copy)
+        adata.obsm[key_added or MAP_KEY] = model.embedding_
+        params = _storable(model.get_params() | {"neighbors_key": graph.key})
+        adata.uns[key] = {"params": params, "source": graph.description}
+        return adata if copy else None
+
     known = {} if batch_key is None else {"batch": _column(adata, batch_key, "batch_key")}
     layer = layer or _default_layer(adata, model, use_rep, n_pcs)
     needs_counts = "log_normalize" in (getattr(model, "preprocess", None) or ())
@@ -110,18 +141,23 @@ def uncrumple(
         embedding = bare._placed(rows)
     transferred = None if reference_labels is None else bare._transferred(rows, reference_labels)
 
-    adata = (adata.to_memory(copy=True) if adata.isbacked else adata.copy()) if copy else adata
-    key = key_added or "uncrumple"
+    adata = _target(adata, copy)
     adata.obsm[key_added or MAP_KEY] = np.array(embedding)
-    choices = {"use_rep": rep, "n_pcs": n_pcs, "layer": layer, "batch_key": batch_key, "labels_key": labels_key}
+    choices |= {"use_rep": rep, "layer": layer}
+    source = f"layers[{layer!r}]" if layer else "X" if rep == "X" else f"obsm[{rep!r}]"
     estimates = {name: getattr(model, f"{name}_", None) for name in ("noise", "intrinsic_dim")}
-    adata.uns[key] = {"params": _storable(model.get_params() | choices)} | _storable(estimates)
+    adata.uns[key] = {"params": _storable(model.get_params() | choices), "source": source} | _storable(estimates)
     if transferred is not None:
         adata.obs[f"{key}_label"] = pd.Categorical(transferred[0], dtype=pd.Categorical(reference_labels).dtype)
         adata.obs[f"{key}_confidence"] = transferred[1]
-    if rows is not None and len(rows) > 1 and not has_graph(adata):
-        write_graph(adata, rows, _storable({"use_rep": rep, "n_pcs": n_pcs or None}), thread_count(model.n_jobs))
+    if rows is not None and len(rows) > 1 and not has_other_graph(adata):
+        params = _storable(choices | {"n_pcs": n_pcs or None, "is_plain": not asked})
+        write_graph(adata, rows, getattr(model, "metric", "euclidean"), params, thread_count(model.n_jobs))
     return adata if copy else None
+
+
+def _target(adata: "AnnData", copy: bool) -> "AnnData":
+    return (adata.to_memory(copy=True) if adata.isbacked else adata.copy()) if copy else adata
 
 
 def _representation(
