@@ -1,9 +1,10 @@
-"""Map ordinary tables whose truth is known, count those that come out worse than with a stage left out, and draw the worst.
+"""Map ordinary tables whose truth is known, count those that a stage makes worse, and draw the worst ten.
 
 Leaving out the solver gives PCA's map, and leaving out denoising is noise=0. None of the tables holds a loop.
 """
 
 from pathlib import Path
+from textwrap import fill
 
 import click
 import matplotlib.pyplot as plt
@@ -62,7 +63,9 @@ def draw(seeds: list[int], maps: dict[int, list[np.ndarray]], scores: pd.DataFra
             axes.scatter(*image.T, c=table.groups, s=np.clip(9000 / len(image), 1, 14), linewidths=0, cmap="tab20")
             axes.set(aspect="equal", adjustable="datalim", xticks=[], yticks=[])
         figures = ", ".join(f"{name} {value:+.2f}" for name, value in scores.loc[seed].iloc[:4].items())
-        grid[2 * (at // 5), at % 5].set_title(f"{seed}: {table.description}\n{figures}; PCA below", fontsize=8)
+        grid[2 * (at // 5), at % 5].set_title(
+            fill(f"{seed}: {table.description}; {figures}. PCA below", 64), fontsize=8
+        )
     figure.savefig(path, dpi=80)
 
 
@@ -82,7 +85,9 @@ def main(tables: int, n_jobs: int, output: Path) -> None:
         "A loop is found and held open": scores.loops > 0,
     }
     print_tables({"fault": name, f"of {tables} tables": str(is_hit.sum())} for name, is_hit in faults.items())
-    click.echo(f"\nRecall is {scores.recall.mean():+.2f} and order {scores.order.mean():+.2f} beside PCA's, on average.")
+    click.echo(
+        f"\nRecall is {scores.recall.mean():+.2f} and order {scores.order.mean():+.2f} beside PCA's, on average."
+    )
     output.mkdir(parents=True, exist_ok=True)
     scores.to_csv(output / "scores.csv")
     badness = np.minimum.reduce([scores.recall, scores.order / 2, scores.denoising, scores.group / 4])

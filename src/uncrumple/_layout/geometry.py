@@ -8,19 +8,28 @@ from scipy import linalg
 
 from uncrumple._arrays.rows import sample_rows, squares
 from uncrumple._graph.affinities import Affinities
+from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple._jit import kernel
 from uncrumple._layout.frame import upright
 
 _EDGES = 15  # of each row, spread over its neighbourhood
 LAG = 0.05  # the share of the way that the lagging map follows in a step
+_NEAREST = 5
 _PROBED_ROWS = 2000
 
 
 def flatness(graph: Affinities, linear: np.ndarray) -> float:
-    """The share of an edge's square that the map `linear` (n, d) keeps: 1 if the data is flat, and near 0 if rough."""
+    """How well the map `linear` (n, d) shows the rows close up: 1 if the data is flat, and near 0 if it is rough.
+
+    That is the share of an edge's square that it keeps. A curve that runs away from the eye keeps little of that and is
+    still shown rightly, so it is at least the chance that a neighbour's neighbour is kept.
+    """
     rows = sample_rows(len(graph), _PROBED_ROWS)
-    kept = squares(linear[graph.neighbors[rows]] - linear[rows, None]).sum(1, dtype=np.float64)
-    return float(np.minimum((kept + 1e-300) / (squares(graph.distances[rows]).astype(np.float64) + 1e-300), 1).mean())
+    drawn = squares(linear[graph.neighbors[rows]] - linear[rows, None]).sum(1, dtype=np.float64)
+    lengths = np.minimum((drawn + 1e-300) / (squares(graph.distances[rows]).astype(np.float64) + 1e-300), 1).mean()
+    nearest = graph.neighbors[rows, :_NEAREST]
+    found = NeighborIndex(linear).query(linear[rows], nearest.shape[1] + 1)
+    return float(max(lengths, (nearest[:, :, None] == found[:, None]).any(2).mean() ** 2))
 
 
 def clearest_view(graph: Affinities, axes: np.ndarray) -> np.ndarray:
@@ -31,6 +40,8 @@ def clearest_view(graph: Affinities, axes: np.ndarray) -> np.ndarray:
     """
     rows = sample_rows(len(graph), _PROBED_ROWS)
     edges = (axes[graph.neighbors[rows]] - axes[rows, None]).reshape(-1, axes.shape[1]).astype(np.float64)
+    lengths = np.sqrt(squares(edges))[:, None]
+    edges *= np.median(lengths) / np.maximum(lengths, np.median(lengths) + 1e-300)  # an outlier's must not set the view
     spread = np.cov(axes[rows].T)
     floor = 1e-9 * spread.trace() * np.eye(len(spread))  # an axis with no spread is the one to look along
     directions = linalg.eigh(edges.T @ edges / len(edges) + 1e3 * floor, spread + floor)[1]
