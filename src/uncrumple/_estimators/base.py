@@ -32,6 +32,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         "random_state": whole(0, 2**32 - 1) | kind("a RandomState", np.random.RandomState) | NONE,
     }
     _preprocessing = Preprocessing()
+    _map_file: str | None = None  # where a command wrote the map, from the model file's folder
     n_jobs: int | None
     random_state: Any
 
@@ -55,6 +56,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         dicts = [name for name, value in options.items() if isinstance(value, Mapping)]
         options |= {name: list(options[name].items()) for name in dicts}
         shared = {"columns": columns, "input_layer": getattr(self, "layer_", None), "tuples": tuples, "dicts": dicts}
+        shared["map_file"] = self._map_file
         model_file.save(path, type(self).__name__, options, shared | self._state())
 
     @classmethod
@@ -99,6 +101,8 @@ class Estimator(TransformerMixin, BaseEstimator):
         model = cls(**options | tuples | dicts)
         if state["input_layer"] is not None:
             model.layer_ = state["input_layer"]
+        if state["map_file"] is not None:
+            model._map_file = state["map_file"]
         model.n_features_in_ = state["columns"]["count"]
         if state["columns"]["names"] is not None:
             model.feature_names_in_ = np.array(state["columns"]["names"], dtype=object)
@@ -109,7 +113,8 @@ class Estimator(TransformerMixin, BaseEstimator):
         """Fit a copy and then take it over, so that a fit that fails or is interrupted changes nothing."""
         check_options(self, self._allowed)
         draft = copy.copy(self)
-        draft.__dict__.pop("layer_", None)  # an earlier fit's
+        for name in ("layer_", "_map_file"):  # an earlier fit's
+            draft.__dict__.pop(name, None)
         draft._fit(draft._source(X, reset=True), self._generator(), **known)
         self.__dict__ = draft.__dict__
         return self

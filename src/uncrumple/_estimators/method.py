@@ -10,6 +10,7 @@ from uncrumple._denoise.denoising import Manifold
 from uncrumple._estimators import stages
 from uncrumple._estimators.distance_map import DistanceMap
 from uncrumple._estimators.fitted_map import FittedMap
+from uncrumple._graph.links import Links
 from uncrumple._graph.metrics import STRAIGHT
 from uncrumple._graph.prototypes import Prototypes
 from uncrumple._prepare.preparation import Preparation
@@ -30,6 +31,7 @@ class Fitted:
     map: FittedMap | DistanceMap
     history: dict[str, np.ndarray]
     summary: str
+    links: Links | None = None  # for updates, in the order of the map's index
 
     @property
     def pca(self) -> PrincipalComponents:
@@ -65,7 +67,8 @@ def fit(
 
     # 5. Keep the rows and their places, by which other rows are placed.
     fitted = FittedMap.of_places(laid, index, layout.places, layout.width)
-    return Fitted(preparation, manifold, prototypes, fitted, layout.history, layout.summary), rows
+    links = Links(space.graph.neighbors, laid.remainder)
+    return Fitted(preparation, manifold, prototypes, fitted, layout.history, layout.summary, links), rows
 
 
 def _fit_distances(

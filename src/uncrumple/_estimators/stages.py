@@ -8,7 +8,7 @@ from scipy import sparse
 
 from uncrumple._arrays.limits import memory_size
 from uncrumple._arrays.preprocessing import Preprocessing, checked_steps
-from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows
+from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows, squares
 from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.sources import is_out_of_core, stacked, take_rows
 from uncrumple._arrays.threads import thread_count
@@ -137,7 +137,7 @@ def link(
 ) -> Space:
     """The graph of the rows `laid`. Where `rows` has more columns than they keep, it ranks their neighbours."""
     k, n_threads = n_neighbors(options, len(laid.rows)), thread_count(options.n_jobs)
-    points = _points_to_draw(options, laid, manifold)
+    points = points_to_draw(options, laid, manifold)
     if points is not laid.points:
         with engine(options) as on:
             distances, neighbors = on.approximate_nearest(points, k, rng)
@@ -185,7 +185,7 @@ def link_stored(
 def lay_out(options: "Uncrumple", space: Space, rng: np.random.Generator, pins: Pins | None = None) -> solver.Layout:
     loops = None
     if options.homology_dim and options.topology_weight and options.n_components > 1:
-        cycles = _cycles(space, rng, thread_count(options.n_jobs))
+        cycles = _cycles(space, pins, rng, thread_count(options.n_jobs))
         loops = OpenLoops(cycles, space.points, options.topology_weight) if cycles else None
     axes = space.points[:, : options.n_components + 1]
     axes = np.pad(axes, [(0, 0), (0, options.n_components + 1 - axes.shape[1])])
@@ -212,9 +212,14 @@ def n_neighbors(options: "Uncrumple", n_rows: int) -> int:
     return int(min(wanted, max(1, n_rows // 3)))
 
 
-def _cycles(space: Space, rng: np.random.Generator, n_threads: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each loop's path and its rows."""
-    rows = sample_rows(len(space.points), _LOOP_ROWS)
+def _cycles(
+    space: Space, pins: Pins | None, rng: np.random.Generator, n_threads: int
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each loop's path and its rows. While an update's old rows are the most, their pins hold their loops open."""
+    is_free = pins.is_new_region if pins and pins.is_old.mean() > 1 / 2 else np.ones(len(space.points), bool)
+    rows = np.flatnonzero(is_free)[sample_rows(int(is_free.sum()), _LOOP_ROWS)]
+    if len(rows) <= N_NEIGHBORS:
+        return []
     points, neighbors = space.points[rows], space.graph.neighbors
     if len(rows) < len(neighbors):
         neighbors = approximate_nearest(points, N_NEIGHBORS, rng, n_threads)[1]
@@ -225,7 +230,7 @@ def _steps(options: "Uncrumple") -> list[str]:
     return [] if options._records else checked_steps(options.preprocess)  # records are filled and scaled already
 
 
-def _points_to_draw(options: "Uncrumple", laid: Sample, manifold: Manifold) -> np.ndarray:
+def points_to_draw(options: "Uncrumple", laid: Sample, manifold: Manifold) -> np.ndarray:
     """(n, T) float32, widest axis first: the rows, denoised and unrolled as far as the map gains by it."""
     points = laid.points
     if manifold.projection:
@@ -234,7 +239,8 @@ def _points_to_draw(options: "Uncrumple", laid: Sample, manifold: Manifold) -> n
 
         def fill(part: slice) -> None:
             noisy = points[part, :width].astype(np.float64)
-            denoised[part, :width] = manifold.project(noisy, laid.remainder[part].astype(np.float64))
+            left_out = laid.remainder[part].astype(np.float64) + squares(points[part, width:])
+            denoised[part, :width] = manifold.project(noisy, left_out)
 
         in_threads(fill, blocks(*points.shape), thread_count(options.n_jobs))
         # Rows round a straight line fit in the map as they are, and denoised they would be drawn with no width.

@@ -31,6 +31,7 @@ from uncrumple._estimators.options import (
     one_of,
     whole,
 )
+from uncrumple._graph.links import Links
 from uncrumple._graph.metrics import METRICS
 from uncrumple._graph.prototypes import Prototypes
 from uncrumple._prepare.batches import Batches
@@ -357,14 +358,10 @@ class Uncrumple(Mapper):
         -------
         self
         """
-        from uncrumple._estimators.update import updated
+        from uncrumple._estimators.update import check_updatable, updated
 
         check_is_fitted(self)
-        if not isinstance(self._map, DistanceMap) and not self._map.placement:
-            raise ValueError(
-                "This model holds none of its rows, as it was fitted with refine=False or by release 0.1, "
-                "so no rows can be added to them. Fit it again with refine=True."
-            )
+        check_updatable(self)
         draft = copy.copy(self)
         if self.metric == "precomputed":
             draft._widen(X)
@@ -373,7 +370,7 @@ class Uncrumple(Mapper):
             fitted, embedding, draft.update_ = updated(draft, self._fitted, self.embedding_, rows, self._generator())
         draft._keep(fitted, embedding.astype(self.embedding_.dtype))
         if draft.update_.is_copy.all():
-            warnings.warn(f"{draft.update_} Were they added before?", stacklevel=2)
+            warnings.warn(f"{draft.update_} Was X added before?", stacklevel=2)
         self.__dict__ = draft.__dict__
         return self
 
@@ -487,11 +484,14 @@ class Uncrumple(Mapper):
             "summary": fitted.summary,
             "prototypes": fitted.prototypes and fitted.prototypes.state(),
             "manifold": fitted.manifold and fitted.manifold.state(),
+            "links": fitted.links and fitted.links.state(),
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         manifold = state["manifold"] and restored_manifold(state["manifold"])
         prototypes = state["prototypes"] and Prototypes.from_state(state["prototypes"])
-        fitted = Fitted(restored_preparation(state), manifold, prototypes, self._map, self.history_, state["summary"])
+        links = state["links"] and Links.from_state(state["links"])
+        preparation = restored_preparation(state)
+        fitted = Fitted(preparation, manifold, prototypes, self._map, self.history_, state["summary"], links)
         self._keep(fitted, self.embedding_)

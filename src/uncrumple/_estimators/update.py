@@ -6,70 +6,47 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.pca import PrincipalComponents, inliers
+from uncrumple._arrays.limits import memory_size
+from uncrumple._arrays.pca import inliers
 from uncrumple._arrays.rows import Matrix, dense, distinct_rows, sample_rows, squares
 from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.sources import stacked, take_rows
 from uncrumple._arrays.threads import thread_count
 from uncrumple._estimators import stages
+from uncrumple._estimators.changes import Update, new_regions
 from uncrumple._estimators.distance_map import DistanceMap
 from uncrumple._estimators.fitted_map import FittedMap
 from uncrumple._estimators.method import Fitted
+from uncrumple._estimators.options import check_options
+from uncrumple._estimators.widening import widened
 from uncrumple._graph.affinities import Affinities
+from uncrumple._graph.cells import CellIndex
 from uncrumple._graph.given import check_distances, nearest_given
+from uncrumple._graph.links import Links, joined, measured, searched
 from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple._graph.space import Space
+from uncrumple._layout.placement import N_NEIGHBORS
 from uncrumple._layout.problem import Pins
 from uncrumple._layout.solver import Layout
+from uncrumple._layout.start import starting_places
 from uncrumple._prepare.prepared import PreparedRows
-from uncrumple._prepare.training_rows import SAMPLE_ROWS, coordinates_of, map_some
+from uncrumple._prepare.training_rows import ROW_BYTES, SAMPLE_ROWS, coordinates_of, map_some
 
 if TYPE_CHECKING:
     from uncrumple._estimators.uncrumple import Uncrumple
 
-_AXIS_ROWS = 4000
-_NEW_AXES = 8  # in one update, at the most
-_CLOSE_NEIGHBORS = 15
-_FEW_OLD = 0.5  # of the old rows' share of the data: with fewer among its neighbours, a row is in a new region
-_REFIT_ORDER = 0.85  # of the linear map's; a fit holds 0.9 or more
-_REFIT_SHARE = 1 / 3  # of all rows, in new regions
+_REFIT_ORDER = 0.88  # of the linear map's; a fit holds 0.93 or more
 
 
-@dataclass(frozen=True, eq=False)
-class Update:
-    """What an update changed.
-
-    Attributes
-    ----------
-    n_old : int
-        The rows that the map had before.
-    is_new_region : ndarray of bool
-        For each added row, whether it lies where the map had next to no rows.
-    is_copy : ndarray of bool
-        For each added row, whether the map had that very row already.
-    moved : float
-        The root mean square of the old rows' moves, in radii of the old map.
-    needs_refit : bool
-        Whether so much has changed that a new fit would draw a clearly better map.
-    """
-
-    n_old: int
-    is_new_region: np.ndarray
-    is_copy: np.ndarray
-    moved: float
-    needs_refit: bool
-
-    def __str__(self) -> str:
-        n_added, n_new, n_copies = len(self.is_copy), int(self.is_new_region.sum()), int(self.is_copy.sum())
-        if n_copies == n_added:
-            return f"All {n_added:,} rows were on the map already, so nothing moved."
-        return (
-            f"Of {n_added:,} added rows, {n_added - n_new - n_copies:,} joined known regions "
-            f"and {n_new:,} formed new ones."
-            + f" The other {n_copies:,} were on the map already." * bool(n_copies)
-            + f" The old rows moved by {self.moved:.1%} of the map's radius."
-            + " So much has changed that a new fit of all the rows would draw a better map." * self.needs_refit
+def check_updatable(model: "Uncrumple") -> None:
+    check_options(model, model._allowed)
+    if isinstance(model._map, FittedMap) and not model._map.placement:
+        raise ValueError(
+            "This model holds none of its rows, as it was fitted with refine=False or by release 0.1, "
+            "so no rows can be added to them. Fit it again with refine=True."
         )
+    if model.n_components != model.embedding_.shape[1]:
+        raise ValueError(f"The map has {model.embedding_.shape[1]} columns, and an update cannot change n_components.")
 
 
 def updated(
@@ -77,116 +54,171 @@ def updated(
 ) -> tuple[Fitted, np.ndarray, Update]:
     """The stages, the whole map and the changes, once `rows` are added to the map `embedding`."""
     n_old, n_added = len(embedding), len(rows)
-    n_threads = thread_count(options.n_jobs)
-    preparation = replace(old.preparation, context=rows.context)  # a new batch keeps the alignment that it got
+    n_components, n_threads = embedding.shape[1], thread_count(options.n_jobs)
+    old = replace(old, preparation=replace(old.preparation, context=rows.context))  # a new batch keeps its alignment
+
+    # 1. Place the rows on the old map, which is where they start.
     known = rows if options.metric != "precomputed" else _to_fitted_rows(rows, n_old)
-    table = map_some(
-        known, np.arange(n_added), old.map.places_and_copies, embedding.shape[1] + 1, np.float64, n_threads
-    )
-    guesses, is_copy = np.vstack([embedding, table[:, :-1]]), table[:, -1] > 0
-    is_new_region = np.zeros(n_added, bool)
-    if is_copy.all():
-        return replace(old, preparation=preparation), guesses, Update(n_old, is_new_region, is_copy, 0.0, False)
+    table = map_some(known, np.arange(n_added), old.map.places_and_copies, n_components + 1, np.float64, n_threads)
+    growth = _Growth(options, old, rows, np.vstack([embedding, table[:, :-1]]), rng)
+    is_copy = table[:, -1] > 0
 
-    grow = _grown_by_distance if isinstance(old.map, DistanceMap) else _grown
-    fitted, graph, layout = grow(options, old, rows, np.flatnonzero(~is_copy), guesses, rng)
-    numbers, places = fitted.map.laid_out()
-
-    # Rows that are not laid out, such as copies, follow the nearest that is.
-    whole = np.empty_like(guesses)
-    whole[numbers] = places
-    others = np.delete(np.arange(len(whole)), numbers)
-    nearest = NeighborIndex(guesses[numbers]).query(guesses[others], 1)[:, 0]
-    whole[others] = places[nearest] + (guesses[others] - guesses[numbers[nearest]])
-
-    is_old = numbers < n_old
-    close = graph.neighbors[:, :_CLOSE_NEIGHBORS]
-    old_share = is_old[close].mean(1)[close].mean(1)  # among the neighbours' neighbours, which is less left to chance
-    is_new_region[numbers[~is_old] - n_old] = old_share[~is_old] < _FEW_OLD * is_old.mean()
-    moved = float(np.linalg.norm(whole[:n_old] - embedding) / np.linalg.norm(embedding - embedding.mean(0)))
-    needs_refit = layout.order_share < _REFIT_ORDER or is_new_region.sum() > _REFIT_SHARE * len(numbers)
-    update = Update(n_old, is_new_region, is_copy, moved, bool(needs_refit))
-    return replace(fitted, preparation=preparation), whole, update
-
-
-def _grown(
-    options: "Uncrumple",
-    old: Fitted,
-    rows: PreparedRows,
-    fresh: np.ndarray,
-    guesses: np.ndarray,
-    rng: np.random.Generator,
-) -> tuple[Fitted, Affinities, Layout]:
-    assert isinstance(old.map, FittedMap) and old.map.placement and old.manifold
-    placement = old.map.placement
-    n_old = len(guesses) - len(rows)
-    pca = _widened(old.map.pca(old.manifold.pca.scale), old.manifold.pca, placement.index.points, rows, fresh, rng)
-    points, remainder = coordinates_of(rows, fresh, pca, thread_count(options.n_jobs))
-    before = placement.index.points
-    before = np.pad(before, [(0, 0), (0, points.shape[1] - before.shape[1])])
-    # What the axes leave out of the old rows is not kept, and is taken to be as much as in the new.
-    remainder = np.r_[np.full(len(before), np.median(remainder), np.float32), remainder]
-    both = Sample(pca, np.vstack([before, points]), remainder, np.r_[placement.rows, n_old + fresh])
-    kept = distinct_rows(both.points)
-    laid, cells = stages.index(options, both.take(kept[inliers(both.points)[kept] | (kept < len(before))]), rng)
-    space = stages.link(options, laid, cells, old.manifold, None, rng)
-    layout = stages.lay_out(options, space, rng, Pins(guesses[laid.rows] / pca.scale, laid.rows < n_old))
-    grown = FittedMap.of_places(laid, cells, layout.places, layout.width, placement.n_shared_axes)
-    prototypes = stages.prototypes(laid.take(sample_rows(len(laid.rows), SAMPLE_ROWS, rng)), rng)
-    return (
-        replace(old, prototypes=prototypes, map=grown, history=layout.history, summary=layout.summary),
-        space.graph,
-        layout,
-    )
-
-
-def _widened(
-    pca: PrincipalComponents,
-    first: PrincipalComponents,
-    points: np.ndarray,
-    rows: PreparedRows,
-    fresh: np.ndarray,
-    rng: np.random.Generator,
-) -> PrincipalComponents:
-    """`pca`, with the directions in which the `fresh` rows differ more than the old `points` can have done.
-
-    The old rows spread less along any direction that the `first` fit left out than along the last that it kept.
-    """
-    if pca.axes.shape[0] == pca.axes.shape[1]:
-        return pca
-    some = rows.take(fresh[sample_rows(len(fresh), min(_AXIS_ROWS, 1 + 2**24 // len(pca.centre)), rng)])
-    left = (dense(some) - pca.restore(pca.project(some))) / pca.scale
-    from sklearn.utils.extmath import randomized_svd
-
-    _, values, directions = randomized_svd(left, min(_NEW_AXES, *left.shape), random_state=0)
-    # Noise of that spread in every direction would reach this far by chance (Marchenko and Pastur).
-    noise = max(float(points[:, first.axes.shape[1] - 1].std()), 1e-6)
-    chance = noise * len(left) ** 0.5 + np.sqrt(squares(left).mean())
-    return replace(pca, axes=np.column_stack([pca.axes, directions[values > 2 * chance].T]))
-
-
-def _grown_by_distance(
-    options: "Uncrumple",
-    old: Fitted,
-    rows: PreparedRows,
-    fresh: np.ndarray,
-    guesses: np.ndarray,
-    rng: np.random.Generator,
-) -> tuple[Fitted, Affinities, Layout]:
-    assert isinstance(old.map, DistanceMap)
-    n_old = len(guesses) - len(rows)
-    numbers = np.r_[old.map.rows, n_old + fresh]
-    index = old.map.index
-    if index:
-        added = stages.stored_rows(index.metric, rows)[fresh]
-        added = sparse.csr_array(added) if sparse.issparse(index.rows) else dense(added)
-        space, index, numbers = stages.link_stored(options, index.metric, stacked([index.rows, added]), numbers, rng)
+    # 2. Link them to the old rows, and lay all of them out.
+    if isinstance(old.map, DistanceMap):
+        wanted = np.arange(n_added)
+        grown = None if is_copy.all() else growth.by_distance(np.flatnonzero(~is_copy))
     else:
-        k = stages.n_neighbors(options, len(numbers))
-        space = Space.of_graph(_joined(old.map.graph, take_rows(rows.source, fresh)[:, numbers], k), k, by_length=True)
-    layout = stages.lay_out(options, space, rng, Pins(guesses[numbers] / space.unit, numbers < n_old))
-    grown = DistanceMap.of_places(space, index, numbers, layout.places, layout.width)
-    return replace(old, map=grown, history=layout.history, summary=layout.summary), space.graph, layout
+        wanted = rows.sample(memory_size() // (2 * ROW_BYTES), rng)
+        grown = growth.by_coordinates(wanted, is_copy)
+    fitted, whole = grown.fitted if grown else old, growth.guesses.copy()
+    numbers, places = fitted.map.laid_out()
+    is_laid = np.zeros(len(whole), bool)
+    is_laid[numbers] = True
+    is_copy = ~is_laid[n_old:] & (is_copy | _lie_on(whole[n_old:], embedding[~is_laid[:n_old]], np.ptp(embedding)))
+
+    # 3. Copies and wild rows are not laid out. Old ones follow the nearest row that is, and new ones are placed.
+    is_new_region = np.zeros(len(whole), bool)
+    if grown:
+        whole[numbers] = places
+        is_new_region[numbers] = grown.pins.is_new_region
+        if len(others := np.flatnonzero(~is_laid[:n_old])):
+            leaders = numbers[numbers < n_old]
+            nearest = leaders[NeighborIndex(growth.guesses[leaders]).query(growth.guesses[others], 1)[:, 0]]
+            whole[others] += whole[nearest] - growth.guesses[nearest]
+        others = np.flatnonzero(~is_laid[n_old:])
+        whole[n_old + others] = map_some(rows, others, fitted.map.encode, n_components, np.float64, n_threads)
+        if len(others):
+            is_new_region[n_old + others] = is_new_region[
+                numbers[NeighborIndex(places).query(whole[n_old + others], 1)[:, 0]]
+            ]
+    is_new_region[growth.wild] = True
+
+    moved = float(np.linalg.norm(whole[:n_old] - embedding) / np.linalg.norm(embedding - embedding.mean(0)))
+    needs_refit = bool(grown and grown.layout.order_share < _REFIT_ORDER)
+    return fitted, whole, Update(n_old, is_new_region[n_old:] & ~is_copy, is_copy, moved, needs_refit)
+
+
+@dataclass(frozen=True, eq=False)
+class _Grown:
+    fitted: Fitted
+    pins: Pins
+    layout: Layout
+
+
+@dataclass(eq=False)
+class _Growth:
+    options: "Uncrumple"
+    old: Fitted
+    rows: PreparedRows  # to add
+    guesses: np.ndarray  # the places on the old map of its rows, and then of `rows`
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        self.n_old = len(self.guesses) - len(self.rows)
+        self.n_threads = thread_count(self.options.n_jobs)
+        self.wild = np.empty(0, int)  # the numbers of rows too far out to be laid out
+
+    def by_coordinates(self, wanted: np.ndarray, is_copy: np.ndarray) -> _Grown | None:
+        """The map with those of the rows `wanted` that it lacks, or None if it has them all."""
+        old = self.old
+        assert isinstance(old.map, FittedMap) and old.map.placement and old.manifold
+        placement = old.map.placement
+        both = self._coordinates(wanted, is_copy)
+        if len(both.rows) == len(placement.rows):
+            return None
+        k = stages.n_neighbors(self.options, len(both.rows))
+        cells, order = placement.index.grown(both.points, self.rng, self.n_threads, max(k, N_NEIGHBORS) + 1)
+        laid = Sample(both.pca, cells.points, both.remainder[order], both.rows[order])
+        space = self._linked(laid, cells, order, k)
+        pins, layout = self._laid_out(space, laid.rows, laid.pca.scale)
+        grown = FittedMap.of_places(laid, cells, layout.places, layout.width, placement.n_shared_axes)
+        prototypes = stages.prototypes(laid.take(self._with_new_regions(pins)), self.rng)
+        links = Links(space.graph.neighbors, laid.remainder)
+        fitted = Fitted(old.preparation, old.manifold, prototypes, grown, layout.history, layout.summary, links)
+        return _Grown(fitted, pins, layout)
+
+    def by_distance(self, fresh: np.ndarray) -> _Grown:
+        """The map with the rows `fresh`."""
+        old, rows = self.old.map, self.rows
+        assert isinstance(old, DistanceMap)
+        numbers, index = np.r_[old.rows, self.n_old + fresh], old.index
+        if index:
+            added = stages.stored_rows(index.metric, rows)[fresh]
+            both = stacked([index.rows, sparse.csr_array(added) if sparse.issparse(index.rows) else dense(added)])
+            space, index, numbers = stages.link_stored(self.options, index.metric, both, numbers, self.rng)
+        else:
+            k = stages.n_neighbors(self.options, len(numbers))
+            edges = _joined_edges(old.graph, take_rows(rows.source, fresh)[:, numbers], k)
+            space = Space.of_graph(edges, k, by_length=True)
+        pins, layout = self._laid_out(space, numbers, space.unit)
+        grown = DistanceMap.of_places(space, index, numbers, layout.places, layout.width)
+        return _Grown(replace(self.old, map=grown, history=layout.history, summary=layout.summary), pins, layout)
+
+    def _coordinates(self, wanted: np.ndarray, is_copy: np.ndarray) -> Sample:
+        """The old rows in the order of their index, and then the distinct new ones that are not wild."""
+        assert isinstance(self.old.map, FittedMap) and self.old.map.placement
+        placement, pca, links = self.old.map.placement, self.old.pca, self.old.links
+        added = Sample(pca, *coordinates_of(self.rows, wanted, pca, self.n_threads), wanted)
+        # A model of release 0.2 does not say how much the axes leave out of its rows.
+        left_out = links.remainder if links else np.full(len(placement.rows), np.median(added.remainder))
+        old = Sample(pca, placement.index.points, left_out, placement.rows)
+        # A row that matches an old one on the axes is another row after all if more of it lies outside them.
+        is_fresh = ~is_copy[wanted]
+        if links:
+            is_fresh |= added.remainder > 2 * left_out[placement.copies(added.points)] + 1e-4
+        lengths = np.sqrt(np.r_[squares(old.points) + left_out, squares(added.points) + added.remainder])
+        is_wild = ~inliers(lengths[:, None])[len(left_out) :]
+        self.wild = self.n_old + wanted[is_wild]
+        added = added.take(np.flatnonzero(is_fresh & ~is_wild))
+
+        wider = widened(old, placement.n_shared_axes, added, self.rows)
+        if wider is not pca:
+            added = Sample(wider, *coordinates_of(self.rows, added.rows, wider, self.n_threads), added.rows)
+        points = np.vstack([np.pad(old.points, [(0, 0), (0, wider.axes.shape[1] - pca.axes.shape[1])]), added.points])
+        both = Sample(wider, points, np.r_[left_out, added.remainder], np.r_[old.rows, self.n_old + added.rows])
+        return both.take(np.union1d(np.arange(len(left_out)), distinct_rows(points)))
+
+    def _linked(self, laid: Sample, cells: CellIndex, order: np.ndarray, k: int) -> Space:
+        """The graph of the rows `laid`. `order` gives their positions in the old index, which the new rows follow."""
+        links, manifold = self.old.links, self.old.manifold
+        assert manifold
+        points = stages.points_to_draw(self.options, laid, manifold)
+        filed, remainder = np.arange(len(points)), laid.remainder.astype(np.float32)
+        if points is not laid.points:
+            cells, filed = CellIndex.fit(points, self.rng, self.n_threads, k + 1)
+            remainder = np.zeros_like(remainder)
+        is_old = laid.rows < self.n_old
+        if links is None or links.neighbors.shape[1] < k or is_old.mean() < 1 / 2:
+            graph = searched(cells, filed, remainder, np.arange(len(points)), k, self.n_threads)
+        else:
+            added = searched(cells, filed, remainder, np.flatnonzero(~is_old), k, self.n_threads)
+            earlier = np.argsort(order).astype(np.int32)[links.neighbors[order[is_old], :k]]
+            graph = joined(measured(points, remainder, np.flatnonzero(is_old), earlier), added, is_old, k)
+        return Space.of_points(points, remainder, graph)
+
+    def _laid_out(self, space: Space, numbers: np.ndarray, unit: float) -> tuple[Pins, Layout]:
+        guesses, is_old = self.guesses[numbers] / unit, numbers < self.n_old
+        pins = Pins(guesses, is_old, new_regions(space.graph, is_old, guesses))
+        # The linear map to equal is that of all the rows, as it would be in a refit.
+        some = space.points[sample_rows(len(numbers), SAMPLE_ROWS)]
+        turn = np.linalg.eigh(np.atleast_2d(np.cov(some.T)))[1][:, ::-1].astype(np.float32)
+        space = replace(space, points=(space.points - some.mean(0)) @ turn)
+        pins = replace(pins, places=starting_places(pins, space))
+        return pins, stages.lay_out(self.options, space, self.rng, pins)
+
+    def _with_new_regions(self, pins: Pins) -> np.ndarray:
+        """A sample of the rows in which a small new region is not left to chance."""
+        new = np.flatnonzero(pins.is_new_region)
+        sample = sample_rows(len(pins.is_old), SAMPLE_ROWS, self.rng)
+        return np.union1d(sample, new[sample_rows(len(new), SAMPLE_ROWS // 20, self.rng)])
+
+
+def _lie_on(places: np.ndarray, others: np.ndarray, width: float) -> np.ndarray:
+    """(m,) which of `places` are one of `others`, to the precision of float32."""
+    if not len(others):
+        return np.zeros(len(places), bool)
+    nearest = others[NeighborIndex(others.astype(np.float64)).query(places, 1)[:, 0]]
+    return np.abs(places - nearest).max(1) <= 1e-6 * width
 
 
 def _to_fitted_rows(rows: PreparedRows, n_old: int) -> PreparedRows:
@@ -198,14 +230,15 @@ def _to_fitted_rows(rows: PreparedRows, n_old: int) -> PreparedRows:
     return replace(rows, source=known)
 
 
-def _joined(graph: Affinities, distances: Matrix, k: int) -> sparse.coo_array:
+def _joined_edges(graph: Affinities, distances: Matrix, k: int) -> sparse.coo_array:
     """The old `graph`, and edges from each new row to its nearest in `distances` (new, old and new)."""
     check_distances(distances)
-    lengths, ends = nearest_given(distances, min(k + 1, distances.shape[1]))
-    starts = np.r_[
-        np.arange(len(graph)).repeat(graph.neighbors.shape[1]),
-        (len(graph) + np.arange(len(ends))).repeat(ends.shape[1]),
-    ]
+    if sparse.issparse(distances):
+        added = sparse.coo_array(distances)
+        starts, ends, lengths = added.row, added.col, added.data
+    else:
+        lengths, ends = nearest_given(distances, min(k + 1, distances.shape[1]))
+        starts = np.arange(len(ends)).repeat(ends.shape[1])
+    starts = np.r_[np.arange(len(graph)).repeat(graph.neighbors.shape[1]), len(graph) + starts]
     lengths, ends = np.r_[graph.distances.ravel(), lengths.ravel()], np.r_[graph.neighbors.ravel(), ends.ravel()]
-    is_edge = np.isfinite(lengths)
-    return sparse.coo_array((lengths[is_edge], (starts[is_edge], ends[is_edge])), (distances.shape[1],) * 2)
+    return sparse.coo_array((lengths, (starts, ends)), (distances.shape[1],) * 2)

@@ -37,10 +37,28 @@ class CellIndex:
         assign: Assign = nearest_centres,
     ) -> tuple["CellIndex", np.ndarray]:
         """An index fit to find k neighbours, and the row of `points` (n, W) that each of its points was."""
-        # Choosing among the cells must not come to cost more than searching them.
-        count = min(len(points) // _CELL_ROWS, round(3 * len(points) ** 0.5))
-        centres = cell_centres(points, max(1, count), rng, n_threads, assign)
-        cells = assign(points, centres, n_threads)
+        centres = cell_centres(points, _cell_count(len(points)), rng, n_threads, assign)
+        return cls._filed(points, centres, assign(points, centres, n_threads), k)
+
+    def grown(
+        self, points: np.ndarray, rng: np.random.Generator, n_threads: int, k: int
+    ) -> tuple["CellIndex", np.ndarray]:
+        """The same for `points` that begin with its own, and may have more axes. The cells stay, and gain others."""
+        old, added = np.split(points, [len(self.points)])
+        centres = np.pad(self.centres, [(0, 0), (0, points.shape[1] - self.centres.shape[1])])
+        cells = np.repeat(np.arange(len(centres)), np.diff(self.starts))
+        if (count := min(_cell_count(len(points)) - len(centres), len(added))) > 0:
+            more = cell_centres(added, count, rng, n_threads)
+            choices = np.column_stack([cells, len(centres) + nearest_centres(old, more, n_threads)])
+            centres = np.vstack([centres, more])
+            gaps = edge_squares(old, centres.astype(points.dtype), choices)
+            cells = np.where(gaps[:, 1] < gaps[:, 0], choices[:, 1], cells)
+        return self._filed(points, centres, np.r_[cells, nearest_centres(added, centres, n_threads)], k)
+
+    @classmethod
+    def _filed(
+        cls, points: np.ndarray, centres: np.ndarray, cells: np.ndarray, k: int
+    ) -> tuple["CellIndex", np.ndarray]:
         sizes = np.bincount(cells, minlength=len(centres))
         centres = centres[sizes > 0]
         sizes = sizes[sizes > 0]
@@ -106,6 +124,22 @@ class CellIndex:
             table[start:stop, :-1] = -2 * offsets
             table[start:stop, -1] = squares(offsets)
         return table
+
+
+def edge_squares(starts: np.ndarray, points: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """(m, k) squared distances from `starts` (m, W) to the `points` at the positions `ends` (m, k)."""
+    points = np.ascontiguousarray(points)
+    return np.concatenate(
+        [
+            _squared_gaps(starts[part].astype(np.float64, order="C"), points, ends[part].astype(np.int64, order="C"))
+            for part in runs(len(starts), _QUERY_BLOCK)
+        ]
+    )
+
+
+def _cell_count(n_rows: int) -> int:
+    """Choosing among the cells must not come to cost more than searching them."""
+    return max(1, min(n_rows // _CELL_ROWS, round(3 * n_rows**0.5)))
 
 
 def approximate_nearest(

@@ -59,9 +59,9 @@ def nearest(points: np.ndarray, k: int, n_threads: int = 1) -> tuple[np.ndarray,
     return np.concatenate(distances), np.concatenate(indices)
 
 
-def without_self(distances: np.ndarray, found: np.ndarray, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+def without_self(distances: np.ndarray, found: np.ndarray, rows: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The k + 1 nearest to some `rows`, less each row itself. Indices come back as int32."""
-    is_self = found == np.arange(rows.start, rows.stop)[:, None]
+    is_self = found == np.r_[rows][:, None]
     is_self[:, -1] |= ~is_self.any(1)  # among many equal points, a row need not find itself
     return distances[~is_self].reshape(len(found), -1), found[~is_self].reshape(len(found), -1).astype(np.int32)
 

@@ -71,17 +71,28 @@ class Placement:
 
     def copies(self, points: np.ndarray) -> np.ndarray:
         """(m,) the training row that each of the rounded `points` is, or -1."""
-        keys, order = self._keys
-        asked = row_keys(points[:, : self.n_shared_axes])
-        found = order[np.minimum(np.searchsorted(keys, asked), len(keys) - 1)]
-        is_same = (self.index.points[found] == points)[:, : self.n_shared_axes].all(1)
-        return np.where(is_same, found, -1)
+        copies = np.full(len(points), -1)
+        for width, keys, order in self._keys:
+            found = order[np.minimum(np.searchsorted(keys, row_keys(points[:, :width])), len(keys) - 1)]
+            copies = np.where((self.index.points[found] == points)[:, :width].all(1), found, copies)
+        return copies
 
     @cached_property
-    def _keys(self) -> tuple[np.ndarray, np.ndarray]:
-        keys = row_keys(self.index.points[:, : self.n_shared_axes])
-        order = np.argsort(keys)
-        return keys[order], order
+    def widths(self) -> np.ndarray:
+        """(n,) how many axes each training row has. It is stored with zeros for those that were added after it."""
+        added = self.index.points[:, self.n_shared_axes :] != 0
+        return self.n_shared_axes + (added * np.arange(1, added.shape[1] + 1)).max(1, initial=0)
+
+    @cached_property
+    def _keys(self) -> list[tuple[int, np.ndarray, np.ndarray]]:
+        """For each width, narrowest first, the sorted keys of the rows that have it and their positions."""
+        tables = []
+        for width in np.unique(self.widths):
+            own = np.flatnonzero(self.widths == width)
+            keys = row_keys(self.index.points[own, :width])
+            order = np.argsort(keys)
+            tables.append((width, keys[order], own[order]))
+        return tables
 
     def _between(self, points: np.ndarray, encoder: Encoder) -> np.ndarray:
         found, weights, strangeness = self.neighborhoods(points)

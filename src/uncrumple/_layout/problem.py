@@ -19,7 +19,7 @@ _CLUSTER_EXAGGERATION = 2.0  # opens the gaps that density-based clustering need
 _LEAST_SPRINGS = 0.02, 10.0  # by default, which keeps groups that share no edges from drifting, and at locality=0
 _LOCAL_SLACK = 0.06  # of the order, given away at locality=1
 _TETHER = 0.15
-_PINNED = 2.0
+_PINNED = 4.0
 _ISOMETRY = 0.5
 
 
@@ -29,10 +29,12 @@ class Pins:
 
     places: np.ndarray  # (n, d) where the old rows are, and where the new ones start
     is_old: np.ndarray  # (n,)
+    is_new_region: np.ndarray  # (n,) the new rows that have next to no old ones round them
 
     def tethers(self, loose: float) -> np.ndarray:
         """(n,) weights. The old rows give way in proportion to the added, so small updates add up to a large one."""
-        return np.where(self.is_old, loose + _PINNED * self.is_old.sum() / max(np.sum(~self.is_old), 1), loose)
+        pinned = _PINNED * self.is_old.sum() / max(np.sum(~self.is_old), 1)
+        return pinned * self.is_old + loose * ~self.is_new_region
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ from uncrumple._progress import progress
 _TOP_NODES = 150  # at the least
 _TOP_STEPS = 100
 _LEVEL_STEPS = 45  # at each later level; up to twice as many for the rows themselves, where steps are cheap
-_UPDATE_SHARE = 0.6  # of those steps, where most rows start in their places
+_UPDATE_SHARE = 0.4  # of those steps, where most rows start in their places
 _MOMENTUM = 0.8
 _FIRST_EXAGGERATION = 12.0  # t-SNE's, of attraction over repulsion: lets groups pass through one another
 _COARSE_COHESION = 0.5  # is added while groups form

@@ -74,6 +74,7 @@ class PlacementModule(nn.Module):
     """The plain twin of `Placement.place`. It measures the distance to every training row, and masks unprobed cells."""
 
     points: Tensor
+    widths: Tensor
     cells: Tensor
     centres: Tensor
     places: Tensor
@@ -88,7 +89,8 @@ class PlacementModule(nn.Module):
         self.encoder_share = placement.encoder_share
         self.width = placement.width
         self.radius = placement.radius
-        self.n_shared_axes = placement.n_shared_axes
+        self.is_widened = placement.n_shared_axes < index.points.shape[1]
+        self.register_buffer("widths", torch.tensor(placement.widths) if self.is_widened else None)
         self.register_buffer("points", torch.tensor(index.points))
         self.register_buffer("cells", torch.tensor(np.repeat(np.arange(len(index.centres)), np.diff(index.starts))))
         self.register_buffer("centres", torch.tensor(index.centres))
@@ -103,10 +105,11 @@ class PlacementModule(nn.Module):
     def _place(self, x: Tensor) -> Tensor:
         x = x.float().to(x.dtype)
         points = self.points.to(x.dtype)
-        if self.n_shared_axes < points.shape[1]:  # an older training row is stored without the added axes
-            shared, asked = points[:, : self.n_shared_axes], x[:, : self.n_shared_axes]
-            nearest = points[(_squares(shared) - 2 * asked @ shared.T).argmin(1)]
-            x = torch.where(_squares(nearest[:, : self.n_shared_axes] - asked)[:, None] == 0, nearest, x)
+        if self.is_widened:  # an older training row is compared on the axes that it has, and the widest match wins
+            has = (torch.arange(points.shape[1]) < self.widths[:, None]).to(x.dtype)
+            scores = _squares(points) - 2 * x @ points.T + (x * x) @ has.T
+            best = (scores - SOFTENING * self.widths.to(x.dtype)).argmin(1)
+            x = torch.where(_squares(points[best] - x * has[best])[:, None] == 0, points[best], x)
         found = self._nearest(x.detach(), points)
         near = points[found]
         gaps = _squares(near - x[:, None])

@@ -22,7 +22,7 @@ def _from_version_1(header: Header) -> None:
 def _from_version_2(header: Header) -> None:
     """Version 2 has a network under every map, and does not draw far rows in."""
     state = header["state"]
-    state["records"] = None
+    state |= {"records": None, "links": None, "map_file": None}
     if state.get("placement"):
         state["placement"] |= {"radius": None, "n_shared_axes": state["placement"]["index"]["points"].shape[1]}
     if header["estimator"] == "Uncrumple":
