@@ -35,10 +35,11 @@ from benchmarks.tables import Row, print_tables
 from uncrumple import datasets, metrics, topology
 from uncrumple._arrays.pca import MAX_AXES, PrincipalComponents
 
-HOMES = {"Uncrumple": "uncrumple", "UMAP": "umap", "PaCMAP": "pacmap", "PCA": "sklearn.decomposition"}
+HOMES = {"Uncrumple": "uncrumple", "UMAP": "umap", "PaCMAP": "pacmap"}
+PEERS = "UMAP", "PaCMAP", "manifolds-rs"
 UMAP_PROCESS = """
 import sys, numpy, umap
-numpy.savetxt(sys.argv[2], umap.UMAP().fit_transform(numpy.loadtxt(sys.argv[1], delimiter=",")))
+numpy.savetxt(sys.argv[2], umap.UMAP(compatibility_layout=False).fit_transform(numpy.loadtxt(sys.argv[1], delimiter=",")))
 """
 
 
@@ -71,12 +72,15 @@ def named(name: str, folders: Folders) -> np.ndarray:
     return load(Data(name), folders).points
 
 
-def fashion(folders: Folders) -> np.ndarray:
-    return np.load(folders.real / STORED["Fashion-MNIST"])["X"].astype(np.float32)
+def stored(name: str, folders: Folders) -> np.ndarray:
+    return np.load(folders.real / STORED[name])["X"].astype(np.float32)
 
 
 def build(method: str) -> Any:
-    return getattr(import_module(HOMES[method]), method)(n_components=2)
+    if method == "manifolds-rs":
+        return import_module("manifolds_rs").UMAP()
+    options = {"compatibility_layout": False} if method == "UMAP" else {}  # its faster layout
+    return getattr(import_module(HOMES[method]), method)(n_components=2, **options)
 
 
 def seconds(function: Callable[..., Any], *arguments: Any, **options: Any) -> float:
@@ -95,7 +99,7 @@ def fit_alone(method: str, name: str, data: Callable[[], Any]) -> Row:
     return {
         "data": f"{name}, {points.shape[0]:,} x {points.shape[1]:,}",
         "method": method,
-        "seconds": f"{taken:.1f}",
+        "seconds": f"{taken:.2f}",
         "peak GB": f"{peak:.2f}",
         "kNN": f"{scores['knn']:.3f}",
         "Spearman": f"{scores['spearman']:.3f}",
@@ -177,23 +181,23 @@ def loops() -> Iterator[Row]:
 
 
 def small(folders: Folders) -> Iterator[Row]:
-    yield from fits("digits", digits, "UMAP", "PaCMAP")
+    yield from fits("digits", digits, *PEERS)
     if folders.real:
-        yield from fits("MNIST", partial(named, "MNIST", folders), "UMAP", "PaCMAP")
-    yield from fits(MAMMOTH, partial(named, MAMMOTH, folders), "UMAP", "PaCMAP")
+        yield from fits("MNIST", partial(named, "MNIST", folders), *PEERS)
+    yield from fits(MAMMOTH, partial(named, MAMMOTH, folders), *PEERS)
 
 
 def large(folders: Folders) -> Iterator[Row]:
     if folders.real:
-        yield from fits("Fashion-MNIST", partial(fashion, folders), "UMAP", "PaCMAP")
-    yield from fits("tori", partial(tori, 100_000), "UMAP", "PaCMAP")
+        yield from fits("flow cytometry", partial(stored, "flow cytometry", folders), *PEERS)
+        yield from fits("Fashion-MNIST", partial(stored, "Fashion-MNIST", folders), *PEERS)
+    yield from fits("tori", partial(tori, 100_000), *PEERS)
 
 
 RACES: dict[str, Callable[[Folders], Iterator[Row]]] = {
     "small": small,
     "large": large,
-    "million": lambda _: fits("tori", partial(tori, 1_000_000), "PCA"),
-    "million-pacmap": lambda _: fits("tori", partial(tori, 1_000_000), "PaCMAP"),
+    "million": lambda _: fits("tori", partial(tori, 1_000_000), "UMAP"),
     "sparse": lambda _: fits("counts", partial(counts, 10_000)),
     "transform": lambda _: placing(),
     "process": lambda _: whole_process(),

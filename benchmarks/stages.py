@@ -1,4 +1,4 @@
-"""Print where a fit's time goes, in seconds. Leave the machine otherwise idle."""
+"""Print where a fit's time goes, as shares. Leave the machine otherwise idle."""
 
 import time
 from collections import Counter
@@ -14,22 +14,15 @@ from benchmarks import races
 from benchmarks.paper.data import MAMMOTH, Folders
 from benchmarks.tables import Row, print_tables
 from uncrumple import Uncrumple
-from uncrumple._denoise.denoising import Manifold
-from uncrumple._estimators.mapper import Mapper
-from uncrumple._layout.refinement import Refinement
-from uncrumple._neural import targets
-from uncrumple._neural.autoencoder import Autoencoder
-from uncrumple._prepare.preparation import PreparationRecipe
+from uncrumple._estimators import stages
+from uncrumple._layout import solver
 
 STAGES = {
-    "prepare": [(PreparationRecipe, "fit")],
-    "denoise": [(Manifold, "fit"), (Manifold, "project")],
-    "neighbours": [(targets, "approximate_nearest")],
-    "loops": [(targets, "search_loops")],
-    "autoencoder": [(Autoencoder, "train")],
-    "refine": [(Refinement, "refine")],
-    "decoder": [(Autoencoder, "fit_decoder")],
-    "place": [(Mapper, "_keep_map")],
+    "prepare": [(stages, "prepare"), (stages, "prototypes"), (stages, "every_row")],
+    "denoise": [(stages, "find_manifold")],
+    "neighbours": [(stages, "index"), (stages, "link")],
+    "loops": [(stages, "search_loops")],
+    "solver": [(solver, "lay_out")],
 }
 
 
@@ -55,7 +48,7 @@ def profile(name: str, points: Any) -> Row:
                 patches.enter_context(mock.patch.object(owner, attribute, timed(stage, getattr(owner, attribute))))
         total = races.seconds(Uncrumple().fit, points)
     seconds = {stage: spent[stage] for stage in STAGES} | {"other": total - spent.total(), "total": total}
-    return {"data": name} | {stage: f"{value:.2f}" for stage, value in seconds.items()}
+    return {"data": name} | {stage: f"{value:.2f}" for stage, value as shares.items()}
 
 
 def profiles(folders: Folders) -> Iterator[Row]:
@@ -63,7 +56,7 @@ def profiles(folders: Folders) -> Iterator[Row]:
     yield profile(MAMMOTH, races.named(MAMMOTH, folders))
     if folders.real:
         yield profile("MNIST", races.named("MNIST", folders))
-        yield profile("Fashion-MNIST", races.fashion(folders))
+        yield profile("Fashion-MNIST", races.stored("Fashion-MNIST", folders))
     yield profile("tori, 100,000", races.tori(100_000))
 
 

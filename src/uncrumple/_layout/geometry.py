@@ -57,9 +57,11 @@ class Isometry:
 
     def __init__(self, graph: Affinities) -> None:
         stride = max(1, graph.neighbors.shape[1] // _EDGES)
-        self._ends = np.ascontiguousarray(graph.neighbors[:, ::stride], np.int32)
-        # An outlier's long edges would drag the rows at their ends after it.
-        self._lengths = np.minimum(graph.distances[:, ::stride], 2 * graph.radii[self._ends], dtype=np.float32)
+        ends, lengths = graph.neighbors[:, ::stride], graph.distances[:, ::stride]
+        # An outlier's long edges would drag the rows at their ends after it, so they end where they start.
+        is_long = lengths > 2 * graph.radii[ends]
+        self._ends = np.where(is_long, np.arange(len(graph))[:, None], ends).astype(np.int32, order="C")
+        self._lengths = np.where(is_long, 0, lengths).astype(np.float32, order="C")
         self._norm = float(squares(self._lengths).sum(dtype=np.float64)) or 1.0
         self._lagging: np.ndarray | None = None
         self._scale = 0.0

@@ -31,7 +31,7 @@ _FADING_SHARE = 0.4  # of the last level's steps, over which the coarse settings
 _COOLING_SHARE = 0.1  # of them, over which the step size falls to nothing
 _WIDEST = 0.6  # RMS radius, for each row along a side; groups that share no edge would otherwise part for ever
 _STEERING_INTERVAL = 7  # steps
-_SURFACE = 0.5, 0.9  # the flatness of a sheet that is seen edge on, and of one that no other view shows better
+_SURFACE = 0.45, 0.9  # flatness: a sheet seen edge on has a half, and past the second no other view is better
 _NEGLIGIBLE = 0.1  # a geometry term that weighs less is left out
 
 
@@ -73,8 +73,9 @@ def lay_out(
     order = terms.distance_order(problem.far, levels, picture)
     flat = flatness(problem.graph, picture.T)
     if _SURFACE[0] < flat < _SURFACE[1] and picture is linear:
-        linear = np.ascontiguousarray(clearest_view(problem.graph, axes).T, np.float32)
-        flat = flatness(problem.graph, linear.T)
+        view = clearest_view(problem.graph, axes)
+        if (other := flatness(problem.graph, view)) > _SURFACE[0]:
+            linear, flat = np.ascontiguousarray(view.T, np.float32), other
     weights = Weights.chosen(
         n, n_components, flatness=flat, order=order.linear_order, locality=locality, geometry_weight=geometry_weight
     )
