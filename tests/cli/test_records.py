@@ -1,10 +1,12 @@
 """The command tells records from like measurements, and maps them as Python does."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from uncrumple import Uncrumple, metrics
+from uncrumple import Uncrumple, metrics, report
 
 pytestmark = pytest.mark.slow
 
@@ -94,3 +96,14 @@ def test_missing_keeps_its_meaning(run, customers):
     assert np.flatnonzero(np.isnan(np.load("map.npy")[:, 0])).tolist() == [3, 4, 9]
     assert "5 gaps in 3 rows" in run("embed customers.csv --missing error", status=2).stderr
     assert "cannot go with --records" in run("embed customers.csv --records --log-normalize", status=2).stderr
+
+
+@pytest.mark.parametrize("flags", ["", "--model m.safetensors"])
+def test_evaluate_and_the_report_judge_the_encoded_rows(run, customers, flags, monkeypatch):
+    pages = []
+    monkeypatch.setattr(report.Report, "save", lambda self, path: pages.append(self))
+    run("embed customers.csv --color left -o map.csv --model m.safetensors")
+    judged = json.loads(run(f"evaluate customers.csv map.csv --json --report page.html {flags}").stdout)
+    rows = Uncrumple.load("m.safetensors").prepare(customers[FEATURES].drop(index=9))
+    assert judged["scores"] == pytest.approx(metrics.evaluate(rows, pd.read_csv("map.csv")[MAP].dropna()), rel=1e-3)
+    assert "plan: plus" in pages[0].html

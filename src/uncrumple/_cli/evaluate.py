@@ -17,6 +17,7 @@ _DISTANCE_FLAGS = ("metric", "unroll", "periodic", "sequential", "supervision")
 @options.color
 @options.unroll
 @options.metric
+@options.records
 @options.preprocessing
 @options.periodic
 @options.known
@@ -44,8 +45,8 @@ def evaluate(
 
     import numpy as np
 
-    from uncrumple._cli import known, results, steps
-    from uncrumple._io import maps, models, writing
+    from uncrumple._cli import known, records, results, steps
+    from uncrumple._io import maps, writing
 
     writing.check_outputs([(report, results.REPORT_FORMATS)], inputs=[source, map_path, model_path])
     model = steps.load_model(model_path) if model_path else None
@@ -53,7 +54,11 @@ def evaluate(
     coordinates = maps.read_map(map_path, columns=map_columns, key=map_key, label=columns.color)
     preprocess = steps.take_preprocess(flags, flags["missing"])
     given = {name: value for name in _DISTANCE_FLAGS if (value := flags.pop(name)) is not None}
+    if getattr(model, "metric", None) == "precomputed":  # INPUT holds all that such a model knows of the distances.
+        model, given = None, given | {"metric": "precomputed"}
     if model is not None:
+        if flags["records"] not in (None, model._records is not None):
+            raise ValueError("The model says whether the rows are records. Leave out the flag that differs.")
         if set(preprocess) - set(getattr(model, "preprocess", None) or ()):
             raise ValueError("The model brings its own preprocessing. Leave out the flags that ask for another.")
         if columns.y or {"periodic", "supervision"} & set(given):
@@ -63,14 +68,15 @@ def evaluate(
         if given.get("sequential") not in (None, getattr(model, "sequential", False)):
             raise ValueError("The model says whether the rows are in time order. Leave out the flags that differ.")
         dataset, usable = steps.read_for_model(source, flags, model, columns, known_labels=coordinates.left_out)
-        model = models.for_arrays(model)
+        model = records.for_encoded_rows(model)
     else:
         columns.check_supervision(given.get("supervision"))
         missing = flags.pop("missing")
         request = {"prefer_genes": "log_normalize" in preprocess, "known_labels": coordinates.left_out}
-        dataset = steps.read_input(source, flags, *columns.names, **request)
+        given["preprocess"] = preprocess
+        dataset = steps.read_to_compare(source, flags, given, columns, **request)
         usable = steps.apply_missing(dataset, missing)
-        given |= {"preprocess": preprocess, "periodic": steps.by_position(given.get("periodic"), dataset)}
+        given["periodic"] = steps.by_position(given.get("periodic"), dataset)
     if dataset.excluded and not (coordinates.left_out or map_columns or map_key):
         map_columns = _coordinates_without(map_path, (*dataset.excluded, *dataset.labels))
         coordinates = maps.read_map(map_path, columns=map_columns, label=columns.color)

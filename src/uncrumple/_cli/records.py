@@ -72,7 +72,7 @@ def _is_category(dataset: Dataset, name: str) -> bool:
     cells = _words(dataset.carried[name].iloc[sample_rows(len(dataset.carried), _JUDGED_ROWS)], ())
     category = Category.fit(cells)
     codes = category.codes(cells)
-    return cells.nunique() > 1 and np.mean(codes[codes >= 0] < len(category.levels)) > 1 / 2
+    return bool(cells.nunique() > 1 and np.mean(codes[codes >= 0] < len(category.levels)) > 1 / 2)
 
 
 def _words(cells: pd.Series, na_values: tuple[str, ...]) -> pd.Series:
@@ -119,9 +119,8 @@ def encoded(dataset: Dataset, frame: pd.DataFrame, records: Records) -> Dataset:
         rows = listing(f"{row + 1:,}" for row in np.flatnonzero(is_left_out))
         notes.append(f"These data rows have too little, and stay in the output with no coordinates: {rows}.")
     described = f"{counted(frame.shape[1], 'feature column')}, as records"
-    return replace(
-        dataset, points=points, names=records.labels, positions=None, notes=notes, described=described, records=records
-    )
+    dataset = replace(dataset, points=points, names=records.labels, positions=None, notes=notes, described=described)
+    return replace(dataset, records=records, cells=frame)
 
 
 def usable(dataset: Dataset) -> Usable:
@@ -133,6 +132,8 @@ def for_encoded_rows(model: Any) -> Any:
     """A shallow copy that takes the rows of a `Dataset`, which are in the model's order and encoded already."""
     bare = for_arrays(model)
     bare.n_features_in_ = model._width
+    if model._records and model._records.periods:
+        bare.periodic = None
     bare._records = None
     return bare
 

@@ -147,13 +147,17 @@ class Mapped:
         else:
             points = self.usable.points
             options |= {"model": self.model, **self.known.arguments()}
+        if self.dataset.records:
+            cells = self.dataset.cells.iloc[self.usable.input_rows(np.arange(len(self.embedding)))]
+            options["features"] = self.dataset.records.readable(cells)
+        elif points.shape[1] == self.dataset.points.shape[1]:
+            options["feature_names"] = self.dataset.names
         names = self._row_names()
         report.build(
             points,
             self.embedding,
             labels=self._labels,
             names=names,
-            feature_names=self.dataset.names if points.shape[1] == self.dataset.points.shape[1] else None,
             title=title,
             notes=self._shown_notes(),
             flags=True,

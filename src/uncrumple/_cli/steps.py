@@ -75,13 +75,13 @@ def default_output(source: Path, ending: str) -> Path:
     return Path(f"{(whole.with_suffix('') if is_packed(whole) else whole).stem}-{ending}")
 
 
-def read_input(path: Path, flags: Flags, *labels: str, **more: Any) -> Dataset:
+def read_input(path: Path, flags: Flags) -> Dataset:
     """Read a file's numbers as the flags say, taking those flags out, and tell the user what was read."""
-    return _told(read(path, _request(flags, labels=labels, **more)))
+    return _told(read(path, _request(flags)))
 
 
 def read_to_compare(path: Path, flags: Flags, options: Flags, columns: Columns, **more: Any) -> Dataset:
-    """The same for rows that the estimator's `options` compare. Records take `periodic` out of those."""
+    """The same for rows that the estimator's `options` compare. Records take over the scaling and angles of those."""
     request = _request(flags, labels=tuple(columns.names), **more)
     wanted = records.wanted(flags.pop("records"), options)
     if options.get("metric") == "precomputed":
@@ -93,6 +93,7 @@ def read_to_compare(path: Path, flags: Flags, options: Flags, columns: Columns, 
             dataset.notes.append(f"The words in {listing(words)} are labels. --records makes features of them.")
         return _told(replace(dataset, words=None))
     table.notes.append("Each column has a fair weight, whatever its unit. --no-records takes the numbers as they are.")
+    options.pop("preprocess", None)
     if (periodic := options.pop("periodic", None)) is None and table.points.shape[1]:
         table.notes.extend(filter(None, [angles_advice(table)]))
     frame = records.frame_of(table, request.na_values)
@@ -181,8 +182,6 @@ def build_estimator(method: str, options: Flags, dataset: Dataset, columns: Colu
             else ""
         )
         raise ValueError(f"The method {method} has no option {flags}{advice}.")
-    if dataset.records and "preprocess" in options:  # Encoded rows are filled and scaled already.
-        options = options | {"preprocess": None}
     if "periodic" in options:
         options = options | {"periodic": by_position(options["periodic"], dataset)}
     return estimator.set_params(**options | {"verbose": not is_quiet()})

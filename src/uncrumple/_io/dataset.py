@@ -55,7 +55,8 @@ class Dataset:
     labels: list[str] = field(default_factory=list)  # The carried columns that answer `Request.labels`.
     excluded: tuple[str, ...] = ()  # The columns that `Request.exclude` matched, which no page may show.
     words: list[str] | None = None  # The carried columns that may be features, if the rows may be records.
-    records: Any = None  # The encoding that made `points` of the numbers and the `words`.
+    cells: Any = None  # Of records, a data frame of the numbers and the `words`,
+    records: Any = None  # and the encoding that made `points` of it.
     described: str | None = None  # What `points` holds, where its columns are not the file's.
     notes: list[str] = field(default_factory=list)
     has_normals: bool = False

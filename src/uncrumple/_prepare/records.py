@@ -183,6 +183,16 @@ class Records:
         pairs = zip(self.columns, frame.items(), strict=True)
         return np.column_stack([np.isnan(column.encode(cells)[:, 0]) for column, (_, cells) in pairs])
 
+    def readable(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The columns to show a person: numbers in their own units, and 1 or 0 for each level."""
+        shown = {}
+        for name, column, (_, cells) in zip(self.names, self.columns, frame.items(), strict=True):
+            if isinstance(column, Category):
+                shown |= dict(zip(column.labels(name), column.encode(cells).T / _LEVEL, strict=True))
+            else:
+                shown[name] = (Date if column.role == "date" else Number).values(cells)
+        return pd.DataFrame(shown)
+
     def decode(self, rows: np.ndarray) -> pd.DataFrame:
         decoded = [column.decode(block) for column, block in zip(self.columns, self._blocks(rows), strict=True)]
         return pd.DataFrame(dict(enumerate(decoded))).set_axis(self.names, axis=1)
