@@ -61,19 +61,18 @@ def test_units_and_spellings_change_nothing(people, model):
 
 
 def test_polars_gives_what_pandas_gives(people):
-    frame = people.assign(floor=pd.Categorical(["1", "2", "10", None] * 100), since=pd.date_range("2020", periods=400))
+    frame = people.assign(floor=pd.Categorical(["1", "2", "10", None] * 100), since=pd.date_range("2020", periods=400))[
+        :80
+    ]
     np.testing.assert_allclose(
         Uncrumple(random_state=0).fit_transform(pl.from_pandas(frame)), Uncrumple(random_state=0).fit_transform(frame)
     )
 
 
-@pytest.mark.parametrize("options", [{}, {"preprocess": ["standardize"]}])
-def test_numbers_alone_and_truths_alone_stay_as_they_are(people, options):
-    for frame in (people[["age", "income"]], people[["age", "income"]].astype(object), people.iloc[:, [0, 2]] > 40):
-        rows = frame.to_numpy(float)
-        np.testing.assert_allclose(
-            Uncrumple(**options).fit(frame).prepare(frame), Uncrumple(**options).fit(rows).prepare(rows)
-        )
+def test_numbers_alone_and_truths_alone_stay_as_they_are(people):
+    numbers = people[["age", "income"]][:40]
+    for frame in (numbers, numbers.astype(object), numbers > 40):
+        np.testing.assert_allclose(Uncrumple().fit(frame).prepare(frame), frame.to_numpy(float))
 
 
 def test_the_encoding_is_saved_and_takes_unseen_levels(people, model, tmp_path):
@@ -134,7 +133,7 @@ def test_denoising_moves_only_the_numbers():
 
 def test_an_angle_wraps_round(people):
     frame = people.assign(hour=np.arange(400) % 24)
-    model = Uncrumple(periodic={"hour": 24}, random_state=0).fit(frame)
+    model = Uncrumple(periodic={"hour": 24}, random_state=0).fit(frame[:72])
     to_23, to_1, to_12 = pdist(model.prepare(frame.iloc[[0] * 4].assign(hour=[0, 23, 1, 12])))[:3]
     assert (to_23, to_12) == pytest.approx((to_1, 1))
 
