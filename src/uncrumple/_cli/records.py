@@ -159,8 +159,8 @@ def _table(records: Records, gaps: np.ndarray) -> str:
     lines = ["The columns' roles, and their shares of the distance:"]
     for at in order:
         column = records.columns[at]
-        role = f"category of {len(column.levels)}" if isinstance(column, Category) else column.role
+        role = f"category ({counted(len(column.levels), 'level')})" if isinstance(column, Category) else column.role
         missing = counted(gaps[at], "gap") if gaps[at] else ""
-        lines.append(f"  {records.names[at]:<{width}}  {role:<15}{records.shares[at]:>6.1%}  {missing}".rstrip())
+        lines.append(f"  {records.names[at]:<{width}}  {role:<21}{records.shares[at]:>6.1%}  {missing}".rstrip())
     rest = len(records.names) - len(order)
     return "\n".join(lines + [f"  and {rest:,} more"] * bool(rest))
