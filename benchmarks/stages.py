@@ -47,8 +47,8 @@ def profile(name: str, points: Any) -> Row:
             for owner, attribute in places:
                 patches.enter_context(mock.patch.object(owner, attribute, timed(stage, getattr(owner, attribute))))
         total = races.seconds(Uncrumple().fit, points)
-    seconds = {stage: spent[stage] for stage in STAGES} | {"other": total - spent.total(), "total": total}
-    return {"data": name} | {stage: f"{value:.2f}" for stage, value as shares.items()}
+    seconds = {stage: spent[stage] for stage in STAGES} | {"other": total - spent.total()}
+    return {"data": name} | {stage: f"{value / total:.0%}" for stage, value in seconds.items()}
 
 
 def profiles(folders: Folders) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""Drop each of Uncrumple's terms in turn, and print what changes.
+"""Drop each of Uncrumple's terms in turn, or draw with the autoencoder instead, and print what changes.
 
     python -m benchmarks.terms [--scans DIR] [--real DIR] [--seeds 3]
 
@@ -23,7 +23,7 @@ SETTINGS = {
     "no reconstruction": {"noise": 0},
     "no topology": {"topology_weight": 0},
     "no geometry": {"geometry_weight": 0},
-    "no decoding": {"decoder_weight": 0},
+    "the autoencoder": {"refine": False},
 }
 SURFACES = ("roll", "roll, unrolled", MAMMOTH, "rocket")
 

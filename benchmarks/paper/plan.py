@@ -83,6 +83,6 @@ def plan(scale: Scale, real: Sequence[Data], seeds: int, wide_seeds: int) -> dic
 def _changes(scale: Scale, data: Data, method: str, options: dict[str, float]) -> dict[str, float]:
     """The options that differ from the method's usual ones on this data."""
     changed = {name: value for name, value in options.items() if weights(data.name)[name] != value}
-    if scale.brief and method not in PEERS:
-        changed |= {"max_steps": 10} if method == "Uncrumple" else {"epochs": 2}
+    if scale.brief and method not in (*PEERS, "Uncrumple"):
+        changed |= {"epochs": 2}
     return changed
