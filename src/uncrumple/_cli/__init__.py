@@ -13,6 +13,7 @@ from uncrumple._cli.evaluate import evaluate
 from uncrumple._cli.notes import publish_outputs, warnings_as_notes
 from uncrumple._cli.transform import transform
 from uncrumple._cli.tune import tune
+from uncrumple._cli.update import update
 from uncrumple._files import together
 
 
@@ -44,7 +45,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, embed, transform, denoise, evaluate, tune],
+    commands=[demo, embed, transform, update, denoise, evaluate, tune],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="uncrumple")

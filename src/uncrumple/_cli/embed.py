@@ -73,8 +73,7 @@ def embed(
     if model_path:
         named = steps.named(model, dataset)
         models.remember_layer(named, layer)
-        named.save(model_path)
-        notes.note_written(model_path)
+        steps.save_model(named, model_path, output if steps.carried_columns(dataset).shape[1] else None)
     if plot:
         mapped.save_plot(plot, with_path=with_path)
     if report:

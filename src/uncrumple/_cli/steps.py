@@ -2,8 +2,10 @@
 
 import copy
 import json
+import os
 import shlex
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +21,7 @@ from uncrumple._cli.known import Columns, Flags, Known
 from uncrumple._cli.notes import is_quiet, note, note_written, say
 from uncrumple._io.advice import scaling_advice, summary
 from uncrumple._io.chunks import as_dask, each_chunk, gathered
-from uncrumple._io.content import is_packed
+from uncrumple._io.content import format_of, is_packed
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable, usable_rows
 from uncrumple._io.models import columns_of, name_columns
@@ -275,6 +277,19 @@ def save_map(
 ) -> None:
     """`added` is a data frame of more columns, whose index is the input's row numbers."""
     added = None if added is None else added.reindex(range(dataset.points.shape[0]))
-    carried = dataset.carried.drop(columns=[name for name in dataset.words or () if name not in dataset.labels])
-    write_map(path, usable.lined_up(embedding), carried, source=source, added=added)
+    write_map(path, usable.lined_up(embedding), carried_columns(dataset), source=source, added=added)
+    note_written(path)
+
+
+def carried_columns(dataset: Dataset) -> pd.DataFrame:
+    return dataset.carried.drop(columns=[name for name in dataset.words or () if name not in dataset.labels])
+
+
+def save_model(model: Any, path: Path, map_path: Path | None) -> None:
+    """The model remembers where its map is, so that `update` finds the rows' names, which the model does not hold."""
+    model._map_file = None
+    if map_path and map_path != STANDARD_OUTPUT and format_of(map_path) != ".npy":
+        with suppress(ValueError):  # no relative path leads to another drive
+            model._map_file = Path(os.path.relpath(map_path.resolve(), path.resolve().parent)).as_posix()
+    model.save(path)
     note_written(path)

@@ -7,6 +7,7 @@ import numpy as np
 from uncrumple._graph.affinities import Affinities
 from uncrumple._graph.neighbors import NeighborIndex
 
+_CLOSE = 15  # neighbours; more would reach out of a small region
 _HOPS = 3  # a row's own neighbours are too few to judge by
 _FAINT = 0.25  # a row's own edges weigh 0.5 in all, and less if they reach past their ends' neighbourhoods
 
@@ -54,10 +55,11 @@ def new_regions(graph: Affinities, is_old: np.ndarray, guesses: np.ndarray) -> n
     The bar is local, since many more rows of a known kind make old rows rare there too, but rare for old and new alike.
     `guesses` (n, d) are the places on the old map.
     """
-    totals = np.maximum(graph.matrix.sum(axis=1), _FAINT)
+    edges = Affinities(graph.neighbors[:, :_CLOSE], graph.distances[:, :_CLOSE]).matrix
+    totals = np.maximum(edges.sum(axis=1), _FAINT)
     share = is_old.astype(np.float32)
     for _ in range(_HOPS):
-        share = graph.matrix @ share / totals
+        share = edges @ share / totals
     nearest = NeighborIndex(guesses[is_old]).query(guesses[~is_old], min(5, is_old.sum()))
     is_new_region = ~is_old
     is_new_region[~is_old] = share[~is_old] < share[is_old][nearest].mean(1) / 2

@@ -35,7 +35,7 @@ from uncrumple._prepare.training_rows import ROW_BYTES, SAMPLE_ROWS, coordinates
 if TYPE_CHECKING:
     from uncrumple._estimators.uncrumple import Uncrumple
 
-_REFIT_ORDER = 0.88  # of the linear map's; a fit holds 0.93 or more
+_REFIT_ORDER = 0.9  # of the distance order that a refit would hold
 
 
 def check_updatable(model: "Uncrumple") -> None:

@@ -39,7 +39,7 @@ _NEGLIGIBLE = 0.1  # a geometry term that weighs less is left out
 class Layout:
     places: np.ndarray  # (n, d) centred, and at the size that fits the far distances best
     width: float  # within which two places count as neighbours
-    order_share: float  # of the linear map's distance order
+    order_share: float  # of the distance order that a fit sets out to hold
     history: dict[str, np.ndarray]
     summary: str  # what ran, in a sentence
 
@@ -81,6 +81,7 @@ def lay_out(
     )
     n_steps = _LEVEL_STEPS * max(np.interp(n, [5000, 20_000], [2, 1]), 10 * locality - 4)
     anchors, tethers, kept = linear, np.full(n, weights.tether), np.full(n, flat)
+    wanted_order = min(weights.order * order.linear_order, 1)
     if pins := problem.pins:
         anchors = np.ascontiguousarray((pins.places - pins.places.mean(0)).T, np.float32)
         tethers, kept = pins.tethers(flat * weights.tether), np.maximum(pins.is_old, flat)
@@ -103,7 +104,7 @@ def lay_out(
         scale = _best_scale(places, problem, rng)
         places *= scale
     width = min(scale, _spacing(places))
-    return Layout(places, width, order.order(z) / order.linear_order, descent.history(), descent.summary())
+    return Layout(places, width, order.order(z) / wanted_order, descent.history(), descent.summary())
 
 
 def _schedule(n_levels: int, share: float, last_steps: float) -> list[list[Step]]:

@@ -1,0 +1,130 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist
+
+from uncrumple import Uncrumple
+from uncrumple._cli.growth_pictures import Shown
+
+EMBED = "embed data.csv --color group -o map.csv --model m.safetensors"
+UPDATE = "update m.safetensors new.csv"
+
+
+def files():
+    return {path.name: path.read_bytes() for path in Path().iterdir()}
+
+
+@pytest.fixture
+def new(run, table):
+    """After `embed`: 20 rows of known groups and 20 of a new one, with their columns in another order."""
+    rng = np.random.default_rng(1)
+    group = np.r_[np.arange(20) % 3, [3] * 20]
+    values = (rng.normal(size=(40, 4)) + np.where(group < 3, 8, -9)[:, None] * np.eye(4)[group % 3]) * [1, 1, 1, 300]
+    new = pd.DataFrame(values, columns=list("abcd")).assign(name=[f"n{row}" for row in range(40)], group=group, lot=7)
+    new.iloc[:, ::-1].to_csv("new.csv", index=False)
+    table.assign(code=[f"00{row}" for row in range(150)]).to_csv("data.csv", index=False)
+    run(f"{EMBED} --exclude code")
+    Path("data.csv").unlink()
+    return new
+
+
+def test_it_writes_the_model_and_the_whole_map(run, table, new):
+    said = run(UPDATE).output
+    assert "20 joined known regions and 20 formed new ones" in said
+    whole = pd.read_csv("new-map.csv", dtype=str)
+    assert whole["name"].tolist() == [*table["name"], *new["name"]]
+    assert whole["group"].astype(int).tolist() == [*table["group"], *new["group"]]
+    assert whole["code"][149] == "00149" and whole["code"][150:].isna().all()
+    assert whole["lot"][:150].isna().all() and (whole["lot"][150:] == "7").all()
+    model = Uncrumple.load("m.safetensors")
+    np.testing.assert_allclose(whole.iloc[:, :2].astype(float), model.embedding_)
+    np.testing.assert_allclose(model.transform(new[list("abcd")]), model.embedding_[150:])
+    assert b"r149" not in Path("m.safetensors").read_bytes()
+    run("transform m.safetensors new.csv -o placed.csv --transfer-labels group --labels-from new-map.csv")
+    assert (pd.read_csv("placed.csv")["group_predicted"] == new["group"]).all()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "h5ad"])
+def test_names_last_through_updates_in_any_format(run, table, new, suffix):
+    new.loc[3, "a"] = np.nan
+    new[:20].to_csv("first.csv", index=False)
+    new[20:].to_csv("second.csv", index=False)
+    run(f"update m.safetensors first.csv -o whole.{suffix} --missing drop")
+    run("update m.safetensors second.csv -o last.csv")
+    whole = pd.read_csv("last.csv", dtype=str)
+    assert whole["name"].tolist() == [*table["name"], *new["name"]]
+    assert whole["code"][7] == "007"
+    assert np.flatnonzero(whole["uncrumple0"].isna()).tolist() == [153]
+
+
+def test_the_same_file_twice_changes_nothing(run, new):
+    run(UPDATE)
+    before = files()
+    assert "already" in run(f"{UPDATE} -q").output
+    assert files() == before
+    assert "already" in run(f"{UPDATE} -o again.csv").output
+    assert Path("again.csv").read_bytes() == before["new-map.csv"]
+    new.assign(name="again " + new["name"]).to_csv("renamed.csv", index=False)
+    run("update m.safetensors renamed.csv -o again.csv")
+    assert len(pd.read_csv("again.csv")) == 230
+
+
+def test_a_failure_leaves_every_file_as_it_was(run, new, monkeypatch):
+    new.drop(columns=["a", "b"]).to_csv("narrow.csv", index=False)
+    before = files()
+    assert "'a'" in run("update m.safetensors narrow.csv -o map.csv", status=2).output.replace("a, b", "'a'")
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Shown, "save_plot", interrupt)
+    run(f"{UPDATE} -o map.csv --plot new.png", status=1)
+    assert files() == before
+
+
+def test_the_earlier_map_must_be_the_models_own(run, new):
+    pd.read_csv("map.csv")[::-1].to_csv("sorted.csv", index=False)
+    Path("map.csv").rename("moved.csv")
+    assert "--map" in run(UPDATE, status=2).output
+    assert "another order" in run(f"{UPDATE} --map sorted.csv", status=2).output
+    before = Path("m.safetensors").read_bytes()
+    run(f"{UPDATE} --no-map -o bare.csv --model other.safetensors")
+    assert pd.read_csv("bare.csv")["name"].isna().sum() == 150
+    assert Path("m.safetensors").read_bytes() == before
+    run(f"{UPDATE} -o moved.csv")
+    assert pd.read_csv("moved.csv")["name"].notna().sum() == 190
+
+
+def test_the_report_shows_the_new_rows_and_no_old_column_unasked(run, new, monkeypatch):
+    from uncrumple import report
+
+    shown, build = {}, report.build
+    monkeypatch.setattr(report, "build", lambda *data, **options: shown.update(options) or build(*data, **options))
+    run(f"{UPDATE} --color group --plot new.png --report new.html")
+    assert Path("new.png").read_bytes().startswith(b"\x89PNG")
+    assert "20 formed new ones" in Path("new.html").read_text(encoding="utf-8")
+    assert list(shown["labels"]) == ["update", "group"]
+    assert shown["labels"]["update"].value_counts().tolist() == [150, 20, 20]
+    assert shown["names"][[0, 150]].tolist() == ["row 1", "n0"]
+
+
+@pytest.mark.parametrize("form", ["matrix", "edges"])
+def test_distances_and_edges_are_matched_by_name(run, table, form):
+    names = table["name"]
+    matrix = pd.DataFrame(cdist(*[table[list("abc")]] * 2), names, names.tolist())
+    if form == "matrix":
+        matrix.iloc[:120, :120].to_csv("old.csv")
+        matrix.iloc[120:, ::-1].to_csv("new.csv")
+    else:
+        edges = pd.DataFrame(np.argwhere((matrix < 2) | (matrix.rank(axis=1) <= 6)), columns=["from", "to"])
+        is_old = edges.max(axis=1) < 120
+        for path, rows in {"old.csv": is_old, "new.csv": ~is_old}.items():
+            ("r" + edges[rows].astype(str)).to_csv(path, index=False)
+    run("embed old.csv --metric precomputed -o map.csv --model m.safetensors")
+    run(f"{UPDATE} -o map.csv")
+    whole = pd.read_csv("map.csv").set_index("name").loc[names]
+    nearest = cdist(whole[120:], whole[:120]).argmin(1)
+    assert (table["group"].to_numpy()[nearest] == table["group"][120:]).all()
+    assert sorted(Uncrumple.load("m.safetensors").feature_names_in_) == sorted(names)
