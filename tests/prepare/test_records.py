@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.distance import pdist
 from sklearn.neighbors import NearestNeighbors
 
-from uncrumple import Uncrumple
+from uncrumple import Uncrumple, diagnose, metrics, report, to_onnx, tune
 from uncrumple._prepare.records import Records
 
 
@@ -147,3 +147,14 @@ def test_mistakes_are_named(people, model):
         Uncrumple().fit(people.assign(tags=[["a"]] * 400))
     with pytest.raises(ValueError, match="feature names"):
         model.transform(people.drop(columns="plan"))
+
+
+@pytest.mark.slow
+def test_a_frame_is_judged_by_its_encoded_rows(people, model, tmp_path):
+    wanted = pytest.approx(metrics.evaluate(model.prepare(people), model.embedding_))
+    assert metrics.evaluate(people, model.embedding_) == wanted
+    assert diagnose(people, model.embedding_).scores == wanted
+    assert report.build(people, model.embedding_, model=model).diagnosis.scores == wanted
+    assert "locality" in tune(Uncrumple(), people[:80], n_trials=0)
+    with pytest.raises(ValueError, match="model of records"):
+        to_onnx(model, tmp_path / "model.onnx")

@@ -49,6 +49,8 @@ def to_onnx(model: Mapper, path: str | os.PathLike[str], *, dtype: DTypeLike = n
     if not isinstance(model, Mapper):
         raise TypeError(f"to_onnx takes an Uncrumple or an MRTG, not a {type(model).__name__}.")
     check_is_fitted(model)
+    if model._records:
+        raise ValueError("to_onnx cannot export a model of records, as the graph takes numbers alone.")
     refuse_unexportable(model._preparation)
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {dtype!r}.")

@@ -11,12 +11,14 @@ from typing import Any
 
 import joblib
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._estimators.mrtg import MRTG
 from uncrumple._estimators.uncrumple import Uncrumple
 from uncrumple._extras import require
+from uncrumple._prepare.records import as_pandas, is_numeric_table
 from uncrumple._prepare.stages import Grouping
 from uncrumple._tuning.folds import Data, Fold, make_folds
 from uncrumple.metrics._spaces import take
@@ -189,6 +191,8 @@ def _study_name(base: Any, data: Data, folds: list[Fold]) -> str:
     options = {name: value for name, value in base.get_params().items() if name not in ("device", "n_jobs")}
     rows = sample_rows(data.X.shape[0], _HASHED_ROWS, 0)
     some = take(data.X, rows)
+    if not is_numeric_table(some):
+        some = pd.util.hash_pandas_object(as_pandas(some), index=False)
     values = some.tocsr().data if hasattr(some, "tocsr") else np.ascontiguousarray(some, dtype=np.float64)
     labels = None if data.y is None else repr(np.asarray(data.y)[rows].tolist())
     known = data.arguments(np.arange(data.X.shape[0]))

@@ -1,12 +1,13 @@
 """What else is known about the rows, applied as a fit applies it, for a map that comes with no model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from uncrumple._prepare.fitting import in_context
+from uncrumple._prepare.records import as_pandas, records_for
 from uncrumple.metrics._spaces import as_table, checked_data, checked_seed, in_metric, take
 
 
@@ -38,6 +39,8 @@ class Known:
 
     def applied(self, X: Any, metric: str, names: Sequence[str] | None, seed: int) -> tuple[Any, str]:
         """The rows whose distances a map with these options sets out to keep, and the metric still to be applied."""
+        if records := records_for(X, {"metric": metric, "periodic": self.periodic}):
+            return replace(self, periodic=None).applied(records(as_pandas(X)), metric, None, seed)
         if not self.is_any:
             return X, metric  # which may stay on disk
         X = as_table(X, "X")
