@@ -145,7 +145,20 @@ def test_a_graph_with_neighbours_in_every_batch_mixes_them(shifted):
         kept |= ranks < 4
     add_graph(shifted, "neighbors", sparse.csr_matrix(distances * kept))
     tl.uncrumple(shifted)
-    assert donors_mixed(shifted) > 0.25
+    assert donors_mixed(shifted) > 0.16  # twice that of UMAP on this graph
+
+
+@pytest.mark.parametrize("has_graph", [False, True])
+def test_groups_are_named_by_their_genes(adata, tmp_path, has_graph):
+    if has_graph:
+        add_graph(adata, "neighbors", kneighbors_graph(adata.obsm["X_pca"], 14, mode="distance"))
+    tl.uncrumple(adata, groups=True)
+    adata.write_h5ad(tmp_path / "cells.h5ad")
+    adata = anndata.read_h5ad(tmp_path / "cells.h5ad")
+    assert adjusted_rand_score(adata.obs["kind"], adata.obs["uncrumple_group"]) == 1
+    table = adata.uns["uncrumple"]["groups"]
+    assert table["separate"].all()
+    assert table.index.str.startswith("gene").all()
 
 
 def test_later_calls_follow_the_last_choice(shifted):

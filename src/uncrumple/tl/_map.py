@@ -32,6 +32,7 @@ def uncrumple(
     batch_key: str | None = None,
     labels_key: str | None = None,
     reference_labels: Any = None,
+    groups: bool = False,
     key_added: str | None = None,
     copy: bool = False,
     model: Any = None,
@@ -66,6 +67,9 @@ def uncrumple(
     reference_labels : array-like of shape (n_training_cells,), default=None
         With a fitted model, the labels of the cells that it was fitted to. Each cell's label by a vote of those, and
         the confidence in it, go to `obs["uncrumple_label"]` and `obs["uncrumple_confidence"]`.
+    groups : bool, default=False
+        Write each cell's group, as `uncrumple.find_groups` finds it in what was drawn, to `obs["uncrumple_group"]`.
+        Groups are named by their genes in `X`, and `uns["uncrumple"]["groups"]` is a table of them.
     key_added : str, default=None
         Write to `obsm[key_added]` and `uns[key_added]` instead, and use it as the prefix in `obs`.
     copy : bool, default=False
@@ -93,6 +97,7 @@ def uncrumple(
     from uncrumple._arrays.threads import thread_count
     from uncrumple._estimators.mapper import Mapper
     from uncrumple.tl._graph import graph_to_draw, has_other_graph, write_graph
+    from uncrumple.tl._groups import write_groups
 
     if model is not None and options:
         raise ValueError(f"Set {', '.join(options)} on the model, or leave out `model`.")
@@ -114,6 +119,8 @@ def uncrumple(
         adata.obsm[key_added or MAP_KEY] = model.embedding_
         params = _storable(model.get_params() | {"neighbors_key": graph.key})
         adata.uns[key] = {"params": params, "source": graph.description}
+        if groups:
+            write_groups(adata, key, graph.lengths, "precomputed", model)
         return adata if copy else None
 
     known = {} if batch_key is None else {"batch": _column(adata, batch_key, "batch_key")}
@@ -147,6 +154,9 @@ def uncrumple(
     source = f"layers[{layer!r}]" if layer else "X" if rep == "X" else f"obsm[{rep!r}]"
     estimates = {name: getattr(model, f"{name}_", None) for name in ("noise", "intrinsic_dim")}
     adata.uns[key] = {"params": _storable(model.get_params() | choices), "source": source} | _storable(estimates)
+    if groups:
+        compared = points if rows is None else rows.take(np.arange(len(rows)))
+        write_groups(adata, key, compared, getattr(model, "metric", "euclidean"), model)
     if transferred is not None:
         adata.obs[f"{key}_label"] = pd.Categorical(transferred[0], dtype=pd.Categorical(reference_labels).dtype)
         adata.obs[f"{key}_confidence"] = transferred[1]
