@@ -1,5 +1,6 @@
 """Other metrics, matrices of distances and lists of edges, as the programs that make them write them."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from uncrumple import Uncrumple
+from uncrumple import Uncrumple, metrics
 
 pytestmark = pytest.mark.slow
 
@@ -105,3 +106,14 @@ def test_new_points_of_a_graph(run):
 def test_what_is_no_distance_is_refused(run, text, message):
     Path("in.txt").write_text(text)
     assert message in run(EMBED, status=2).stderr
+
+
+@pytest.mark.parametrize("table", [MATRIX, EDGES.set_axis(["from", "to", "km"], axis=1)], ids=["matrix", "edges"])
+def test_the_map_is_judged_by_the_given_distances(run, table):
+    table.to_csv("in.txt", index=table is MATRIX)
+    assert "No scores" not in run(f"{EMBED} --report map.html --angles").stderr
+    given = DISTANCES if table is MATRIX else sparse.csr_array((EDGES[2], (EDGES[0], EDGES[1])))
+    expected = metrics.evaluate(given, pd.read_csv("map.csv")[MAP], metric="precomputed")["spearman"]
+    for flags in ("--metric precomputed", "--model m.safetensors"):
+        scores = json.loads(run(f"evaluate in.txt map.csv --json {flags}").stdout)["scores"]
+        assert scores["spearman"] == pytest.approx(expected, abs=1e-3)

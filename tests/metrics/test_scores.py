@@ -180,7 +180,7 @@ def test_mistakes_are_named():
     with pytest.raises(ValueError, match="Z contains NaN"):
         metrics.evaluate(X, Z * np.nan)
     with pytest.raises(ValueError, match="metric must be"):
-        metrics.evaluate(X, Z, metric="manhattan")
+        metrics.evaluate(X, Z, metric="manhatan")
     with pytest.raises(ValueError, match="zero"):
         metrics.evaluate(0 * X, Z, metric="cosine")
     with pytest.raises(ValueError, match="n_neighbors"):

@@ -164,7 +164,7 @@ def test_awkward_tables_have_no_loop(points):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"metric": "manhattan"}, "metric must be"),
+        ({"metric": "manhatan"}, "metric must be"),
         ({"sequence": [0, 0, 0]}, "sequential"),
         ({"periodic": -1}, "positive"),
     ],

@@ -53,13 +53,18 @@ def transferred_labels(model: Any, usable: Usable, labels: pd.Series, arguments:
 
 
 def loop_angles(mapped: Mapped, seed: int) -> pd.DataFrame:
+    from uncrumple._graph.measured import measured
+    from uncrumple._graph.metrics import STRAIGHT
     from uncrumple._prepare.timeline import Timeline
-    from uncrumple._structure.public import data_loops
+    from uncrumple._structure.public import data_loops, loops_by_distance
 
     say("Finding loops ...")
     rows = mapped.judged_rows()
     timeline = Timeline.of(len(rows), mapped.known.at(rows).sequence) if mapped.option("sequential") else None
-    loops = data_loops(mapped.prepared(rows)[0], timeline, seed)
+    points, metric = mapped.prepared(rows)
+    loops = (
+        data_loops(points, timeline, seed) if metric in STRAIGHT else loops_by_distance(*measured(points, metric), seed)
+    )
     angles = {f"angle{at}": loop.angles for at, loop in enumerate(loops)}
     note(
         f"Found {counted(len(loops), 'loop')}. Each row's place round {'it' if len(loops) == 1 else 'them'} "

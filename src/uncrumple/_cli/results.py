@@ -28,7 +28,7 @@ from uncrumple.metrics._comparison import asked_rows
 from uncrumple.metrics._context import Known as Context
 from uncrumple.metrics._labels import first_with_categories
 from uncrumple.metrics._scores import quick_scores
-from uncrumple.metrics._spaces import take, worked_out
+from uncrumple.metrics._spaces import still_to_apply, take, worked_out
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -68,7 +68,7 @@ class Mapped:
         """The rows to look for structure in: all, or a sample of a file that is too large to load."""
         return loadable_rows(self.usable.points)
 
-    def prepared(self, rows: np.ndarray) -> tuple[Any, str]:
+    def prepared(self, rows: np.ndarray) -> tuple[Any, Any]:
         """Some of the rows that the map is judged against, and the metric that is still to be applied to them."""
         if len(rows) < len(self.embedding):
             note(f"Using a seeded sample of {len(rows):,} rows.")
@@ -176,7 +176,7 @@ class Mapped:
         return Context(None, sequential, known.sequence, known.batch, supervision, known.y)
 
     @cached_property
-    def _judged(self) -> tuple[Any, str]:
+    def _judged(self) -> tuple[Any, Any]:
         """All the rows to judge the map against, which may stay on disk, and the metric still to be applied."""
         metric = self.option("metric", "euclidean")
         if self.model is None:
@@ -185,7 +185,7 @@ class Mapped:
             return self._context.applied(self._preprocessed, metric, None, 0)
         prepare = partial(self.model.prepare, self.usable.points, **self.known.arguments())
         points = worked_out(len(self.embedding), lambda rows: prepare(rows=rows))
-        return points, "euclidean" if metric == getattr(self.model, "metric", None) else metric
+        return points, still_to_apply(metric, self.model)
 
     @cached_property
     def _preprocessed(self) -> Any:

@@ -141,7 +141,8 @@ class Estimator(TransformerMixin, BaseEstimator):
             check_size(*X.shape)
         if not is_out_of_core(X):
             dtypes = [np.float64, np.float32] if hasattr(X, "columns") else "numeric"
-            return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=dtypes, ensure_all_finite=False)
+            is_given = not reset and self.__sklearn_tags__().input_tags.pairwise  # distances cannot be imputed
+            return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=dtypes, ensure_all_finite=is_given)
         if len(X.shape) != 2 or 0 in X.shape or np.dtype(X.dtype).kind not in "biuf":
             raise ValueError(f"Expected rows and columns of numbers, got shape {X.shape} and type {X.dtype}.")
         return validate_data(self, X, reset=reset, skip_check_array=True)

@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.rows import Matrix, dense
+from uncrumple._arrays.rows import Matrix, dense, sample_rows
 from uncrumple._graph.affinities import Affinities
 from uncrumple._graph.given import check_distances, nearest_given
 from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple._graph.pivots import PivotIndex
 from uncrumple._graph.space import Space
 from uncrumple._layout.placement import N_NEIGHBORS, SOFTENING, decoding_weights, modes, neighbor_weights
+from uncrumple._prepare.prepared import PreparedRows
 
 # A row's distance to its neighbours, over theirs to their own, between which it goes from familiar to foreign.
 _FAMILIAR_AND_FOREIGN = 1.2, 2.0
+_SCORED_CELLS = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +87,22 @@ class DistanceMap:
         """(m,) from 1, for rows as near to their neighbours as those are to their own, to 0."""
         ratios = np.ma.masked_invalid(distances).mean(1).data / (self._spacing[found].mean(1) + SOFTENING**2)
         return np.interp(ratios, _FAMILIAR_AND_FOREIGN, [1, 0])
+
+    def quality(self, given: PreparedRows, embedding: np.ndarray) -> float:
+        """The score for `given` distances: those that were fitted, or those from new rows to the fitted ones."""
+        from uncrumple.metrics._scores import map_quality, quality_beside_fitted
+
+        numbers = sample_rows(len(given), 1 + _SCORED_CELLS // given.shape[1])
+        some = given.take(numbers)
+        is_square = len(given) == len(embedding)
+        if not sparse.issparse(some):
+            if is_square and some[np.arange(len(some)), numbers].max() <= 1e-6 * some.max():
+                return map_quality(given.source, embedding, metric="precomputed")
+            return quality_beside_fitted(some, self.encode(some), embedding)
+        graph = given.take(np.arange(len(given)))
+        if not is_square or ((graph + graph.T)[self.rows, self.rows[self.graph.neighbors[:, 0]]] > 0).mean() < 0.5:
+            raise ValueError("Only the fitted graph can be scored, as new nodes' edges do not give their paths.")
+        return map_quality(graph, embedding, metric="precomputed")
 
     def state(self) -> dict[str, Any]:
         graph = {"neighbors": self.graph.neighbors, "distances": self.graph.distances}

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from uncrumple._arrays.rows import Matrix, sample_rows
+from uncrumple._arrays.rows import Matrix
 from uncrumple._arrays.sources import map_rows
 from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._estimators.base import Estimator, from_torch
@@ -28,8 +28,6 @@ from uncrumple._progress import progress
 
 if TYPE_CHECKING:
     from torch import nn
-
-SCORED_ROWS = 20_000
 
 
 class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
@@ -157,7 +155,7 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         Returns
         -------
         float
-            `uncrumple.metrics.map_quality`, on up to 20,000 rows. Higher is better.
+            `uncrumple.metrics.map_quality`. Higher is better.
         """
         return self._scored(self._rows(X))
 
@@ -191,10 +189,13 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
 
     def _scored(self, source: PreparedRows) -> float:
         from uncrumple.metrics import map_quality
+        from uncrumple.metrics._spaces import still_to_apply, worked_out
 
-        rows = source.take(sample_rows(len(source), SCORED_ROWS))
-        embedding = self._placed(PreparedRows(rows, lambda block: block))
-        return map_quality(rows, embedding, unroll=getattr(self, "unroll", False))
+        metric = still_to_apply(getattr(self, "metric", "euclidean"), self)
+        if isinstance(self._map, DistanceMap) and metric == "precomputed":
+            return self._map.quality(source, self.embedding_)
+        rows, embedding = worked_out(len(source), source.take), np.asarray(self._placed(source))
+        return map_quality(rows, embedding, metric=metric, unroll=getattr(self, "unroll", False))
 
     def _denoised(self, source: PreparedRows, X: Any) -> Any:
         rows = self._each_block(source, type(self)._denoise, self._width)

@@ -334,7 +334,8 @@ class Uncrumple(Mapper):
         Returns
         -------
         float
-            `uncrumple.metrics.map_quality`, on up to 20,000 rows. Higher is better.
+            `uncrumple.metrics.map_quality`. Higher is better. New rows of a precomputed matrix are judged by their
+            distances to the fitted ones.
         """
         return self._scored(self._rows(X, batch, sequence))
 

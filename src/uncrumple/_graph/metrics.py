@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from uncrumple._arrays.rows import Matrix, blocks, dense, sample_rows, squares
+
+Metrics: TypeAlias = str | Callable[[np.ndarray, np.ndarray], float]
 
 STRAIGHT = ("euclidean", "cosine")  # rows under these have coordinates, which can be denoised and corrected
 _ALIASES = {
@@ -32,7 +34,7 @@ _SPARSE_SHARE = 0.1  # of the values; with fewer than these, sparse products bea
 class Metric:
     """A name or a function of two rows, with whatever it has learnt from the data."""
 
-    name: str | Callable[[np.ndarray, np.ndarray], float]
+    name: Metrics
     params: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod

@@ -15,7 +15,7 @@ from uncrumple._graph.pivots import PivotIndex
 # From the numbers of a few rows (L,), and of others (m,) or a slice of all, to the distances (L, m) between them.
 FarDistances = Callable[[np.ndarray, np.ndarray | slice], np.ndarray]
 
-_LANDMARKS = 512
+LANDMARKS = 512
 _PATH_STEPS = 2e8  # edges visited in all, which bounds a large graph's landmarks
 _SMALL_PIECE = 0.05  # of the largest
 _AXES = 24
@@ -73,7 +73,7 @@ class Space:
         n_pieces, pieces = connected_components(edges, directed=False)
         is_small = _in_small_piece(pieces)
         candidates = np.flatnonzero(~is_small)
-        landmarks = candidates[sample_rows(len(candidates), int(np.clip(_PATH_STEPS / edges.nnz, 32, _LANDMARKS / 2)))]
+        landmarks = candidates[sample_rows(len(candidates), int(np.clip(_PATH_STEPS / edges.nnz, 32, LANDMARKS / 2)))]
         paths = np.concatenate(
             [dijkstra(edges, indices=landmarks[part]).astype(np.float32) for part in runs(len(landmarks), 16)]
         )
@@ -101,7 +101,7 @@ class Space:
 
     @classmethod
     def _of_distances(cls, distances: np.ndarray, neighbors: np.ndarray, true: FarDistances, n_threads: int) -> "Space":
-        landmarks = sample_rows(len(neighbors), _LANDMARKS)
+        landmarks = sample_rows(len(neighbors), LANDMARKS)
         unit = float(true(landmarks, landmarks).mean()) or 1.0
 
         def far(rows: np.ndarray, others: np.ndarray | slice) -> np.ndarray:

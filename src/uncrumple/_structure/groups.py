@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from uncrumple._arrays.rows import Matrix
 from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._graph.cells import approximate_nearest
+from uncrumple._graph.given import given_names
+from uncrumple._graph.measured import linked
+from uncrumple._graph.metrics import STRAIGHT, Metric, Metrics
 from uncrumple._structure.description import Columns, distinct_names
 from uncrumple._structure.partition import GROUP_NEIGHBORS, partition
-from uncrumple._structure.points import compared_rows, narrowed
+from uncrumple._structure.points import compared_rows, measured_rows, narrowed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,7 +63,7 @@ def find_groups(
     *,
     describe_by: Any = None,
     feature_names: Sequence[str] | None = None,
-    metric: str = "euclidean",
+    metric: Metrics = "euclidean",
     periodic: Any = None,
     sequential: bool = False,
     sequence: Any = None,
@@ -79,8 +83,9 @@ def find_groups(
         Its rows are matched by position. Values may be missing, and a data frame may hold text.
     feature_names : sequence of str, default=None
         Names for the columns of `describe_by`, or else of `X`. A data frame has its own.
-    metric : {"euclidean", "cosine"}, default="euclidean"
-        How rows are compared.
+    metric : str or callable, default="euclidean"
+        How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
+        A graph's pieces of up to 15 nodes are listed together, as one group.
     periodic : float or dict, default=None
         A period for every column, or a dict from a column's name or position to its period.
     sequential : bool, default=False
@@ -109,11 +114,19 @@ def find_groups(
     >>> [group.name for group in find_groups(flowers) if group.separate and 0 in group.rows]
     ['petal length (cm) and petal width (cm) low']
     """
-    rows = compared_rows(X, metric, periodic, sequential, sequence)[0]
+    if metric in STRAIGHT:
+        rows = compared_rows(X, metric, periodic, sequential, sequence)[0]
+    else:
+        measure, rows = measured_rows(X, metric, periodic, sequential, sequence)
+    if metric == "precomputed" and describe_by is None:
+        feature_names = given_names(rows, getattr(X, "columns", None) if feature_names is None else feature_names)
     columns = Columns.of(X if describe_by is None else describe_by, feature_names)
     if columns.numbers.shape[0] != rows.shape[0]:
         raise ValueError(f"describe_by has {columns.numbers.shape[0]:,} rows, but X has {rows.shape[0]:,}.")
-    labels, separate = group_numbers(narrowed(rows, random_state), random_state, thread_count(n_jobs))
+    if metric in STRAIGHT:
+        labels, separate = group_numbers(narrowed(rows, random_state), random_state, thread_count(n_jobs))
+    else:
+        labels, separate = groups_by_distance(measure, rows, random_state, thread_count(n_jobs))
     return named_groups(labels, separate, columns)
 
 
@@ -129,8 +142,29 @@ def group_numbers(points: np.ndarray, seed: int, n_threads: int = 1) -> tuple[np
     with serial_blas():
         distances, neighbors = approximate_nearest(points, GROUP_NEIGHBORS, np.random.default_rng(seed), n_threads)
     labels, separate = partition(neighbors, distances, seed)
-    order = np.argsort(-np.bincount(labels[copies]), kind="stable")
-    return np.argsort(order)[labels[copies]], separate[order]
+    return _largest_first(labels[copies], separate)
+
+
+def groups_by_distance(
+    metric: Metric | None, rows: Matrix, seed: int, n_threads: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same for rows under another `metric`, or with none for a matrix of distances or a graph."""
+    with serial_blas():
+        space, nodes = linked(metric, rows, GROUP_NEIGHBORS, seed, n_threads)
+    pieces = np.zeros(len(space.graph), np.int64) if space.pieces is None else space.pieces
+    is_large = np.bincount(pieces)[pieces] > GROUP_NEIGHBORS
+    if not is_large.any():
+        return np.zeros(len(nodes), np.int64), np.zeros(1, bool)
+    neighbors = (np.cumsum(is_large) - 1)[space.graph.neighbors[is_large]]
+    found, separate = partition(neighbors, space.graph.distances[is_large], seed)
+    labels = np.full(len(pieces), len(separate))
+    labels[is_large] = found
+    return _largest_first(labels[nodes], np.r_[separate, False])
+
+
+def _largest_first(labels: np.ndarray, separate: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    order = np.argsort(-np.bincount(labels), kind="stable")
+    return np.argsort(order)[labels], separate[order]
 
 
 def named_groups(labels: np.ndarray, separate: np.ndarray, columns: Columns) -> list[Group]:

@@ -9,6 +9,8 @@ from sklearn.utils.extmath import row_norms
 
 from uncrumple._arrays.pca import MAX_AXES, PrincipalComponents, inliers
 from uncrumple._arrays.rows import Matrix, dense, sample_rows
+from uncrumple._graph.measured import measured
+from uncrumple._graph.metrics import Metric
 from uncrumple._prepare.angles import on_circles
 from uncrumple._prepare.smoothing import Smoothing
 from uncrumple._prepare.timeline import Timeline, checked_timeline
@@ -30,6 +32,13 @@ def compared_rows(
     return rows, timeline
 
 
+def measured_rows(X: Any, metric: Any, periodic: Any, sequential: bool, sequence: Any) -> tuple[Metric | None, Matrix]:
+    """The same for a metric under which rows have no coordinates."""
+    if periodic is not None or sequential or sequence is not None:
+        raise ValueError('periodic and sequential work on coordinates, so they need metric="euclidean" or "cosine".')
+    return measured(X, metric)
+
+
 def narrowed(rows: Matrix, seed: int) -> np.ndarray:
     """Dense, and in principal components where there are too many columns."""
     if rows.shape[1] > MAX_AXES:
@@ -41,8 +50,6 @@ def narrowed(rows: Matrix, seed: int) -> np.ndarray:
 def _in_metric(rows: Matrix, metric: str) -> Matrix:
     if metric == "euclidean":
         return rows
-    if metric != "cosine":
-        raise ValueError(f"metric must be 'euclidean' or 'cosine', not {metric!r}.")
     if not row_norms(rows).all():
         raise ValueError("X has a row of zeros, which has no direction for metric='cosine'.")
     return normalize(rows)

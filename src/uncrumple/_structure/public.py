@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from uncrumple._arrays.rows import Matrix
+from uncrumple._graph.measured import linked
+from uncrumple._graph.metrics import STRAIGHT, Metric, Metrics
 from uncrumple._prepare.timeline import Timeline
 from uncrumple._structure.finder import loops_with_angles
-from uncrumple._structure.points import compared_rows, narrowed
+from uncrumple._structure.partition import GROUP_NEIGHBORS
+from uncrumple._structure.points import compared_rows, measured_rows, narrowed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +50,7 @@ class DataLoop:
 def find_loops(
     X: Any,
     *,
-    metric: str = "euclidean",
+    metric: Metrics = "euclidean",
     periodic: Any = None,
     sequential: bool = False,
     sequence: Any = None,
@@ -62,8 +65,8 @@ def find_loops(
     ----------
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
         Up to 20,000 rows are searched, in up to 64 principal components. Every row gets its angles.
-    metric : {"euclidean", "cosine"}, default="euclidean"
-        How rows are compared.
+    metric : str or callable, default="euclidean"
+        How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
     periodic : float or dict, default=None
         A period for every column, or a dict from a column's name or position to its period.
     sequential : bool, default=False
@@ -93,7 +96,21 @@ def find_loops(
     >>> bool(max(abs(np.exp(1j * (loop.angles - way * ring.labels)).mean()) for way in (1, -1)) > 0.95)
     True
     """
+    if metric not in STRAIGHT:
+        return loops_by_distance(*measured_rows(X, metric, periodic, sequential, sequence), random_state)
     return data_loops(*compared_rows(X, metric, periodic, sequential, sequence), random_state)
+
+
+def loops_by_distance(metric: Metric | None, rows: Matrix, seed: int) -> list[DataLoop]:
+    """The loops of the distances' principal coordinates. The small pieces of a graph have none, and get no angle."""
+    space, nodes = linked(metric, rows, GROUP_NEIGHBORS, seed)
+    body = np.flatnonzero(np.isin(nodes, space.body))
+    loops = []
+    for loop in data_loops(space.points[nodes[body]], None, seed):
+        angles = np.full(len(nodes), np.nan)
+        angles[body] = loop.angles
+        loops.append(DataLoop(body[loop.rows], angles, body[loop.path], loop.clearness))
+    return loops
 
 
 def data_loops(rows: Matrix, timeline: Timeline | None, seed: int) -> list[DataLoop]:

@@ -6,13 +6,16 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.model_selection import GroupKFold, GroupShuffleSplit, ShuffleSplit, check_cv
 from sklearn.utils import _safe_indexing
 
 from uncrumple._arrays.rows import Matrix, sample_rows
+from uncrumple._graph.measured import checked_matrix
 from uncrumple._prepare.stages import Grouping
 from uncrumple.metrics import map_quality
-from uncrumple.metrics._spaces import take, target_space
+from uncrumple.metrics._measured import Measured
+from uncrumple.metrics._spaces import still_to_apply, take, target_space
 
 _HELD_OUT_SHARE = 0.25
 _SCORED_ROWS = 5000
@@ -60,12 +63,24 @@ class Fold:
     target: Matrix | None = None  # the held-out rows in the space to judge by, which no searched option changes
 
     def score(self, model: Any) -> float:
+        metric = still_to_apply(getattr(model, "metric", "euclidean"), model)
+        if metric == "precomputed":
+            return self._score_of_given(model)
         y = None if self.data.y is None else _safe_indexing(self.data.y, self.train)
         model.fit(take(self.data.X, self.train), y, **self.data.arguments(self.train))
         if self.target is None:
             self.target = self._target(model)
         image = np.asarray(self._call(model.transform, self.test))
-        return map_quality(self.target, image) if np.isfinite(image).all() else -1.0
+        return map_quality(self.target, image, metric=metric) if np.isfinite(image).all() else -1.0
+
+    def _score_of_given(self, model: Any) -> float:
+        """Held-out rows are placed by their distances to the others. In a graph, those that have an edge to any."""
+        matrix = checked_matrix(self.data.X)
+        unseen = matrix[self.test][:, self.train]
+        is_placed = np.diff(unseen.indptr) > 0 if sparse.issparse(unseen) else np.ones(len(self.test), bool)
+        if self.target is None:
+            self.target = Measured.of(matrix, "precomputed").among(self.test[is_placed])
+        return map_quality(self.target, model.fit(matrix[self.train][:, self.train]).transform(unseen[is_placed]))
 
     def _target(self, model: Any) -> Matrix:
         if not getattr(model, "unroll", False):

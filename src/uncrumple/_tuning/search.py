@@ -189,6 +189,8 @@ def _check_budget(time_budget: float | None, n_trials: int | None) -> None:
 def _study_name(base: Any, data: Data, folds: list[Fold]) -> str:
     """Trials are comparable only for one estimator, data set and split, so each of those has a study of its own."""
     options = {name: value for name, value in base.get_params().items() if name not in ("device", "n_jobs")}
+    if callable(metric := options.get("metric")):  # its repr holds an address, which differs in each run
+        options["metric"] = getattr(metric, "__qualname__", type(metric).__qualname__)
     rows = sample_rows(data.X.shape[0], _HASHED_ROWS, 0)
     some = take(data.X, rows)
     if not is_numeric_table(some):

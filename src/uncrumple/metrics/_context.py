@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from uncrumple._graph.metrics import Metrics
 from uncrumple._prepare.fitting import in_context
 from uncrumple._prepare.records import as_pandas, records_for
 from uncrumple.metrics._spaces import as_table, checked_data, checked_seed, in_metric, take
@@ -37,7 +38,7 @@ class Known:
         }
         return " and ".join(step for step, was_taken in steps.items() if was_taken)
 
-    def applied(self, X: Any, metric: str, names: Sequence[str] | None, seed: int) -> tuple[Any, str]:
+    def applied(self, X: Any, metric: Metrics, names: Sequence[str] | None, seed: int) -> tuple[Any, Metrics]:
         """The rows whose distances a map with these options sets out to keep, and the metric still to be applied."""
         if records := records_for(X, {"metric": metric, "periodic": self.periodic}):
             return replace(self, periodic=None).applied(records(as_pandas(X)), metric, None, seed)

@@ -8,16 +8,17 @@ import numpy as np
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._denoise.denoising import denoised
+from uncrumple._graph.metrics import Metrics
 from uncrumple._prepare.groups import one_per_row
 from uncrumple._prepare.timeline import Timeline
-from uncrumple._structure.groups import group_numbers
 from uncrumple.metrics._context import Known
 from uncrumple.metrics._dimension import local_shape
-from uncrumple.metrics._distances import Distances, Straight, along_manifold, paired, runs
+from uncrumple.metrics._distances import Distances, Straight, along_manifold, runs
 from uncrumple.metrics._findings import Diagnosis, Gap, Loop
 from uncrumple.metrics._gaps import find_borders
 from uncrumple.metrics._labels import label_column
 from uncrumple.metrics._loops import Judged, judge_loops
+from uncrumple.metrics._measured import paired
 from uncrumple.metrics._neighbourhoods import AFFECTED, COMMON, Side, neighbourhoods, typical
 from uncrumple.metrics._picture import longer_side, patches
 from uncrumple.metrics._scores import all_scores
@@ -39,7 +40,7 @@ def diagnose(
     X: Any,
     Z: Any,
     *,
-    metric: str = "euclidean",
+    metric: Metrics = "euclidean",
     unroll: bool = False,
     periodic: Any = None,
     sequential: bool = False,
@@ -66,8 +67,8 @@ def diagnose(
         The data, one point to a row.
     Z : array of shape (n_samples, n_components)
         The map, with its rows in the order of the data's.
-    metric : {"euclidean", "cosine"}, default="euclidean"
-        With "cosine", distances in `X` are those between its rows scaled to length 1.
+    metric : str or callable, default="euclidean"
+        How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
     unroll : bool, default=False
         Judge by distances along the manifold instead of straight ones.
     periodic : float or dict, default=None
@@ -129,7 +130,9 @@ def diagnose(
 
     rows = _asked_rows(data, spreads[0], random_state)
     asked = data.among(rows)
-    reference = sample_rows(len(rows), REFERENCE_ROWS, random_state)
+    body = asked.body()
+    body = body if len(body) >= _FEWEST_ROWS else np.arange(len(rows))
+    reference = body[sample_rows(len(body), REFERENCE_ROWS, random_state)]
     numbers = rows[reference]
     coarse = neighbourhoods(asked.among(reference), image[numbers], baseline[numbers], np.arange(len(numbers)), spreads)
     coordinates = asked.coordinates(np.arange(len(rows)))
@@ -143,9 +146,11 @@ def diagnose(
     near = coarse
     if len(numbers) < n_rows:
         near = neighbourhoods(data, image, baseline, rows, spreads, coarse.far_squared[outline.in_data])
+    if (pieces := data.pieces()) is not None:
+        near = near.within(pieces, rows)
     timeline = Timeline.from_codes(Timeline.of(n_rows, sequence).sequences[numbers]) if sequential else None
     loops, data_diagram, map_diagram = judge_loops(outline.data, outline.map, timeline, random_state)
-    data_groups, separate = group_numbers(coordinates, random_state)
+    data_groups, separate = asked.groups(coordinates, random_state)
     map_groups = patches(image[rows], longer_side(image))
     on_tear = near.torn.mean(axis=1) >= AFFECTED
     false = near.false.mean(axis=1)
@@ -177,6 +182,7 @@ def diagnose(
     )
     evidence = Evidence(
         found=found,
+        pieces=pieces,
         data=asked,
         whole_image=image,
         labels=column,

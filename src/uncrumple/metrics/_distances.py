@@ -9,15 +9,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
-from uncrumple._arrays.pca import MAX_AXES
 from uncrumple._arrays.rows import Matrix, dense, sample_rows
 from uncrumple._prepare.narrowing import in_basis, narrowing_basis
+from uncrumple._structure.groups import group_numbers
 from uncrumple.metrics._spaces import (
     AXES_ROWS,
-    as_table,
     checked_data,
-    checked_map,
-    checked_seed,
     column_variances,
     in_metric,
     take,
@@ -29,7 +26,6 @@ Tile = tuple[slice, np.ndarray]  # a run of all the rows, and the squared distan
 WHOLE_ROWS = 20_000  # up to here a tile can reach across all rows
 TILE_CELLS = 1 << 21
 _READ_CELLS = 1 << 24
-_LANDMARKS = 1000
 
 
 class Distances(ABC):
@@ -49,24 +45,25 @@ class Distances(ABC):
         """All the distances, not squared: for a few rows."""
         return np.sqrt(np.hstack([squared for _, squared in self.to_all(np.arange(self.n_rows))]))
 
+    @abstractmethod
     def coordinates(self, rows: np.ndarray) -> np.ndarray:
         """A few dense columns whose straight distances come close to these, for what needs a shape, as loops do."""
-        return self._scaled[rows]
+
+    def groups(self, points: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's group and whether each group is separate, given the `coordinates` of all rows."""
+        return group_numbers(points, seed)
+
+    def pieces(self) -> np.ndarray | None:
+        """Each row's piece, in a graph that has several."""
+        return None
+
+    def body(self) -> np.ndarray:
+        """The rows whose `coordinates` mean something."""
+        return np.arange(self.n_rows)
 
     def column_variances(self) -> np.ndarray | None:
         """Of the user's columns, where the distances are a sum over those."""
         return None
-
-    @cached_property
-    def _scaled(self) -> np.ndarray:
-        """Classical scaling from landmarks (de Silva and Tenenbaum, 2004)."""
-        landmarks = sample_rows(self.n_rows, _LANDMARKS)
-        squared = self.among(landmarks).matrix() ** 2
-        means = squared.mean(axis=0)
-        values, vectors = np.linalg.eigh((means + means[:, None] - means.mean() - squared) / 2)
-        kept = np.flatnonzero(values > 1e-9 * values[-1])[::-1][:MAX_AXES]
-        axes = vectors[:, kept] / np.sqrt(values[kept]) if len(kept) else np.zeros((len(values), 1))
-        return np.vstack([(means - tile.T) @ axes / 2 for _, tile in self.to_all(landmarks)])
 
 
 def runs(n_asked: int, n_rows: int) -> list[slice]:
@@ -162,16 +159,6 @@ class Unrolled(Distances):
 
     def coordinates(self, rows: np.ndarray) -> np.ndarray:
         return self._parts[0].coordinates(rows)
-
-
-def paired(X: Any, Z: Any, metric: str, seed: int) -> tuple[Distances, np.ndarray]:
-    """What a caller handed in, as the data's distances and the map's coordinates."""
-    checked_seed(seed)
-    data = X if isinstance(X, Distances) else Straight(as_table(X, "X"), metric)
-    Z = as_table(Z, "Z")
-    if data.n_rows != Z.shape[0]:
-        raise ValueError(f"X has {data.n_rows} rows and Z has {Z.shape[0]}. A map needs one row for each row of X.")
-    return data, checked_map(take(Z, np.arange(Z.shape[0])))
 
 
 def along_manifold(data: Distances, seed: int) -> Distances:

@@ -16,8 +16,8 @@ class Finding:
     Attributes
     ----------
     kind : str
-        "column", "changes", "batch", "neighbors", "distances", "patches", "overlap", "mixing", "tear", "outlier",
-        "size", "gap", "loop", "groups" for the real ones, or "sound" where no part of the map has a fault.
+        "column", "changes", "pieces", "batch", "neighbors", "distances", "patches", "overlap", "mixing", "tear",
+        "outlier", "size", "gap", "loop", "groups" for the real ones, or "sound" where no part of the map has a fault.
     tone : "careful", "note" or "good"
         Whether it warns, informs or reassures.
     text : str

@@ -1,6 +1,6 @@
 """Each row's neighbours in the data and in the map, and which of them the other space sets far apart."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -50,6 +50,11 @@ class Neighbourhoods:
     data_isolation: np.ndarray  # (m,) the mean distance to its neighbours, in spreads
     map_isolation: np.ndarray
     far_squared: np.ndarray  # (m,) the squared distance in the data from which another row is very different
+
+    def within(self, pieces: np.ndarray, rows: np.ndarray) -> "Neighbourhoods":
+        """For a graph, whose small pieces have neighbours in others only for want of their own."""
+        is_joined = pieces[self.in_data] == pieces[rows, None]
+        return replace(self, torn=self.torn & is_joined, data_isolation=self.data_isolation * is_joined.all(axis=1))
 
 
 def neighbour_count(n_rows: int) -> int:

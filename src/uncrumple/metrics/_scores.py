@@ -5,10 +5,13 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
+from uncrumple._graph.metrics import Metrics
 from uncrumple.metrics._comparison import Comparison, compare, rank_correlations, sampled_pairs
 from uncrumple.metrics._context import Known
-from uncrumple.metrics._distances import Distances, Straight, along_manifold, paired
+from uncrumple.metrics._distances import Distances, Straight, along_manifold
+from uncrumple.metrics._measured import paired
 from uncrumple.metrics._spaces import column_names
 
 
@@ -16,7 +19,7 @@ def evaluate(
     X: Any,
     Z: Any,
     *,
-    metric: str = "euclidean",
+    metric: Metrics = "euclidean",
     unroll: bool = False,
     periodic: Any = None,
     sequential: bool = False,
@@ -37,8 +40,8 @@ def evaluate(
         The data, one point to a row.
     Z : array of shape (n_samples, n_components)
         The map, from any method, with its rows in the order of `X`.
-    metric : {"euclidean", "cosine"}, default="euclidean"
-        With "cosine", distances in `X` are those between its rows scaled to length 1.
+    metric : str or callable, default="euclidean"
+        How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
     unroll : bool, default=False
         Judge by distances along the manifold instead of straight ones.
     periodic : float or dict, default=None
@@ -63,7 +66,8 @@ def evaluate(
 
     Notes
     -----
-    With a fitted model, pass ``model.prepare(X)`` as `X` and no option but `unroll`: it has applied the others.
+    With a fitted model, pass ``model.prepare(X)`` as `X` and no option but `unroll` and `metric`: it has applied the
+    others. With "cosine", distances are those between the rows scaled to length 1. In a graph they are shortest paths.
 
     Examples
     --------
@@ -104,13 +108,13 @@ def all_scores(data: Distances, maps: Sequence[np.ndarray], seed: int, *, is_qui
     return Scored(scores, np.column_stack(pairs))
 
 
-def quick_scores(X: Any, Z: Any, *, metric: str, unroll: bool) -> dict[str, float]:
+def quick_scores(X: Any, Z: Any, *, metric: Metrics, unroll: bool) -> dict[str, float]:
     """The scores of `diagnose`, without the rest of it."""
     data, image = _spaces(X, Z, metric, unroll, 0)
     return all_scores(data, [image], 0, is_quick=True).scores[0]
 
 
-def map_quality(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int = 0) -> float:
+def map_quality(X: Any, Z: Any, *, metric: Metrics = "euclidean", unroll: bool = False, random_state: int = 0) -> float:
     """The mean of `knn_recall` and `distance_spearman`: one figure for both scales.
 
     It is the objective of `uncrumple.tune` and the estimators' `score`.
@@ -121,8 +125,8 @@ def map_quality(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = Fal
         The data, one point to a row.
     Z : array of shape (n_samples, n_components)
         The map, with its rows in the order of the data's.
-    metric : {"euclidean", "cosine"}, default="euclidean"
-        With "cosine", distances in `X` are those between its rows scaled to length 1.
+    metric : str or callable, default="euclidean"
+        How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
     unroll : bool, default=False
         Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
@@ -145,12 +149,20 @@ def map_quality(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = Fal
     return (recall + distance_spearman(data, image, random_state=random_state)) / 2
 
 
+def quality_beside_fitted(distances: np.ndarray, placed: np.ndarray, fitted: np.ndarray) -> float:
+    """`map_quality` for new rows that are known only by their `distances` (m, n) to the fitted ones."""
+    drawn = cdist(placed, fitted)
+    limits, shown = np.sort(distances, axis=1), np.take_along_axis(distances, drawn.argsort(axis=1), axis=1)
+    recall = np.mean([np.mean(shown[:, :k] <= limits[:, k - 1 : k]) for k in _sizes(len(fitted), None)] or 1)
+    return float(recall + rank_correlations(distances.ravel(), drawn.ravel())[0]) / 2
+
+
 def knn_recall(
     X: Any,
     Z: Any,
     *,
     n_neighbors: int | None = None,
-    metric: str = "euclidean",
+    metric: Metrics = "euclidean",
     unroll: bool = False,
     random_state: int = 0,
 ) -> float:
@@ -164,8 +176,8 @@ def knn_recall(
         The map, with its rows in the order of the data's.
     n_neighbors : int, default=None
         Under half of the rows. By default the score is the mean over 10, 20, ..., 100.
-    metric : {"euclidean", "cosine"}, default="euclidean"
-        With "cosine", distances in `X` are those between its rows scaled to length 1.
+    metric : str or callable, default="euclidean"
+        How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
     unroll : bool, default=False
         Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
@@ -191,7 +203,7 @@ def trustworthiness(
     Z: Any,
     *,
     n_neighbors: int | None = None,
-    metric: str = "euclidean",
+    metric: Metrics = "euclidean",
     unroll: bool = False,
     random_state: int = 0,
 ) -> float:
@@ -205,8 +217,8 @@ def trustworthiness(
         The map, with its rows in the order of the data's.
     n_neighbors : int, default=None
         Under half of the rows. By default the score is the mean over 10, 20, ..., 100.
-    metric : {"euclidean", "cosine"}, default="euclidean"
-        With "cosine", distances in `X` are those between its rows scaled to length 1.
+    metric : str or callable, default="euclidean"
+        How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
     unroll : bool, default=False
         Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
@@ -236,7 +248,7 @@ def continuity(
     Z: Any,
     *,
     n_neighbors: int | None = None,
-    metric: str = "euclidean",
+    metric: Metrics = "euclidean",
     unroll: bool = False,
     random_state: int = 0,
 ) -> float:
@@ -250,8 +262,8 @@ def continuity(
         The map, with its rows in the order of the data's.
     n_neighbors : int, default=None
         Under half of the rows. By default the score is the mean over 10, 20, ..., 100.
-    metric : {"euclidean", "cosine"}, default="euclidean"
-        With "cosine", distances in `X` are those between its rows scaled to length 1.
+    metric : str or callable, default="euclidean"
+        How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
     unroll : bool, default=False
         Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
@@ -277,7 +289,7 @@ def continuity(
 
 
 def density_kl(
-    X: Any, Z: Any, *, sigma: float = 0.1, metric: str = "euclidean", unroll: bool = False, random_state: int = 0
+    X: Any, Z: Any, *, sigma: float = 0.1, metric: Metrics = "euclidean", unroll: bool = False, random_state: int = 0
 ) -> float:
     """The Kullback-Leibler divergence of the rows' densities in the map from those in the data.
 
@@ -289,8 +301,8 @@ def density_kl(
         The map, with its rows in the order of the data's.
     sigma : float, default=0.1
         A row's density is the sum of exp(-(distance / diameter)**2 / sigma) over all rows.
-    metric : {"euclidean", "cosine"}, default="euclidean"
-        With "cosine", distances in `X` are those between its rows scaled to length 1.
+    metric : str or callable, default="euclidean"
+        How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
     unroll : bool, default=False
         Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
@@ -314,7 +326,9 @@ def density_kl(
     return compare(data, [image], random_state, sigmas=(sigma,))[0].kl(0)
 
 
-def distance_rmse(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int = 0) -> float:
+def distance_rmse(
+    X: Any, Z: Any, *, metric: Metrics = "euclidean", unroll: bool = False, random_state: int = 0
+) -> float:
     """The root mean squared difference of the two distance matrices.
 
     Parameters
@@ -323,8 +337,8 @@ def distance_rmse(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = F
         The data, one point to a row.
     Z : array of shape (n_samples, n_components)
         The map, with its rows in the order of the data's.
-    metric : {"euclidean", "cosine"}, default="euclidean"
-        With "cosine", distances in `X` are those between its rows scaled to length 1.
+    metric : str or callable, default="euclidean"
+        How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
     unroll : bool, default=False
         Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
@@ -347,7 +361,7 @@ def distance_rmse(X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = F
 
 
 def distance_spearman(
-    X: Any, Z: Any, *, metric: str = "euclidean", unroll: bool = False, random_state: int = 0
+    X: Any, Z: Any, *, metric: Metrics = "euclidean", unroll: bool = False, random_state: int = 0
 ) -> float:
     """The rank correlation of the distances among 1000 seeded rows.
 
@@ -357,8 +371,8 @@ def distance_spearman(
         The data, one point to a row.
     Z : array of shape (n_samples, n_components)
         The map, with its rows in the order of the data's.
-    metric : {"euclidean", "cosine"}, default="euclidean"
-        With "cosine", distances in `X` are those between its rows scaled to length 1.
+    metric : str or callable, default="euclidean"
+        How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
     unroll : bool, default=False
         Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
@@ -380,13 +394,13 @@ def distance_spearman(
     return rank_correlations(sampled_pairs(data, random_state), sampled_pairs(Straight(image), random_state))[0]
 
 
-def _spaces(X: Any, Z: Any, metric: str, unroll: bool, seed: int) -> tuple[Distances, np.ndarray]:
+def _spaces(X: Any, Z: Any, metric: Metrics, unroll: bool, seed: int) -> tuple[Distances, np.ndarray]:
     data, image = paired(X, Z, metric, seed)
     return along_manifold(data, seed) if unroll else data, image
 
 
 def _ranks(
-    X: Any, Z: Any, n_neighbors: int | None, metric: str, unroll: bool, seed: int
+    X: Any, Z: Any, n_neighbors: int | None, metric: Metrics, unroll: bool, seed: int
 ) -> tuple[Comparison, list[int]]:
     data, image = _spaces(X, Z, metric, unroll, seed)
     sizes = _sizes(len(image), n_neighbors)

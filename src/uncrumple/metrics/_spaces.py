@@ -17,6 +17,7 @@ from uncrumple._arrays.rows import Matrix, dense, sample_rows
 from uncrumple._arrays.sources import is_out_of_core, take_rows
 from uncrumple._denoise.denoising import denoised
 from uncrumple._graph.geodesics import unrolled
+from uncrumple._graph.metrics import Metrics
 from uncrumple._prepare.narrowing import narrowed
 
 AXES_ROWS = 20_000  # more rows hardly change a column's variance or turn the leading axes
@@ -85,14 +86,22 @@ def take(table: Any, rows: np.ndarray) -> Any:
     return _safe_indexing(table.tocsr() if sparse.issparse(table) else table, rows)
 
 
-def in_metric(data: Matrix, metric: str) -> Matrix:
+def in_metric(data: Matrix, metric: Metrics) -> Matrix:
     if metric == "euclidean":
         return data
     if metric != "cosine":
-        raise ValueError(f"metric must be 'euclidean' or 'cosine', not {metric!r}.")
+        raise ValueError(
+            "batch, sequential, periodic and supervision work on coordinates, "
+            f"so metric must be 'euclidean' or 'cosine', not {metric!r}."
+        )
     if not row_norms(data).all():
         raise ValueError("X has a row of zeros, which has no direction for metric='cosine'.")
     return normalize(data)
+
+
+def still_to_apply(metric: Metrics, model: Any) -> Metrics:
+    """The metric for rows that `model` has prepared. A cosine model has put them on the unit sphere already."""
+    return "euclidean" if metric == "cosine" == getattr(model, "metric", None) else metric
 
 
 def principal_axes(data: Matrix, count: int) -> PrincipalComponents:
@@ -106,7 +115,7 @@ def view_in_3d(data: Matrix) -> Callable[[Matrix], np.ndarray]:
     return principal_axes(data, 3).project if data.shape[1] > 3 else dense
 
 
-def target_space(data: Matrix, metric: str, unroll: bool, seed: int) -> Matrix:
+def target_space(data: Matrix, metric: Metrics, unroll: bool, seed: int) -> Matrix:
     """Coordinates whose straight distances are those that a map with these options sets out to keep."""
     data = in_metric(data, metric)
     return unrolled_with_noise(narrowed(data), seed) if unroll else data

@@ -15,16 +15,20 @@ from sklearn.utils import check_array
 from uncrumple._arrays.rows import Matrix, dense, sample_rows
 from uncrumple._denoise.denoising import denoised
 from uncrumple._files import replacing
+from uncrumple._graph.given import given_names
+from uncrumple._graph.metrics import STRAIGHT, Metrics
 from uncrumple._prepare.narrowing import narrowed
 from uncrumple._prepare.timeline import checked_timeline
 from uncrumple.metrics import Diagnosis, diagnose
 from uncrumple.metrics._context import Known
 from uncrumple.metrics._labels import first_with_categories, label_column
+from uncrumple.metrics._measured import Measured
 from uncrumple.metrics._spaces import (
     as_table,
     checked_data,
     column_names,
     in_metric,
+    still_to_apply,
     take,
     view_in_3d,
     worked_out,
@@ -96,7 +100,7 @@ def build(
     features: Any = None,
     feature_names: Sequence[str] | None = None,
     model: Any = None,
-    metric: str | None = None,
+    metric: Metrics | None = None,
     unroll: bool | None = None,
     periodic: Any = None,
     sequential: bool = False,
@@ -130,7 +134,7 @@ def build(
     model : fitted Uncrumple or MRTG, default=None
         Gives the distances to judge by, the denoised points, the training curves and the settings. `X` is then the
         raw rows that it takes. It brings its own options, and needs only `sequence` and `batch`.
-    metric : {"euclidean", "cosine"}, default=None
+    metric : str or callable, default=None
         As in `uncrumple.metrics.evaluate`. By default the model's, or else "euclidean".
     unroll : bool, default=None
         As in `uncrumple.metrics.evaluate`. By default the model's, or else False.
@@ -176,6 +180,8 @@ def build(
     n_rows = X.shape[0]
     image = check_array(Z, dtype=np.float64, input_name="Z")
     own_names = column_names(X, feature_names if features is None else None)
+    if metric == "precomputed" and features is None:
+        feature_names = given_names(X, own_names or names)
     described = X if features is None else as_table(features, "features")
     described, described_names = as_numbers(described, column_names(described, feature_names))
     if described.shape[0] != n_rows:
@@ -208,8 +214,10 @@ def build(
     drawn = _content.Drawn(diagnosis, _drawing_order(diagnosis), image)
     rows = drawn.rows
     solid = rows[: min(_SOLID_POINTS, max(_FEWEST_SOLID_POINTS, _SOLID_CELLS // X.shape[1]))]
-    prepared = checked_data(take(judged, np.sort(solid)))
-    noisy, clean = _noisy_and_clean(prepared, model, remaining_metric)
+    if has_coordinates := metric in STRAIGHT:
+        noisy, clean = _noisy_and_clean(checked_data(take(judged, np.sort(solid))), model, remaining_metric)
+    else:
+        noisy = clean = Measured.of(judged, metric).coordinates(np.sort(solid))[:, :3]
     back = np.searchsorted(np.sort(solid), solid)
     steps = settings.get("preprocess") if features is None else None
     log_normalize = steps is not None and "log_normalize" in steps
@@ -235,7 +243,7 @@ def build(
         counts={"rows": n_rows, "shown": len(rows), "judged": len(diagnosis.rows), "solid": len(solid)},
         widths={
             "data": X.shape[1],
-            "judged": prepared.shape[1],
+            "judged": judged.shape[1],
             "described": described.shape[1],
             "map": image.shape[1],
         },
@@ -245,6 +253,8 @@ def build(
         },
         is_prepared=model is not None or known.is_any,
         unroll=unroll,
+        has_coordinates=has_coordinates,
+        is_given=metric == "precomputed",
         gaps=diagnosis.gaps,
         group_names=groups,
         charts=list(charts(diagnosis, model)),
@@ -255,14 +265,14 @@ def build(
     return Report(text, diagnosis)
 
 
-def _judged(X: Any, model: Any, known: Known, metric: str, names: Sequence[str] | None) -> tuple[Any, str]:
+def _judged(X: Any, model: Any, known: Known, metric: Metrics, names: Sequence[str] | None) -> tuple[Any, Metrics]:
     """The rows to judge by, and the metric still to be applied to them."""
     if model is None:
         return known.applied(X, metric, names, 0)
     given = {"sequence": known.sequence, "batch": known.batch}
     prepare = partial(model.prepare, X, **{name: column for name, column in given.items() if column is not None})
     judged = worked_out(X.shape[0], lambda rows: prepare(rows=rows))
-    return judged, "euclidean" if metric == getattr(model, "metric", None) else metric
+    return judged, still_to_apply(metric, model)
 
 
 def _drawing_order(diagnosis: Diagnosis) -> np.ndarray:
@@ -272,9 +282,9 @@ def _drawing_order(diagnosis: Diagnosis) -> np.ndarray:
     return np.r_[rng.permutation(diagnosis.rows), rng.permutation(others)][:MOST_POINTS]
 
 
-def _noisy_and_clean(rows: Matrix, model: Any, metric: str) -> tuple[np.ndarray, np.ndarray]:
+def _noisy_and_clean(rows: Matrix, model: Any, metric: Metrics) -> tuple[np.ndarray, np.ndarray]:
     """The judged `rows` before and after denoising, in one view of up to three dimensions."""
-    if model is None:
+    if model is None or getattr(model, "metric", "euclidean") not in STRAIGHT:
         noisy = narrowed(in_metric(rows, metric))
         clean = denoised(noisy, 0)
     else:
@@ -297,7 +307,9 @@ def _scores(diagnosis: Diagnosis) -> Iterator[tuple[str, str, str, str]]:
 
 
 def _estimates(model: Any) -> dict[str, str]:
-    found = {name: getattr(model, name) for name in ("noise_", "intrinsic_dim_") if hasattr(model, name)}
+    found = {
+        name: getattr(model, name) for name in ("noise_", "intrinsic_dim_") if getattr(model, name, None) is not None
+    }
     return {name: f"{value:.3g}" for name, value in found.items()}
 
 

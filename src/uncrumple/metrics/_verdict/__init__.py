@@ -30,5 +30,13 @@ def findings(evidence: Evidence) -> tuple[Finding, ...]:
     elif not has_faults and all(finding.tone != "careful" for finding in scores):  # chaos has no one place to blame
         places.append(overall.no_faults())
     places.sort(key=lambda finding: ("careful", "note", "good").index(finding.tone))
-    found = [*column, *overall.changes(evidence), *groups.batches(evidence), *scores, *split, *places]
+    found = [
+        *column,
+        *overall.changes(evidence),
+        *overall.pieces(evidence),
+        *groups.batches(evidence),
+        *scores,
+        *split,
+        *places,
+    ]
     return tuple(replace(finding, rows=evidence.found.rows[finding.rows]) for finding in found)

@@ -33,6 +33,7 @@ class Evidence:
 
     found: Diagnosis
     data: Distances  # among the points
+    pieces: np.ndarray | None  # of all rows, in a graph that has several
     whole_image: np.ndarray  # of all rows, as are the labels
     labels: pd.Series | None
     near: Neighbourhoods

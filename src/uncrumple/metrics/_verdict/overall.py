@@ -53,6 +53,16 @@ def changes(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("changes", "note", text, NO_ROWS)
 
 
+def pieces(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.pieces is not None:
+        sizes = np.bincount(evidence.pieces)
+        text = (
+            f"The graph has {len(sizes):,} pieces that no path joins. They are drawn apart, and the distances between "
+            f"them mean nothing. The largest holds {sizes.max():,} of the {sizes.sum():,} points."
+        )
+        yield Finding("pieces", "note", text, np.flatnonzero(evidence.pieces[evidence.found.rows] != sizes.argmax()))
+
+
 def neighbors(evidence: Evidence) -> Finding:
     found = evidence.found
     kept = found.neighbors_kept
@@ -135,6 +145,9 @@ def _most_misplaced(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, bool] |
         shift < 0, lengths[0] > _MISPLACED_RATIO * lengths[1], lengths[1] > _MISPLACED_RATIO * lengths[0]
     )
     shift = shift * is_visible
+    if evidence.pieces is not None:
+        homes = np.array([np.bincount(evidence.pieces[evidence.found.rows[rows]]).argmax() for rows in parts])
+        shift *= homes[first] == homes[second]
     worst = np.abs(shift).argmax()
     if abs(shift[worst]) < _MISPLACED_RANK:
         return None
