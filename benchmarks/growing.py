@@ -19,7 +19,7 @@ from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 from benchmarks.context import arrays, ours, umap
-from benchmarks.guides import IMAGES, draw, panels
+from benchmarks.guides import draw, panels, save
 from benchmarks.tables import print_tables
 
 LATE_CLASSES = {"digits": 6, "mnist_5k": 0, "fashion_mnist_pca50": 8}
@@ -108,7 +108,7 @@ def picture(real):
     for ax, (title, places) in zip(axes, maps.items(), strict=True):
         draw(ax, places, colors[: len(places)], title, s=0.5)
         ax.set(adjustable="box", xlim=(-reach, reach), ylim=(-reach, reach))
-    figure.savefig(IMAGES / "guide-growing.png", dpi=100)
+    save(figure, "growing")
 
 
 @click.command(help=__doc__)

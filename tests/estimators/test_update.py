@@ -286,3 +286,14 @@ def test_a_grown_index_files_each_row_under_its_nearest_centre():
     np.testing.assert_array_equal(grown.points, points[order])
     cells = np.repeat(np.arange(len(grown.centres)), np.diff(grown.starts))
     np.testing.assert_array_equal(cells, cdist(grown.points, grown.centres).argmin(1))
+
+
+def test_a_large_map_grows_without_coarse_levels_and_keeps_its_prototypes(monkeypatch):
+    monkeypatch.setattr("uncrumple._estimators.update._LARGE", 100)
+    X = blobs(KINDS)
+    model = fitted(X[:210])
+    before, likeness = model.embedding_, model.score_samples(X)
+    model.update(X[210:])
+    assert moved(before, model.embedding_) < 0.15 and purity(model.embedding_, KINDS) > 0.95
+    np.testing.assert_allclose(model.score_samples(X[:240]), likeness[:240])
+    assert model.score_samples(X[240:]).min() > likeness[240:].max()

@@ -67,7 +67,7 @@ def fit(
 
     # 5. Keep the rows and their places, by which other rows are placed.
     fitted = FittedMap.of_places(laid, index, layout.places, layout.width)
-    links = Links(space.graph.neighbors, laid.remainder)
+    links = Links(space.graph.neighbors, laid.remainder, layout.scale)
     return Fitted(preparation, manifold, prototypes, fitted, layout.history, layout.summary, links), rows
 
 

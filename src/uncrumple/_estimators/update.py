@@ -8,7 +8,7 @@ from scipy import sparse
 
 from uncrumple._arrays.limits import memory_size
 from uncrumple._arrays.pca import inliers
-from uncrumple._arrays.rows import Matrix, dense, distinct_rows, sample_rows, squares
+from uncrumple._arrays.rows import Matrix, dense, distinct_rows, in_threads, runs, sample_rows, squares
 from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.sources import stacked, take_rows
 from uncrumple._arrays.threads import thread_count
@@ -22,8 +22,11 @@ from uncrumple._estimators.widening import widened
 from uncrumple._graph.affinities import Affinities
 from uncrumple._graph.cells import CellIndex
 from uncrumple._graph.given import check_distances, nearest_given
-from uncrumple._graph.links import Links, joined, measured, searched
-from uncrumple._graph.neighbors import NeighborIndex
+from uncrumple._graph.links import SEARCHED_ROWS, Links, joined, measured, searched
+from uncrumple._graph.metrics import Metric, distinct_nodes
+from uncrumple._graph.neighbors import NeighborIndex, without_self
+from uncrumple._graph.pivots import PivotIndex
+from uncrumple._graph.prototypes import Prototypes
 from uncrumple._graph.space import Space
 from uncrumple._layout.placement import N_NEIGHBORS
 from uncrumple._layout.problem import Pins
@@ -35,6 +38,8 @@ from uncrumple._prepare.training_rows import ROW_BYTES, SAMPLE_ROWS, coordinates
 if TYPE_CHECKING:
     from uncrumple._estimators.uncrumple import Uncrumple
 
+_LARGE = SAMPLE_ROWS  # old rows, from which an update saves work that is no longer cheap
+_FEW = 100  # rows in new regions, which then find their places with no coarse level
 _REFIT_ORDER = 0.9  # of the distance order that a refit would hold
 
 
@@ -130,10 +135,10 @@ class _Growth:
         cells, order = placement.index.grown(both.points, self.rng, self.n_threads, max(k, N_NEIGHBORS) + 1)
         laid = Sample(both.pca, cells.points, both.remainder[order], both.rows[order])
         space = self._linked(laid, cells, order, k)
-        pins, layout = self._laid_out(space, laid.rows, laid.pca.scale)
+        pins, layout = self._laid_out(space, laid.rows, laid.pca.scale, old.links.scale if old.links else None)
         grown = FittedMap.of_places(laid, cells, layout.places, layout.width, placement.n_shared_axes)
-        prototypes = stages.prototypes(laid.take(self._with_new_regions(pins)), self.rng)
-        links = Links(space.graph.neighbors, laid.remainder)
+        prototypes = self._prototypes(laid, pins)
+        links = Links(space.graph.neighbors, laid.remainder, layout.scale)
         fitted = Fitted(old.preparation, old.manifold, prototypes, grown, layout.history, layout.summary, links)
         return _Grown(fitted, pins, layout)
 
@@ -145,12 +150,12 @@ class _Growth:
         if index:
             added = stages.stored_rows(index.metric, rows)[fresh]
             both = stacked([index.rows, sparse.csr_array(added) if sparse.issparse(index.rows) else dense(added)])
-            space, index, numbers = stages.link_stored(self.options, index.metric, both, numbers, self.rng)
+            space, index, numbers = self._linked_by_metric(old, index.metric, both, numbers)
         else:
             k = stages.n_neighbors(self.options, len(numbers))
             edges = _joined_edges(old.graph, take_rows(rows.source, fresh)[:, numbers], k)
             space = Space.of_graph(edges, k, by_length=True)
-        pins, layout = self._laid_out(space, numbers, space.unit)
+        pins, layout = self._laid_out(space, numbers, space.unit, None)
         grown = DistanceMap.of_places(space, index, numbers, layout.places, layout.width)
         return _Grown(replace(self.old, map=grown, history=layout.history, summary=layout.summary), pins, layout)
 
@@ -196,21 +201,53 @@ class _Growth:
             graph = joined(measured(points, remainder, np.flatnonzero(is_old), earlier), added, is_old, k)
         return Space.of_points(points, remainder, graph)
 
-    def _laid_out(self, space: Space, numbers: np.ndarray, unit: float) -> tuple[Pins, Layout]:
+    def _linked_by_metric(
+        self, old: DistanceMap, metric: Metric, stored: Matrix, numbers: np.ndarray
+    ) -> tuple[Space, PivotIndex, np.ndarray]:
+        """The same as `stages.link_stored`, for `stored` rows that begin with the `old` ones."""
+        kept = distinct_nodes(stored)[0]
+        k = stages.n_neighbors(self.options, len(kept))
+        if old.graph.neighbors.shape[1] < k or len(kept) > 2 * len(old.rows):
+            return stages.link_stored(self.options, metric, stored, numbers, self.rng)
+        index, order = PivotIndex.fit(metric, stored[kept], self.rng, self.n_threads, max(k, N_NEIGHBORS))
+        is_old = order < len(old.rows)
+        asked = np.flatnonzero(~is_old)
+        parts = in_threads(
+            lambda part: without_self(*index.query(index.rows[asked[part]], k + 1), asked[part]),
+            runs(len(asked), SEARCHED_ROWS),
+            self.n_threads,
+        )
+        distances, found = map(np.concatenate, zip(*parts, strict=True))
+        earlier = Affinities(np.argsort(order)[old.graph.neighbors[order[is_old]]], old.graph.distances[order[is_old]])
+        graph = joined(earlier, Affinities(found, distances), is_old, k)
+        space = Space._of_distances(graph.distances, graph.neighbors, index.far, self.n_threads)
+        return space, index, numbers[kept[order]]
+
+    def _laid_out(self, space: Space, numbers: np.ndarray, unit: float, scale: float | None) -> tuple[Pins, Layout]:
+        """`unit` is the map's length of 1 in `space`, and `scale` that of the old layout, if it is known."""
         guesses, is_old = self.guesses[numbers] / unit, numbers < self.n_old
         pins = Pins(guesses, is_old, new_regions(space.graph, is_old, guesses))
         # The linear map to equal is that of all the rows, as it would be in a refit.
         some = space.points[sample_rows(len(numbers), SAMPLE_ROWS)]
         turn = np.linalg.eigh(np.atleast_2d(np.cov(some.T)))[1][:, ::-1].astype(np.float32)
         space = replace(space, points=(space.points - some.mean(0)) @ turn)
-        pins = replace(pins, places=starting_places(pins, space))
+        is_settled = is_old.sum() > max(_LARGE, len(is_old) / 2) and pins.is_new_region.sum() < _FEW
+        pins = replace(pins, places=starting_places(pins, space), scale=scale if is_settled else None)
         return pins, stages.lay_out(self.options, space, self.rng, pins)
 
-    def _with_new_regions(self, pins: Pins) -> np.ndarray:
-        """A sample of the rows in which a small new region is not left to chance."""
-        new = np.flatnonzero(pins.is_new_region)
-        sample = sample_rows(len(pins.is_old), SAMPLE_ROWS, self.rng)
-        return np.union1d(sample, new[sample_rows(len(new), SAMPLE_ROWS // 20, self.rng)])
+    def _prototypes(self, laid: Sample, pins: Pins) -> Prototypes:
+        """A large map keeps its own and gains the new regions', which a new sample might miss."""
+        old = self.old.prototypes
+        assert old
+        if pins.is_old.sum() < _LARGE or pins.is_old.mean() < 1 / 2:
+            return stages.prototypes(laid.take(sample_rows(len(laid.rows), SAMPLE_ROWS, self.rng)), self.rng)
+        centres = np.pad(old.centres, [(0, 0), (0, laid.points.shape[1] - old.centres.shape[1])])
+        rows = np.flatnonzero(pins.is_new_region)
+        if len(rows) < N_NEIGHBORS:
+            return Prototypes(centres, old.radii)
+        added = stages.prototypes(laid.take(rows[sample_rows(len(rows), SAMPLE_ROWS // 16, self.rng)]), self.rng)
+        is_tight = added.radii < 2 * old.radii.max()  # the mean of scattered outliers stands for none of them
+        return Prototypes(np.vstack([centres, added.centres[is_tight]]), np.r_[old.radii, added.radii[is_tight]])
 
 
 def _lie_on(places: np.ndarray, others: np.ndarray, width: float) -> np.ndarray:

@@ -10,7 +10,7 @@ from uncrumple._graph.affinities import Affinities
 from uncrumple._graph.cells import CellIndex, edge_squares
 from uncrumple._graph.neighbors import without_self
 
-_SEARCHED_ROWS = 4096  # in one thread's turn
+SEARCHED_ROWS = 4096  # in one thread's turn
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,16 +19,18 @@ class Links:
 
     neighbors: np.ndarray  # (n, k) int32, nearest first
     remainder: np.ndarray  # (n,) squared length that the coordinates leave out of a row
+    scale: float  # of their layout
 
     def state(self) -> dict[str, Any]:
         return {
             "neighbors": self.neighbors.astype(np.min_scalar_type(len(self.neighbors))),
             "remainder": self.remainder,
+            "scale": self.scale,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Links":
-        return cls(state["neighbors"].astype(np.int32), state["remainder"])
+        return cls(state["neighbors"].astype(np.int32), state["remainder"], state["scale"])
 
 
 def searched(
@@ -47,7 +49,7 @@ def searched(
         distances, found = index.query(np.pad(cells.points[positions[rows[part]]], [(0, 0), (0, 1)]), k + 1)
         return without_self(np.sqrt(distances**2 + remainder[rows[part], None]), filed[found], rows[part])
 
-    distances, found = zip(*in_threads(search, runs(len(rows), _SEARCHED_ROWS), n_threads), strict=True)
+    distances, found = zip(*in_threads(search, runs(len(rows), SEARCHED_ROWS), n_threads), strict=True)
     return Affinities(np.concatenate(found), np.concatenate(distances, dtype=np.float32))
 
 

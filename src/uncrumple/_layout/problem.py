@@ -30,6 +30,7 @@ class Pins:
     places: np.ndarray  # (n, d) where the old rows are, and where the new ones start
     is_old: np.ndarray  # (n,)
     is_new_region: np.ndarray  # (n,) the new rows that have next to no old ones round them
+    scale: float | None = None  # of the earlier layout, if the rows start so well that no coarse level is needed
 
     def tethers(self, loose: float) -> np.ndarray:
         """(n,) weights. The old rows give way in proportion to the added, so small updates add up to a large one."""

@@ -39,6 +39,7 @@ _NEGLIGIBLE = 0.1  # a geometry term that weighs less is left out
 class Layout:
     places: np.ndarray  # (n, d) centred, and at the size that fits the far distances best
     width: float  # within which two places count as neighbours
+    scale: float  # the length, in those units, of the solver's 1
     order_share: float  # of the distance order that a fit sets out to hold
     history: dict[str, np.ndarray]
     summary: str  # what ran, in a sentence
@@ -69,7 +70,8 @@ def lay_out(
     axes = problem.axes - problem.axes.mean(0, dtype=np.float64).astype(np.float32)
     linear = np.ascontiguousarray(axes[:, :-1].T, np.float32)
     picture = linear if n_components <= PICTURE_COMPONENTS else linear[:2]
-    levels = terms.levels_of(problem.graph, _TOP_NODES)
+    known_scale = problem.pins.scale if problem.pins else None
+    levels = terms.levels_of(problem.graph, n if known_scale else _TOP_NODES)
     order = terms.distance_order(problem.far, levels, picture)
     flat = flatness(problem.graph, picture.T)
     if _SURFACE[0] < flat < _SURFACE[1] and picture is linear:
@@ -87,11 +89,13 @@ def lay_out(
         tethers, kept = pins.tethers(flat * weights.tether), np.maximum(pins.is_old, flat)
         weights = replace(weights, order=min(weights.order, order.order(anchors) / order.linear_order))
     plans = _schedule(len(levels), _UPDATE_SHARE if pins else 1, n_steps)
+    if known_scale:
+        plans = [[Step(1, 0, step.rate) for step in plans[0][_TOP_STEPS:]]]
 
     with ThreadPoolExecutor(n_threads) as pool, progress("Laying out", sum(map(len, plans)), shown=verbose) as advance:
         descent = Descent(problem, terms, order, weights, rng, pool.map if n_threads > 1 else map, advance)
         z = levels[-1].means(anchors)
-        z /= _radius(z, levels[-1]) or 1
+        z /= known_scale or _radius(z, levels[-1]) or 1
         for level, coarser, steps in zip(levels[::-1], [None, *levels[:0:-1]], plans, strict=True):
             own_anchors, (own_tethers, own_kept) = level.means(anchors), level.means(np.array([tethers, kept]))
             z = _handed_down(z, coarser, level, own_anchors, own_kept, terms) if coarser else z
@@ -104,7 +108,7 @@ def lay_out(
         scale = _best_scale(places, problem, rng)
         places *= scale
     width = min(scale, _spacing(places))
-    return Layout(places, width, order.order(z) / wanted_order, descent.history(), descent.summary())
+    return Layout(places, width, scale, order.order(z) / wanted_order, descent.history(), descent.summary())
 
 
 def _schedule(n_levels: int, share: float, last_steps: float) -> list[list[Step]]:
