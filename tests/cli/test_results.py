@@ -63,7 +63,7 @@ def test_a_streamed_file_is_searched_whole(run, monkeypatch):
     monkeypatch.setattr(_comparison, "QUICK_EXACT_ROWS", 100)
     result = run("embed big.npy -o ours.npy --standardize --report ours.html")
     assert "Streaming 900 rows" in result.stderr
-    assert "from 500 seeded rows, each compared with all 900" in result.stdout
+    assert "from 300 seeded rows, each compared with all 900" in result.stdout
     recall = metrics.knn_recall(X / X.std(axis=0), np.load("ours.npy"))
     assert float(re.search(r"knn +(\S+)", result.stdout)[1]) == pytest.approx(recall, abs=0.02)
     found = json.loads(run("evaluate big.npy map.npy --json --report page.html").stdout)

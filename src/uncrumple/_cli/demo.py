@@ -62,7 +62,7 @@ def demo(folder: Path | None, noise: float, n_jobs: int | None, random_state: in
         plot.embedding(points, color=roll.labels, ax=axes, title=title).set_axis_off()
         axes.collections[-1].colorbar.remove()
     results.save_figure(figure, picture)
-    mapped.save_report(page, mapped.judged_rows(), title="A noisy Swiss roll, unrolled")
+    mapped.save_report(page, title="A noisy Swiss roll, unrolled")
     notes.publish_outputs()
     mapped.print_quick_scores(err=False)
     notes.say(f"To make the same map from the file: uncrumple embed {data} --unroll --color position")

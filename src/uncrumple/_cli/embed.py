@@ -77,6 +77,6 @@ def embed(
     if plot:
         mapped.save_plot(plot, with_path=with_path)
     if report:
-        mapped.save_report(report, mapped.judged_rows(), title=source.name)
+        mapped.save_report(report, title=source.name)
     notes.publish_outputs()  # before the scores, whose reader may have closed the pipe
     mapped.print_quick_scores(err=output == writing.STANDARD_OUTPUT)

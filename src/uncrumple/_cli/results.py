@@ -23,7 +23,6 @@ from uncrumple._io.missing import Usable
 from uncrumple._io.names import listing
 from uncrumple._io.stored import StoredRows, check_loadable, loadable_rows
 from uncrumple._prepare.angles import Angles
-from uncrumple.metrics import Diagnosis, diagnose
 from uncrumple.metrics._comparison import asked_rows
 from uncrumple.metrics._context import Known as Context
 from uncrumple.metrics._labels import first_with_categories
@@ -32,6 +31,8 @@ from uncrumple.metrics._spaces import still_to_apply, take, worked_out
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from uncrumple.metrics import Diagnosis
 
 PICTURE_FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 REPORT_FORMATS = (".html", ".htm")
@@ -98,7 +99,9 @@ class Mapped:
         for name, meaning in _MEANINGS.items():
             click.echo(f"  {name:<11}{scores[name]:>10.4g}  {meaning}", err=err)
 
-    def diagnosis(self) -> Diagnosis:
+    def diagnosis(self) -> "Diagnosis":
+        from uncrumple.metrics import diagnose
+
         say("Judging the map ...")
         points, metric = self._judged
         has_own_columns = points.shape[1] == self.dataset.points.shape[1]
@@ -134,7 +137,7 @@ class Mapped:
             axes.set_adjustable("box")  # The picture takes the map's shape.
         save_figure(figure, path)
 
-    def save_report(self, path: Path, rows: object = None, *, title: str, diagnosis: Diagnosis | None = None) -> None:
+    def save_report(self, path: Path, *, title: str, diagnosis: "Diagnosis | None" = None) -> None:
         from uncrumple import report
 
         diagnosis = diagnosis or self.diagnosis()

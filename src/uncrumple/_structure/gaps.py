@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import fdtri
 
@@ -46,6 +45,8 @@ def split_at_valleys(pieces: Pieces, rate: float) -> np.ndarray:
     At an even density, the volumes of balls that hold k rows are gamma distributed, so the ratio of a bridge's to a
     side's follows an F distribution. A given bridge then passes by chance at the `rate`.
     """
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import, and most commands need no groups
+
     k = pieces.neighbors.shape[1]
     sums = np.column_stack([pieces.sizes, np.bincount(pieces.labels, pieces.log_radii), pieces.flatness])
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.preprocessing import normalize
 from sklearn.utils import check_array
 from sklearn.utils.extmath import row_norms
 
@@ -52,4 +51,6 @@ def _in_metric(rows: Matrix, metric: str) -> Matrix:
         return rows
     if not row_norms(rows).all():
         raise ValueError("X has a row of zeros, which has no direction for metric='cosine'.")
+    from sklearn.preprocessing import normalize  # slow to import
+
     return normalize(rows)

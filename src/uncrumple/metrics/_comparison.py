@@ -10,7 +10,8 @@ from uncrumple.metrics._distances import WHOLE_ROWS, Distances, Straight
 from uncrumple.metrics._search import ROUNDING, Sweep, batches, map_neighbours, scan
 
 EXACT_ROWS = WHOLE_ROWS
-QUICK_EXACT_ROWS = 2000  # exact scores cost rows squared, and above this they would take longer than a fit
+QUICK_EXACT_ROWS = 700  # exact scores cost rows squared, and must stay a small part of a fit
+_QUICK_ROWS = 300
 _ASKED_ROWS = (100, 500)  # recall then has a standard error of about 0.015 and 0.007
 _ASKED_CELLS = 100_000_000
 _OUTER_ROWS = 32
@@ -55,7 +56,8 @@ def asked_rows(n_rows: int, seed: int, *, is_quick: bool) -> np.ndarray:
     """The rows whose neighbours are looked up among all rows."""
     if n_rows <= (QUICK_EXACT_ROWS if is_quick else EXACT_ROWS):
         return np.arange(n_rows)
-    return sample_rows(n_rows, int(np.clip(_ASKED_CELLS // n_rows, *_ASKED_ROWS)), seed)
+    count = int(np.clip(_ASKED_CELLS // n_rows, *_ASKED_ROWS))
+    return sample_rows(n_rows, min(count, _QUICK_ROWS) if is_quick else count, seed)
 
 
 def compare(

@@ -58,7 +58,7 @@ def diagnose(
 
     A row is judged by its 15 nearest among all rows, in all columns and with no denoising. Every row is judged up
     to 30,000, and above that a seeded sample of at least 4000. Loops and gaps are found among 4000 of them. Above
-    2000 rows the scores are those of up to 500 rows, each compared with all; `uncrumple.metrics.evaluate` is exact
+    700 rows the scores are those of up to 300 rows, each compared with all; `uncrumple.metrics.evaluate` is exact
     up to 20,000.
 
     Parameters

@@ -118,7 +118,7 @@ class Diagnosis:
     verdict : tuple of str
         The text of each of `findings`.
     scores, pca_scores : dict
-        `evaluate` of the map, and of as many principal components. Above 2000 rows, estimated from a sample.
+        `evaluate` of the map, and of as many principal components. Above 700 rows, estimated from a sample.
     rows : ndarray of shape (n,)
         The rows that the per-point arrays describe: all of them up to 30,000, and above that a seeded sample.
         Their neighbours are always found among all rows.

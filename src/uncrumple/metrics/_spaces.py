@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import normalize
 from sklearn.utils import _safe_indexing, check_array
 from sklearn.utils.extmath import row_norms
 from sklearn.utils.sparsefuncs import mean_variance_axis
@@ -96,6 +95,8 @@ def in_metric(data: Matrix, metric: Metrics) -> Matrix:
         )
     if not row_norms(data).all():
         raise ValueError("X has a row of zeros, which has no direction for metric='cosine'.")
+    from sklearn.preprocessing import normalize  # slow to import
+
     return normalize(data)
 
 
