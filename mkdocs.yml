@@ -11,7 +11,9 @@ nav:
       - Single cells: single-cell.md
       - Neural recordings: neural.md
       - Molecular simulations: molecules.md
+      - Molecules by fingerprint: fingerprints.md
       - Tables of records: records.md
+      - Distances and graphs: distances.md
       - Labelled rows: labels.md
       - A 3-D scan: scans.md
       - Large data: large-data.md
