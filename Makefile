@@ -14,7 +14,7 @@ demo: .venv-demo/installed
 	.venv-demo/bin/uncrumple demo -o uncrumple-demo
 
 docs: .venv/installed
-	.venv/bin/mkdocs build --strict
+	.venv/bin/zensical build --strict
 
 test: .venv/installed
 	.venv/bin/ruff check .

@@ -1,104 +1,97 @@
 site_name: Uncrumple
 site_description: Find the manifold under a noisy point cloud and map it, keeping neighbours, distances and loops
 
+# The site has the repository's own layout, so one link works both there and in a browser of the source.
+docs_dir: .
+exclude_docs: |
+  /*
+  !/README.md
+  !/CHANGELOG.md
+  !/LICENSE
+  !/docs
+  *.py
+  __pycache__/
+
 nav:
   - Start:
-      - Uncrumple: index.md
-      - Coming from UMAP: from-umap.md
-      - Coming from release 0.1: upgrading.md
-      - Licence: licence.md
-  - What is my data?:
-      - Single cells: single-cell.md
-      - Neural recordings: neural.md
-      - Molecular simulations: molecules.md
-      - Molecules by fingerprint: fingerprints.md
-      - Tables of records: records.md
-      - Distances and graphs: distances.md
-      - Labelled rows: labels.md
-      - A 3-D scan: scans.md
-      - Large data: large-data.md
-  - Can I believe the map?:
-      - report.md
-      - groups.md
-      - loops.md
-      - metrics.md
-  - How do I change it?:
-      - options.md
-      - tuning.md
-      - denoising.md
-      - own-network.md
-  - How good is it?:
-      - benchmarks/index.md
-      - benchmarks/maps.md
-      - benchmarks/speed.md
-      - benchmarks/denoising.md
-      - benchmarks/loops.md
-      - benchmarks/context.md
-      - benchmarks/terms.md
-      - paper.md
-  - How does it work?:
-      - how-it-works.md
-      - architecture.md
+      - README.md
+      - docs/tutorial.md
+      - docs/from-umap.md
+      - CHANGELOG.md
+  - Guides:
+      - What is my data?:
+          - docs/single-cell.md
+          - docs/records.md
+          - docs/distances.md
+          - docs/fingerprints.md
+          - docs/neural.md
+          - docs/molecules.md
+          - docs/labels.md
+          - docs/large-data.md
+      - Can I believe the map?:
+          - docs/report.md
+          - docs/groups.md
+          - docs/loops.md
+      - What else can I do?:
+          - docs/options.md
+          - docs/growing.md
+          - docs/denoising.md
+          - docs/own-network.md
+  - Benchmarks:
+      - docs/benchmarks/index.md
+      - docs/benchmarks/maps.md
+      - docs/benchmarks/speed.md
+      - docs/benchmarks/denoising.md
+      - docs/benchmarks/loops.md
+      - docs/benchmarks/context.md
+      - docs/benchmarks/growing.md
+      - docs/benchmarks/harm.md
+      - docs/benchmarks/terms.md
+      - docs/paper.md
+  - Method:
+      - docs/how-it-works.md
+      - docs/architecture.md
   - Reference:
-      - reference.md
+      - docs/reference.md
+      - docs/commands.md
+      - docs/files.md
+      - docs/metrics.md
+      - docs/model-format.md
       - API:
-          - api/estimators.md
-          - api/functions.md
-          - api/metrics.md
-          - api/report.md
-          - api/plot.md
-          - api/nn.md
-          - api/datasets.md
-      - commands.md
-      - files.md
-      - model-format.md
+          - docs/api/estimators.md
+          - docs/api/functions.md
+          - docs/api/metrics.md
+          - docs/api/report.md
+          - docs/api/plot.md
+          - docs/api/nn.md
+          - docs/api/datasets.md
 
 theme:
-  name: material
   font: false  # web fonts need a network
   icon:
-    logo: material/chart-scatter-plot
-  palette:
-    primary: blue grey
-    accent: deep orange
+    logo: lucide/chart-scatter
   features:
     - content.code.copy
     - navigation.footer
+    - navigation.sections
     - navigation.tabs
     - search.highlight
     - toc.follow
 
 extra:
   polyfills:
-    - assets/iframe-worker.js  # given a script of this name, the offline plugin fetches none from a CDN
+    - docs/assets/iframe-worker.js  # given a script of this name, the offline plugin fetches none from a CDN
 extra_css:
-  - assets/manual.css
-
-hooks:
-  - docs/hooks.py
-exclude_docs: |
-  *.py
-  __pycache__/
-watch:
-  - README.md
-  - src
-
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
+  - docs/assets/manual.css
 
 markdown_extensions:
-  - admonition
   - pymdownx.highlight
   - pymdownx.superfences
   - toc:
       permalink: true
 
 plugins:
-  - search:
-      separator: '[\s\-,:!=\[\]()"`/]+|\.(?!\d)'  # so that find_loops finds uncrumple.find_loops(X)
+  - search
   - offline
   - mkdocstrings:
       handlers:

@@ -1,4 +1,4 @@
-"""The tests that tell noise from structure. Each states its null hypothesis; docs/denoising.md has their error rates.
+"""The tests that tell noise from structure. docs/benchmarks/denoising.md has their null hypotheses and error rates.
 
 Arguments are arrays with one entry for each neighbourhood. A score is positive where the null is rejected.
 """
