@@ -20,6 +20,8 @@ from uncrumple._io.dataset import Dataset
 from uncrumple._io.missing import Usable
 from uncrumple._io.models import columns_of
 from uncrumple._io.names import Lookup
+from uncrumple.metrics import diagnose
+from uncrumple.metrics._labels import first_with_categories
 
 _DRAWN_ROWS = 500_000
 _STATES = {"old": "0.78", "joined a known region": "#0072b2", "formed a new region": "#d55e00"}
@@ -68,6 +70,7 @@ class Shown:
         numbers = fitted.map.laid_out()[0]
         order = np.argsort(numbers)
         if isinstance(fitted.map, DistanceMap):
+            assert fitted.map.index
             points, metric = fitted.map.index.rows[order], self.model.metric
         else:
             pca, points = fitted.pca, fitted.map.placement.index.points[order]
@@ -80,17 +83,19 @@ class Shown:
         lines = [str(self.model.update_)] if hasattr(self.model, "update_") else []
         lines.append(f"The map is judged against the {len(rows):,} distinct rows that the model holds, as prepared.")
         labels = {"update": pd.Series(pd.Categorical(self._states, list(_STATES))), **self._colors}
+        places = self.model.embedding_[rows]
+        options = {"feature_names": names, "metric": metric, "unroll": self.model.unroll, "flags": True}
+        # The verdict names places by the user's classes. Old and new rows lie all over the map, and name none.
+        classes = first_with_categories(values.iloc[rows] for values in self._colors.values())
         report.build(
             points,
-            self.model.embedding_[rows],
+            places,
             labels={name: values.iloc[rows] for name, values in labels.items()},
             names=self._names()[rows],
-            feature_names=names,
-            metric=metric,
-            unroll=self.model.unroll,
+            diagnosis=diagnose(points, places, labels=classes, prepared=True, **options),
             title=title,
             notes=lines,
-            flags=True,
+            **options,
         ).save(path)
         note_written(path)
 

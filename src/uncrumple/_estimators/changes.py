@@ -7,8 +7,8 @@ import numpy as np
 from uncrumple._graph.affinities import Affinities
 from uncrumple._graph.neighbors import NeighborIndex
 
-_CLOSE = 15  # neighbours; more would reach out of a small region
-_HOPS = 3  # a row's own neighbours are too few to judge by
+_CLOSE = 20  # neighbours; more would reach out of a small region
+_HOPS = 4  # a row's own neighbours are too few to judge by
 _FAINT = 0.25  # a row's own edges weigh 0.5 in all, and less if they reach past their ends' neighbourhoods
 
 

@@ -171,6 +171,9 @@ class Uncrumple(Mapper):
         "batch_size": AUTO | whole(2, 4096),
     }
 
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+
     # As scikit-learn's group splitters ask for `groups`: whoever routes these here wants them used.
     __metadata_request__fit: ClassVar[dict[str, bool]] = _REQUESTED
     __metadata_request__transform: ClassVar[dict[str, bool]] = _REQUESTED
