@@ -96,6 +96,7 @@ def test_a_model_is_judged_by_its_own_metric(kind):
     assert model.score(data) == pytest.approx(metrics.map_quality(data, model.embedding_, metric=metric))
     page = report.build(data, model.embedding_, model=model)
     assert page.diagnosis.scores == pytest.approx(metrics.evaluate(data, model.embedding_, metric=metric))
+    assert "straight distances." not in page.html
     assert "locality" in tune(model, data, n_trials=0)
 
 

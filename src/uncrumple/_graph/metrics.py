@@ -76,6 +76,10 @@ class Metric:
         if self.name in _BLIND_TO_ZEROS and sparse.issparse(first) and sparse.issparse(second):
             used = np.union1d(np.r_[0, first.indices], second.indices)
             first, second = first[:, used], second[:, used]
+            if self.name == "cityblock":
+                from sklearn.metrics.pairwise import manhattan_distances
+
+                return manhattan_distances(first, second)
         m, n = first.shape[0], second.shape[0]
         if max(m, n) > 1 and (m + n) * first.shape[1] > _DENSE_CELLS:
             if m > n:

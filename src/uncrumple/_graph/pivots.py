@@ -36,7 +36,7 @@ class PivotIndex:
         n = rows.shape[0]
         pivots = sample_rows(n, 1 if n <= _EXACT_ROWS else round(2 * n**0.5), rng)
         chosen = rows[pivots]
-        parts = runs(n, _PAIRS // max(len(pivots), rows.shape[1]))
+        parts = runs(n, _PAIRS // max(len(pivots), _width(rows)))
         cells = np.concatenate(in_threads(lambda part: metric.between(rows[part], chosen).argmin(1), parts, n_threads))
         sizes = np.bincount(cells, minlength=len(pivots))
         pivots, sizes = pivots[sizes > 0], sizes[sizes > 0]
@@ -47,7 +47,7 @@ class PivotIndex:
 
     def query(self, queries: Matrix, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Distances and positions in `rows`, both (m, k) and nearest first, for stored `queries`."""
-        m, width = queries.shape
+        m, width = queries.shape[0], max(_width(queries), _width(self.rows))
         pivots = self.rows[self.pivots]
         parts = runs(m, _PAIRS // max(len(self.pivots), width))
         probes = np.concatenate([smallest(self._block(queries[part], pivots), self.n_probes) for part in parts])
@@ -108,7 +108,12 @@ class PivotIndex:
         rows = state["rows"]
         if isinstance(rows, dict):
             rows = sparse.csr_array((rows["data"], rows["indices"], rows["indptr"]), tuple(rows["shape"]))
-        return cls(**state | {"metric": Metric(**state["metric"]), "rows": rows})
+        return cls(Metric(**state["metric"]), rows, state["pivots"], state["starts"], state["n_probes"])
 
     def _block(self, first: Matrix, second: Matrix) -> np.ndarray:
         return np.ascontiguousarray(self.metric.between(first, second), np.float32)
+
+
+def _width(rows: Matrix) -> int:
+    """The values that a row holds."""
+    return 1 + rows.nnz // rows.shape[0] if sparse.issparse(rows) else int(rows.shape[1])
