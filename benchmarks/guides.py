@@ -80,7 +80,7 @@ def tutorial(_):
         command_line(["embed", "wine.csv", "--color", "cultivar", "--groups"], standalone_mode=False)
         table = pd.read_csv("wine-map.csv")
     figure = Figure(figsize=(3 * PANEL_INCHES, 1.4 * PANEL_INCHES), dpi=DPI, layout="constrained")
-    for ax, column in zip(figure.subplots(1, 2), ["cultivar", "group_name"], strict=True):
+    for ax, column in zip(figure.subplots(1, 2), ["cultivar", "uncrumple_group"], strict=True):
         codes, names = pd.factorize(table[column])
         dots = draw(ax, table.iloc[:, :2].to_numpy(), codes, cmap="Dark2", vmin=-0.5, vmax=7.5, s=25)
         ax.legend(dots.legend_elements()[0], names, loc="upper center", bbox_to_anchor=(0.5, 0), frameon=False)
