@@ -172,6 +172,7 @@ def test_stretch_is_relative_to_the_median_point():
 def sampling(monkeypatch):
     """Of 1500 rows, 1200 are asked about, and 500 of those outline the shape."""
     monkeypatch.setattr(_diagnosis, "REFERENCE_ROWS", 500)
+    monkeypatch.setattr(_diagnosis, "ALL_ASKED_ROWS", 1200)
     monkeypatch.setattr(_diagnosis, "ASKED_CELLS", 1200 * 1500)
 
 

@@ -36,6 +36,7 @@ def test_the_file_is_the_page_that_a_notebook_shows(tmp_path):
 
 def test_samples_are_announced_and_keep_rows_together(monkeypatch):
     monkeypatch.setattr(_diagnosis, "REFERENCE_ROWS", 130)
+    monkeypatch.setattr(_diagnosis, "ALL_ASKED_ROWS", 0)
     monkeypatch.setattr(_diagnosis, "ASKED_CELLS", 0)
     monkeypatch.setattr(_report, "MOST_POINTS", 150)
     monkeypatch.setattr(_report, "_SOLID_POINTS", 120)

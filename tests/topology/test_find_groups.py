@@ -12,7 +12,7 @@ from benchmarks.groups import CONTINUA, second_is_found, two_groups
 from benchmarks.loops import circles
 from uncrumple import find_groups
 from uncrumple._structure.communities import communities
-from uncrumple._structure.description import Columns, Description, distinct_names
+from uncrumple._structure.description import Columns
 from uncrumple._structure.partition import partition
 
 
@@ -134,9 +134,22 @@ def test_effects_of_a_selection_are_cohens_and_skip_missing_values(store, rng):
     assert found.effects == pytest.approx((np.nanmean(inside, axis=0) - np.nanmean(outside, axis=0)) / spread, rel=0.02)
 
 
-def test_no_two_groups_share_a_name():
-    found = [Description(tuple(names), (3, 2, 1), (None,) * 3) for names in ("abc", "abd", "abd", "xyz")]
-    assert distinct_names(found) == ["a, b and c high", "a, b and d high (1)", "a, b and d high (2)", "x and y high"]
+def test_groups_that_would_share_a_name_get_the_column_that_tells_them_apart(rng):
+    labels = np.repeat(range(5), [200, 200, 200, 200, 3000])
+    means = np.array([[9, 7, 0, 0, 0], [9, 7, 2, 0, 0], [0, 0, 0, 9, 7], [0, 0, 0, 9, 7], [0] * 5])
+    names = Columns.of(means[labels] + rng.normal(size=(len(labels), 5)), "abcde").describe_groups(labels, 4)[1]
+    assert names == ["a high, c low", "a and c high", "d and e high (1)", "d and e high (2)"]
+
+
+def test_records_are_grouped_and_named_by_their_words(rng):
+    is_new = np.arange(300) < 100
+    records = pd.DataFrame(rng.normal(size=(300, 2)) * [1, 1e4], columns=["age", "income"]).assign(
+        contract=np.where(is_new, "monthly", "yearly"), internet=np.where(is_new, "fibre", "none")
+    )
+    records.loc[7, "income"] = np.nan
+    (new,) = (group for group in find_groups(records) if 0 in group.rows)
+    assert (new.name, new.separate) == ("contract: monthly, internet: fibre", True)
+    assert new.rows.tolist() == list(range(100))
 
 
 def test_a_graph_under_another_metric_is_enough(rng):

@@ -15,6 +15,10 @@ from uncrumple._cli import options
 @options.report
 @click.option("--model", "model_path", type=options.OUTPUT, help="Save the model, as .safetensors, for `transform`.")
 @click.option("--angles", is_flag=True, help="Find the data's loops, and write each row's angle round them.")
+@click.option(
+    "--groups", "with_groups", is_flag=True, help="Find and name the data's groups. Writes each row's, and a table."
+)
+@click.option("--groups-table", type=options.OUTPUT, help="Where that table goes. Default: MAP-groups.csv.")
 @options.reading
 @options.estimator
 @options.paper_method
@@ -28,6 +32,8 @@ def embed(
     report: Path | None,
     model_path: Path | None,
     angles: bool,
+    with_groups: bool,
+    groups_table: Path | None,
     missing: str,
     method: str,
     scheduler: str | None,
@@ -39,13 +45,18 @@ def embed(
     INPUT is a table, an array, a single-cell file or a scan; - reads a table from standard input.
     Without -o, the map of NAME.csv goes to NAME-map.csv in the current folder, unless that file exists.
     """
-    from uncrumple._cli import added, known, notes, results, steps
+    from uncrumple._cli import added, groups, known, notes, results, steps
     from uncrumple._io import chunks, models, writing
 
     output = output or writing.unused(steps.default_output(source, "map.csv"))
+    if with_groups:
+        groups_table = groups_table or groups.default_table(output, source)
+    if groups_table == output == writing.STANDARD_OUTPUT:
+        raise ValueError("The map and the table of groups cannot both be printed. Name a file for one.")
     writing.check_outputs(
         [
             (output, writing.TABLE_FORMATS),
+            (groups_table, groups.TABLE_FORMATS),
             (plot, results.PICTURE_FORMATS),
             (report, results.REPORT_FORMATS),
             (model_path, [".safetensors"]),
@@ -54,11 +65,15 @@ def embed(
     )
     if angles:
         added.check_room(output, "--angles")
+    if groups_table:
+        added.check_room(output, "--groups")
     layer = flags["layer"]
     if method == "mrtg" and flags["records"] is None:  # The paper's recipe has its own scaling.
         flags["records"] = False
     columns = known.Columns.taken_from(flags)
     dataset, settings = steps.read_for_fitting(source, flags, missing, columns)
+    if model_path:
+        columns.check_savable(dataset)
     with chunks.connected(scheduler) as client:
         usable = steps.apply_missing(dataset, steps.missing_policy(missing, settings.get("preprocess")), client)
         steps.advise(dataset, settings)
@@ -69,6 +84,10 @@ def embed(
 
     mapped = results.Mapped(dataset, usable, model.embedding_, about_rows, model)
     more = added.loop_angles(mapped, settings["random_state"]) if angles else None
+    if groups_table:
+        mapped.groups = groups.found_groups(mapped, settings["random_state"])
+        groups.save_table(groups_table, mapped.groups)
+        more = groups.each_rows_group(mapped).join([] if more is None else [more])
     steps.save_map(output, source, dataset, usable, model.embedding_, more)
     if model_path:
         named = steps.named(model, dataset)
@@ -79,4 +98,4 @@ def embed(
     if report:
         mapped.save_report(report, title=source.name)
     notes.publish_outputs()  # before the scores, whose reader may have closed the pipe
-    mapped.print_quick_scores(err=output == writing.STANDARD_OUTPUT)
+    mapped.print_quick_scores(err=writing.STANDARD_OUTPUT in (output, groups_table))

@@ -24,6 +24,7 @@ _DISTANCE_FLAGS = ("metric", "unroll", "periodic", "sequential", "supervision")
 @click.option("--map-columns", multiple=True, metavar="A,B", help="The columns of MAP that are coordinates.")
 @click.option("--map-key", metavar="NAME", help="The array of MAP that is the map. AnnData's default: X_uncrumple.")
 @options.reading
+@options.n_jobs
 @options.quiet
 def evaluate(
     source: Path,
@@ -33,6 +34,7 @@ def evaluate(
     report: Path | None,
     map_columns: tuple[str, ...],
     map_key: str | None,
+    n_jobs: int | None,
     quiet: bool,
     **flags: Any,
 ) -> None:
@@ -44,10 +46,14 @@ def evaluate(
     import textwrap
 
     import numpy as np
+    from threadpoolctl import threadpool_limits
 
+    from uncrumple._arrays.threads import thread_count
     from uncrumple._cli import known, records, results, steps
     from uncrumple._io import maps, writing
 
+    if n_jobs is not None:  # The work is in matrix products, which otherwise take every core.
+        click.get_current_context().with_resource(threadpool_limits(thread_count(n_jobs)))
     writing.check_outputs([(report, results.REPORT_FORMATS)], inputs=[source, map_path, model_path])
     model = steps.load_model(model_path) if model_path else None
     columns = known.Columns.taken_from(flags)

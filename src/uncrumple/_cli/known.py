@@ -60,6 +60,16 @@ class Columns:
         if self.y and supervision is None:
             raise ValueError("--labels shapes the map only with --supervision, such as 0.5. To colour it, use --color.")
 
+    def check_savable(self, dataset: Dataset) -> None:
+        """A model must hold the names of its batches and labels, so those cannot be kept out of it."""
+        spelt = dict(zip(self.names, dataset.labels, strict=True))
+        for flag, name in [("--batch", self.batch), *(("--labels", name) for name in self.y)]:
+            if name is not None and spelt[name] in dataset.excluded:
+                raise ValueError(
+                    f"--exclude names {spelt[name]!r}, but a model that is fitted with {flag} holds that column's "
+                    f"values. Replace them with codes, or leave out --model. {flag} alone keeps it out of the features."
+                )
+
     def read(self, dataset: Dataset, usable: Usable) -> Known:
         """From a file that was read with `names` as its labels."""
         spelt = dict(zip(self.names, dataset.labels, strict=True))

@@ -49,7 +49,7 @@ def as_records(dataset: Dataset, flag: bool | None, *, is_listed: bool) -> Datas
 
 
 def categories(dataset: Dataset) -> list[str]:
-    return [name for name in dataset.words or () if _is_category(dataset, name)]
+    return [name for name in dataset.words or () if is_category(dataset, name)]
 
 
 def _are_records(dataset: Dataset, n_words: int) -> bool:
@@ -65,7 +65,7 @@ def _are_records(dataset: Dataset, n_words: int) -> bool:
     return bool(spreads.max() > _UNLIKE * spreads[spreads > 0].min(initial=np.inf))
 
 
-def _is_category(dataset: Dataset, name: str) -> bool:
+def is_category(dataset: Dataset, name: str) -> bool:
     """Identifiers and free text do not repeat enough for most of their cells to have a level of their own."""
     if is_never_measured(name) or dataset.carried[name].dtype.kind in "mM":
         return False

@@ -14,6 +14,7 @@ import pandas as pd
 from uncrumple._arrays.preprocessing import Preprocessing
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._arrays.sources import take_rows
+from uncrumple._cli.describing import describing_columns
 from uncrumple._cli.known import Known
 from uncrumple._cli.notes import note, note_written, notes, say
 from uncrumple._files import replacing
@@ -23,6 +24,8 @@ from uncrumple._io.missing import Usable
 from uncrumple._io.names import listing
 from uncrumple._io.stored import StoredRows, check_loadable, loadable_rows
 from uncrumple._prepare.angles import Angles
+from uncrumple._structure.description import Columns
+from uncrumple._structure.groups import Group, group_labels, named_groups
 from uncrumple.metrics._comparison import asked_rows
 from uncrumple.metrics._context import Known as Context
 from uncrumple.metrics._labels import first_with_categories
@@ -61,6 +64,7 @@ class Mapped:
     model: Any = None  # one that takes bare arrays
     # The estimator's, where there is no model or they override it.
     options: dict[str, Any] = field(default_factory=dict)
+    groups: list[Group] | None = None  # those of --groups
 
     def option(self, name: str, default: Any = None) -> Any:
         return self.options.get(name, getattr(self.model, name, default))
@@ -75,6 +79,22 @@ class Mapped:
             note(f"Using a seeded sample of {len(rows):,} rows.")
         points, metric = self._judged
         return take(points, rows), metric
+
+    def named(self, rows: np.ndarray, labels: np.ndarray, separate: np.ndarray) -> list[Group]:
+        """The groups that `labels` gives these rows, described by the file's own columns."""
+        table, names = self._describing or (self.usable.points, self.dataset.names)
+        known = np.arange(len(rows))
+        if isinstance(table, StoredRows):
+            known = sample_rows(len(rows), len(loadable_rows(table)))
+        table = take(table, rows[known])
+        if self._describing is None and "log_normalize" in (self.option("preprocess") or ()):
+            table = Preprocessing.fit(table, ["impute", "log_normalize"], unit_length=False)(table)
+        groups = named_groups(labels, separate, Columns.of(table, names), known)
+        return [replace(group, rows=rows[group.rows]) for group in groups]
+
+    def group_of_each_row(self) -> pd.Categorical:
+        names = pd.Index([group.name for group in self.groups or ()], dtype=object)
+        return pd.Categorical.from_codes(group_labels(self.groups or (), len(self.embedding)), names)
 
     def print_quick_scores(self, *, err: bool) -> None:
         try:
@@ -115,6 +135,7 @@ class Mapped:
             supervision=self._context.supervision,
             labels=first_with_categories(self._labels.values()),
             feature_names=self.dataset.names if has_own_columns else None,
+            groups=self.groups if len(self.judged_rows()) == len(self.embedding) else None,
             flags=True,
             sequence=self.known.sequence,
             batch=pd.factorize(self.known.batch)[0] + 1 if self._hidden_batches else self.known.batch,
@@ -124,17 +145,23 @@ class Mapped:
         from matplotlib.figure import Figure
 
         from uncrumple import plot
+        from uncrumple.plot._colours import colouring
+        from uncrumple.plot._scatter import annotate_categories
 
         rows = sample_rows(len(self.embedding), _DRAWN_ROWS)
         if len(rows) < len(self.embedding) or self.embedding.shape[1] > 3:
             note(f"The picture shows {len(rows):,} rows in their first {min(self.embedding.shape[1], 3)} coordinates.")
-        figure = Figure(figsize=(7, 6), layout="constrained")
+        figure = Figure(figsize=(11, 8) if self.groups else (7, 6), layout="constrained")  # Names need room.
         axes = figure.add_subplot(projection="3d" if self.embedding.shape[1] > 2 else None)
         color = self._label(self._shown.labels[0]).iloc[rows] if self._shown.labels else None
+        groups = pd.Series(self.group_of_each_row()[rows], name="group") if len(self.groups or ()) > 1 else None
         sequence = self.known.at(rows).sequence if with_path else None
-        plot.embedding(self.embedding[rows, :3], color=color, ax=axes, path=with_path, sequence=sequence)
+        places = self.embedding[rows, :3]
+        plot.embedding(places, color=groups if color is None else color, ax=axes, path=with_path, sequence=sequence)
         if self.embedding.shape[1] == 2:
             axes.set_adjustable("box")  # The picture takes the map's shape.
+        if groups is not None:
+            annotate_categories(axes, places, colouring(groups, len(rows)))
         save_figure(figure, path)
 
     def save_report(self, path: Path, *, title: str, diagnosis: "Diagnosis | None" = None) -> None:
@@ -142,6 +169,9 @@ class Mapped:
 
         diagnosis = diagnosis or self.diagnosis()
         say("Drawing the report ...")
+        if self._describing and not diagnosis.group_names:
+            groups = self.named(diagnosis.rows, diagnosis.data_groups, diagnosis.separate)
+            diagnosis = replace(diagnosis, group_names=tuple(group.name for group in groups))
         options = {name: self.option(name) for name in ("metric", "unroll")}
         if self.model is None:
             points = self._preprocessed
@@ -150,9 +180,10 @@ class Mapped:
         else:
             points = self.usable.points
             options |= {"model": self.model, **self.known.arguments()}
-        if self.dataset.records:
-            cells = self.dataset.cells.iloc[self.usable.input_rows(np.arange(len(self.embedding)))]
-            options["features"] = self.dataset.records.readable(cells)
+        if self._describing:
+            table, columns = self._describing
+            options["features"] = self.dataset.records.readable(table) if self.dataset.records else table
+            options["feature_names"] = None if isinstance(table, pd.DataFrame) else columns
         elif points.shape[1] == self.dataset.points.shape[1]:
             options["feature_names"] = self.dataset.names
         names = self._row_names()
@@ -169,7 +200,13 @@ class Mapped:
         ).save(path)
         if held := list(dict.fromkeys(filter(None, [names.name, *self._labels]))):
             say(f"Beside the features, the page holds {listing(held, _MOST_LABELS + 1)}. --exclude keeps a column out.")
+        if self._describing and not self.dataset.records:
+            say(f"To describe groups and selections, it also draws on {listing(self._describing[1])}.")
         note_written(path)
+
+    @cached_property
+    def _describing(self) -> tuple[Any, list[str]] | None:
+        return describing_columns(self.dataset, self.usable)
 
     @cached_property
     def _context(self) -> Context:

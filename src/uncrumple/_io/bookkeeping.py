@@ -41,6 +41,7 @@ _CYTOMETER = re.compile(r"[fs]sc[-._ ]?[ahw]|fsc|fs (lin|int)|(event|cell)[ _]le
 COMPENSATED = re.compile(r"(?:fj)?comp[-.](.+)", re.IGNORECASE)  # FlowJo's name for a channel without spillover.
 _NUMBERED = re.compile(r"(.*\D)(\d+)\]?")
 _COMPONENT = re.compile(r"(x )?(pca?|ica?|dc|lsi|harmony|scvi|latent|component|embedding)")
+_MAP_AXIS = re.compile(r"(x )?(umap|t ?sne|uncrumple)")
 _WORD_BREAK = re.compile(r"(?:[^\w#]|_)+|(?<=[a-z])(?=I[dD]$|[A-Z][a-z])")
 _SUSPECT = re.compile("|".join(rule.pattern for rule in (_IDENTIFIER, _NEVER_MEASURED, _CLOCK)))
 _ROWS_JUDGED = 100
@@ -112,6 +113,12 @@ def instrument_channels(names: Sequence[str]) -> frozenset[int]:
 
 def is_identifier(name: object) -> bool:
     return _IDENTIFIER.fullmatch(_words(str(name))) is not None
+
+
+def is_coordinate(name: str) -> bool:
+    """Whether the column is a component or an axis of a map, such as PC_1 or UMAP2, and so tells a person nothing."""
+    match = _NUMBERED.fullmatch(name)
+    return match is not None and any(rule.fullmatch(_words(match[1])) for rule in (_COMPONENT, _MAP_AXIS))
 
 
 def is_never_measured(name: str) -> bool:

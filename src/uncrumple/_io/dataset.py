@@ -58,6 +58,7 @@ class Dataset:
     cells: Any = None  # Of records, a data frame of the numbers and the `words`,
     records: Any = None  # and the encoding that made `points` of it.
     described: str | None = None  # What `points` holds, where its columns are not the file's.
+    read_genes: Callable[[], tuple[Any, list[str]]] | None = None  # With their names, if `points` are components.
     notes: list[str] = field(default_factory=list)
     has_normals: bool = False
     is_cytometry: bool = False

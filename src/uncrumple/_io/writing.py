@@ -62,10 +62,12 @@ def check_outputs(outputs: Iterable[tuple[Path | None, Collection[str]]], inputs
             require(_EXTRAS[kind][0], extra=_EXTRAS[kind][1], purpose=f"Writing {kind}")
 
 
-def unused(path: Path) -> Path:
+def unused(path: Path, *, flag: str = "-o") -> Path:
     """`path`, which the user did not name, and which may therefore replace nothing."""
     if path != STANDARD_OUTPUT and (path.exists() or path.is_symlink()):
-        raise FileExistsError(f"{path} exists already. Name the output with -o, to replace it or to write elsewhere.")
+        raise FileExistsError(
+            f"{path} exists already. Name the output with {flag}, to replace it or to write elsewhere."
+        )
     return path
 
 

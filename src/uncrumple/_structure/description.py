@@ -25,9 +25,15 @@ class Description:
     effects: tuple[float, ...]
     values: tuple[str | None, ...]
 
-    def name(self, count: int = 2) -> str:
-        """From the first `count` columns, such as "CD79A and MS4A1 high" or "contract: monthly, age low"."""
-        chosen = list(zip(self.columns, self.effects, self.values, strict=True))[:count]
+    def then(self, other: "Description") -> "Description":
+        """The clearest column, and after it those of `other`, if that has any new one."""
+        own, more = (list(zip(part.columns, part.effects, part.values, strict=True)) for part in (self, other))
+        new = [entry for entry in more if entry[0] not in self.columns[:1]]
+        return Description(*zip(*own[:1], *new, strict=True)) if new else self
+
+    def name(self) -> str:
+        """From the first two columns, such as "CD79A and MS4A1 high" or "contract: monthly, age low"."""
+        chosen = list(zip(self.columns, self.effects, self.values, strict=True))[:2]
         phrases = [f"{column}: {value}" for column, _, value in chosen if value is not None]
         for word, sign in (("high", 1), ("low", -1)):
             if alike := [column for column, effect, value in chosen if value is None and sign * effect > 0]:
@@ -78,14 +84,25 @@ class Columns:
         """Any selection of `rows`, against all the others."""
         labels = np.full(self.marks.shape[0], -1)
         labels[rows] = 0
-        return self.describe_groups(labels, 1)[0]
+        return self.describe_groups(labels, 1)[0][0]
 
-    def describe_groups(self, labels: np.ndarray, count: int) -> list[Description]:
-        """Each of the labels from 0 to `count` - 1 against all other rows, among which are those labelled -1."""
+    def describe_groups(self, labels: np.ndarray, count: int) -> tuple[list[Description], list[str]]:
+        """Each of the labels from 0 to `count` - 1 against all other rows, even those labelled -1, and a name for each.
+
+        Groups that would share a name take their second column from what tells them apart, or else get a number.
+        """
         members = _members(labels % (count + 1), count + 1)
         moments = np.concatenate([_moments(self.numbers, members), _moments(self.marks, members)], axis=2)
         total = moments.sum(axis=1)
-        return [self._clearest(_effects(moments[:, at], total)) for at in range(count)]
+        found = [self._clearest(_effects(moments[:, at], total)) for at in range(count)]
+        plain = [description.name() for description in found]
+        names = list(plain)
+        for at, description in enumerate(found):
+            twins = [other for other in range(count) if plain[other] == plain[at]]
+            if len(twins) > 1:
+                telling = self._clearest(_effects(moments[:, at], moments[:, twins].sum(axis=1)))
+                names[at] = description.then(telling).name()
+        return found, _numbered(names)
 
     def _clearest(self, effects: np.ndarray) -> Description:
         is_number = np.arange(len(effects)) < self.numbers.shape[1]
@@ -100,10 +117,7 @@ class Columns:
         return Description(names, tuple(effects[chosen].tolist()), values)
 
 
-def distinct_names(descriptions: list[Description]) -> list[str]:
-    """Groups that would share a name get a third column, and then a number."""
-    short = Counter(description.name() for description in descriptions)
-    names = [description.name(2 if short[description.name()] == 1 else 3) for description in descriptions]
+def _numbered(names: list[str]) -> list[str]:
     counts = Counter(names)
     return [name if counts[name] == 1 else f"{name} ({names[: at + 1].count(name)})" for at, name in enumerate(names)]
 

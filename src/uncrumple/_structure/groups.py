@@ -13,7 +13,8 @@ from uncrumple._graph.cells import approximate_nearest
 from uncrumple._graph.given import given_names
 from uncrumple._graph.measured import linked
 from uncrumple._graph.metrics import STRAIGHT, Metric, Metrics
-from uncrumple._structure.description import Columns, distinct_names
+from uncrumple._prepare.records import as_pandas, records_for
+from uncrumple._structure.description import Columns
 from uncrumple._structure.partition import GROUP_NEIGHBORS, partition
 from uncrumple._structure.points import compared_rows, measured_rows, narrowed
 
@@ -77,7 +78,8 @@ def find_groups(
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
-        Numbers. All rows are searched, in up to 64 principal components.
+        Numbers, or a data frame of records as `Uncrumple` takes it. All rows are searched, in up to 64 principal
+        components.
     describe_by : array, sparse matrix or data frame of shape (n_samples, n_columns), default=None
         The columns that name the groups, in place of those of `X`: the genes, say, where `X` holds their components.
         Its rows are matched by position. Values may be missing, and a data frame may hold text.
@@ -114,10 +116,14 @@ def find_groups(
     >>> [group.name for group in find_groups(flowers) if group.separate and 0 in group.rows]
     ['petal length (cm) and petal width (cm) low']
     """
+    compared = X
+    if records := records_for(X, {"metric": metric, "periodic": periodic}):
+        X = as_pandas(X)
+        compared, periodic = records(X), None
     if metric in STRAIGHT:
-        rows = compared_rows(X, metric, periodic, sequential, sequence)[0]
+        rows = compared_rows(compared, metric, periodic, sequential, sequence)[0]
     else:
-        measure, rows = measured_rows(X, metric, periodic, sequential, sequence)
+        measure, rows = measured_rows(compared, metric, periodic, sequential, sequence)
     if metric == "precomputed" and describe_by is None:
         feature_names = given_names(rows, getattr(X, "columns", None) if feature_names is None else feature_names)
     columns = Columns.of(X if describe_by is None else describe_by, feature_names)
@@ -167,10 +173,22 @@ def _largest_first(labels: np.ndarray, separate: np.ndarray) -> tuple[np.ndarray
     return np.argsort(order)[labels], separate[order]
 
 
-def named_groups(labels: np.ndarray, separate: np.ndarray, columns: Columns) -> list[Group]:
-    """The groups that `partition` numbered, described by `columns`."""
-    descriptions = columns.describe_groups(labels, len(separate))
-    names = distinct_names(descriptions) if len(separate) > 1 else ["all rows"]
+def group_labels(groups: Sequence[Group], n_rows: int) -> np.ndarray:
+    """(n,) each row's position in `groups`, or -1."""
+    labels = np.full(n_rows, -1)
+    for at, group in enumerate(groups):
+        if group.rows[-1] >= n_rows:
+            raise ValueError(f"The group {group.name!r} has row {group.rows[-1]:,}, but there are {n_rows:,} rows.")
+        labels[group.rows] = at
+    return labels
+
+
+def named_groups(
+    labels: np.ndarray, separate: np.ndarray, columns: Columns, known: np.ndarray | None = None
+) -> list[Group]:
+    """The groups that `partition` numbered, described by `columns`, which may hold only the `known` rows."""
+    descriptions, names = columns.describe_groups(labels if known is None else labels[known], len(separate))
+    names = names if len(separate) > 1 else ["all rows"]
     members = np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()[:-1])
     return [
         Group(rows, name, is_separate, found.columns, found.effects, found.values)

@@ -11,6 +11,7 @@ from uncrumple._denoise.denoising import denoised
 from uncrumple._graph.metrics import Metrics
 from uncrumple._prepare.groups import one_per_row
 from uncrumple._prepare.timeline import Timeline
+from uncrumple._structure.groups import Group, group_labels
 from uncrumple.metrics._context import Known
 from uncrumple.metrics._dimension import local_shape
 from uncrumple.metrics._distances import Distances, Straight, along_manifold, runs
@@ -29,7 +30,8 @@ from uncrumple.metrics._verdict.evidence import Evidence, Outline
 from uncrumple.metrics._verdict.headline import headline
 
 REFERENCE_ROWS = 4000
-ASKED_CELLS = 30_000**2  # asked rows times all rows: a few seconds' work
+ALL_ASKED_ROWS = 30_000  # a few seconds' work
+ASKED_CELLS = 300_000_000  # of larger data, the asked rows times all rows
 _PROBE_ROWS = 500
 _FEWEST_ROWS = 4
 _LISTED_PAIRS = 5000
@@ -51,6 +53,7 @@ def diagnose(
     prepared: bool = False,
     labels: Any = None,
     feature_names: Sequence[str] | None = None,
+    groups: Sequence[Group] | None = None,
     flags: bool = False,
     random_state: int = 0,
 ) -> Diagnosis:
@@ -90,6 +93,9 @@ def diagnose(
         Categories, such as cell types, by which the verdict names places. Without them it says where in the picture.
     feature_names : sequence of str of length n_features, default=None
         By default those of a data frame, or else the columns' positions.
+    groups : list of uncrumple.Group, default=None
+        The result of `find_groups` on the same rows, whose groups and names the verdict and the report then use. By
+        default the groups are found anew, among the rows that are judged.
     flags : bool, default=False
         Word the verdict's advice as flags of the command.
     random_state : int, default=0
@@ -123,6 +129,9 @@ def diagnose(
     if n_rows < _FEWEST_ROWS:
         raise ValueError(f"A diagnosis needs at least {_FEWEST_ROWS} rows, not {n_rows}.")
     column = None if labels is None else label_column(labels, n_rows)
+    given_groups = group_labels(groups or (), n_rows)
+    if groups is not None and given_groups.min() < 0:
+        raise ValueError(f"groups must come from find_groups on the same {n_rows:,} rows, so that each row is in one.")
     data = along_manifold(as_given, random_state) if unroll else as_given
     baseline = _principal_map(as_given, image.shape[1])
     (scores, pca_scores), pairs = all_scores(data, [image, baseline], random_state, is_quick=True)
@@ -150,7 +159,12 @@ def diagnose(
         near = near.within(pieces, rows)
     timeline = Timeline.from_codes(Timeline.of(n_rows, sequence).sequences[numbers]) if sequential else None
     loops, data_diagram, map_diagram = judge_loops(outline.data, outline.map, timeline, random_state)
-    data_groups, separate = asked.groups(coordinates, random_state)
+    if groups is None:
+        data_groups, separate = asked.groups(coordinates, random_state)
+    else:
+        present, data_groups = np.unique(given_groups[rows], return_inverse=True)
+        groups = [groups[at] for at in present]
+        separate = np.array([group.separate for group in groups])
     map_groups = patches(image[rows], longer_side(image))
     on_tear = near.torn.mean(axis=1) >= AFFECTED
     false = near.false.mean(axis=1)
@@ -179,6 +193,7 @@ def diagnose(
         n_neighbors=near.in_data.shape[1],
         pca_neighbors_kept=near.baseline_kept,
         n_rows=n_rows,
+        group_names=tuple(group.name for group in groups or ()),
     )
     evidence = Evidence(
         found=found,
@@ -209,9 +224,9 @@ def _principal_map(data: Distances, n_components: int) -> np.ndarray:
 
 def _asked_rows(data: Distances, spread: float, seed: int) -> np.ndarray:
     """All rows, or a sample together with the outliers that it would miss. Those are too few to sway a finding."""
+    if data.n_rows <= ALL_ASKED_ROWS:
+        return np.arange(data.n_rows)
     rows = sample_rows(data.n_rows, max(ASKED_CELLS // data.n_rows, REFERENCE_ROWS), seed)
-    if len(rows) == data.n_rows:
-        return rows
     squared = nearest_of(data, rows[sample_rows(len(rows), _PROBE_ROWS, seed)])[1]
     farthest = np.argsort(-squared)[: int(COMMON / 2 * len(rows))]
     return np.union1d(rows, farthest[squared[farthest] > spread**2])

@@ -49,9 +49,9 @@ class Distances(ABC):
     def coordinates(self, rows: np.ndarray) -> np.ndarray:
         """A few dense columns whose straight distances come close to these, for what needs a shape, as loops do."""
 
-    def groups(self, points: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    def groups(self, points: np.ndarray, seed: int, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Each row's group and whether each group is separate, given the `coordinates` of all rows."""
-        return group_numbers(points, seed)
+        return group_numbers(points, seed, n_threads)
 
     def pieces(self) -> np.ndarray | None:
         """Each row's piece, in a graph that has several."""
@@ -94,12 +94,19 @@ class Straight(Distances):
         else:
             asked, asked_norms = self._centred(rows)
         asked = -2 * asked
+        # Within the product, the lengths cost two more columns. Added afterwards, they cost two passes over each tile.
+        is_lifted = self._origin is not None and len(rows) > self.n_columns
+        if is_lifted:
+            asked = np.column_stack([asked, np.ones(len(rows)), asked_norms])
         for run in parts:
             held, points, norms = self._holding(run)
             within = slice(run.start - held.start, run.stop - held.start)
-            squared = dense(asked @ points[within].T)
-            squared += norms[within]
-            squared += asked_norms[:, None]
+            if is_lifted:
+                squared = asked @ np.column_stack([points[within], norms[within], np.ones(run.stop - run.start)]).T
+            else:
+                squared = dense(asked @ points[within].T)
+                squared += norms[within]
+                squared += asked_norms[:, None]
             own = np.flatnonzero((rows >= run.start) & (rows < run.stop))
             squared[own, rows[own] - run.start] = 0
             yield run, np.maximum(squared, 0, out=squared)

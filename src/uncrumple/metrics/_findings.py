@@ -159,6 +159,8 @@ class Diagnosis:
         How many rows the map has.
     headline : str
         One sentence on what the map is good for, and what it is not. It is printed first.
+    group_names : tuple of str
+        The name of each of `data_groups`, if `diagnose` was given `groups`.
 
     Examples
     --------
@@ -193,6 +195,7 @@ class Diagnosis:
     pca_neighbors_kept: float = 0.0
     n_rows: int = 0
     headline: str = ""
+    group_names: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The same in dicts, lists, strings and numbers, ready for `json.dump`.

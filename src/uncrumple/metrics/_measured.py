@@ -108,8 +108,8 @@ class Measured(Distances):
     def coordinates(self, rows: np.ndarray) -> np.ndarray:
         return self._source.points[self._numbers[rows]]
 
-    def groups(self, points: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        labels, separate = groups_by_distance(self._source.metric, self._source.rows, seed)
+    def groups(self, points: np.ndarray, seed: int, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        labels, separate = groups_by_distance(self._source.metric, self._source.rows, seed, n_threads)
         present, labels = np.unique(labels[self._numbers], return_inverse=True)
         return labels, separate[present]
 

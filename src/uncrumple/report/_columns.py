@@ -59,9 +59,12 @@ def columns(X: Any, rows: np.ndarray, names: Sequence[str] | None, *, log_normal
     }
 
 
-def group_names(X: Any, diagnosis: Diagnosis, names: Sequence[str] | None, *, log_normalize: bool) -> list[str]:
+def group_names(X: Any, names: Sequence[str] | None, diagnosis: Diagnosis, *, log_normalize: bool) -> list[str]:
     """For each of the data's groups, the columns of `X` that set it apart."""
-    table = _processed(_table(X, diagnosis.rows), ["impute", "log_normalize"] if log_normalize else ["impute"])
+    if log_normalize:
+        table = _processed(_table(X, diagnosis.rows), ["impute", "log_normalize"])
+    else:
+        table = take(X, diagnosis.rows) if isinstance(X, pd.DataFrame) else _table(X, diagnosis.rows)
     return [group.name for group in named_groups(diagnosis.data_groups, diagnosis.separate, Columns.of(table, names))]
 
 

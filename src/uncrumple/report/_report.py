@@ -183,7 +183,8 @@ def build(
     if metric == "precomputed" and features is None:
         feature_names = given_names(X, own_names or names)
     described = X if features is None else as_table(features, "features")
-    described, described_names = as_numbers(described, column_names(described, feature_names))
+    with_words = described, column_names(described, feature_names)
+    described, described_names = as_numbers(*with_words)
     if described.shape[0] != n_rows:
         raise ValueError(f"features needs one row for each of the {n_rows} rows of X, but has {described.shape[0]}.")
     labels = {} if labels is None else labels
@@ -222,7 +223,7 @@ def build(
     steps = settings.get("preprocess") if features is None else None
     log_normalize = steps is not None and "log_normalize" in steps
     table = columns(described, rows, described_names, log_normalize=log_normalize)
-    groups = group_names(described, diagnosis, described_names, log_normalize=log_normalize)
+    groups = list(diagnosis.group_names) or group_names(*with_words, diagnosis, log_normalize=log_normalize)
     content = {
         **_content.the_map(drawn, checked_timeline(n_rows, sequential, sequence)),
         "names": None if names is None else [str(name) for name in np.asarray(names, dtype=object)[rows]],

@@ -42,6 +42,7 @@ def read_anndata(path: Path, request: Request) -> Dataset:
             key = f"layers/{choose_key(layers, layer, flag='--layer')}"
         points = _matrix(path, root, key)
         gene_names = made_unique(genes.index, "-")
+        has_other_genes = rep != "X" and "X" in root and len(genes) > 0
         carried = obs.reset_index(drop=True)
         carried.insert(0, made_unique([*obs.columns, obs.index.name or "cell"])[-1], obs.index.to_numpy())
         for label in request.labels:
@@ -55,9 +56,17 @@ def read_anndata(path: Path, request: Request) -> Dataset:
         if request.use_rep or layer
         else [*notes, f"Read {rep}. --use-rep and --layer choose another matrix."],
     )
+    if has_other_genes:
+        whole.read_genes = lambda: (_genes(path), gene_names)
     if path.is_file():
         whole.rewrite = lambda target, matrix: copy_with(path, target, key, matrix.astype(points.dtype))
     return from_matrix(whole, request)
+
+
+def _genes(path: Path) -> Any:
+    with opened_store(path) as root, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return _matrix(path, root, "X")
 
 
 def _layer(request: Request, layers: list[str]) -> tuple[str | None, list[str]]:

@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.sparse.csgraph import connected_components
 
 from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple.metrics._dimension import LocalShape
 from uncrumple.metrics._distances import Distances
 from uncrumple.metrics._findings import Diagnosis
-from uncrumple.metrics._neighbourhoods import COMMON, Neighbourhoods, Side
+from uncrumple.metrics._neighbourhoods import COMMON, Neighbourhoods, Side, graph
 from uncrumple.metrics._verdict.places import ENRICHED, Places, regions
 from uncrumple.metrics._verdict.wording import capitalized, counted, is_or_are
 
@@ -70,6 +71,18 @@ class Evidence:
         own = codes[self.found.rows[rows[0]]]
         usual = np.mean(codes == own)
         return bool(np.mean(codes[self.near.in_map[rows]] == own) >= min(ENRICHED * usual, (1 + usual) / 2))
+
+    def are_separate(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        """For each set of points, whether `find_groups`' test shows a gap between it and all the other sets."""
+        groups, separate = self.found.data_groups, self.found.separate
+        homes = np.array([np.bincount(groups[rows]).argmax() for rows in parts])
+        is_parted = (homes[:, None] != homes) & (separate[homes, None] | separate[homes])
+        # A large island may be listed as several groups, none of them separate. No chain of links leaves it either.
+        starts, ends = self.outline.data.edges()
+        islands = connected_components(graph(starts, ends, (len(self.reference),) * 2), directed=False)[1]
+        lands = np.array([np.bincount(islands[self.outline.in_data[rows]]).argmax() for rows in parts])
+        is_parted |= (homes[:, None] != homes) & (lands[:, None] != lands)
+        return np.asarray((is_parted | np.eye(len(parts), dtype=bool)).all(axis=1))
 
     def amount(self, count: int) -> str:
         """So many of the points, as the reader will see them lit."""

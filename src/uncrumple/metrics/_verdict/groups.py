@@ -33,6 +33,10 @@ _GAP_SENTENCES = {
     ),
     "lost": ("The map draws {} together with {}, but in the data a gap parts them.", " It hides {}, beside {}."),
 }
+_REAL_GROUPS = (
+    (True, "good", "are separate in the data too: a real gap parts them from the others."),
+    (False, "note", "may shade into others: in the data they are thinly joined, and no real gap was shown."),
+)
 
 
 def batches(evidence: Evidence) -> Iterator[Finding]:
@@ -123,17 +127,20 @@ def _real_groups(evidence: Evidence) -> Iterator[Finding]:
     real = sorted({group for gap in found.gaps if gap.status == "real" for group in gap.groups} - doubted)
     if not real:
         return
-    parts = [np.flatnonzero(found.map_groups == group) for group in real]
-    example = min(map(evidence.places.name, parts), key=lambda name: (name.startswith("the points"), len(name)))
     count = found.map_groups.max() + 1
-    if len(real) == 1:
-        subject = capitalized(example)
-    elif len(real) == count:
-        subject = f"{'Both' if count == 2 else f'All {count}'} groups of the map, such as {example},"
-    else:
-        subject = f"{len(real)} of the map's {count} groups, such as {example},"
-    text = f"{subject} stand apart in the data too, or are only thinly joined."
-    yield Finding("groups", "good", text, np.concatenate(parts))
+    patches = [np.flatnonzero(found.map_groups == group) for group in range(count)]
+    is_separate = evidence.are_separate(patches)
+    for wanted, tone, claim in _REAL_GROUPS:
+        if not (parts := [patches[group] for group in real if is_separate[group] == wanted]):
+            continue
+        example = min(map(evidence.places.name, parts), key=lambda name: (name.startswith("the points"), len(name)))
+        if len(parts) == 1:
+            subject = capitalized(example)
+        elif len(parts) == count:
+            subject = f"{'Both' if count == 2 else f'All {count}'} groups of the map, such as {example},"
+        else:
+            subject = f"{len(parts)} of the map's {count} groups, such as {example},"
+        yield Finding("groups", tone, f"{subject} {claim}", np.concatenate(parts))
 
 
 def _wrong_sizes(evidence: Evidence, parts: list[np.ndarray]) -> Iterator[Finding]:

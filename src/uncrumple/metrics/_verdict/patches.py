@@ -24,6 +24,7 @@ class _Split(NamedTuple):
     patches: list[np.ndarray]  # largest first
     torn: list[tuple[int, ...]]  # the pairs of patches that are joined in the data
     n_groups: int  # in the data
+    is_parted: bool  # by gaps that pass the test of `find_groups`
 
 
 def split_labels(evidence: Evidence) -> Iterator[Finding]:
@@ -41,11 +42,14 @@ def split_labels(evidence: Evidence) -> Iterator[Finding]:
             f"The map has torn the patch {other} from {'another there' if one == other else f'the one {one}'}."
         )
         yield Finding("patches", "careful", text + _others(" It also tears {}.", torn[1:]), _points(torn))
-    if real := [split for split in splits if not split.torn]:
+    for is_parted in (True, False):
+        if not (real := [split for split in splits if not split.torn and split.is_parted == is_parted]):
+            continue
         first = real[0]
-        text = (
-            f"{capitalized(first.name)} are drawn in {len(first.patches)} patches, and really are {first.n_groups} "
-            "groups: in the data too they are apart, or only thinly joined."
+        text = f"{capitalized(first.name)} are drawn in {len(first.patches)} patches, " + (
+            f"and really are {first.n_groups} groups: in the data too a gap parts them."
+            if is_parted
+            else "which the map has not torn: in the data they are only thinly joined, though no real gap was shown."
         )
         yield Finding("patches", "note", text + _others(" The same holds for {}.", real[1:]), _points(real))
 
@@ -65,12 +69,15 @@ def _split(evidence: Evidence, rows: np.ndarray, side: float) -> _Split | None:
     unbroken = np.zeros((len(some), k), bool)
     in_data = Side(points, points, search(data, everyone, k, np.empty((len(some), 0), int)).neighbours, unbroken)
     in_map = Side(image, image, map_neighbours(image, everyone, k), unbroken)
-    torn = [border.groups for border in find_borders(found[some], in_map, in_data) if not border.is_gap_in_other]
+    parts = [rows[found == patch] for patch in range(count)]
+    touching = [border.groups for border in find_borders(found[some], in_map, in_data) if not border.is_gap_in_other]
+    torn = [pair for pair in touching if not evidence.are_separate([parts[patch] for patch in pair]).all()]
     joined = DisjointSet(range(count))
     for pair in torn:
         joined.merge(*pair)
-    parts = [rows[found == patch] for patch in range(count)]
-    return _Split(evidence.places.label(rows), parts, sorted(torn), joined.n_subsets)
+    return _Split(
+        evidence.places.label(rows), parts, sorted(torn), joined.n_subsets, evidence.are_separate(parts).all()
+    )
 
 
 def _others(sentence: str, splits: list[_Split]) -> str:
