@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from uncrumple import diagnose, find_groups
+from uncrumple._cli import results
 
 KIND = np.repeat([0, 1], [100, 60])
 
@@ -18,7 +19,9 @@ def genes():
     return pd.DataFrame(values, columns=["CD79A", "MS4A1", *(f"gene{at}x" for at in range(58))])
 
 
-def test_the_map_the_table_and_the_picture_agree_and_keep_a_column_named_group(run, table):
+def test_the_map_the_table_and_the_picture_agree_and_keep_a_column_named_group(run, table, monkeypatch):
+    figures = []
+    monkeypatch.setattr(results, "save_figure", lambda figure, path: figures.append(figure))
     table.assign(a=table.a.mask(table.index == 4)).to_csv("data.csv", index=False)
     run("embed data.csv -o map.csv --columns a,b,c --missing drop --groups --plot map.svg")
     mapped, groups = pd.read_csv("map.csv"), pd.read_csv("map-groups.csv", index_col="name")
@@ -32,15 +35,15 @@ def test_the_map_the_table_and_the_picture_agree_and_keep_a_column_named_group(r
     effect = (inside.mean() - outside.mean()) / np.sqrt((inside.var(ddof=0) + outside.var(ddof=0)) / 2)
     shown = groups["columns"][mapped.uncrumple_group[0]].split("; ")[0]
     assert float(shown.removeprefix("a (").removesuffix(")")) == pytest.approx(effect, rel=0.1)
-    assert all(Path("map.svg").read_text(encoding="utf-8").count(name) == 2 for name in groups.index)
+    assert {text.get_text() for text in figures[0].axes[0].texts} == set(groups.index)
 
 
 def test_a_table_that_was_not_named_is_not_replaced(run):
     Path("map-groups.csv").write_text("mine")
-    assert "--groups-table" in run("embed data.csv -o map.csv --groups", status=1).stderr
+    assert "--groups-table" in run("embed data.csv -o map.csv --groups", status=2).stderr
     assert Path("map-groups.csv").read_text() == "mine"
-    assert "two outputs" in run("embed data.csv -o map.csv --groups-table map.csv", status=1).stderr
-    assert ".npy" in run("embed data.csv -o map.npy --groups-table other.csv", status=1).stderr
+    assert "two outputs" in run("embed data.csv -o map.csv --groups-table map.csv", status=2).stderr
+    assert ".npy" in run("embed data.csv -o map.npy --groups-table other.csv", status=2).stderr
     assert sorted(path.name for path in Path().iterdir()) == ["data.csv", "map-groups.csv"]
 
 
@@ -66,7 +69,7 @@ def test_components_are_named_by_other_columns_but_never_by_excluded_ones(run, g
 
 @pytest.mark.parametrize("flags", ["--batch group", "--labels group --supervision 0.5"])
 def test_a_model_cannot_hold_an_excluded_column(run, flags):
-    refusal = run(f"embed data.csv {flags} --exclude group --model model.safetensors", status=1).stderr
+    refusal = run(f"embed data.csv {flags} --exclude group --model model.safetensors", status=2).stderr
     assert "holds that column's values" in refusal
     assert not Path("model.safetensors").exists()
 

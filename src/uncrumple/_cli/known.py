@@ -67,7 +67,7 @@ class Columns:
             if name is not None and spelt[name] in dataset.excluded:
                 raise ValueError(
                     f"--exclude names {spelt[name]!r}, but a model that is fitted with {flag} holds that column's "
-                    f"values. Replace them with codes, or leave out --model. {flag} alone keeps it out of the features."
+                    f"values. Replace them with codes, or save no model. {flag} alone keeps it out of the features."
                 )
 
     def read(self, dataset: Dataset, usable: Usable) -> Known:

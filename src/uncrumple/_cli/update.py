@@ -68,6 +68,7 @@ def update(
 
     columns = known.Columns.taken_from(flags)
     dataset, usable = growing.read_rows(source, flags, model, columns)
+    columns.check_savable(dataset)
     grown = growing.updated(model, dataset, usable, columns.read(dataset, usable), n_jobs)
     whole = earlier.with_rows(grown, dataset, usable)
     if whole is None:
