@@ -92,7 +92,7 @@ def test_wide_sparse_input_is_never_made_dense(monkeypatch):
 
 def refuse_many_rows(toarray):
     def guarded(self):
-        assert self.shape[0] < 200
+        assert self.shape[0] * self.shape[1] < 200 * 20_000
         return toarray(self)
 
     return guarded

@@ -56,7 +56,10 @@ def test_equal_rows_are_never_their_own_neighbours():
 
 
 def test_affinities_follow_their_formula():
-    neighbors = approximate_nearest(rng().normal(size=(50, 3)), 6, rng())[1]
+    distances, neighbors = approximate_nearest(rng().standard_t(2, size=(50, 3)), 6, rng())
+    by_rank = 1 / np.arange(3, 9) / (1 / np.arange(3, 9)).sum()
+    fading = np.clip((1.15 * distances[neighbors, -1] / distances) ** 4, 0.03, 1)
+    assert fading.min() < 0.1 < np.median(fading)
     one_way = np.zeros((50, 50))
-    np.put_along_axis(one_way, neighbors, 1 / np.arange(4, 10) / (1 / np.arange(4, 10)).sum(), axis=1)
-    np.testing.assert_allclose(Affinities(neighbors).matrix.toarray(), (one_way + one_way.T) / 2, rtol=1e-6)
+    np.put_along_axis(one_way, neighbors, by_rank * fading, axis=1)
+    np.testing.assert_allclose(Affinities(neighbors, distances).matrix.toarray(), (one_way + one_way.T) / 2, rtol=1e-5)

@@ -32,7 +32,7 @@ def on_device(name: str | torch.device) -> Iterator[torch.device]:
 
 def put(array: np.ndarray, device: torch.device) -> torch.Tensor:
     """`array` on `device`. On the CPU the two may share their memory."""
-    return torch.from_numpy(np.require(array, requirements="CW")).to(device)
+    return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(device)
 
 
 def get(tensor: torch.Tensor) -> np.ndarray:

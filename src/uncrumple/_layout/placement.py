@@ -138,7 +138,8 @@ class Placement:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Placement":
-        return cls(**state | {"index": CellIndex.from_state(state["index"])})
+        fields: dict[str, Any] = state | {"index": CellIndex.from_state(state["index"])}
+        return cls(**fields)
 
     def _best_share(self) -> float:
         """How much of a training row's offset from its neighbours on the map the encoder accounts for."""

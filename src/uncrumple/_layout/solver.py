@@ -113,7 +113,7 @@ def lay_out(
 
 def _schedule(n_levels: int, share: float, last_steps: float) -> list[list[Step]]:
     """Each level's steps, coarsest first. The exaggeration falls level by level, and the map swells as it does."""
-    plans = []
+    plans: list[list[Step]] = []
     first = _FIRST_EXAGGERATION
     for depth in range(max(n_levels - 1, 1), 0, -1):
         last = 2**depth**0.5

@@ -185,7 +185,7 @@ class Records:
 
     def readable(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The columns to show a person: numbers in their own units, and 1 or 0 for each level."""
-        shown = {}
+        shown: dict[Any, Any] = {}
         for name, column, (_, cells) in zip(self.names, self.columns, frame.items(), strict=True):
             if isinstance(column, Category):
                 shown |= dict(zip(column.labels(name), column.encode(cells).T / _LEVEL, strict=True))

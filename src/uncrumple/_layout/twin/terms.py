@@ -25,6 +25,8 @@ from uncrumple._layout.twin.shaping import TwinIsometry, TwinLoops, TwinOrder
 class TwinTerms(Terms):
     xp = torch
 
+    _loops: TwinLoops | None
+
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._repulsion = Repulsion(device)
@@ -105,5 +107,5 @@ class TwinTerms(Terms):
         starts = nodes.repeat_interleave(self._firsts.diff(), output_size=edges.nnz)
         ends, weights = self.put(edges.indices), self.put(edges.data)
         self._edges = starts, ends, weights
-        self._loops: TwinLoops | None = None
+        self._loops = None
         return segment_sums((weights * (starts == ends))[:, None], self._firsts)[:, 0]
