@@ -105,7 +105,7 @@ def test_names_come_from_the_columns_that_are_supplied(rng):
     records = pd.DataFrame({"contract": np.where(is_second, "monthly", "yearly"), "pet": rng.choice(["a", None], 250)})
     records["late"] = is_second & (rng.random(250) < 0.7)
     first, second = find_groups(points, describe_by=records)
-    assert (first.name, second.name) == ("contract: yearly, late: False", "contract: monthly, late: True")
+    assert (first.name, second.name) == ("contract: yearly, late: False", "contract: monthly, late: mostly True")
     assert (second.columns, second.values) == (("contract", "late"), ("monthly", "True"))
 
 
@@ -139,6 +139,12 @@ def test_groups_that_would_share_a_name_get_the_column_that_tells_them_apart(rng
     means = np.array([[9, 7, 0, 0, 0], [9, 7, 2, 0, 0], [0, 0, 0, 9, 7], [0, 0, 0, 9, 7], [0] * 5])
     names = Columns.of(means[labels] + rng.normal(size=(len(labels), 5)), "abcde").describe_groups(labels, 4)[1]
     assert names == ["a high, c low", "a and c high", "d and e high (1)", "d and e high (2)"]
+
+
+@pytest.mark.parametrize(("count", "name"), [(95, "plan: gold"), (70, "plan: mostly gold"), (45, "plan: often gold")])
+def test_a_name_says_when_not_all_rows_have_the_value(count, name):
+    plans = pd.DataFrame({"plan": np.where(np.arange(400) < count, "gold", "plain")})
+    assert Columns.of(plans).describe(np.arange(100)).name() == name
 
 
 def test_records_are_grouped_and_named_by_their_words(rng):

@@ -15,6 +15,7 @@ from uncrumple._arrays.rows import Matrix, blocks, dense
 _LEAST_EFFECT = 0.5  # Cohen's (1988) "medium"
 _LARGEST_EFFECT = 20  # about what a column gets that does not vary inside the group or outside it
 _MOST_COLUMNS = 20
+_NEARLY_ALL = 0.9  # of a group's rows, for its name to state a value without "mostly"
 
 
 @dataclass(frozen=True)
@@ -24,22 +25,33 @@ class Description:
     columns: tuple[str, ...]
     effects: tuple[float, ...]
     values: tuple[str | None, ...]
+    shares: tuple[float, ...]  # of the rows that have the value. Meaningless for a column of numbers
 
     def then(self, other: "Description") -> "Description":
         """The clearest column, and after it those of `other`, if that has any new one."""
-        own, more = (list(zip(part.columns, part.effects, part.values, strict=True)) for part in (self, other))
-        new = [entry for entry in more if entry[0] not in self.columns[:1]]
-        return Description(*zip(*own[:1], *new, strict=True)) if new else self
+        new = [entry for entry in other._entries() if entry[0] not in self.columns[:1]]
+        return Description(*zip(*self._entries()[:1], *new, strict=True)) if new else self
+
+    def gist(self) -> frozenset[tuple[str, bool, str | None]]:
+        """What the name says, in whichever order."""
+        return frozenset((column, effect > 0, value) for column, effect, value, _ in self._entries()[:2])
 
     def name(self) -> str:
         """From the first two columns, such as "CD79A and MS4A1 high" or "contract: monthly, age low"."""
-        chosen = list(zip(self.columns, self.effects, self.values, strict=True))[:2]
-        phrases = [f"{column}: {value}" for column, _, value in chosen if value is not None]
+        chosen = self._entries()[:2]
+        phrases = [
+            f"{column}: {'' if share >= _NEARLY_ALL else 'mostly ' if share > 1 / 2 else 'often '}{value}"
+            for column, _, value, share in chosen
+            if value is not None
+        ]
         for word, sign in (("high", 1), ("low", -1)):
-            if alike := [column for column, effect, value in chosen if value is None and sign * effect > 0]:
+            if alike := [column for column, effect, value, _ in chosen if value is None and sign * effect > 0]:
                 listed = filter(None, [", ".join(alike[:-1]), alike[-1]])
                 phrases.append(f"{' and '.join(listed)} {word}")
         return ", ".join(phrases) or "no clear column"
+
+    def _entries(self) -> list[tuple[str, float, str | None, float]]:
+        return list(zip(self.columns, self.effects, self.values, self.shares, strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,17 +106,18 @@ class Columns:
         members = _members(labels % (count + 1), count + 1)
         moments = np.concatenate([_moments(self.numbers, members), _moments(self.marks, members)], axis=2)
         total = moments.sum(axis=1)
-        found = [self._clearest(_effects(moments[:, at], total)) for at in range(count)]
-        plain = [description.name() for description in found]
-        names = list(plain)
+        found = [self._clearest(moments[:, at], total) for at in range(count)]
+        gists = [description.gist() for description in found]
+        names = [description.name() for description in found]
         for at, description in enumerate(found):
-            twins = [other for other in range(count) if plain[other] == plain[at]]
+            twins = [other for other in range(count) if gists[other] == gists[at]]
             if len(twins) > 1:
-                telling = self._clearest(_effects(moments[:, at], moments[:, twins].sum(axis=1)))
+                telling = self._clearest(moments[:, at], moments[:, twins].sum(axis=1))
                 names[at] = description.then(telling).name()
         return found, _numbered(names)
 
-    def _clearest(self, effects: np.ndarray) -> Description:
+    def _clearest(self, inside: np.ndarray, total: np.ndarray) -> Description:
+        effects = _effects(inside, total)
         is_number = np.arange(len(effects)) < self.numbers.shape[1]
         sizes = np.where(is_number, np.abs(effects), effects)  # a text is named by a value that the rows do have
         best: dict[str | int, int] = {}
@@ -114,7 +127,8 @@ class Columns:
             best.setdefault(at if is_number[at] else self.names[at], at)
         chosen = list(best.values())
         names, values = tuple(self.names[at] for at in chosen), tuple(self.values[at] for at in chosen)
-        return Description(names, tuple(effects[chosen].tolist()), values)
+        shares = inside[1, chosen] / inside[0, chosen]
+        return Description(names, tuple(effects[chosen].tolist()), values, tuple(shares.tolist()))
 
 
 def _numbered(names: list[str]) -> list[str]:

@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist, squareform
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._prepare.groups import group_codes
 from uncrumple._prepare.overlap import isolated_batches
-from uncrumple.metrics._findings import Finding, Gap
+from uncrumple.metrics._findings import Finding, Gap, Tone
 from uncrumple.metrics._neighbourhoods import graph
 from uncrumple.metrics._verdict.evidence import Evidence
 from uncrumple.metrics._verdict.places import regions
@@ -33,7 +33,7 @@ _GAP_SENTENCES = {
     ),
     "lost": ("The map draws {} together with {}, but in the data a gap parts them.", " It hides {}, beside {}."),
 }
-_REAL_GROUPS = (
+_REAL_GROUPS: tuple[tuple[bool, Tone, str], ...] = (
     (True, "good", "are separate in the data too: a real gap parts them from the others."),
     (False, "note", "may shade into others: in the data they are thinly joined, and no real gap was shown."),
 )

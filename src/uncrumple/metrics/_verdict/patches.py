@@ -75,9 +75,7 @@ def _split(evidence: Evidence, rows: np.ndarray, side: float) -> _Split | None:
     joined = DisjointSet(range(count))
     for pair in torn:
         joined.merge(*pair)
-    return _Split(
-        evidence.places.label(rows), parts, sorted(torn), joined.n_subsets, evidence.are_separate(parts).all()
-    )
+    return _Split(evidence.places.label(rows), parts, sorted(torn), joined.n_subsets, all(evidence.are_separate(parts)))
 
 
 def _others(sentence: str, splits: list[_Split]) -> str:
