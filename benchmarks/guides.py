@@ -89,6 +89,22 @@ def tutorial(_):
     return figure
 
 
+def groups(real):
+    import anndata
+
+    cells = anndata.read_h5ad(real / "10x_pbmc68k_reduced.h5ad")
+    X = cells.obsm["X_pca"].astype(float)
+    found = uncrumple.find_groups(X, describe_by=cells.raw.X, feature_names=cells.raw.var_names)
+    numbers = np.empty(len(X), int)
+    for number, group in enumerate(found):
+        numbers[group.rows] = number
+    figure = Figure(figsize=(3 * PANEL_INCHES, 1.4 * PANEL_INCHES), dpi=DPI, layout="constrained")
+    dots = draw(figure.subplots(), our_map(X), numbers, cmap="tab10", vmin=-0.5, vmax=9.5, s=14)
+    names = [f"{group.name} ({'separate' if group.separate else 'touching'})" for group in found]
+    figure.legend(dots.legend_elements(num=None)[0], names, loc="outside right center", frameon=False)
+    return figure
+
+
 def options(real):
     digits = arrays(real, "mnist_5k")
     figure, axes = panels(1, 3)
@@ -308,6 +324,7 @@ def report(real):
 
 GUIDES = {
     "tutorial": tutorial,
+    "groups": groups,
     "options": options,
     "single-cell": single_cell,
     "neural": neural,
