@@ -100,7 +100,7 @@ def groups(real):
         numbers[group.rows] = number
     figure = Figure(figsize=(3 * PANEL_INCHES, 1.4 * PANEL_INCHES), dpi=DPI, layout="constrained")
     dots = draw(figure.subplots(), our_map(X), numbers, cmap="tab10", vmin=-0.5, vmax=9.5, s=14)
-    names = [f"{group.name} ({'separate' if group.separate else 'touching'})" for group in found]
+    names = [f"{group.name} (separate)" if group.separate else group.name for group in found]
     figure.legend(dots.legend_elements(num=None)[0], names, loc="outside right center", frameon=False)
     return figure
 
