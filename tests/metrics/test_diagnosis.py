@@ -12,7 +12,6 @@ from sklearn.neighbors import NearestNeighbors
 
 from uncrumple import datasets, diagnose, metrics
 from uncrumple.metrics import _diagnosis
-from uncrumple.metrics._distances import Distances, runs
 
 pytestmark = pytest.mark.slow
 
@@ -222,23 +221,10 @@ def test_noise_counts_against_an_unrolled_map(n_columns):
     assert straight - 0.1 < along <= straight < 0.9  # paths through a graph also reorder a few near neighbours
 
 
-class Given(Distances):
-    """The least that another kind of distance has to provide."""
-
-    def __init__(self, square):
-        self.square, self.n_rows = square, len(square)
-
-    def to_all(self, rows):
-        return ((run, self.square[rows, run] ** 2) for run in runs(len(rows), self.n_rows))
-
-    def among(self, rows):
-        return Given(self.square[np.ix_(rows, rows)])
-
-
 def test_distances_alone_give_the_findings_that_their_rows_give():
     draws = Draws(400, 0.02, 3, 0)
     X, Z = draws.data(draws.arc(1)), draws.arc(0.8)
-    by_rows, by_distances = diagnose(X, Z), diagnose(Given(cdist(X, X)), Z)
+    by_rows, by_distances = diagnose(X, Z), diagnose(cdist(X, X), Z, metric="precomputed")
     assert by_distances.scores == pytest.approx(by_rows.scores)
     assert by_distances.pca_scores == pytest.approx(by_rows.pca_scores, rel=1e-4)
     assert by_distances.tears.tolist() == by_rows.tears.tolist()

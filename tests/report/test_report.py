@@ -79,7 +79,13 @@ def test_denoised_rows_are_preprocessed_once(options):
     shown = html.unescape(re.sub("<.*?>", "", made.html))
     assert "Read 200 rows." in shown
     assert model.denoising_summary_ in shown
-    assert 'id="history"' in made.html
+    assert 'id="history"' not in made.html
+
+
+def test_a_network_shows_its_training():
+    X = datasets.circle(100).points
+    model = Uncrumple(refine=False, max_steps=8, random_state=0).fit(X)
+    assert 'id="history"' in report.build(X, model.embedding_, model=model).html
 
 
 def test_a_model_with_angles_time_and_batches_is_judged_by_its_own_distances():

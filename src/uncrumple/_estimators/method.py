@@ -59,7 +59,7 @@ def fit(
         ), rows
 
     # 3. Link every row, denoised where that is safe, to its neighbours.
-    laid, index = stages.index(options, stages.every_row(options, rows, sample, rng), rng)
+    laid, index = stages.index(options, stages.every_row(options, rows, sample, rng))
     space = stages.link(options, laid, index, manifold, rows, rng)
 
     # 4. Find the loops, and lay the graph out from coarse to fine with them held open.

@@ -119,11 +119,12 @@ def every_row(options: "Uncrumple", rows: PreparedRows, sample: Sample, rng: np.
     return rows_to_lay_out(rows, sample, rng, thread_count(options.n_jobs))
 
 
-def index(options: "Uncrumple", laid: Sample, rng: np.random.Generator) -> tuple[Sample, CellIndex]:
+def index(options: "Uncrumple", laid: Sample) -> tuple[Sample, CellIndex]:
     """A search index of the rows, and the rows in its order, which keeps neighbours near each other in memory."""
     k = max(CANDIDATES * n_neighbors(options, len(laid.rows)), N_NEIGHBORS + 1)
     with engine(options) as on:
-        cells, order = on.fit_index(laid.points, rng, k=k)
+        # Which few neighbours the search misses must not follow the seed, or a group could change sides with it.
+        cells, order = on.fit_index(laid.points, np.random.default_rng(0), k=k)
     return Sample(laid.pca, cells.points, laid.remainder[order], laid.rows[order]), cells
 
 

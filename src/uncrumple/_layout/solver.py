@@ -21,7 +21,7 @@ from uncrumple._layout.tether import Tether
 from uncrumple._progress import progress
 
 _TOP_NODES = 150  # at the least
-_TOP_STEPS = 100
+_TOP_STEPS = 150
 _LEVEL_STEPS = 45  # at each later level; up to twice as many for the rows themselves, where steps are cheap
 _UPDATE_SHARE = 0.4  # of those steps, where most rows start in their places
 _MOMENTUM = 0.8

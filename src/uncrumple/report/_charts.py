@@ -43,7 +43,8 @@ def charts(diagnosis: Diagnosis, model: Any) -> Iterator[Chart]:
         yield Chart(f"diagram-{space}", f"Loops of the {space}", note, image, tuple(_dots(diagnosis, space, ax)))
     note = "A dot for each pair of rows. A thin straight band is best."
     yield Chart("distances", "Distances", note, _image(plot.distances(diagnosis, _axes())))
-    if getattr(model, "history_", None) and (ax := plot.history(model, _axes())).lines:
+    is_network = model is not None and not model.get_params().get("refine")
+    if is_network and getattr(model, "history_", None) and (ax := plot.history(model, _axes())).lines:
         yield Chart("history", "Training", "Each term of the loss, by step.", _image(ax))
 
 
