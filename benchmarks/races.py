@@ -39,7 +39,8 @@ HOMES = {"Uncrumple": "uncrumple", "UMAP": "umap", "PaCMAP": "pacmap"}
 PEERS = "UMAP", "PaCMAP", "manifolds-rs"
 UMAP_PROCESS = """
 import sys, numpy, umap
-numpy.savetxt(sys.argv[2], umap.UMAP(compatibility_layout=False).fit_transform(numpy.loadtxt(sys.argv[1], delimiter=",")))
+rows = numpy.loadtxt(sys.argv[1], delimiter=",")
+numpy.savetxt(sys.argv[2], umap.UMAP(compatibility_layout=False).fit_transform(rows))
 """
 
 
