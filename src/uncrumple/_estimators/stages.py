@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 _SCORING_PROTOTYPES = 1024
 _INSPECTED_ROWS = 1000  # for discrete columns
+_HIDING_NOISE = 0.2  # of the data's radius
 _LOOP_ROWS = 100_000  # bounds the memory of the search
 _READ_CELLS = 1 << 22
 
@@ -234,7 +235,9 @@ def _steps(options: "Uncrumple") -> list[str]:
 def points_to_draw(options: "Uncrumple", laid: Sample, manifold: Manifold) -> np.ndarray:
     """(n, T) float32, widest axis first: the rows, denoised and unrolled as far as the map gains by it."""
     points = laid.points
-    if manifold.projection:
+    # Slight noise hides no shape, and rows that denoising had to leave would be drawn as outliers beside the rest.
+    is_needed = options.unroll or options.noise != "auto" or manifold.findings.moved_distance > _HIDING_NOISE
+    if manifold.projection and is_needed:
         denoised = points.copy()
         width = manifold.pca.axes.shape[1]  # an update may have added axes
 

@@ -77,7 +77,7 @@ class Weights:
         exaggeration = _CLUSTER_EXAGGERATION ** (1 - local) if n_components > PICTURE_COMPONENTS else 1
         # Where the linear map keeps little order, all of it comes cheaply.
         share = np.interp(size, [0, 1], [np.interp(order, [0.5, 0.9], [1.02, _ORDER[0]]), _ORDER[1]])
-        share += (_SURFACE_ORDER - share) * (1 - 1 / (1 + rigidity**2))
+        share += (_SURFACE_ORDER - share) * (1 - 1 / (1 + (rigidity / 3) ** 2))
         return cls(
             cohesion=cohesion,
             repulsion=(1 + 1.7 * cohesion) / exaggeration,  # makes up for the added pull

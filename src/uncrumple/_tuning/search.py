@@ -96,7 +96,7 @@ def tune(
     Examples
     --------
     >>> from uncrumple import Uncrumple, datasets, tune
-    >>> best = tune(Uncrumple(max_steps=10), datasets.circle(100).points, n_trials=1)
+    >>> best = tune(Uncrumple(), datasets.circle(100).points, n_trials=1)
     >>> sorted(best)
     ['geometry_weight', 'locality', 'n_neighbors', 'topology_weight']
     """
