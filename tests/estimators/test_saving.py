@@ -60,24 +60,30 @@ def test_version_1_files_still_give_their_results(kind):
 
 @pytest.mark.filterwarnings("ignore:The batch '2' has little in common")
 @pytest.mark.parametrize(
-    ("name", "kind"),
+    ("version", "name", "kind"),
     [
-        ("surface", Uncrumple),
-        ("context", Uncrumple),
-        ("counts", ManifoldDenoiser),
-        ("angles", ManifoldDenoiser),
-        ("paper", MRTG),
+        *((2, name, Uncrumple) for name in ("surface", "context")),
+        *((2, name, ManifoldDenoiser) for name in ("counts", "angles")),
+        (2, "paper", MRTG),
+        *((3, name, Uncrumple) for name in ("surface", "updated", "batches", "jaccard", "precomputed", "records")),
+        (3, "denoiser", ManifoldDenoiser),
     ],
 )
-def test_version_2_files_still_give_their_results(name, kind):
-    folder = FIXTURES.with_name("version_2")
+@pytest.mark.parametrize("is_saved_again", [False, True])
+def test_later_versions_files_still_give_their_results(version, name, kind, is_saved_again, tmp_path):
+    folder = FIXTURES.with_name(f"version_{version}")
     model = kind.load(folder / f"{name}.safetensors")
+    if is_saved_again:
+        model.save(tmp_path / "again.safetensors")
+        model = kind.load(tmp_path / "again.safetensors")
     recorded = {
         key.split(".")[1]: values
         for key, values in load_file(folder / "results.safetensors").items()
         if key.startswith(f"{name}.")
     }
     X = recorded.pop("X")
+    if name == "records":
+        X = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "kind": [f"kind {code:.0f}" for code in X[:, 2]]})
     known = {"batch": recorded.pop("batch")} if "batch" in recorded else {}
     assert "transform" in recorded
     for method, expected in recorded.items():

@@ -159,9 +159,7 @@ estimator = _together(
     metric,
     records,
     known,
-    click.option(
-        "--refine/--no-refine", default=None, help="Refine every row's place. Without, a model holds no rows."
-    ),
+    click.option("--refine/--no-refine", default=None, help="Lay out every row, or else train an autoencoder."),
     click.option("--n-components", type=int, help="The map's dimension. Default: 2."),
     click.option("--locality", type=float, help="From 0, favouring distances, to 1, favouring neighbourhoods."),
     click.option("--n-neighbors", type=AutoOr(click.INT), help="The size of the neighbourhoods to keep."),
