@@ -63,7 +63,7 @@ def ring(n=400):
     distances, neighbors = cells.approximate_nearest(points, 12, rng())
     space = Space.of_points(points, 0.01, Affinities(neighbors, distances))
     loops = [(np.arange(0, n, 20), np.arange(n)), (np.arange(5, n, 50), np.arange(0, n, 2))]
-    return Problem(space.graph, space.far, points, OpenLoops(loops, points, 1.0))
+    return Problem(space.graph, space.far, points, lambda: OpenLoops(loops, points, 1.0))
 
 
 @pytest.fixture
@@ -154,7 +154,7 @@ def descent_on(terms, n_axes, depth):
     level = levels[depth]
     anchors = level.means(linear)
     tether = Tether(anchors, np.where(np.arange(len(level)) % 2, 5, 0.1).astype(np.float32), level.masses)
-    descent = solver.Descent(problem, terms, order, WEIGHTS, rng(), map, lambda count: None)
+    descent = solver.Descent(problem, problem.find_loops(), terms, order, WEIGHTS, rng(), map, lambda count: None)
     return descent, level, 4 * anchors + cloud(n_axes, len(level), 0.5), tether
 
 
@@ -172,7 +172,7 @@ def test_each_term_is_the_same(monkeypatch, strict, n_axes, depth):
         if isometry:
             isometry.forces(terms.put(np.roll(z, 1, 0)))  # so that its copy of the map lags
         forces = terms.forces(places, 0.3, descent._order, 11, isometry, rng(), map)
-        forces = *forces[: 4 if depth else 5], *terms.loop_forces(places, ring().loops)
+        forces = *forces[: 4 if depth else 5], *terms.loop_forces(places, ring().find_loops())
         results.append([*forces, terms.inner + 1, terms.moved(tether).forces(places)])
     errors = [error(found, wanted) for found, wanted in zip(*results, strict=True)]
     assert errors.pop(3) < 2e-3  # the order's distances are rounded to bytes, a few of them the other way
@@ -183,7 +183,7 @@ def test_a_loop_that_has_shrunk_to_a_point_or_a_line_gives_finite_forces():
     terms, level = TwinTerms(DEVICE), levels_of(ring().graph, 8)[0]
     terms.enter(level)
     for z in (np.zeros((2, 400), np.float32), np.tile(cloud(1, 400), (2, 1))):
-        forces = tensors.get(terms.loop_forces(put(z), ring().loops)[0])
+        forces = tensors.get(terms.loop_forces(put(z), ring().find_loops())[0])
         assert np.abs(forces).max() <= np.abs(z).max()
 
 

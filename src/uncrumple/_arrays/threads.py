@@ -2,11 +2,16 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
+from typing import TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
+
+A = TypeVar("A")
+B = TypeVar("B")
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -14,6 +19,16 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs == 0:
         raise ValueError("n_jobs must not be 0. Use -1 for every core.")
     return 1 if n_jobs is None else n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
+
+
+def side_by_side(first: Callable[[], A], second: Callable[[], B], n_threads: int) -> tuple[A, B]:
+    """Both results. Given threads to spare, `first` runs in another one."""
+    if n_threads == 1:
+        return first(), second()
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(first)
+        result = second()
+        return coming.result(), result
 
 
 class SharedLimit:

@@ -185,19 +185,22 @@ def link_stored(
 
 
 def lay_out(options: "Uncrumple", space: Space, rng: np.random.Generator, pins: Pins | None = None) -> solver.Layout:
-    loops = None
-    if options.homology_dim and options.topology_weight and options.n_components > 1:
-        cycles = _cycles(space, pins, rng, thread_count(options.n_jobs))
-        loops = OpenLoops(cycles, space.points, options.topology_weight) if cycles else None
+    def find_loops() -> OpenLoops | None:
+        if not (options.homology_dim and options.topology_weight and options.n_components > 1):
+            return None
+        cycles = _cycles(space, pins, rng, n_threads)
+        return OpenLoops(cycles, space.points, options.topology_weight) if cycles else None
+
+    n_threads = thread_count(options.n_jobs)
     axes = space.points[:, : options.n_components + 1]
     axes = np.pad(axes, [(0, 0), (0, options.n_components + 1 - axes.shape[1])])
     with engine(options) as on:
         layout = solver.lay_out(
-            Problem(space.graph, space.far, axes, loops, pins),
+            Problem(space.graph, space.far, axes, find_loops, pins),
             rng,
             locality=options.locality,
             geometry_weight=options.geometry_weight,
-            n_threads=thread_count(options.n_jobs),
+            n_threads=n_threads,
             verbose=options.verbose,
             terms=on.terms(),
         )

@@ -1,5 +1,6 @@
 """The layout problem: what the solver is given, and how much each term weighs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,7 +48,7 @@ class Problem:
     axes: (
         np.ndarray
     )  # (n, d + 1) principal components, or principal coordinates of the distances; d make the linear map
-    loops: OpenLoops | None = None
+    find_loops: Callable[[], OpenLoops | None]  # runs beside the coarsening, which leaves a core free
     pins: Pins | None = None
 
 

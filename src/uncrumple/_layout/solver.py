@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uncrumple._arrays.rows import sample_rows
+from uncrumple._arrays.threads import side_by_side
 from uncrumple._graph.coarsening import Level
 from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple._layout.frame import framed, laid_over, upright
@@ -18,6 +19,7 @@ from uncrumple._layout.order import DistanceOrder
 from uncrumple._layout.problem import PICTURE_COMPONENTS, Problem, Weights
 from uncrumple._layout.terms import Array, Terms
 from uncrumple._layout.tether import Tether
+from uncrumple._layout.topology import OpenLoops
 from uncrumple._progress import progress
 
 _TOP_NODES = 150  # at the least
@@ -71,8 +73,12 @@ def lay_out(
     linear = np.ascontiguousarray(axes[:, :-1].T, np.float32)
     picture = linear if n_components <= PICTURE_COMPONENTS else linear[:2]
     known_scale = problem.pins.scale if problem.pins else None
-    levels = terms.levels_of(problem.graph, n if known_scale else _TOP_NODES)
-    order = terms.distance_order(problem.far, levels, picture)
+
+    def coarsen() -> tuple[list[Level], DistanceOrder]:
+        levels = terms.levels_of(problem.graph, n if known_scale else _TOP_NODES)
+        return levels, terms.distance_order(problem.far, levels, picture)
+
+    loops, (levels, order) = side_by_side(problem.find_loops, coarsen, n_threads)
     flat = flatness(problem.graph, picture.T)
     if _SURFACE[0] < flat < _SURFACE[1] and picture is linear:
         view = clearest_view(problem.graph, axes)
@@ -93,7 +99,7 @@ def lay_out(
         plans = [[Step(1, 0, step.rate) for step in plans[0][_TOP_STEPS:]]]
 
     with ThreadPoolExecutor(n_threads) as pool, progress("Laying out", sum(map(len, plans)), shown=verbose) as advance:
-        descent = Descent(problem, terms, order, weights, rng, pool.map if n_threads > 1 else map, advance)
+        descent = Descent(problem, loops, terms, order, weights, rng, pool.map if n_threads > 1 else map, advance)
         z = levels[-1].means(anchors)
         z /= known_scale or _radius(z, levels[-1]) or 1
         for level, coarser, steps in zip(levels[::-1], [None, *levels[:0:-1]], plans, strict=True):
@@ -133,6 +139,7 @@ class Descent:
     def __init__(
         self,
         problem: Problem,
+        loops: OpenLoops | None,
         terms: Terms,
         order: DistanceOrder,
         weights: Weights,
@@ -141,6 +148,7 @@ class Descent:
         advance: Callable[[int], object],
     ) -> None:
         self._problem = problem
+        self._loops = loops
         self._terms = terms
         self._order = order
         self._weights = weights
@@ -158,7 +166,7 @@ class Descent:
     def summary(self) -> str:
         kept = ["their neighbours", "the order of far distances"]
         kept += ["near distances"] if self._isometry else []
-        if loops := self._problem.loops:
+        if loops := self._loops:
             kept.append("one loop" if len(loops) == 1 else f"{len(loops)} loops")
         listed = f"{', '.join(kept[:-1])} and {kept[-1]}"
         return f"Laid out {len(self._problem.graph):,} distinct rows, keeping {listed}. No network was trained."
@@ -223,8 +231,8 @@ class Descent:
             stiffness += float(weights.geometry) * usual
         forces += shaping - _dot(shaping, moments) / radius**2 * z
 
-        if self._problem.loops:
-            loop_forces, loop_stiffness = terms.loop_forces(z, self._problem.loops)
+        if self._loops:
+            loop_forces, loop_stiffness = terms.loop_forces(z, self._loops)
             forces += loop_forces
             stiffness += loop_stiffness
         return forces, stiffness, swelling
