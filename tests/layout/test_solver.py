@@ -71,9 +71,10 @@ def test_ten_rows_apart_from_three_large_groups_stay_apart():
     assert (groups[nearest[groups == 3]] == 3).mean() >= 0.8
 
 
-def test_a_few_outliers_lie_outside_the_rest_and_leave_it_most_of_the_frame():
+@pytest.mark.parametrize("n_rows", [90, 1000])
+def test_a_few_outliers_lie_outside_the_rest_and_leave_it_most_of_the_frame(n_rows):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(1000, 10))
+    X = rng.normal(size=(n_rows, 10))
     X[:4] *= [[8], [12], [15], [1000]]
     Z = embed(X)
     radii = np.linalg.norm(Z - np.median(Z, axis=0), axis=1)

@@ -4,8 +4,9 @@ import numpy as np
 
 from uncrumple._arrays.rows import squares
 
-_BODY = 0.99  # of the rows
-_MARGIN = 1.2  # times their radius, within which nothing is moved
+_OUTSIDE = 0.01  # of the rows may be outliers,
+_FEW = 4  # or this many of a small table's
+_MARGIN = 1.2  # times the others' radius, within which nothing is moved
 ROOM = 0.3  # of that again, in which all that lies farther out is drawn
 
 
@@ -29,7 +30,9 @@ def laid_over(places: np.ndarray, earlier: np.ndarray, is_old: np.ndarray) -> tu
 
 def framed(places: np.ndarray, least: float = 0.0) -> np.ndarray:
     """Centred `places` (n, d), with the few far from the rest drawn in. They stay outside, and in their order."""
-    return drawn_in(places, max(_MARGIN * float(np.quantile(np.sqrt(squares(places)), _BODY, method="higher")), least))
+    radii = np.sort(np.sqrt(squares(places)))
+    n_outside = max(int(_OUTSIDE * len(radii)), min(_FEW, len(radii) // 20))
+    return drawn_in(places, max(_MARGIN * float(radii[-1 - n_outside]), least))
 
 
 def drawn_in(places: np.ndarray, radius: float) -> np.ndarray:
