@@ -78,7 +78,8 @@ def lay_out(
         levels = terms.levels_of(problem.graph, n if known_scale else _TOP_NODES)
         return levels, terms.distance_order(problem.far, levels, picture)
 
-    loops, (levels, order) = side_by_side(problem.find_loops, coarsen, n_threads)
+    loops, coarsened = side_by_side(problem.find_loops, coarsen, n_threads)
+    levels, order = coarsened
     flat = flatness(problem.graph, picture.T)
     if _SURFACE[0] < flat < _SURFACE[1] and picture is linear:
         view = clearest_view(problem.graph, axes)
