@@ -40,10 +40,10 @@ class Affinities:
         edges only for want of nearer rows, and they would pull it into a group that it is no part of.
         """
         n, k = self.neighbors.shape
-        weights = (np.float32(REACH) * self.radii)[self.neighbors]
-        is_long = weights < self.distances
-        np.divide(weights, self.distances, out=weights, where=is_long)
-        weights[~is_long] = 1
+        weights = (np.float32(REACH) * self.radii).take(self.neighbors)
+        with np.errstate(all="ignore"):  # an edge of no length does not fade
+            weights /= self.distances
+        np.fmin(weights, 1, out=weights)
         weights *= weights
         weights *= weights
         np.maximum(weights, np.float32(FAINTEST), out=weights)

@@ -5,14 +5,16 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from uncrumple._arrays.rows import in_threads, runs, squares
 from uncrumple._graph.kmeans import Assign, cell_centres, nearest_centres
-from uncrumple._graph.neighbors import NeighborIndex, keep_smallest, without_self
+from uncrumple._graph.neighbors import NeighborIndex, without_self
+from uncrumple._graph.selection import Shortlists, offer
 from uncrumple._jit import kernel
 
 _CELL_ROWS = 128  # large enough for a matrix product to pay
-_PROBES = 16  # finds 99% of 15 neighbours among Fashion-MNIST's 70,000
+_PROBES = 12  # finds 99% of 28 neighbours among Fashion-MNIST's 70,000
 _EXACT_ROWS = 6000  # up to here, searching every cell costs next to nothing
 _QUERY_BLOCK = 4096
 _SCORES = 1 << 17  # in one matrix product, so that they stay in the cache
@@ -38,6 +40,7 @@ class CellIndex:
     ) -> tuple["CellIndex", np.ndarray]:
         """An index fit to find k neighbours, and the row of `points` (n, W) that each of its points was."""
         centres = cell_centres(points, _cell_count(len(points)), rng, n_threads, assign)
+        centres = centres[KDTree(centres, leafsize=1).indices]  # so that near cells are near in memory too
         return cls._filed(points, centres, assign(points, centres, n_threads), k)
 
     def grown(
@@ -70,15 +73,15 @@ class CellIndex:
     def query(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Distances and positions in `points`, both (m, k) and nearest first."""
         queries = np.ascontiguousarray(queries, dtype=np.float64)
-        probes = self._probes(queries)
-        least = np.full((len(queries), k), np.inf, np.float32)
-        found = np.tile(np.arange(k), (len(queries), 1))
+        probes = self._centre_index.query(queries, self.n_probes)
+        lists = Shortlists.empty(len(queries), k, np.float32)
         # Each query's own cell goes first: it sets a bound that rules out most rows of the others.
         for cells in (probes[:, :1], probes[:, 1:]):
             if cells.size:
                 askers = np.argsort(cells.astype(np.uint16).ravel(), kind="stable") // cells.shape[1]
                 ends = np.cumsum(np.bincount(cells.ravel(), minlength=len(self.centres)))
-                _search(queries, askers, ends, self.centres, self.starts, self._table, least, found)
+                _search(queries, askers, ends, self.centres, self.starts, self._table, *lists)
+        found = lists.best()
         gaps = _squared_gaps(queries, self.points, found)
         order = np.argsort(gaps, axis=1)
         return np.sqrt(np.take_along_axis(gaps, order, 1)), np.take_along_axis(found, order, 1)
@@ -102,18 +105,9 @@ class CellIndex:
     def from_state(cls, state: dict[str, Any]) -> "CellIndex":
         return cls(state["points"], state["centres"], state["starts"], state["n_probes"])
 
-    def _probes(self, queries: np.ndarray) -> np.ndarray:
-        """(m, n_probes) the cells to search, the nearest one first."""
-        cells = np.ascontiguousarray(self._centre_index.query(queries, self.n_probes))
-        return np.take_along_axis(cells, np.argsort(_squared_gaps(queries, self._rounded_centres, cells), axis=1), 1)
-
     @cached_property
     def _centre_index(self) -> NeighborIndex:
         return NeighborIndex(self.centres)
-
-    @cached_property
-    def _rounded_centres(self) -> np.ndarray:
-        return self.centres.astype(self.points.dtype)
 
     @cached_property
     def _table(self) -> np.ndarray:
@@ -160,27 +154,30 @@ def _search(
     centres: np.ndarray,
     starts: np.ndarray,
     table: np.ndarray,
-    least: np.ndarray,
+    scores: np.ndarray,
     found: np.ndarray,
+    counts: np.ndarray,
+    bounds: np.ndarray,
+    k: int,
 ) -> None:
-    """Offer each cell's points to the heaps of its `askers`, which are sorted by cell and end at `ends`."""
+    """Offer each cell's points to the shortlists of its `askers`, which are sorted by cell and end at `ends`."""
     width = queries.shape[1]
     for cell in range(len(centres)):
         members = table[starts[cell] : starts[cell + 1]]
         size = max(8, _SCORES // len(members))
         for first in range(ends[cell - 1] if cell else 0, ends[cell], size):
-            heaps = askers[first : min(first + size, ends[cell])]
-            lifted = np.empty((len(heaps), width + 1), np.float32)
-            lengths = np.empty(len(heaps), np.float32)
-            for i in range(len(heaps)):
+            some = askers[first : min(first + size, ends[cell])]
+            lifted = np.empty((len(some), width + 1), np.float32)
+            lengths = np.empty(len(some), np.float32)
+            for i in range(len(some)):
                 total = 0.0
                 for axis in range(width):
-                    offset = queries[heaps[i], axis] - centres[cell, axis]
+                    offset = queries[some[i], axis] - centres[cell, axis]
                     lifted[i, axis] = offset
                     total += offset * offset
                 lifted[i, width] = 1
                 lengths[i] = total
-            keep_smallest(np.dot(lifted, members.T), lengths, heaps, starts[cell], least, found)
+            offer(np.dot(lifted, members.T), lengths, some, starts[cell], scores, found, counts, bounds, k)
 
 
 @kernel

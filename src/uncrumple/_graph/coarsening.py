@@ -32,7 +32,8 @@ def merged(edges: sparse.csr_array, parents: np.ndarray, count: int) -> sparse.c
     """(count, count) sums of the `edges` between the nodes of each two `parents`."""
     starts = np.arange(len(parents) + 1, dtype=np.int32)
     members = sparse.csr_array((np.ones(len(parents), np.float32), parents, starts), shape=(len(parents), count))
-    return members.T.tocsr() @ (edges @ members)
+    renamed = sparse.csr_array((edges.data, parents.take(edges.indices), edges.indptr), shape=(len(parents), count))
+    return members.T.tocsr() @ renamed  # which sums the edges that now end in one node
 
 
 def levels_of(

@@ -15,7 +15,12 @@ _ROUNDS = 3
 
 
 def cell_centres(
-    points: np.ndarray, count: int, rng: np.random.Generator, n_threads: int = 1, assign: Assign | None = None
+    points: np.ndarray,
+    count: int,
+    rng: np.random.Generator,
+    n_threads: int = 1,
+    assign: Assign | None = None,
+    rounds: int = _ROUNDS,
 ) -> np.ndarray:
     """(count, W) rough k-means centres of `points` (n, W).
 
@@ -25,7 +30,7 @@ def cell_centres(
         return points.mean(0, keepdims=True, dtype=np.float64)
     sample = points[sample_rows(len(points), _ROWS_PER_CENTRE * count, rng)].astype(np.float64)
     centres = sample[rng.choice(len(sample), count, replace=False)]
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         cells = (assign or nearest_centres)(sample, centres, n_threads)
         sizes = np.bincount(cells, minlength=count)[:, None]
         members = sparse.csc_array((np.ones(len(cells)), cells, np.arange(len(cells) + 1)), (count, len(cells)))

@@ -10,7 +10,8 @@ from scipy import sparse
 
 from uncrumple._arrays.rows import Matrix, in_threads, runs, sample_rows
 from uncrumple._graph.metrics import Metric, content_keys
-from uncrumple._graph.neighbors import keep_smallest, smallest, without_self
+from uncrumple._graph.neighbors import without_self
+from uncrumple._graph.selection import Shortlists, offer, smallest
 
 _EXACT_ROWS = 8000  # up to here, every row is searched
 _PROBES = 20
@@ -53,15 +54,15 @@ class PivotIndex:
         probes = np.concatenate([smallest(self._block(queries[part], pivots), self.n_probes) for part in parts])
         askers = np.argsort(probes.ravel(), kind="stable") // self.n_probes
         askers_by_cell = np.split(askers, np.cumsum(np.bincount(probes.ravel(), minlength=len(self.pivots)))[:-1])
-        least = np.full((m, k), np.inf, np.float32)
-        found = np.tile(np.arange(k), (m, 1))
+        lists = Shortlists.empty(m, k, np.float32)
         size = max(1, min(1024, 4 * _PAIRS // width))
         for start, stop, own in zip(self.starts, self.starts[1:], askers_by_cell, strict=False):
             for first in range(start, stop, size):
                 members = self.rows[first : min(first + size, stop)]
-                for heaps in (own[part] for part in runs(len(own), size)):
-                    distances = self._block(queries[heaps], members)
-                    keep_smallest(distances, np.zeros(len(heaps), np.float32), heaps, first, least, found)
+                for some in (own[part] for part in runs(len(own), size)):
+                    distances = np.ascontiguousarray(self._block(queries[some], members))
+                    offer(distances, np.zeros(len(some), np.float32), some, first, *lists)
+        found, least = lists.best(), lists.scores[:, :k]
         order = np.argsort(least, axis=1, kind="stable")
         return np.take_along_axis(least, order, 1), np.take_along_axis(found, order, 1)
 

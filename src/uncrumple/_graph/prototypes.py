@@ -27,7 +27,7 @@ class Prototypes:
     @classmethod
     def fit(cls, points: np.ndarray, remainder: np.ndarray, count: int, rng: np.random.Generator) -> "Prototypes":
         """Cells of only a few rows are dropped, so that a prototype is never one training row."""
-        centres = cell_centres(points, max(1, min(count, len(points) // (2 * _SMALLEST_CELL))), rng)
+        centres = cell_centres(points, max(1, min(count, len(points) // (2 * _SMALLEST_CELL))), rng, rounds=1)
         cells = NeighborIndex(centres).query(points, 1)[:, 0]
         sizes = np.bincount(cells)
         centres = np.column_stack([np.bincount(cells, column) for column in points.T]) / np.maximum(sizes, 1)[:, None]

@@ -10,11 +10,13 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import cg
 
+from uncrumple._bits import lowest_bit
 from uncrumple._jit import kernel
-from uncrumple.topology._sweep import lowest_bit, toggle
+from uncrumple.topology._sweep import toggle
 
 TURN = 2 * np.pi
 LONGEST_STEP = TURN / 6  # a chord as long as the radius: a longer step crosses the hole, or a gap
+_DENSE_VERTICES = 256  # up to here, solving outright is quicker than iterating
 _UNKNOWN = np.iinfo(np.int8).min
 _ABSENT = _UNKNOWN + 1
 
@@ -125,6 +127,8 @@ def harmonic_shifts(n: int, starts: np.ndarray, ends: np.ndarray, steps: np.ndar
     # A trace of pull towards zero fixes the free constant, and holds a vertex that has no edge.
     degrees = adjacency.sum(axis=1) + 1e-9 * weights.mean()
     pulls = np.bincount(starts, weights * steps, n) - np.bincount(ends, weights * steps, n)
+    if n <= _DENSE_VERTICES:
+        return np.linalg.solve(np.diag(degrees) - adjacency.toarray(), pulls)
     return cg(sparse.diags_array(degrees) - adjacency, pulls, rtol=1e-4, M=sparse.diags_array(1 / degrees))[0]
 
 

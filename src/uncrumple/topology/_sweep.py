@@ -4,12 +4,9 @@ The idea is RedZeD's (arXiv 2606.06310). Each edge has a label, with one bit per
 the labels round any cycle is that cycle's homology class. Only the few labels that are not zero are stored.
 """
 
-from typing import Any
-
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
+from uncrumple._bits import lowest_bit
 from uncrumple._jit import kernel
 
 
@@ -23,14 +20,6 @@ def sweep(n: int, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
         words *= 4
     merges, births, deaths = (np.column_stack([e >> 16, e & 0xFFFF]) for e in (merges, births, deaths))
     return merges, births, deaths
-
-
-@intrinsic
-def lowest_bit(typing_context: Any, word: Any = None) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], context.get_constant(types.boolean, False))
-
-    return types.int64(types.int64), generate
 
 
 @kernel
