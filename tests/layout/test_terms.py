@@ -132,7 +132,7 @@ def test_a_squashed_loop_is_rounded_and_other_rows_stay():
     inside = [[0.2], [0.05]]
     outside = [[9.0], [9.0]]
     z = np.hstack([ring * [[3], [1]], inside, outside]).astype(np.float32)
-    loops = OpenLoops([(np.arange(40), np.arange(41))], ring.T, 1.0)
+    loops = OpenLoops([(np.arange(40), 41)], ring.T, 1.0)
     (level,) = levels_of(graph_of(z.T), 42)
     for _ in range(150):
         forces, stiffness = loops.forces(z, level)

@@ -62,7 +62,7 @@ def ring(n=400):
     points[:, :2] += np.column_stack([np.cos(angles), np.sin(angles)])
     distances, neighbors = cells.approximate_nearest(points, 12, rng())
     space = Space.of_points(points, 0.01, Affinities(neighbors, distances))
-    loops = [(np.arange(0, n, 20), np.arange(n)), (np.arange(5, n, 50), np.arange(0, n, 2))]
+    loops = [(np.arange(0, n, 20), n), (np.arange(5, n, 50), n / 2)]
     return Problem(space.graph, space.far, points, lambda: OpenLoops(loops, points, 1.0))
 
 

@@ -84,7 +84,7 @@ def test_a_graphs_small_pieces_are_named_and_make_no_loop():
     assert "mean nothing" in pieces.text
     assert pieces.rows.tolist() == list(range(300, 420))
     assert not found.on_tear[300:].any()
-    assert not found.loops
+    assert all(loop.path.max() < 300 and loop.status != "kept" for loop in found.loops)  # the cloud may have a hole
     assert find_loops(graph, metric="precomputed") == []
 
 

@@ -14,7 +14,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:The input (matrix|point cloud)")
 
 
 def cycle_of(distances, birth_edge):
-    return cycle_through(sparse.coo_array(np.tril(distances)), birth_edge, distances[tuple(birth_edge)])
+    return cycle_through(
+        sparse.csr_array(np.tril(distances) + np.tril(distances).T), birth_edge, distances[tuple(birth_edge)]
+    )
 
 
 def random_distances(seed):

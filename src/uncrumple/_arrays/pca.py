@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from uncrumple._arrays.rows import Matrix, blocks, dense, squared_distances_to
+from uncrumple._arrays.rows import Matrix, blocks, dense, in_threads, runs, squared_distances_to
 
 MAX_AXES = 64
 EXACT_COLUMNS = 1024  # up to here the covariance matrix is cheaper than a randomised range finder
@@ -25,12 +25,12 @@ class PrincipalComponents:
     scale: float
 
     @classmethod
-    def fit(cls, rows: Matrix, rng: np.random.Generator) -> "PrincipalComponents":
+    def fit(cls, rows: Matrix, rng: np.random.Generator, n_threads: int = 1) -> "PrincipalComponents":
         centre = np.asarray(rows.mean(axis=0, dtype=np.float64)).ravel()
         variance = squared_distances_to(rows, centre).mean()
         count = min(MAX_AXES, *rows.shape)
         exact = rows.shape[1] <= EXACT_COLUMNS
-        axes = _exact_axes(rows, centre, count) if exact else _sketched_axes(rows, centre, count, rng)
+        axes = _exact_axes(rows, centre, count, n_threads) if exact else _sketched_axes(rows, centre, count, rng)
         # Rounding must not decide an axis's sign.
         axes = axes * np.where(np.random.default_rng(0).normal(size=len(axes)) @ axes < 0, -1, 1)
         only_rounding = np.sqrt(variance) <= 64 * np.finfo(np.float64).eps * np.linalg.norm(centre)
@@ -82,12 +82,19 @@ def leading_axes(patches: np.ndarray, count: int) -> np.ndarray:
     return leading_axes(patches @ basis, count) @ basis.swapaxes(1, 2)
 
 
-def _exact_axes(rows: Matrix, centre: np.ndarray, count: int) -> np.ndarray:
-    covariance = np.zeros((len(centre), len(centre)))
-    for part in blocks(*rows.shape):
+def _exact_axes(rows: Matrix, centre: np.ndarray, count: int, n_threads: int) -> np.ndarray:
+    def scatter(part: slice) -> np.ndarray:
         centred = dense(rows[part]) - centre
-        covariance += centred.T @ centred
-    return linalg.eigh(covariance, subset_by_index=(len(centre) - count, len(centre) - 1))[1][:, ::-1]
+        return centred.T @ centred
+
+    parts = blocks(*rows.shape)
+    turns = runs(len(parts), n_threads)  # few results wait at once, and they are summed in one order
+    covariance: Any = sum(one for turn in turns for one in in_threads(scatter, parts[turn], n_threads))
+    # Constant columns, such as the border of images, only fill up the count.
+    used = np.argsort(covariance.diagonal() == 0, kind="stable")[: max(np.count_nonzero(covariance.diagonal()), count)]
+    axes = np.zeros((len(centre), count))
+    axes[used] = linalg.eigh(covariance[np.ix_(used, used)], subset_by_index=(len(used) - count, len(used) - 1))[1]
+    return axes[:, ::-1]
 
 
 def _sketched_axes(rows: Matrix, centre: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

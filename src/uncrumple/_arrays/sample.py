@@ -23,14 +23,16 @@ class Sample:
         return Sample(self.pca, self.points[kept], self.remainder[kept], self.rows[kept])
 
     @classmethod
-    def of(cls, matrix: Matrix, rng: np.random.Generator, rows: np.ndarray | None = None) -> "Sample":
+    def of(
+        cls, matrix: Matrix, rng: np.random.Generator, rows: np.ndarray | None = None, n_threads: int = 1
+    ) -> "Sample":
         """Fit the components to `matrix`, whose rows have the numbers `rows` in the source (by default 0, 1, ...)."""
         rows = np.arange(matrix.shape[0]) if rows is None else rows
         kept = inliers(matrix)
         if not kept.all():
             matrix, rows = matrix[kept], rows[kept]
         basis = matrix if len(rows) <= PCA_ROWS else matrix[sample_rows(len(rows), PCA_ROWS, rng)]
-        pca = PrincipalComponents.fit(basis, rng)
+        pca = PrincipalComponents.fit(basis, rng, n_threads)
         points = pca.project(matrix)
         distinct = distinct_rows(points.round(12))
         return cls(pca, points[distinct], pca.remainder(matrix, points)[distinct], rows[distinct])

@@ -2,16 +2,13 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
-
-A = TypeVar("A")
-B = TypeVar("B")
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -21,14 +18,17 @@ def thread_count(n_jobs: int | None) -> int:
     return 1 if n_jobs is None else n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
 
 
-def side_by_side(first: Callable[[], A], second: Callable[[], B], n_threads: int) -> tuple[A, B]:
-    """Both results. Given threads to spare, `first` runs in another one."""
-    if n_threads == 1:
-        return first(), second()
+@contextmanager
+def in_background(n_threads: int) -> Iterator[Callable[..., Future[Any]]]:
+    """Gives ``start(function, *arguments)``. Calls run in turn in another thread or, with none to spare, at once."""
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(first)
-        result = second()
-        return coming.result(), result
+        yield pool.submit if n_threads > 1 else _at_once
+
+
+def _at_once(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    finished: Future[Any] = Future()
+    finished.set_result(function(*arguments))
+    return finished
 
 
 class SharedLimit:

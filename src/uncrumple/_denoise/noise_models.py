@@ -17,6 +17,7 @@ NOISE_MODELS = ("auto", "isotropic", "correlated", "counts")
 
 _FILLED_COLUMNS = 16  # a manifold may fill up to so many axes. With more, whitening must leave most as pure noise
 _MOST_PROBES = 0.7
+_PILOT_PROBES = 8  # if most probes would find an even sheet, two of so many do in all but 1 case in 700
 _ONE_LEVEL = 0.7  # the readings' scatter under even noise stays below this, even on a tightly bent sheet
 _EXPLAINED = 0.5  # of the readings' differences, by the direction that they face, before whitening is tried
 
@@ -49,14 +50,14 @@ class NoiseModel:
         span = Subspace.spanning(points)
         n_outside = len(sample.pca.centre) - span.n_signal if span.n_signal == points.shape[1] else 0
 
-        def probed(name: str, subspace: Subspace) -> NoiseModel:
+        def probed(name: str, subspace: Subspace, count: int = 0) -> NoiseModel:
             signal = subspace.signal(points)
             n_free = min(subspace.n_signal, len(sample.pca.centre) - n_circles)
             dims = np.array([dim] if dim else range(1, MAX_DIM + 1))
             # Rows that share a discrete column's value are exactly flat, which says nothing of a manifold.
             dims = dims[dims < min(n_free, n_continuous)]
             has_room = len(signal) >= FEWEST_ROWS and len(dims)
-            probes = Probes.read(signal, dims, n_free, rng, is_vouched=is_vouched) if has_room else None
+            probes = Probes.read(signal, dims, n_free, rng, is_vouched=is_vouched, count=count) if has_room else None
             return cls(name, subspace, signal, probes)
 
         def narrowed(whole: Subspace, narrow: Subspace) -> Subspace:
@@ -71,13 +72,15 @@ class NoiseModel:
         if name == "isotropic" or span.n_signal == 1 or (name == "auto" and (has_discrete or plain._is_even())):
             return plain
         found = plain._whitening(span, points, rng, insist=name == "correlated")
-        if found is None:
+        if found is None or (name == "auto" and not plain._could_gain_by(found)):
             return plain
         whole = span.whitened(points, found.matrix)
         subspace = narrowed(whole, whole.without_noise_axes(points, np.zeros(len(points)), 0, found.n_rows))
         if subspace.noise and _has_sheets(points @ subspace.forward[:, subspace.n_signal :], rng):
             subspace = whole  # part of the manifold has been mistaken for noise, and shrunk to its size
         if name == "auto" and subspace.n_signal > _FILLED_COLUMNS and not subspace.noise:
+            return plain
+        if name == "auto" and probed("correlated", subspace, _PILOT_PROBES)._even_share <= 1 / _PILOT_PROBES:
             return plain
         whitened = probed("correlated", subspace)
         return whitened if name == "correlated" or whitened._explains_more_than(plain) else plain
@@ -149,6 +152,11 @@ class NoiseModel:
 
     def _is_even(self) -> bool:
         return self.subspace.noise > 0 or (self._even_share > _MOST_PROBES and self._scatter < _ONE_LEVEL)
+
+    def _could_gain_by(self, whitening: Whitening) -> bool:
+        """Where there are even sheets, whitening narrows their readings by no more than it stretches variances."""
+        least_scatter = self._scatter - 2 * np.log(np.linalg.cond(whitening.matrix))
+        return self._even_share < MAJORITY or bool(least_scatter < min(_ONE_LEVEL, self._scatter / 2))
 
     def _explains_more_than(self, other: "NoiseModel") -> bool:
         """Only sheets are evidence: some whitening makes any Gaussian cloud look like signal and noise."""

@@ -63,7 +63,14 @@ class Probes:
 
     @classmethod
     def read(
-        cls, points: np.ndarray, dims: np.ndarray, n_free: int, rng: np.random.Generator, *, is_vouched: bool
+        cls,
+        points: np.ndarray,
+        dims: np.ndarray,
+        n_free: int,
+        rng: np.random.Generator,
+        *,
+        is_vouched: bool,
+        count: int = 0,
     ) -> "Probes":
         """Probe at least FEWEST_ROWS distinct `points` (n, W) for sheets of each of the rising `dims`.
 
@@ -71,8 +78,8 @@ class Probes:
         unless the manifold `is_vouched` for by the user.
         """
         n, width = points.shape
-        count = np.clip(n // _ROWS_PER_PROBE, _PROBES, _MOST_PROBES) if width <= _FEW_COLUMNS else _WIDE_PROBES
-        places = points[sample_rows(n, count, rng)]
+        usual = np.clip(n // _ROWS_PER_PROBE, _PROBES, _MOST_PROBES) if width <= _FEW_COLUMNS else _WIDE_PROBES
+        places = points[sample_rows(n, count or usual, rng)]
         results, normals = _test_growing(points, places, dims, n_free, rng)
         if dims[-1] == width - 1:
             results[_is_artifact(results, normals)] = np.nan

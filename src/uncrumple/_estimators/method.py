@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from uncrumple._arrays.pca import PrincipalComponents
+from uncrumple._arrays.threads import in_background, thread_count
 from uncrumple._denoise.denoising import Manifold
 from uncrumple._estimators import stages
 from uncrumple._estimators.distance_map import DistanceMap
@@ -49,26 +50,26 @@ def fit(
 
     # 1. Scale the columns, use what is known of angles, time, batches and labels, and take principal components.
     preparation, rows, sample = stages.prepare(options, source, y, grouping, rng)
-    prototypes = stages.prototypes(sample, rng)
 
-    # 2. Look for a manifold under the noise.
-    manifold = stages.find_manifold(options, rows, sample, rng)
-    if not options.refine:
-        return Fitted(
-            preparation, manifold, prototypes, *stages.train_autoencoder(options, sample, manifold, rng)
-        ), rows
+    # 2. Look for a manifold under the noise. That goes on beside the next stages, which seldom need it.
+    with in_background(thread_count(options.n_jobs)) as start:
+        manifold = start(stages.find_manifold, options, rows, sample, rng.spawn(1)[0])
+        prototypes = start(stages.prototypes, sample, rng.spawn(1)[0])
+        if not options.refine:
+            trained = stages.train_autoencoder(options, sample, manifold.result(), rng)
+            return Fitted(preparation, manifold.result(), prototypes.result(), *trained), rows
 
-    # 3. Link every row, denoised where that is safe, to its neighbours.
-    laid, index = stages.index(options, stages.every_row(options, rows, sample, rng))
-    space = stages.link(options, laid, index, manifold, rows, rng)
-
-    # 4. Find the loops, and lay the graph out from coarse to fine with them held open.
-    layout = stages.lay_out(options, space, rng)
+        # 3. Link every row to its neighbours, after denoising if noise hides the shape.
+        # 4. Find the loops, and lay the graph out from coarse to fine with them held open.
+        laid, index = stages.index(options, stages.every_row(options, rows, sample, rng))
+        space, layout = stages.link_and_lay_out(options, laid, index, rows, manifold, rng)
 
     # 5. Keep the rows and their places, by which other rows are placed.
     fitted = FittedMap.of_places(laid, index, layout.places, layout.width)
     links = Links(space.graph.neighbors, laid.remainder, layout.scale)
-    return Fitted(preparation, manifold, prototypes, fitted, layout.history, layout.summary, links), rows
+    return Fitted(
+        preparation, manifold.result(), prototypes.result(), fitted, layout.history, layout.summary, links
+    ), rows
 
 
 def _fit_distances(

@@ -1,5 +1,7 @@
 """Each stage of the method, from the estimator's options to the call that does the work."""
 
+from concurrent.futures import Future
+from copy import deepcopy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -129,27 +131,45 @@ def index(options: "Uncrumple", laid: Sample) -> tuple[Sample, CellIndex]:
     return Sample(laid.pca, cells.points, laid.remainder[order], laid.rows[order]), cells
 
 
-def link(
+def link_and_lay_out(
     options: "Uncrumple",
     laid: Sample,
     cells: CellIndex,
-    manifold: Manifold,
-    rows: PreparedRows | None,
+    rows: PreparedRows,
+    manifold: Future[Manifold],
     rng: np.random.Generator,
-) -> Space:
+) -> tuple[Space, solver.Layout]:
+    """Work on the rows as they are until the `manifold` says otherwise. When it does so changes no result."""
+
+    def may_stay() -> bool:
+        return not _needs_denoising(options, manifold.result() if manifold.done() else None)
+
+    plain = link(options, laid, cells, rows) if may_stay() else None
+    layout = lay_out(options, plain, deepcopy(rng)) if plain and may_stay() else None
+    denoised = link_denoised(options, laid, manifold.result(), rng)
+    space = denoised or plain or link(options, laid, cells, rows)
+    return space, layout if layout and not denoised else lay_out(options, space, rng)
+
+
+def link(options: "Uncrumple", laid: Sample, cells: CellIndex, rows: PreparedRows) -> Space:
     """The graph of the rows `laid`. Where `rows` has more columns than they keep, it ranks their neighbours."""
-    k, n_threads = n_neighbors(options, len(laid.rows)), thread_count(options.n_jobs)
-    points = points_to_draw(options, laid, manifold)
-    if points is not laid.points:
-        with engine(options) as on:
-            distances, neighbors = on.approximate_nearest(points, k, rng)
-        return Space.of_points(points, 0.0, Affinities(neighbors, distances))
-    whole = _whole_rows(rows, laid) if rows is not None and laid.remainder.mean() > 1e-4 else None
+    points, k, n_threads = laid.points, n_neighbors(options, len(laid.rows)), thread_count(options.n_jobs)
+    whole = _whole_rows(rows, laid) if laid.remainder.mean() > 1e-4 else None
     with engine(options) as on:
         distances, neighbors = on.own_neighbors(cells, k if whole is None else min(CANDIDATES * k, len(points) - 1))
     if whole is not None:
         distances, neighbors = reranked(whole, neighbors, k, n_threads)
     return Space.of_points(points, laid.remainder, Affinities(neighbors, distances))
+
+
+def link_denoised(options: "Uncrumple", laid: Sample, manifold: Manifold, rng: np.random.Generator) -> Space | None:
+    """The graph of `points_to_draw`, or None if those are the rows as they are."""
+    points = points_to_draw(options, laid, manifold)
+    if points is laid.points:
+        return None
+    with engine(options) as on:
+        distances, neighbors = on.approximate_nearest(points, n_neighbors(options, len(points)), rng)
+    return Space.of_points(points, 0.0, Affinities(neighbors, distances))
 
 
 def link_by_distance(
@@ -219,28 +239,33 @@ def n_neighbors(options: "Uncrumple", n_rows: int) -> int:
 
 def _cycles(
     space: Space, pins: Pins | None, rng: np.random.Generator, n_threads: int
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each loop's path and its rows. While an update's old rows are the most, their pins hold their loops open."""
+) -> list[tuple[np.ndarray, float]]:
+    """Each loop's path and its size. While an update's old rows are the most, their pins hold their loops open."""
     is_free = pins.is_new_region if pins and pins.is_old.mean() > 1 / 2 else np.ones(len(space.points), bool)
     rows = np.flatnonzero(is_free)[sample_rows(int(is_free.sum()), _LOOP_ROWS)]
     if len(rows) <= N_NEIGHBORS:
         return []
-    points, neighbors = space.points[rows], space.graph.neighbors
+    points, neighbors = space.points, space.graph.neighbors
     if len(rows) < len(neighbors):
+        points = points[rows]
         neighbors = approximate_nearest(points, N_NEIGHBORS, rng, n_threads)[1]
-    return [(rows[cycle.path], rows[cycle.rows]) for cycle in search_loops(points, neighbors).cycles]
+    return [(rows[cycle.path], cycle.size) for cycle in search_loops(points, neighbors, n_threads=n_threads).cycles]
 
 
 def _steps(options: "Uncrumple") -> list[str]:
     return [] if options._records else checked_steps(options.preprocess)  # records are filled and scaled already
 
 
+def _needs_denoising(options: "Uncrumple", manifold: Manifold | None) -> bool:
+    """Slight noise hides no shape, and rows that denoising had to leave would be drawn as outliers beside the rest."""
+    is_loud = manifold is not None and manifold.findings.moved_distance > _HIDING_NOISE
+    return bool(is_loud or options.unroll or unless_auto(options.noise))
+
+
 def points_to_draw(options: "Uncrumple", laid: Sample, manifold: Manifold) -> np.ndarray:
     """(n, T) float32, widest axis first: the rows, denoised and unrolled as far as the map gains by it."""
     points = laid.points
-    # Slight noise hides no shape, and rows that denoising had to leave would be drawn as outliers beside the rest.
-    is_needed = options.unroll or options.noise != "auto" or manifold.findings.moved_distance > _HIDING_NOISE
-    if manifold.projection and is_needed:
+    if manifold.projection and _needs_denoising(options, manifold):
         denoised = points.copy()
         width = manifold.pca.axes.shape[1]  # an update may have added axes
 

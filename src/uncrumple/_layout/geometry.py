@@ -16,6 +16,7 @@ _EDGES = 15  # of each row, spread over its neighbourhood
 LAG = 0.05  # the share of the way that the lagging map follows in a step
 _NEAREST = 5
 _PROBED_ROWS = 2000
+_SPRING_ROWS = 64
 
 
 def flatness(graph: Affinities, linear: np.ndarray) -> float:
@@ -82,18 +83,35 @@ def _edge_springs(
     z: np.ndarray, lagging: np.ndarray, ends: np.ndarray, lengths: np.ndarray, scale: float, forces: np.ndarray
 ) -> float:
     """Add each edge's pull to both its ends, and return the sum of its true length times that on the map."""
-    product = 0.0
-    for i in range(len(ends)):
-        for e in range(ends.shape[1]):
-            j = np.uint32(ends[i, e])
-            square = np.float32(1e-12)
-            for axis in range(len(z)):
-                square += (lagging[axis, j] - lagging[axis, i]) * (lagging[axis, j] - lagging[axis, i])
-            stretch = lengths[i, e] / np.sqrt(square)
-            for axis in range(len(z)):
-                wanted = stretch * (lagging[axis, j] - lagging[axis, i])
-                offset = z[axis, j] - z[axis, i]
-                product += wanted * offset
-                forces[axis, i] += offset - np.float32(scale) * wanted
-                forces[axis, j] -= offset - np.float32(scale) * wanted
+    k = ends.shape[1]
+    wanted = np.empty((len(z), _SPRING_ROWS * k), np.float32)
+    work = np.empty(_SPRING_ROWS * k, np.float32)
+    product, factor = 0.0, np.float32(scale)
+    # Edges are looked up a block at a time, which leaves arithmetic that vectorises.
+    for first in range(0, len(ends), _SPRING_ROWS):
+        rows = min(_SPRING_ROWS, len(ends) - first)
+        others, true = ends[first : first + rows].ravel(), lengths[first : first + rows].ravel()
+        for e in range(len(others)):
+            work[e] = 1e-12
+        for axis in range(len(z)):
+            for i in range(rows):
+                here = lagging[axis, first + i]
+                for e in range(np.uint64(i * k), np.uint64(i * k + k)):
+                    wanted[axis, e] = lagging[axis, np.uint32(others[e])] - here
+            for e in range(len(others)):
+                work[e] += wanted[axis, e] * wanted[axis, e]
+        for e in range(len(others)):
+            work[e] = true[e] / np.sqrt(work[e])
+        for axis in range(len(z)):
+            for i in range(rows):
+                here = z[axis, first + i]
+                own = overlap = np.float32(0)
+                for e in range(np.uint64(i * k), np.uint64(i * k + k)):
+                    offset = z[axis, np.uint32(others[e])] - here
+                    pull = offset - factor * work[e] * wanted[axis, e]
+                    overlap += work[e] * wanted[axis, e] * offset
+                    own += pull
+                    forces[axis, np.uint32(others[e])] -= pull
+                forces[axis, first + i] += own
+                product += float(overlap)
     return product

@@ -9,7 +9,7 @@ from uncrumple._graph.space import FarDistances
 from uncrumple._jit import kernel
 
 _TURNS = 8  # sets of landmarks, of which one acts in a step
-_PER_TURN = 32
+_PER_TURN = 16
 STEPS_PER_E = 45  # a distance is stored in one byte, as its logarithm: steps of 2.2%,
 _MEDIAN_STEP = 176  # from a fiftieth of the median to six times it
 _JUDGED_ROWS = 1024  # at each end of the pairs
@@ -20,6 +20,7 @@ _PACE = 0.5  # the most by which the logarithm of the stiffness changes at once
 _FULL_PACE_SHORTFALL = 0.02  # of the correlation to equal
 _LEAST_ORDER = 0.35  # PCA can keep none, as for groups inside a shell, and would then set no bar
 _MAX_STIFFNESS = 30.0
+_SPRING_ROWS = 512  # at a time, so that they stay in the cache
 
 
 class DistanceOrder:
@@ -82,10 +83,14 @@ class DistanceOrder:
     def _tabulated(self, far: FarDistances, n: int, shift: np.float32) -> np.ndarray:
         """(turns, n, landmarks) each row's distance from each landmark, in a byte."""
         tables = np.empty((_TURNS, n, _PER_TURN), np.uint8)
-        for table, landmarks in zip(tables, self._landmarks, strict=True):
-            for part in blocks(n, _PER_TURN):
-                steps = STEPS_PER_E * np.log(np.maximum(far(landmarks, part), 1e-30, dtype=np.float32)) + shift
-                table[part] = np.clip(steps, 0, 255).astype(np.uint8).T
+        for part in blocks(n, 8 * self._landmarks.size):
+            steps = np.maximum(far(self._landmarks.ravel(), part), 1e-30, dtype=np.float32)
+            np.log(steps, out=steps)
+            steps *= STEPS_PER_E
+            steps += shift
+            tables[:, part] = (
+                steps.clip(0, 255, out=steps).astype(np.uint8).reshape(_TURNS, _PER_TURN, -1).swapaxes(1, 2)
+            )
         return tables
 
     def _merged(self, level: Level) -> np.ndarray:
@@ -129,22 +134,27 @@ def _springs(
     z: np.ndarray, ends: np.ndarray, steps: np.ndarray, lengths: np.ndarray, first: int, last: int, out: np.ndarray
 ) -> None:
     """The mean pull of springs to `ends` (d, L), of rest lengths ``lengths[steps]`` (m, L)."""
-    count = ends.shape[1]
-    work = np.empty(count, np.float32)
-    rests = np.empty(count, np.float32)
-    for i in range(first, last):
-        for j in range(count):
-            rests[j] = lengths[steps[i, j]]
-            work[j] = 1e-12
+    share = np.float32(1 / ends.shape[1])
+    rests = np.empty(_SPRING_ROWS, np.float32)
+    work = np.empty(_SPRING_ROWS, np.float32)
+    # Loops over rows are long enough to vectorise well, and those over landmarks are not.
+    for block in range(first, last, _SPRING_ROWS):
+        start, count = np.uint64(block), np.uint64(min(_SPRING_ROWS, last - block))
         for axis in range(len(z)):
-            here = z[axis, i]
-            for j in range(count):
-                work[j] += (here - ends[axis, j]) * (here - ends[axis, j])
-        for j in range(count):
-            work[j] = rests[j] / np.sqrt(work[j]) - np.float32(1)
-        for axis in range(len(z)):
-            here = z[axis, i]
-            pull = np.float32(0)
-            for j in range(count):
-                pull += work[j] * (here - ends[axis, j])
-            out[axis, i] = pull / count
+            for i in range(count):
+                out[axis, start + i] = 0
+        for j in range(ends.shape[1]):
+            for i in range(count):
+                rests[i] = lengths[steps[start + i, j]]
+            for i in range(count):
+                work[i] = 1e-12
+            for axis in range(len(z)):
+                end = ends[axis, j]
+                for i in range(count):
+                    work[i] += (z[axis, start + i] - end) * (z[axis, start + i] - end)
+            for i in range(count):
+                work[i] = share * rests[i] / np.sqrt(work[i]) - share
+            for axis in range(len(z)):
+                end = ends[axis, j]
+                for i in range(count):
+                    out[axis, start + i] += work[i] * (z[axis, start + i] - end)

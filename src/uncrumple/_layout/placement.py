@@ -18,7 +18,7 @@ ROUNDS = 5  # of reweighted means
 SOFTENING = 1e-12  # of a distance, in radii of the data; also the least weight, for a row that is equally far from all
 FAMILIAR = 2.0  # strangeness up to which a row is like its neighbours; unseen digits stay below 1.5
 FOREIGN = 6.0  # and from which it is unlike them
-_PROBED_ROWS = 1000
+_PROBED_ROWS = 400
 
 Encoder = Callable[[np.ndarray], np.ndarray]
 

@@ -17,7 +17,9 @@ _PAIRS_PER_CELL = 200  # take as long as one cell of the grid
 _BLOCK_ROWS = 512  # keeps 98% of exact repulsion's recall on MNIST in 3-D
 _CELL = 0.6  # in kernel widths; cubic splines then give the force to a few percent
 _MAX_CELLS = 640  # along an axis
-_CELL_STEP = 16  # grids come in few sizes, so that the kernel's spectrum is seldom remade
+# Grids come in few sizes, so that the kernel's spectrum is seldom remade, and in those that are quick to transform.
+_SIZES = np.outer(2 ** np.arange(2, 8), [4, 5, 6, 7]).ravel()
+_SPLINE_ROWS = 240  # at a time; a power of two would crowd a few lines of the cache
 _MARGIN = 2  # cells beyond a point that its spline reaches
 
 
@@ -64,8 +66,8 @@ def grid_repulsion(z: np.ndarray, masses: np.ndarray) -> np.ndarray:
     This is the smooth particle-mesh method of Essmann et al. (1995), used as Linderman et al. (2019) use a grid.
     """
     low, high, cell = grid_frame(z)
-    shape = tuple(_CELL_STEP * int((size / cell + 2 * _MARGIN) // _CELL_STEP + 1) for size in high - low)
-    padded = tuple(fft.next_fast_len(2 * size, real=True) for size in shape)
+    shape = tuple(_SIZES[np.searchsorted(_SIZES, (high - low) / cell + 2 * _MARGIN)].tolist())
+    padded = 2 * shape[0], 2 * shape[1]
 
     density = np.zeros(shape, np.float32)
     _spread(z, masses, low, high, np.float32(1 / cell), density)
@@ -94,10 +96,10 @@ def grid_frame(z: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
 @lru_cache(maxsize=4)
 def _kernel_spectrum(padded: tuple[int, int], cell: float) -> np.ndarray:
     """The Cauchy kernel's spectrum, sharpened by as much as spreading and gathering blur it."""
-    across, along = (cell * size * fft.fftfreq(size) for size in padded)
-    spectrum = fft.rfft2((1 / (1 + across[:, None] ** 2 + along**2)).astype(np.float32)).real
-    blur = [((2 + np.cos(2 * np.pi * f)) / 3) ** 2 for f in (fft.fftfreq(padded[0]), fft.rfftfreq(padded[1]))]
-    return (spectrum / np.outer(*blur)).astype(np.float32)
+    across, along = (np.float32(cell) * np.arange(size // 2 + 1, dtype=np.float32) for size in padded)
+    spectrum = fft.dctn(1 / (1 + across[:, None] ** 2 + along**2), 1)  # it is even, so one quarter is enough
+    spectrum /= np.outer(*(((2 + np.cos(2 * np.pi * fft.rfftfreq(size))) / 3) ** 2 for size in padded))
+    return np.vstack([spectrum, spectrum[-2:0:-1]])
 
 
 @kernel
@@ -147,33 +149,46 @@ def _pairs_in_any_axes(z: np.ndarray, masses: np.ndarray, forces: np.ndarray) ->
 
 
 @kernel
-def _spline(t: float) -> tuple[float, float, float, float]:
-    """Cubic B-spline weights of the four nodes round a point that is `t` past the second."""
-    s = 1 - t
-    return s * s * s / 6, (0.5 * t - 1) * t * t + 2 / 3, (0.5 * s - 1) * s * s + 2 / 3, t * t * t / 6
+def _splines(z: np.ndarray, low: np.ndarray, high: np.ndarray, per_unit: float, first: int, out: np.ndarray) -> None:
+    """For a block of rows from `first`, fill `out` (2, 9, block) axis by axis.
 
-
-@kernel
-def _spline_slope(t: float) -> tuple[float, float, float, float]:
-    s = 1 - t
-    return -0.5 * s * s, (1.5 * t - 2) * t, (2 - 1.5 * s) * s, 0.5 * t * t
+    It gets the cubic B-splines of the four nodes round a point, their slopes, and the first node (-1 off the grid).
+    """
+    start = np.uint64(first)
+    for axis in range(2):
+        least, most = low[axis], high[axis]
+        for i in range(np.uint64(min(out.shape[2], z.shape[1] - first))):
+            here = z[axis, start + i]
+            place = (here - least) * per_unit
+            node = np.floor(place)
+            t = place - node
+            s = np.float32(1) - t
+            out[axis, 0, i] = np.float32(1 / 6) * s * s * s
+            out[axis, 1, i] = (np.float32(0.5) * t - np.float32(1)) * t * t + np.float32(2 / 3)
+            out[axis, 2, i] = (np.float32(0.5) * s - np.float32(1)) * s * s + np.float32(2 / 3)
+            out[axis, 3, i] = np.float32(1 / 6) * t * t * t
+            out[axis, 4, i] = np.float32(-0.5) * s * s
+            out[axis, 5, i] = (np.float32(1.5) * t - np.float32(2)) * t
+            out[axis, 6, i] = (np.float32(2) - np.float32(1.5) * s) * s
+            out[axis, 7, i] = np.float32(0.5) * t * t
+            out[axis, 8, i] = node if (least <= here) & (here <= most) else np.float32(-1)
 
 
 @kernel
 def _spread(
     z: np.ndarray, masses: np.ndarray, low: np.ndarray, high: np.ndarray, per_unit: float, density: np.ndarray
 ) -> None:
-    for i in range(z.shape[1]):
-        if low[0] <= z[0, i] <= high[0] and low[1] <= z[1, i] <= high[1]:
-            x = (z[0, i] - low[0]) * per_unit
-            y = (z[1, i] - low[1]) * per_unit
-            row = np.uint32(x)
-            column = np.uint32(y)
-            across = _spline(x - row)
-            along = _spline(y - column)
-            for a in range(4):
-                for b in range(4):
-                    density[row + a, column + b] += masses[i] * across[a] * along[b]
+    splines = np.empty((2, 9, _SPLINE_ROWS), np.float32)
+    for first in range(0, z.shape[1], _SPLINE_ROWS):
+        _splines(z, low, high, per_unit, first, splines)
+        for i in range(min(_SPLINE_ROWS, z.shape[1] - first)):
+            if splines[0, 8, i] >= 0 and splines[1, 8, i] >= 0:
+                row, column = np.uint32(splines[0, 8, i]), np.uint32(splines[1, 8, i])
+                along = splines[1, 0, i], splines[1, 1, i], splines[1, 2, i], splines[1, 3, i]
+                for a in range(4):
+                    charge = masses[first + i] * splines[0, a, i]
+                    for b in range(4):
+                        density[row + a, column + b] += charge * along[b]
 
 
 @kernel
@@ -187,27 +202,23 @@ def _slopes(
     forces: np.ndarray,
 ) -> float:
     """Fill `forces` with minus half the potential's slope, and return its sum without each point's own 1."""
+    splines = np.empty((2, 9, _SPLINE_ROWS), np.float32)
     total = 0.0
-    for i in range(z.shape[1]):
-        if low[0] <= z[0, i] <= high[0] and low[1] <= z[1, i] <= high[1]:
-            x = (z[0, i] - low[0]) * per_unit
-            y = (z[1, i] - low[1]) * per_unit
-            row = np.uint32(x)
-            column = np.uint32(y)
-            across = _spline(x - row)
-            across_slope = _spline_slope(x - row)
-            along = _spline(y - column)
-            along_slope = _spline_slope(y - column)
-            slope_x = slope_y = 0.0
-            for a in range(4):
-                level = slope = 0.0
-                for b in range(4):
-                    level += along[b] * potential[row + a, column + b]
-                    slope += along_slope[b] * potential[row + a, column + b]
-                total += masses[i] * across[a] * level
-                slope_x += across_slope[a] * level
-                slope_y += across[a] * slope
-            total -= masses[i]
-            forces[0, i] = -0.5 * per_unit * slope_x
-            forces[1, i] = -0.5 * per_unit * slope_y
+    for first in range(0, z.shape[1], _SPLINE_ROWS):
+        _splines(z, low, high, per_unit, first, splines)
+        for i in range(min(_SPLINE_ROWS, z.shape[1] - first)):
+            if splines[0, 8, i] >= 0 and splines[1, 8, i] >= 0:
+                row, column = np.uint32(splines[0, 8, i]), np.uint32(splines[1, 8, i])
+                height = slope_x = slope_y = np.float32(0)
+                for a in range(4):
+                    level = slope = np.float32(0)
+                    for b in range(4):
+                        level += splines[1, b, i] * potential[row + a, column + b]
+                        slope += splines[1, 4 + b, i] * potential[row + a, column + b]
+                    height += splines[0, a, i] * level
+                    slope_x += splines[0, 4 + a, i] * level
+                    slope_y += splines[0, a, i] * slope
+                total += masses[first + i] * (height - 1.0)
+                forces[0, first + i] = np.float32(-0.5) * per_unit * slope_x
+                forces[1, first + i] = np.float32(-0.5) * per_unit * slope_y
     return total

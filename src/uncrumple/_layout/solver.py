@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uncrumple._arrays.rows import sample_rows
-from uncrumple._arrays.threads import side_by_side
+from uncrumple._arrays.threads import in_background
 from uncrumple._graph.coarsening import Level
 from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple._layout.frame import framed, laid_over, upright
@@ -24,14 +24,19 @@ from uncrumple._progress import progress
 
 _TOP_NODES = 150  # at the least
 _TOP_STEPS = 150
-_LEVEL_STEPS = 45  # at each later level; up to twice as many for the rows themselves, where steps are cheap
-_UPDATE_SHARE = 0.4  # of those steps, where most rows start in their places
+_LEVEL_STEPS = 45  # at each later level, and never more than the rows themselves get
+_ROW_STEPS = 90, 32  # for small data, and for large, which has more levels and coheres more
+_SMALL_AND_LARGE = 5000, 20_000  # rows
+_DETAILED_STEPS = 270  # at locality=1
+_UPDATE_SHARE = 0.45  # of those steps, where most rows start in their places
 _MOMENTUM = 0.8
 _FIRST_EXAGGERATION = 12.0  # t-SNE's, of attraction over repulsion: lets groups pass through one another
 _COARSE_COHESION = 0.5  # is added while groups form
 _FADING_SHARE = 0.4  # of the last level's steps, over which the coarse settings fade
 _COOLING_SHARE = 0.1  # of them, over which the step size falls to nothing
-_WIDEST = 0.6  # RMS radius, for each row along a side; groups that share no edge would otherwise part for ever
+# Groups that share no edge would part for ever, and be specks in the picture. So the RMS radius is bounded, by these
+_WIDEST = 0.6, 0.15  # times the rows along a side: in a small map, and beyond _SMALL_RADIUS, as large maps are denser
+_SMALL_RADIUS = 30
 _STEERING_INTERVAL = 7  # steps
 _SURFACE = 0.45, 0.9  # flatness: a sheet seen edge on has a half, and past the second no other view is better
 _NEGLIGIBLE = 0.1  # a geometry term that weighs less is left out
@@ -73,14 +78,12 @@ def lay_out(
     linear = np.ascontiguousarray(axes[:, :-1].T, np.float32)
     picture = linear if n_components <= PICTURE_COMPONENTS else linear[:2]
     known_scale = problem.pins.scale if problem.pins else None
-
-    def coarsen() -> tuple[list[Level], DistanceOrder]:
+    with in_background(n_threads) as start:
+        found = start(problem.find_loops)
+        measured = start(flatness, problem.graph, picture.T)
         levels = terms.levels_of(problem.graph, n if known_scale else _TOP_NODES)
-        return levels, terms.distance_order(problem.far, levels, picture)
-
-    loops, coarsened = side_by_side(problem.find_loops, coarsen, n_threads)
-    levels, order = coarsened
-    flat = flatness(problem.graph, picture.T)
+        order = terms.distance_order(problem.far, levels, picture)
+    loops, flat = found.result(), measured.result()
     if _SURFACE[0] < flat < _SURFACE[1] and picture is linear:
         view = clearest_view(problem.graph, axes)
         if (other := flatness(problem.graph, view)) > _SURFACE[0]:
@@ -88,7 +91,7 @@ def lay_out(
     weights = Weights.chosen(
         n, n_components, flatness=flat, order=order.linear_order, locality=locality, geometry_weight=geometry_weight
     )
-    n_steps = _LEVEL_STEPS * max(np.interp(n, [5000, 20_000], [2, 1]), 10 * locality - 4)
+    n_steps = float(np.interp(locality, [0.5, 1], [np.interp(n, _SMALL_AND_LARGE, _ROW_STEPS), _DETAILED_STEPS]))
     anchors, tethers, kept = linear, np.full(n, weights.tether), np.full(n, flat)
     wanted_order = min(weights.order * order.linear_order, 1)
     if pins := problem.pins:
@@ -124,7 +127,7 @@ def _schedule(n_levels: int, share: float, last_steps: float) -> list[list[Step]
     first = _FIRST_EXAGGERATION
     for depth in range(max(n_levels - 1, 1), 0, -1):
         last = 2**depth**0.5
-        done = np.linspace(0, 1, round(share * _LEVEL_STEPS) if plans else _TOP_STEPS, endpoint=False)
+        done = np.linspace(0, 1, round(share * min(_LEVEL_STEPS, last_steps)) if plans else _TOP_STEPS, endpoint=False)
         plans.append([Step(first * (last / first) ** t, _COARSE_COHESION, 1) for t in done])
         first = last
     done = np.linspace(0, 1, round(share * last_steps), endpoint=False)
@@ -178,7 +181,8 @@ class Descent:
         terms.enter(level)
         self._order.enter(level)
         z = z + self._rng.normal(0, 1e-5, z.shape).astype(np.float32)  # an axis on which all agree would go unused
-        widest = max(_WIDEST * len(level.nodes) ** (1 / min(len(z), 2)), 1)
+        side = len(level.nodes) ** (1 / min(len(z), 2))
+        widest = max(min(_WIDEST[0] * side, _SMALL_RADIUS + _WIDEST[1] * side), 1)
         places, velocity, tether = terms.put(z), terms.put(np.zeros_like(z)), terms.moved(tether)
         for number, step in enumerate(steps):
             if number % _STEERING_INTERVAL == 0:

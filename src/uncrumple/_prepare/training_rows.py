@@ -34,7 +34,7 @@ def with_unusual_rows(
     source: PreparedRows, chosen: np.ndarray, rows: Matrix, rng: np.random.Generator, n_threads: int
 ) -> Sample:
     """The `chosen` rows, given as `rows`, and those of `source` that they describe badly."""
-    sample = Sample.of(rows, rng, chosen)
+    sample = Sample.of(rows, rng, chosen, n_threads)
     if source.n_thinned == len(chosen):
         return sample
     prototypes = Prototypes.fit(sample.points, sample.remainder, _NOVELTY_PROTOTYPES, rng)
@@ -42,13 +42,15 @@ def with_unusual_rows(
     rare = unusual_rows(np.asarray(novelty), chosen, int(_UNUSUAL_SHARE * SAMPLE_ROWS), rng)
     if not len(rare):
         return sample
-    return Sample.of(stacked([rows, source.take(rare)]), rng, np.concatenate([chosen, rare]))
+    return Sample.of(stacked([rows, source.take(rare)]), rng, np.concatenate([chosen, rare]), n_threads)
 
 
 def rows_to_lay_out(source: PreparedRows, sample: Sample, rng: np.random.Generator, n_threads: int) -> Sample:
     """Every distinct row of `source`, or as many as half the memory holds, in the sample's coordinates and float32."""
     if source.n_thinned > SAMPLE_ROWS:
-        rows = np.union1d(source.sample(memory_size() // (2 * ROW_BYTES), rng), sample.rows)
+        is_laid = np.zeros(len(source), bool)
+        is_laid[source.sample(memory_size() // (2 * ROW_BYTES), rng)] = is_laid[sample.rows] = True
+        rows = np.flatnonzero(is_laid)
         laid = Sample(sample.pca, *coordinates_of(source, rows, sample.pca, n_threads), rows)
     else:
         laid = Sample(sample.pca, sample.points.astype(np.float32), sample.remainder.astype(np.float32), sample.rows)

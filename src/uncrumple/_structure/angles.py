@@ -19,14 +19,14 @@ def loop_angles(cycles: list[Cycle]) -> list[np.ndarray]:
     found: dict[Cycle, np.ndarray] = {}
     for component in dict.fromkeys(cycle.cells.component for cycle in cycles):
         together = [cycle for cycle in cycles if cycle.cells.component is component]
-        searched = component.rows[component.sample]
-        angles = np.array([_smoothed(cycle.cell_angles[searched], component) for cycle in together])
+        searched = component.sample
+        angles = np.array([_smoothed(cycle.cell_angles[cycle.cells.labels], component) for cycle in together])
         angles = _independent(angles, [np.searchsorted(searched, cycle.path) for cycle in together], component)
         angles = np.array([_evened(one, component) for one in angles])
         everywhere = np.full((len(together), together[0].n_rows), np.nan)
-        others = np.delete(np.arange(len(component.rows)), component.sample)
-        voters, weights = nearest_voters(component.points[component.sample], component.points[others])
-        everywhere[:, component.rows[others]] = [mean_angles(one[voters], weights) for one in angles]
+        others = np.setdiff1d(component.rows, searched, assume_unique=True)
+        voters, weights = nearest_voters(component.points, component.points_of(others))
+        everywhere[:, others] = [mean_angles(one[voters], weights) for one in angles]
         everywhere[:, searched] = angles
         found.update(zip(together, everywhere, strict=True))
     return [found[cycle] for cycle in cycles]
@@ -72,7 +72,7 @@ def _evened(angles: np.ndarray, component: Component) -> np.ndarray:
     The smoothest angles race through the places that hold few rows, and lengths overrate those where rows change fast.
     """
     starts, ends = component.pairs()
-    points = component.points[component.sample]
+    points = component.points
     return _restretched(angles, starts, ends, np.sqrt(squares(points[ends] - points[starts])), 0.5)
 
 

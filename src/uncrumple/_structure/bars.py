@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
 
+from uncrumple._graph.neighbors import nearest
 from uncrumple._structure.cells import Cells
 from uncrumple.topology import Barcode
 from uncrumple.topology._loops import cycle_through
@@ -36,8 +36,8 @@ def strong_bars(cells: Cells, barcode: Barcode, least: float) -> Iterator[Bar]:
     if not len(hopeful) or len(cells.centres) < 5:
         return
     thinness = _thinness(cells.centres)
-    links = sparse.tril(cells.links, format="coo")
-    links.data = cells.paths[links.row, links.col]
+    pairs = cells.links.row, cells.links.col
+    links = sparse.csr_array((cells.paths[pairs], pairs), cells.links.shape)
     for at in hopeful:
         cycle = cycle_through(links, barcode.birth_edges[at], births[at])
         strength = float(ratios[at] + min(max(thinness[cycle].mean(), _SHEET), _CURVE) - _SHEET)
@@ -48,5 +48,5 @@ def strong_bars(cells: Cells, barcode: Barcode, least: float) -> Iterator[Bar]:
 
 def _thinness(centres: np.ndarray) -> np.ndarray:
     """(m,) the log of each cell's squared distance to its fourth neighbour over that to its second."""
-    gaps = np.sort(np.partition(cdist(centres, centres, "sqeuclidean"), 4, axis=1)[:, :5], axis=1)
-    return np.log(gaps[:, 4] / gaps[:, 2])
+    gaps = nearest(centres, 4)[0]
+    return 2 * np.log(gaps[:, 3] / gaps[:, 1])

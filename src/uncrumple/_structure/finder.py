@@ -29,7 +29,7 @@ def loops_with_angles(points: np.ndarray, timeline: Timeline | None, seed: int) 
     """The loops of `points` (n, W), clearest first, and the diagram (bars, 2) that they stand out from."""
     distinct = distinct_rows(points)
     searched = distinct[sample_rows(len(distinct), SEARCHED_ROWS, seed)]
-    search = search_loops(points[searched], seed=seed)
+    search = search_loops(points[searched].astype(np.float64), seed=seed)
     if not search.cycles:
         return [], search.diagram
 

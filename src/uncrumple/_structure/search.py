@@ -32,16 +32,16 @@ class Cycle:
     @cached_property
     def path(self) -> np.ndarray:
         """Rows that lead once round it, in order."""
-        return self.cells.component.rows[self._along(SCALES[1])]
+        return self.cells.component.sample[self._along(SCALES[1])]
 
     def _along(self, least: int) -> np.ndarray:
-        """The component's rows that are nearest to at `least` so many places along the cycle, in order."""
-        component = self.cells.component
+        """The places in the sample of the rows nearest to at `least` so many places along the cycle, in order."""
         corners = self.cells.centres[self.bar.cycle]
         shares = np.arange(count := -(-least // len(corners)))[:, None] / count
         places = corners[:, None] + shares * (np.roll(corners, -1, axis=0) - corners)[:, None]
-        near = component.sample[np.isin(self.cells.labels, self.bar.cycle)]
-        found = near[NeighborIndex(component.points[near]).query(places.reshape(-1, corners.shape[1]), 1)[:, 0]]
+        near = np.flatnonzero(np.isin(self.cells.labels, self.bar.cycle))
+        index = NeighborIndex(self.cells.component.points[near])
+        found = near[index.query(places.reshape(-1, corners.shape[1]), 1)[:, 0]]
         return found[np.sort(np.unique(found, return_index=True)[1])]
 
     def is_unbroken(self) -> bool:
@@ -50,45 +50,57 @@ class Cycle:
         Neighbours are linked across any gap, so groups, or the values of a rating, enclose holes about one step wide.
         """
         component = self.cells.component
-        points, rows = component.points[component.sample], component.rows[component.sample]
-        rim = component.points[self._along(SCALES[-1])]
+        points = component.points
+        rim = points[self._along(SCALES[-1])]
         seen = np.vstack([rim, points[farthest_points(points, SCALES[-1])]])
         starts, ends = component.pairs()
         lengths = np.sqrt(squares(points[starts] - points[ends]))
         is_step = lengths < max(hole_width(cdist(seen, seen), np.arange(len(rim))) / 2, np.median(lengths))
         beside = component.neighbors[:, :2]  # along a curve, however fast it runs
         is_step |= (beside[starts] == ends[:, None]).any(axis=1) & (beside[ends] == starts[:, None]).any(axis=1)
-        angles = np.where(np.isin(rows, self.rows), self.cell_angles[rows], np.nan)
+        angles = np.where(self._is_near, self.cell_angles, np.nan)[self.cells.labels]
         return goes_round(angles, starts[is_step], ends[is_step])
 
     @cached_property
     def rows(self) -> np.ndarray:
         """The rows that form it, rising."""
-        cycle = self.bar.cycle
-        step = np.median(self.cells.paths[cycle, np.roll(cycle, 1)])
-        # A curve has no width, and what lies beside it is another curve.
-        width = step if self.cells.scale == ROW_SCALE else _WIDTH * self.bar.death
-        is_near = self.cells.paths[cycle].min(axis=0) <= width
-        return np.flatnonzero(np.append(is_near, False)[self.labels])
+        return np.flatnonzero(np.append(self._is_near, False)[self.labels])
+
+    @property
+    def size(self) -> float:
+        """About how many rows form it, from the searched ones alone."""
+        return float(self._is_near[self.cells.labels].mean() * len(self.cells.component.rows))
 
     @cached_property
     def cell_angles(self) -> np.ndarray:
-        """(n_rows,) the angle of each row's cell, or NaN outside the component."""
+        """(m,) the angle of each cell."""
         links = self.cells.links
         crossings = cocycle(self.cells.paths, self.bar.birth_edge, self.bar.death)[links.row, links.col]
         used = np.isfinite(crossings)
         turns = harmonic_shifts(links.shape[0], links.row[used], links.col[used], crossings[used], links.data[used])
-        return np.append(TURN * (turns % 1), np.nan)[self.labels]
+        return TURN * (turns % 1)
 
     @cached_property
     def labels(self) -> np.ndarray:
         """(n_rows,) the cell of each row, searched or not, or -1 outside the component."""
-        component = self.cells.component
         labels = np.full(self.n_rows, -1)
-        if len(component.sample) < len(component.rows):
-            labels[component.rows] = NeighborIndex(self.cells.centres).query(component.points, 1)[:, 0]
-        labels[component.rows[component.sample]] = self.cells.labels
+        labels[self.cells.component.rows] = self.cells.labels_of(self.cells.component.rows)
         return labels
+
+    def winding(self, path: np.ndarray) -> int:
+        """How often a closed `path` of rows goes round this loop. Rows of other components are skipped."""
+        rows = self.cells.component.rows
+        inside = path[rows.take(rows.searchsorted(path), mode="clip") == path]
+        return winding(self.cell_angles[self.cells.labels_of(inside)]) if len(inside) else 0
+
+    @cached_property
+    def _is_near(self) -> np.ndarray:
+        """(m,) whether each cell's rows help to form it."""
+        cycle = self.bar.cycle
+        step = np.median(self.cells.paths[cycle, np.roll(cycle, 1)])
+        # A curve has no width, and what lies beside it is another curve.
+        width = step if self.cells.scale == ROW_SCALE else _WIDTH * self.bar.death
+        return self.cells.paths[cycle].min(axis=0) <= width
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,19 +109,20 @@ class Search:
     diagram: np.ndarray  # (bars, 2) the cycles' births and deaths, and those of the chance bars beside them
 
 
-def search_loops(points: np.ndarray, neighbors: np.ndarray | None = None, *, seed: int = 0) -> Search:
+def search_loops(
+    points: np.ndarray, neighbors: np.ndarray | None = None, *, seed: int = 0, n_threads: int = 1
+) -> Search:
     """Find the loops of distinct `points` (n, W), with W up to 64.
 
     `neighbors` (n, k) are each row's nearest others, nearest first: 15 are used.
     """
     if len(points) < FEWEST_ROWS:
         return Search([], np.empty((0, 2)))
-    points = np.asarray(points, np.float64)
     if neighbors is None or neighbors.shape[1] < neighbor_count(len(points)):
-        neighbors = nearest(points, neighbor_count(len(points)))[1]
+        neighbors = nearest(points.astype(np.float64), neighbor_count(len(points)))[1]
     diagrams: dict[int, list[np.ndarray]] = {}
     candidates = []
-    for cells in all_cells(points, neighbors, np.random.default_rng(seed)):
+    for cells in all_cells(points, neighbors, np.random.default_rng(seed), n_threads):
         barcode = loop_barcode(cells.paths)
         bound = chance_strength(cells.scale, len(cells.labels), len(cells.component.rows) / len(points))
         diagrams.setdefault(cells.scale, []).append(barcode.intervals)
@@ -138,7 +151,7 @@ def _beyond(known: list[Cycle], group: list[Cycle]) -> list[Cycle]:
     new = []
     windings = np.empty((0, len(known)))
     for cycle in group:
-        more = np.vstack([windings, [winding(cycle.cell_angles[other.path]) for other in known]])
+        more = np.vstack([windings, [cycle.winding(other.path) for other in known]])
         if np.linalg.matrix_rank(more) > len(windings):
             windings = more
         else:

@@ -23,17 +23,20 @@ def farthest_points(points: np.ndarray, count: int) -> np.ndarray:
     return np.array(chosen)
 
 
-def cycle_through(links: sparse.coo_array, birth_edge: np.ndarray, birth: float) -> np.ndarray:
+def cycle_through(links: sparse.csr_array, birth_edge: np.ndarray, birth: float) -> np.ndarray:
     """The points, in order, of a short cycle that `birth_edge` closes with the `links` that persistence takes first.
 
-    `links` are a lower triangle of lengths. Squaring them makes the way round take every small step, and so pass
+    `links` is a symmetric matrix of lengths. Squaring them makes the way round take every small step, and so pass
     through each point on it.
     """
     start, end = max(birth_edge), min(birth_edge)
-    wins_tie = (links.row < start) | ((links.row == start) & (links.col < end))
-    used = (links.data < birth) | ((links.data == birth) & wins_tie)
-    graph = sparse.csr_array((links.data[used].astype(float) ** 2, (links.row[used], links.col[used])), links.shape)
-    before = dijkstra(graph, directed=False, indices=start, return_predecessors=True)[1]
+    graph = links.astype(np.float64)
+    is_later = links.data > birth
+    ties = np.flatnonzero(links.data == birth)
+    ends = np.sort([links.indices[ties], links.indptr.searchsorted(ties, "right") - 1], axis=0)
+    is_later[ties] = (ends[1] > start) | ((ends[1] == start) & (ends[0] >= end))
+    graph.data = np.where(is_later, np.inf, graph.data**2)
+    before = dijkstra(graph, indices=start, return_predecessors=True)[1]
     cycle = [end]
     while before[cycle[-1]] >= 0:
         cycle.append(before[cycle[-1]])

@@ -11,7 +11,7 @@ from uncrumple._graph.space import FarDistances, StraightDistances
 from uncrumple._layout.geometry import LAG, Isometry
 from uncrumple._layout.order import STEPS_PER_E, DistanceOrder
 from uncrumple._layout.terms import Array
-from uncrumple._layout.topology import OpenLoops
+from uncrumple._layout.topology import OpenLoops, sized_planes
 
 
 class TwinOrder(DistanceOrder):
@@ -107,7 +107,7 @@ class TwinLoops:
         centres = self._means(around)
         offsets = around - centres[:, self._path_loops]
         fits = self._means((offsets[:, None] * self._circles).flatten(0, 1)).view(len(z), 2, -1)
-        to_circle = (_sized_planes(fits)[:, :, self._path_loops] * self._circles).sum(1).float() - offsets
+        to_circle = (sized_planes(fits)[:, :, self._path_loops] * self._circles).sum(1).float() - offsets
         links = z[:, self._following] - around
 
         pulls = torch.cat([to_circle, links, -links], 1) * self._springs
@@ -117,14 +117,3 @@ class TwinLoops:
     def _means(self, values: Tensor) -> Tensor:
         """(c, loops) over each loop's run of `values` (c, m)."""
         return segment_sums(values.T.contiguous(), self._starts).T / self._starts.diff()
-
-
-def _sized_planes(fits: Tensor) -> Tensor:
-    """U Vᵀ times the sum of the singular values, for each matrix M = U S Vᵀ of `fits` (d, 2, loops).
-
-    torch's SVD waits for the device. With A = MᵀM and s = √det A, this is M ((tr A + s) I - A) / s.
-    """
-    first, second = fits.unbind(1)
-    a, b, c = first.square().sum(0), (first * second).sum(0), second.square().sum(0)
-    s = torch.maximum(a * c - b * b, 1e-14 * (a + c) ** 2).sqrt() + 1e-100  # a coarse loop may be a line, or a point
-    return fits + torch.stack([c * first - b * second, a * second - b * first], 1) / s
