@@ -57,7 +57,7 @@ def test_attraction(n_axes):
     offsets, w = cauchy(z)
     pulls, stiffness = np.zeros_like(z), np.zeros(60, np.float32)
     for rows in (slice(0, 25), slice(25, 60)):
-        attraction(z, graph, 0.3, rows, pulls, stiffness)
+        attraction(z, graph, 0.3, pulls, stiffness)(rows.start, rows.stop)
     springs = graph.toarray() * (w + 0.3 * np.sqrt(w))
     assert error(pulls, -(springs * offsets).sum(2)) < 1e-5
     assert error(stiffness, springs.sum(1)) < 1e-5

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from uncrumple._arrays.rows import Matrix, blocks, dense, in_threads, runs, squared_distances_to
+from uncrumple._arrays.rows import Matrix, blocks, dense, in_threads, runs, small_blocks, squared_distances_to
 
 MAX_AXES = 64
 EXACT_COLUMNS = 1024  # up to here the covariance matrix is cheaper than a randomised range finder
@@ -47,7 +47,9 @@ class PrincipalComponents:
         """(n, D) rows to (n, W) float64 coordinates."""
         if sparse.issparse(rows):
             return (rows @ self.axes - self.centre @ self.axes) / self.scale
-        return np.concatenate([(rows[part] - self.centre) @ self.axes for part in blocks(*rows.shape)]) / self.scale
+        return (
+            np.concatenate([(rows[part] - self.centre) @ self.axes for part in small_blocks(*rows.shape)]) / self.scale
+        )
 
     def restore(self, points: np.ndarray) -> np.ndarray:
         """(n, W) coordinates back to (n, D) rows."""

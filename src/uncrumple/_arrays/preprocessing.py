@@ -137,6 +137,8 @@ def _by_row(rows: Matrix, factors: np.ndarray) -> np.ndarray:
 
 def _finite_means(rows: Matrix) -> np.ndarray:
     missing = ~np.isfinite(_values(rows))
+    if not missing.any():
+        return rows.sum(axis=0) / rows.shape[0]
     known = rows.shape[0] - _with_values(rows, missing).sum(axis=0)
     return _with_values(rows, np.where(missing, 0, _values(rows))).sum(axis=0) / np.maximum(known, 1)
 

@@ -19,6 +19,11 @@ def blocks(n_rows: int, n_columns: int) -> list[slice]:
     return runs(n_rows, max(4, min(_BLOCK_ROWS, _BLOCK_CELLS // max(n_columns, 1))))
 
 
+def small_blocks(n_rows: int, n_columns: int) -> list[slice]:
+    """Runs of rows that stay in the nearest large cache, for work that passes over them more than once."""
+    return blocks(n_rows, 16 * n_columns)
+
+
 def runs(n_rows: int, size: int) -> list[slice]:
     """The rows, `size` at a time."""
     return [slice(start, min(start + max(size, 1), n_rows)) for start in range(0, n_rows, max(size, 1))]
@@ -67,7 +72,7 @@ def squared_distances_to(rows: Matrix, centre: np.ndarray) -> np.ndarray:
     if sparse.issparse(rows):
         lengths = rows.astype(np.float64).power(2).sum(axis=1)
         return np.maximum(lengths - 2 * (rows @ centre) + centre @ centre, 0)
-    return np.concatenate([squares(rows[part] - centre) for part in blocks(*rows.shape)])
+    return np.concatenate([squares(rows[part] - centre) for part in small_blocks(*rows.shape)])
 
 
 def distinct_rows(points: np.ndarray) -> np.ndarray:

@@ -23,8 +23,8 @@ class Mistake(click.ClickException):
 
 class _Commands(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Run as the whole process, where full garbage collections would only search the libraries' modules."""
-        gc.set_threshold(*gc.get_threshold()[:2], 1000)
+        """Run as the whole process, where frequent garbage collections would only search the libraries' modules."""
+        gc.set_threshold(100_000, 10, 1000)
         try:
             return super().__call__(*args, **kwargs)
         finally:

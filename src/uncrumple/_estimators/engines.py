@@ -33,7 +33,7 @@ def engine(options: "Uncrumple") -> Iterator[Engine]:
             partial(CellIndex.fit, n_threads=n_threads),
             partial(CellIndex.own_neighbors, n_threads=n_threads),
             partial(approximate_nearest, n_threads=n_threads),
-            Terms,
+            partial(Terms, n_threads),
         )
         return
 

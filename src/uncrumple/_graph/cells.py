@@ -1,7 +1,8 @@
 """Approximate nearest neighbours: an inverted file, in which a query searches only the cells nearest to it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,14 @@ from uncrumple._graph.selection import Shortlists, offer
 from uncrumple._jit import kernel
 
 _CELL_ROWS = 128  # large enough for a matrix product to pay
+_FEWEST_CELL_ROWS = 8  # every query would need more probes, in case it met only smaller cells
 _PROBES = 12  # finds 99% of 28 neighbours among Fashion-MNIST's 70,000
 _EXACT_ROWS = 6000  # up to here, searching every cell costs next to nothing
+_MOST_CELLS = 1 << 16  # their numbers are sorted as 16 bits
+_EXACT_CENTRES = 1000  # a fit searches more than these through hubs
+_HUB_CENTRES = 32
+_HUB_PROBES = 8
+_ASSIGNING_PROBES = 3
 _QUERY_BLOCK = 4096
 _SCORES = 1 << 17  # in one matrix product, so that they stay in the cache
 
@@ -36,12 +43,18 @@ class CellIndex:
         rng: np.random.Generator,
         n_threads: int = 1,
         k: int = 1,
-        assign: Assign = nearest_centres,
+        assign: Assign | None = None,
     ) -> tuple["CellIndex", np.ndarray]:
         """An index fit to find k neighbours, and the row of `points` (n, W) that each of its points was."""
+        assign = assign or _assigned
         centres = cell_centres(points, _cell_count(len(points)), rng, n_threads, assign)
         centres = centres[KDTree(centres, leafsize=1).indices]  # so that near cells are near in memory too
-        return cls._filed(points, centres, assign(points, centres, n_threads), k)
+        cells = assign(points, centres, n_threads)
+        sizes = np.bincount(cells, minlength=len(centres))
+        kept = np.flatnonzero(sizes >= min(_FEWEST_CELL_ROWS, sizes.max()))
+        if len(strays := np.flatnonzero(~np.isin(cells, kept))):
+            cells[strays] = kept[nearest_centres(points[strays], centres[kept], n_threads)]
+        return cls._filed(points, centres, cells, k)
 
     def grown(
         self, points: np.ndarray, rng: np.random.Generator, n_threads: int, k: int
@@ -65,7 +78,7 @@ class CellIndex:
         sizes = np.bincount(cells, minlength=len(centres))
         centres = centres[sizes > 0]
         sizes = sizes[sizes > 0]
-        enough = int(np.searchsorted(np.cumsum(np.sort(sizes)), k + 1)) + 1  # even if they are the smallest cells
+        enough = _enough_cells(sizes, k + 1)
         n_probes = len(sizes) if len(points) <= _EXACT_ROWS else min(max(_PROBES, enough), len(sizes))
         order = np.argsort(cells, kind="stable")
         return cls(points[order], centres, np.r_[0, np.cumsum(sizes)], n_probes), order
@@ -73,18 +86,7 @@ class CellIndex:
     def query(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Distances and positions in `points`, both (m, k) and nearest first."""
         queries = np.ascontiguousarray(queries, dtype=np.float64)
-        probes = self._centre_index.query(queries, self.n_probes)
-        lists = Shortlists.empty(len(queries), k, np.float32)
-        # Each query's own cell goes first: it sets a bound that rules out most rows of the others.
-        for cells in (probes[:, :1], probes[:, 1:]):
-            if cells.size:
-                askers = np.argsort(cells.astype(np.uint16).ravel(), kind="stable") // cells.shape[1]
-                ends = np.cumsum(np.bincount(cells.ravel(), minlength=len(self.centres)))
-                _search(queries, askers, ends, self.centres, self.starts, self._table, *lists)
-        found = lists.best()
-        gaps = _squared_gaps(queries, self.points, found)
-        order = np.argsort(gaps, axis=1)
-        return np.sqrt(np.take_along_axis(gaps, order, 1)), np.take_along_axis(found, order, 1)
+        return self._ranked(queries, self._found(queries, self._centre_index.query(queries, self.n_probes), k))
 
     def own_neighbors(self, k: int, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
         """The same for each of `points` among the others, as float32 and int32."""
@@ -92,8 +94,13 @@ class CellIndex:
         distances = np.empty((n, k), np.float32)
         neighbors = np.empty((n, k), np.int32)
 
+        nearest_cells = _centre_finder(self.centres, self.n_probes, _HUB_PROBES)
+        _ = self._table  # before the threads could each make one
+
         def search(part: slice) -> None:
-            distances[part], neighbors[part] = without_self(*self.query(self.points[part], k + 1), part)
+            queries = self.points[part].astype(np.float64, order="C")
+            found = self._found(queries, nearest_cells(queries), k + 1)
+            distances[part], neighbors[part] = without_self(*self._ranked(queries, found), part)
 
         in_threads(search, runs(n, min(_QUERY_BLOCK, -(-n // 4))), n_threads)
         return distances, neighbors
@@ -104,6 +111,22 @@ class CellIndex:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "CellIndex":
         return cls(state["points"], state["centres"], state["starts"], state["n_probes"])
+
+    def _found(self, queries: np.ndarray, probes: np.ndarray, k: int) -> np.ndarray:
+        """(m, k) the nearest points in the cells `probes`, with the very nearest first."""
+        lists = Shortlists.empty(len(queries), k, np.float32)
+        # Each query's own cell goes first: it sets a bound that rules out most rows of the others.
+        for cells in (probes[:, :1], probes[:, 1:]):
+            if cells.size:
+                askers = np.argsort(cells.astype(np.uint16).ravel(), kind="stable") // cells.shape[1]
+                ends = np.cumsum(np.bincount(cells.ravel(), minlength=len(self.centres)))
+                _search(queries, askers, ends, self.centres, self.starts, self._table, *lists)
+        return lists.best()
+
+    def _ranked(self, queries: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        gaps = _squared_gaps(queries, self.points, found)
+        order = np.argsort(gaps, axis=1) + found.shape[1] * np.arange(len(found))[:, None]
+        return np.sqrt(gaps.take(order)), found.take(order)
 
     @cached_property
     def _centre_index(self) -> NeighborIndex:
@@ -132,8 +155,32 @@ def edge_squares(starts: np.ndarray, points: np.ndarray, ends: np.ndarray) -> np
 
 
 def _cell_count(n_rows: int) -> int:
-    """Choosing among the cells must not come to cost more than searching them."""
-    return max(1, min(n_rows // _CELL_ROWS, round(3 * n_rows**0.5)))
+    """Choosing among the cells must not come to cost much more than searching them."""
+    return max(1, min(n_rows // _CELL_ROWS, round(8 * n_rows**0.5), _MOST_CELLS))
+
+
+def _centre_finder(centres: np.ndarray, k: int, n_hubs: int) -> Callable[[np.ndarray], np.ndarray]:
+    """Gives the k `centres` nearest to each query. Many are cut into cells themselves, and `n_hubs` are searched."""
+    if len(centres) <= _EXACT_CENTRES:
+        return partial(NeighborIndex(centres).query, k=k)
+    hubs = cell_centres(centres, len(centres) // _HUB_CENTRES, np.random.default_rng(0))
+    index, order = CellIndex._filed(centres, hubs, nearest_centres(centres, hubs), k)
+    hub_index, n_hubs = index._centre_index, max(n_hubs, _enough_cells(np.diff(index.starts), k))
+    return lambda queries: order[index._found(queries, hub_index.query(queries, n_hubs), k)]
+
+
+def _assigned(points: np.ndarray, centres: np.ndarray, n_threads: int) -> np.ndarray:
+    """(n,) each point's cell, which among very many is nearly always the nearest."""
+    find = _centre_finder(centres, 1, _ASSIGNING_PROBES)
+    parts = runs(len(points), _QUERY_BLOCK)
+    return np.concatenate(
+        in_threads(lambda part: find(points[part].astype(np.float64, order="C"))[:, 0], parts, n_threads)
+    )
+
+
+def _enough_cells(sizes: np.ndarray, k: int) -> int:
+    """How many cells hold k points, even if they are the smallest."""
+    return int(np.searchsorted(np.cumsum(np.sort(sizes)), k)) + 1
 
 
 def approximate_nearest(

@@ -30,10 +30,15 @@ class Level:
 
 def merged(edges: sparse.csr_array, parents: np.ndarray, count: int) -> sparse.csr_array:
     """(count, count) sums of the `edges` between the nodes of each two `parents`."""
-    starts = np.arange(len(parents) + 1, dtype=np.int32)
-    members = sparse.csr_array((np.ones(len(parents), np.float32), parents, starts), shape=(len(parents), count))
-    renamed = sparse.csr_array((edges.data, parents.take(edges.indices), edges.indptr), shape=(len(parents), count))
-    return members.T.tocsr() @ renamed  # which sums the edges that now end in one node
+    firsts = np.r_[0, np.bincount(parents, minlength=count).cumsum()]
+    members = np.argsort(parents, kind="stable")
+    starts, ends, weights = (
+        np.zeros_like(edges.indptr[: count + 1]),
+        np.empty_like(edges.indices),
+        np.zeros(edges.nnz, np.float32),
+    )
+    _merge(edges.indptr, edges.indices, edges.data, parents, firsts, members, starts, ends, weights, np.full(count, -1))
+    return sparse.csr_array((weights[: starts[-1]].copy(), ends[: starts[-1]].copy(), starts), shape=(count, count))
 
 
 def levels_of(
@@ -90,3 +95,32 @@ def _aggregate(
                     heaviest = weights[e] / masses[ends[e]]
                     out[i] = out[ends[e]]
     return count
+
+
+@kernel
+def _merge(
+    starts: np.ndarray,
+    ends: np.ndarray,
+    weights: np.ndarray,
+    parents: np.ndarray,
+    firsts: np.ndarray,
+    members: np.ndarray,
+    merged_starts: np.ndarray,
+    merged_ends: np.ndarray,
+    merged_weights: np.ndarray,
+    slots: np.ndarray,
+) -> None:
+    """Gustavson's sparse product in one pass. `slots` says where the last edge to each parent was written."""
+    size = 0
+    for parent in range(len(slots)):
+        first = size
+        for member in range(firsts[parent], firsts[parent + 1]):
+            for e in range(np.uint64(starts[members[member]]), np.uint64(starts[members[member] + 1])):
+                other = np.uint32(parents[np.uint32(ends[e])])
+                is_new = slots[other] < first
+                slot = size if is_new else slots[other]
+                size += is_new
+                slots[other] = slot
+                merged_ends[np.uint64(slot)] = other
+                merged_weights[np.uint64(slot)] += weights[e]
+        merged_starts[parent + 1] = size

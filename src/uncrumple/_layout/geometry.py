@@ -74,7 +74,8 @@ class Isometry:
             self.forces(z)
         self._lagging += np.float32(LAG) * (z - self._lagging)
         forces = np.zeros_like(z)
-        self._scale = _edge_springs(z, self._lagging, self._ends, self._lengths, self._scale, forces) / self._norm
+        edges = self._ends.ravel(), self._lengths.ravel()
+        self._scale = _edge_springs(z, self._lagging, *edges, self._scale, forces) / self._norm
         return forces / np.float32(2 * self._ends.shape[1])
 
 
@@ -83,14 +84,15 @@ def _edge_springs(
     z: np.ndarray, lagging: np.ndarray, ends: np.ndarray, lengths: np.ndarray, scale: float, forces: np.ndarray
 ) -> float:
     """Add each edge's pull to both its ends, and return the sum of its true length times that on the map."""
-    k = ends.shape[1]
+    n = z.shape[1]
+    k = len(ends) // n
     wanted = np.empty((len(z), _SPRING_ROWS * k), np.float32)
     work = np.empty(_SPRING_ROWS * k, np.float32)
     product, factor = 0.0, np.float32(scale)
     # Edges are looked up a block at a time, which leaves arithmetic that vectorises.
-    for first in range(0, len(ends), _SPRING_ROWS):
-        rows = min(_SPRING_ROWS, len(ends) - first)
-        others, true = ends[first : first + rows].ravel(), lengths[first : first + rows].ravel()
+    for first in range(0, n, _SPRING_ROWS):
+        rows = min(_SPRING_ROWS, n - first)
+        others, true = ends[first * k : (first + rows) * k], lengths[first * k : (first + rows) * k]
         for e in range(len(others)):
             work[e] = 1e-12
         for axis in range(len(z)):

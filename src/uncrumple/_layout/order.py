@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.rows import blocks, unit_ranks
+from uncrumple._arrays.rows import blocks, in_threads, runs, unit_ranks
 from uncrumple._graph.coarsening import Level
 from uncrumple._graph.space import FarDistances
 from uncrumple._jit import kernel
@@ -29,9 +29,9 @@ class DistanceOrder:
     The springs are steered to be as slack as they can be while the map keeps a share of a linear map's order.
     """
 
-    def __init__(self, far: FarDistances, levels: list[Level], linear: np.ndarray) -> None:
+    def __init__(self, far: FarDistances, levels: list[Level], linear: np.ndarray, n_threads: int = 1) -> None:
         """`linear` (d, n) is the map to equal."""
-        n = linear.shape[1]
+        n, self._n_threads = linear.shape[1], n_threads
         rng = np.random.default_rng(0)  # the order is a measurement, which the seed has no business changing
         ranked = _in_tree_order(levels, linear[0])
         self._landmarks = _evenly(ranked, _TURNS * _PER_TURN).reshape(_PER_TURN, _TURNS).T.copy()
@@ -83,7 +83,8 @@ class DistanceOrder:
     def _tabulated(self, far: FarDistances, n: int, shift: np.float32) -> np.ndarray:
         """(turns, n, landmarks) each row's distance from each landmark, in a byte."""
         tables = np.empty((_TURNS, n, _PER_TURN), np.uint8)
-        for part in blocks(n, 8 * self._landmarks.size):
+
+        def fill(part: slice) -> None:
             steps = np.maximum(far(self._landmarks.ravel(), part), 1e-30, dtype=np.float32)
             np.log(steps, out=steps)
             steps *= STEPS_PER_E
@@ -91,13 +92,19 @@ class DistanceOrder:
             tables[:, part] = (
                 steps.clip(0, 255, out=steps).astype(np.uint8).reshape(_TURNS, _PER_TURN, -1).swapaxes(1, 2)
             )
+
+        in_threads(fill, blocks(n, 8 * self._landmarks.size), self._n_threads)
         return tables
 
     def _merged(self, level: Level) -> np.ndarray:
         """The table's means over the rows of each node."""
         n = len(level.nodes)
         members = sparse.csc_array((1 / level.masses[level.nodes], level.nodes, np.arange(n + 1)), (len(level), n))
-        return np.array([(members @ table + 0.5).astype(np.uint8) for table in self._table])
+
+        def means(turn: slice) -> np.ndarray:
+            return (members @ self._table[turn.start] + 0.5).astype(np.uint8)
+
+        return np.array(in_threads(means, runs(_TURNS, 1), self._n_threads))
 
     def _steps_at(self, *places: np.ndarray) -> np.ndarray:
         return self._steps[places]

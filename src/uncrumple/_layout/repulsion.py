@@ -18,7 +18,7 @@ _BLOCK_ROWS = 512  # keeps 98% of exact repulsion's recall on MNIST in 3-D
 _CELL = 0.6  # in kernel widths; cubic splines then give the force to a few percent
 _MAX_CELLS = 640  # along an axis
 # Grids come in few sizes, so that the kernel's spectrum is seldom remade, and in those that are quick to transform.
-_SIZES = np.outer(2 ** np.arange(2, 8), [4, 5, 6, 7]).ravel()
+_SIZES = np.outer(2 ** np.arange(1, 7), [8, 9, 10, 12, 14, 15]).ravel()
 _SPLINE_ROWS = 240  # at a time; a power of two would crowd a few lines of the cache
 _MARGIN = 2  # cells beyond a point that its spline reaches
 
@@ -70,13 +70,14 @@ def grid_repulsion(z: np.ndarray, masses: np.ndarray) -> np.ndarray:
     padded = 2 * shape[0], 2 * shape[1]
 
     density = np.zeros(shape, np.float32)
-    _spread(z, masses, low, high, np.float32(1 / cell), density)
+    shared = z, masses, low, high, np.float32(1 / cell), np.empty((2, 9, _SPLINE_ROWS), np.float32)
+    _spread(*shared, density)
     # Axis by axis, so that the padding's empty rows are never transformed.
     spectrum = fft.fft(fft.rfft(density, padded[1], axis=1), padded[0], axis=0, overwrite_x=True)
     spectrum *= _kernel_spectrum(padded, float(cell))
     potential = fft.irfft(fft.ifft(spectrum, axis=0, overwrite_x=True)[: shape[0]], padded[1], axis=1)
     forces = np.zeros_like(z)
-    total = _slopes(z, masses, low, high, np.float32(1 / cell), np.ascontiguousarray(potential), forces)
+    total = _slopes(*shared, np.ascontiguousarray(potential), forces)
     return forces * np.float32(masses.sum() / max(total, 1.0))
 
 
@@ -176,9 +177,14 @@ def _splines(z: np.ndarray, low: np.ndarray, high: np.ndarray, per_unit: float, 
 
 @kernel
 def _spread(
-    z: np.ndarray, masses: np.ndarray, low: np.ndarray, high: np.ndarray, per_unit: float, density: np.ndarray
+    z: np.ndarray,
+    masses: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    per_unit: float,
+    splines: np.ndarray,
+    density: np.ndarray,
 ) -> None:
-    splines = np.empty((2, 9, _SPLINE_ROWS), np.float32)
     for first in range(0, z.shape[1], _SPLINE_ROWS):
         _splines(z, low, high, per_unit, first, splines)
         for i in range(min(_SPLINE_ROWS, z.shape[1] - first)):
@@ -198,11 +204,11 @@ def _slopes(
     low: np.ndarray,
     high: np.ndarray,
     per_unit: float,
+    splines: np.ndarray,
     potential: np.ndarray,
     forces: np.ndarray,
 ) -> float:
     """Fill `forces` with minus half the potential's slope, and return its sum without each point's own 1."""
-    splines = np.empty((2, 9, _SPLINE_ROWS), np.float32)
     total = 0.0
     for first in range(0, z.shape[1], _SPLINE_ROWS):
         _splines(z, low, high, per_unit, first, splines)

@@ -72,7 +72,7 @@ def lay_out(
     terms: Terms | None = None,
 ) -> Layout:
     """Solve `problem`, with the numba kernels unless other `terms` are given."""
-    terms = terms or Terms()
+    terms = terms or Terms(n_threads)
     n, n_components = len(problem.graph), problem.axes.shape[1] - 1
     axes = problem.axes - problem.axes.mean(0, dtype=np.float64).astype(np.float32)
     linear = np.ascontiguousarray(axes[:, :-1].T, np.float32)

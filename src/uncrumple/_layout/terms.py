@@ -29,6 +29,9 @@ class Terms:
     xp: Any = np
     _level: Level | None = None
 
+    def __init__(self, n_threads: int = 1) -> None:
+        self._n_threads = n_threads
+
     def put(self, array: np.ndarray) -> Array:
         return array
 
@@ -50,7 +53,7 @@ class Terms:
         return levels_of(graph, fewest)
 
     def distance_order(self, far: FarDistances, levels: list[Level], linear: np.ndarray) -> DistanceOrder:
-        return DistanceOrder(far, levels, linear)
+        return DistanceOrder(far, levels, linear, self._n_threads)
 
     def isometry(self, graph: Affinities) -> Isometry:
         return Isometry(graph)
@@ -68,7 +71,7 @@ class Terms:
     def attraction(self, z: Array, cohesion: float) -> tuple[Array, Array]:
         """The neighbours' pulls (d, m), and their stiffness (m,)."""
         pulls, stiffness = np.empty_like(z), np.empty(z.shape[1], np.float32)
-        attraction(z, self._edges, cohesion, slice(0, z.shape[1]), pulls, stiffness)
+        attraction(z, self._edges, cohesion, pulls, stiffness)(0, z.shape[1])
         return pulls, stiffness
 
     def forces(
@@ -88,8 +91,9 @@ class Terms:
             partial(repulsion, z, self.masses, rng),
             partial(isometry.forces, z) if isometry else int,
         ]
+        pull = attraction(z, self._edges, cohesion, pulls, stiffness)
         for rows in runs(m, _ROWS_PER_TASK):
-            tasks.append(partial(attraction, z, self._edges, cohesion, rows, pulls, stiffness))
+            tasks.append(partial(pull, rows.start, rows.stop))
             tasks.append(partial(order.pull, z, count, rows, springs))
         pushes, stretches, *_ = (run_all if m >= _THREADED_ROWS else map)(lambda task: task(), tasks)
         return pulls, stiffness, pushes, springs, stretches

@@ -27,7 +27,9 @@ class ColumnProfile:
         """
         covariances = processed.T @ (points - points.mean(axis=0))
         strengths = squares(covariances / (np.abs(covariances).max() or 1.0))
-        return cls(means, strengths / (strengths.sum() or 1.0), _are_counts(raw))
+        return cls(
+            means, strengths / (strengths.sum() or 1.0), _are_counts(raw[:: 1 + raw.shape[0] // (4 * CHECKED_ROWS)])
+        )
 
     def warn_if_normalized(self, raw: Matrix) -> None:
         if self.are_counts and not _are_counts(raw):

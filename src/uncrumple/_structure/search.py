@@ -51,8 +51,9 @@ class Cycle:
         """
         component = self.cells.component
         points = component.points
-        rim = points[self._along(SCALES[-1])]
-        seen = np.vstack([rim, points[farthest_points(points, SCALES[-1])]])
+        rim = self._along(SCALES[-1])
+        spread = farthest_points(points, SCALES[-1]) if len(points) > SCALES[-1] else np.arange(len(points))
+        seen = points[np.r_[rim, np.setdiff1d(spread, rim)]]
         starts, ends = component.pairs()
         lengths = np.sqrt(squares(points[starts] - points[ends]))
         is_step = lengths < max(hole_width(cdist(seen, seen), np.arange(len(rim))) / 2, np.median(lengths))

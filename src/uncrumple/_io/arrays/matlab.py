@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-import scipy.io
+import scipy  # which loads scipy.io when it is first used
 from scipy import sparse
 
 from uncrumple._io.arrays.named import from_named_arrays

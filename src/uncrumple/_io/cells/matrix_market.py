@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import scipy.io
+import scipy  # which loads scipy.io when it is first used
 from scipy import sparse
 
 from uncrumple._arrays.limits import check_size
