@@ -63,3 +63,16 @@ def test_affinities_follow_their_formula():
     one_way = np.zeros((50, 50))
     np.put_along_axis(one_way, neighbors, by_rank * fading, axis=1)
     np.testing.assert_allclose(Affinities(neighbors, distances).matrix.toarray(), (one_way + one_way.T) / 2, rtol=1e-5)
+
+
+def test_a_search_through_hubs_finds_most_neighbours_and_all_of_a_rare_groups(monkeypatch):
+    monkeypatch.setattr(cells, "_CELL_ROWS", 24)
+    monkeypatch.setattr(cells, "_EXACT_CENTRES", 100)
+    points = make_blobs([6000] * 3 + [20], 6, random_state=0, shuffle=False)[0]
+    points[-20:] += 30
+    found = approximate_nearest(points, 10, rng(), n_threads=2)[1]
+    wanted = NearestNeighbors().fit(points).kneighbors(points[-500:], 11)[1][:, 1:]
+    hits = np.array([np.isin(a, b) for a, b in zip(found[-500:], wanted, strict=True)])
+    assert hits.mean() > 0.93
+    assert hits[-20:].all()
+    np.testing.assert_array_equal(found, approximate_nearest(points, 10, rng(), n_threads=1)[1])

@@ -212,8 +212,7 @@ def lay_out(options: "Uncrumple", space: Space, rng: np.random.Generator, pins: 
         return OpenLoops(cycles, space.points, options.topology_weight) if cycles else None
 
     n_threads = thread_count(options.n_jobs)
-    axes = space.points[:, : options.n_components + 1]
-    axes = np.pad(axes, [(0, 0), (0, options.n_components + 1 - axes.shape[1])])
+    axes = space.widest_axes(options.n_components + 1)
     with engine(options) as on:
         layout = solver.lay_out(
             Problem(space.graph, space.far, axes, find_loops, pins),

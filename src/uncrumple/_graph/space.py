@@ -42,6 +42,16 @@ class Space:
         """The rows whose `points` mean something: all but those in a graph's small pieces."""
         return np.arange(len(self.points)) if self.pieces is None else np.flatnonzero(~_in_small_piece(self.pieces))
 
+    def widest_axes(self, count: int) -> np.ndarray:
+        """(n, count) the principal components of all the `points`. Their own axes may be a sample's, and lean by chance."""
+        turn = np.eye(self.points.shape[1], count, dtype=np.float32)
+        if self.pieces is None:  # a graph's small pieces are strewn in its first two axes
+            centre = self.points.mean(0, dtype=np.float64).astype(np.float32)
+            parts = (self.points[part] - centre for part in blocks(*self.points.shape))
+            axes = np.linalg.eigh(sum((part.T @ part).astype(np.float64) for part in parts))[1][:, ::-1][:, :count]
+            turn[:, : axes.shape[1]] = axes * np.where(axes.diagonal() < 0, -1, 1)
+        return self.points @ turn
+
     @classmethod
     def of_points(cls, points: np.ndarray, remainder: np.ndarray | float, graph: Affinities) -> "Space":
         """`remainder` (n,) is the squared length that the columns of `points` leave out of a row."""

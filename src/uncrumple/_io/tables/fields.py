@@ -28,7 +28,7 @@ def joined(cells: list[str], sep: str) -> str:
 
 def counts(records: list[str], sep: str) -> np.ndarray:
     """The number of fields in each record."""
-    bare = [_QUOTED.sub("_", record) if '"' in record else record for record in records]
+    bare = ["_".join(record.split('"')[::2]) if '"' in record else record for record in records]
     found = map(len, map(str.split, bare)) if sep == SPACES else map(str.count, bare, repeat(sep))
     return np.fromiter(found, int, len(bare)) + (sep != SPACES)
 
@@ -37,9 +37,9 @@ def records(lines: list[str], sep: str) -> list[str]:
     """The lines with regular quoting. A record of several lines stands at its first, and the others are empty."""
     result = list(lines)
     inside = "[^ \t]" if sep == SPACES else f"[^{re.escape(sep)}]"
-    is_irregular = re.compile(f'"|\0{inside}|{inside}\0').search
-    for at in [at for at, line in enumerate(lines) if '"' in line]:
-        if is_irregular(_QUOTED.sub("\0", result[at][: result[at].rfind('"') + 2])):
+    is_regular = re.compile(f'[^"]*+(?:(?<!{inside})(?:"[^"]*+")++(?!{inside})[^"]*+)*+').fullmatch
+    for at in [at for at, line in enumerate(lines) if '"' in line and not is_regular(line)]:
+        if result[at]:  # or it is inside an earlier record
             cells, span = _first_record(lines[at : at + _LONGEST_CELL_LINES], sep)
             result[at : at + span] = [joined(cells, sep)] + [""] * (span - 1)
     return result
