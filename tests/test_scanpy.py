@@ -5,12 +5,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import scanpy as sc
+from click.testing import CliRunner
 from matplotlib.figure import Figure
 from scipy import sparse
 from sklearn.metrics import adjusted_rand_score, pairwise_distances
 from sklearn.neighbors import kneighbors_graph
 
 from uncrumple import MRTG, Uncrumple, tl
+from uncrumple._cli import main
 
 pytestmark = pytest.mark.slow
 
@@ -255,3 +257,22 @@ def test_tuples_among_the_settings_can_be_written(adata, tmp_path):
 def test_mistakes(adata, choice, message):
     with pytest.raises(ValueError, match=message):
         tl.uncrumple(adata, **choice)
+
+
+def test_a_query_with_a_pca_of_its_own_is_refused_and_one_on_shared_axes_is_placed(adata, tmp_path):
+    model = Uncrumple(random_state=0)
+    tl.uncrumple(adata[:90].copy(), model=model)
+    model.save(saved := tmp_path / "reference.safetensors")
+    query = adata[90:].copy()
+    for cells in (query, adata):  # a part of the shared PCA, and all of it
+        tl.uncrumple(cells, model=model)
+    np.testing.assert_array_equal(adata.obsm["X_uncrumple"][90:], query.obsm["X_uncrumple"])
+
+    sc.pp.pca(query, n_comps=10)
+    with pytest.raises(ValueError, match="PCA of these cells alone"):
+        tl.uncrumple(query, model=model)
+    for cells, status in ((query, 2), (adata, 0)):
+        cells.write_h5ad(path := tmp_path / "cells.h5ad")
+        for command in (["transform"], ["update", "--no-map"]):
+            result = CliRunner().invoke(main, [*command, str(saved), str(path), "-o", str(tmp_path / "map.csv")])
+            assert (result.exit_code, "cells alone" in result.output) == (status, bool(status))

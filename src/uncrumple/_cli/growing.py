@@ -24,6 +24,7 @@ from uncrumple._io.missing import Usable
 from uncrumple._io.models import columns_of, name_columns
 from uncrumple._io.names import Lookup, listing
 from uncrumple._io.reading import read
+from uncrumple._io.single_cell import refuse_own_components
 from uncrumple._io.stored import in_memory
 
 _ROUNDING = 0.002  # of the map's width: a spreadsheet may have kept only a few digits
@@ -146,6 +147,10 @@ def updated(model: Any, dataset: Dataset, usable: Usable, known: Known, n_jobs: 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The map had")  # the command looks at the names too before it says so
         bare.update(usable.points, **known.arguments())
+    copies = np.flatnonzero(bare.update_.is_copy) + bare.update_.n_old
+    refuse_own_components(
+        usable.points, dataset.names or (), bare.embedding_[copies], bare.embedding_[: bare.update_.n_old]
+    )
     grown = copy.copy(model)
     grown._keep(bare._fitted, bare.embedding_)
     grown.update_ = bare.update_

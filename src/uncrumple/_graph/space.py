@@ -43,7 +43,7 @@ class Space:
         return np.arange(len(self.points)) if self.pieces is None else np.flatnonzero(~_in_small_piece(self.pieces))
 
     def widest_axes(self, count: int) -> np.ndarray:
-        """(n, count) the principal components of all the `points`. Their own axes may be a sample's, and lean by chance."""
+        """(n, count) principal components of all the `points`, whose axes may be a sample's and lean by chance."""
         turn = np.eye(self.points.shape[1], count, dtype=np.float32)
         if self.pieces is None:  # a graph's small pieces are strewn in its first two axes
             centre = self.points.mean(0, dtype=np.float64).astype(np.float32)

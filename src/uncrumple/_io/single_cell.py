@@ -2,9 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from uncrumple._arrays.rows import row_keys
 
 MAP_KEY = "X_uncrumple"
 _GENES_WITHOUT_PCA = 50  # scanpy's rule.
+_UNCORRELATED = 0.05  # standard errors, which is all that rounding and an iterative solver leave
+_CHECKED_COMPONENTS = 5
 
 
 def default_representation(keys: Sequence[str], n_genes: int, model_columns: Sequence[str] = ()) -> str:
@@ -17,3 +24,22 @@ def default_representation(keys: Sequence[str], n_genes: int, model_columns: Seq
 
 def component_names(key: str, count: int) -> list[str]:
     return [f"{key}[{at}]" for at in range(count)]
+
+
+def refuse_own_components(points: Any, names: Sequence[str], places: np.ndarray, fitted_places: np.ndarray) -> None:
+    """Refuse an X_pca that was fitted to the new cells alone, for its axes are not those of the model's cells.
+
+    Only in the cells of its own fit are components centred and uncorrelated far beyond chance.
+    """
+    if not (len(names) > 1 and names[0] == "X_pca[0]" and isinstance(points, np.ndarray)):
+        return
+    leading = np.column_stack([np.ones(len(points)), points[:, :_CHECKED_COMPONENTS]])
+    products = leading.T @ leading
+    lengths = np.sqrt(products.diagonal())
+    bounds = _UNCORRELATED / np.sqrt(len(points)) * np.outer(lengths, lengths)
+    keys, fitted_keys = (row_keys(np.asarray(own, np.float32)) for own in (places, fitted_places))
+    if (abs(np.triu(products, 1)) < bounds).all() and not np.isin(fitted_keys, keys).mean() > 1 / 2:
+        raise ValueError(
+            "X_pca comes from a PCA of these cells alone, so its axes are not those that the model was fitted on. "
+            "Project the cells onto the reference's axes, as sc.tl.ingest does, or fit the model on genes."
+        )

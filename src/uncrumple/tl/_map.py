@@ -9,7 +9,7 @@ import pandas as pd
 from uncrumple._io.keys import choose_key
 from uncrumple._io.models import columns_of, for_arrays, in_model_order, layer_of, name_columns, remember_layer
 from uncrumple._io.names import made_unique
-from uncrumple._io.single_cell import MAP_KEY, component_names, default_representation
+from uncrumple._io.single_cell import MAP_KEY, component_names, default_representation, refuse_own_components
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -146,6 +146,8 @@ def uncrumple(
         embedding = bare.transform(points)
     else:
         embedding = bare._placed(rows)
+    if is_fitted and rows is not None:
+        refuse_own_components(points, columns_of(model), embedding, model.embedding_)
     transferred = None if reference_labels is None else bare._transferred(rows, reference_labels)
 
     adata = _target(adata, copy)
