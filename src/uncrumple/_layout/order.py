@@ -9,7 +9,8 @@ from uncrumple._graph.space import FarDistances
 from uncrumple._jit import kernel
 
 _TURNS = 8  # sets of landmarks, of which one acts in a step
-_PER_TURN = 16
+_PER_TURN = 32, 16  # for few rows, and for many: their groups are heavier, and are shaken less by the turns
+_MANY_ROWS = 10_000
 STEPS_PER_E = 45  # a distance is stored in one byte, as its logarithm: steps of 2.2%,
 _MEDIAN_STEP = 176  # from a fiftieth of the median to six times it
 _JUDGED_ROWS = 1024  # at each end of the pairs
@@ -34,14 +35,15 @@ class DistanceOrder:
         n, self._n_threads = linear.shape[1], n_threads
         rng = np.random.default_rng(0)  # the order is a measurement, which the seed has no business changing
         ranked = _in_tree_order(levels, linear[0])
-        self._landmarks = _evenly(ranked, _TURNS * _PER_TURN).reshape(_PER_TURN, _TURNS).T.copy()
+        per_turn = _PER_TURN[n > _MANY_ROWS]
+        self._landmarks = _evenly(ranked, _TURNS * per_turn).reshape(per_turn, _TURNS).T.copy()
         # The order is judged among other rows than the landmarks, which are too few and whose own is flattered.
         starts, ends = _evenly(ranked, 2 * _JUDGED_ROWS).reshape(-1, 2).T
         first, second = rng.integers(_JUDGED_ROWS, size=(2, _JUDGED_PAIRS))
         self._judged = starts[first], ends[second]
         true = far(starts, ends)[first, second]
         self._true_ranks = unit_ranks(true).astype(np.float32)
-        turn, member = rng.integers([[_TURNS], [_PER_TURN]], size=(2, _MATCHED_PAIRS))
+        turn, member = rng.integers([[_TURNS], [per_turn]], size=(2, _MATCHED_PAIRS))
         self._matched = turn, _evenly(ranked, _MATCHED_PAIRS), member
 
         shift = np.float32(_MEDIAN_STEP + 0.5 - STEPS_PER_E * np.log(np.median(true) or true.max() or 1))
@@ -82,7 +84,7 @@ class DistanceOrder:
 
     def _tabulated(self, far: FarDistances, n: int, shift: np.float32) -> np.ndarray:
         """(turns, n, landmarks) each row's distance from each landmark, in a byte."""
-        tables = np.empty((_TURNS, n, _PER_TURN), np.uint8)
+        tables = np.empty((_TURNS, n, self._landmarks.shape[1]), np.uint8)
 
         def fill(part: slice) -> None:
             steps = np.maximum(far(self._landmarks.ravel(), part), 1e-30, dtype=np.float32)
@@ -90,7 +92,7 @@ class DistanceOrder:
             steps *= STEPS_PER_E
             steps += shift
             tables[:, part] = (
-                steps.clip(0, 255, out=steps).astype(np.uint8).reshape(_TURNS, _PER_TURN, -1).swapaxes(1, 2)
+                steps.clip(0, 255, out=steps).astype(np.uint8).reshape(*self._landmarks.shape, -1).swapaxes(1, 2)
             )
 
         in_threads(fill, blocks(n, 8 * self._landmarks.size), self._n_threads)

@@ -21,7 +21,8 @@ _LEAST_SPRINGS = 0.02, 10.0  # by default, which keeps groups that share no edge
 _LOCAL_SLACK = 0.06  # of the order, given away at locality=1
 _TETHER = 0.15
 _PINNED = 4.0
-_ISOMETRY = 0.5
+_ISOMETRY = 5.0
+_HALF_RIGID = 6.0  # a sheet that is seen edge on is far less rigid. Held to its lengths, its turns would overlap
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +85,7 @@ class Weights:
             repulsion=(1 + 1.7 * cohesion) / exaggeration,  # makes up for the added pull
             order=float(share - local * _LOCAL_SLACK),
             least_order=_LEAST_SPRINGS[0] ** (1 - distant) * _LEAST_SPRINGS[1] ** distant,
-            geometry=geometry_weight * _ISOMETRY * rigidity / (1 + rigidity / 10),
+            geometry=geometry_weight * _ISOMETRY * rigidity**2 / (rigidity + _HALF_RIGID) ** 2,
             tether=_TETHER * (1 + rigidity / 2),
         )
 

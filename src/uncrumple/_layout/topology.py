@@ -11,7 +11,7 @@ from uncrumple._arrays.rows import squares
 from uncrumple._graph.coarsening import Level
 
 # Beside a pull of about 1 from all of a row's neighbours. More rounds the loops further, and costs neighbourhoods.
-_CIRCLE_STIFFNESS = 0.045
+_CIRCLE_STIFFNESS = 0.03
 _CHAIN_STIFFNESS = 0.2
 
 
