@@ -171,3 +171,10 @@ def test_communities_are_the_blocks_of_a_random_graph(rng):
     blocks = np.repeat(range(5), 60)
     links = np.triu(rng.random((300, 300)) < np.where(blocks[:, None] == blocks, 0.3, 0.02), 1)
     assert adjusted_rand_score(blocks, communities(sparse.csr_array(1.0 * (links | links.T)), rng, 1)) == 1
+
+
+def test_no_seed_lists_the_digits_touching_groups_as_one():
+    X, digit = load_digits(return_X_y=True)
+    some = np.isin(digit, [1, 3, 8, 9])
+    for seed in range(8):
+        assert len(find_groups(X[some], random_state=seed)[0].rows) < some.sum() / 2

@@ -3,7 +3,10 @@
 import numpy as np
 from scipy import sparse
 
+from uncrumple._arrays.rows import runs
 from uncrumple._jit import kernel
+
+_SHUFFLED = 8192
 
 
 def communities(graph: sparse.csr_array, rng: np.random.Generator, resolution: float) -> np.ndarray:
@@ -22,7 +25,9 @@ def settled(graph: sparse.csr_array, labels: np.ndarray, rng: np.random.Generato
     totals = np.bincount(labels, degrees, len(labels))
     weights = graph.data.astype(np.float32, copy=False)
     shares = resolution * degrees / (degrees.sum() or 1)
-    _move(*structure, weights, shares, degrees, totals, labels, rng.permutation(len(labels)))
+    # Shuffled within runs, because turns all over a large graph would spend their time waiting for memory.
+    turns = np.concatenate([run.start + rng.permutation(run.stop - run.start) for run in runs(len(labels), _SHUFFLED)])
+    _move(*structure, weights, shares, degrees, totals, labels, turns)
     return np.unique(labels, return_inverse=True)[1]
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from uncrumple._arrays.rows import Matrix
 from uncrumple._arrays.threads import serial_blas, thread_count
-from uncrumple._graph.cells import approximate_nearest
+from uncrumple._graph.cells import CellIndex
 from uncrumple._graph.given import given_names
 from uncrumple._graph.measured import linked
 from uncrumple._graph.metrics import STRAIGHT, Metric, Metrics
@@ -146,8 +146,10 @@ def group_numbers(points: np.ndarray, seed: int, n_threads: int = 1) -> tuple[np
     points -= points.mean(axis=0)
     points /= max(points.max(), -points.min())  # the search works in float32
     with serial_blas():
-        distances, neighbors = approximate_nearest(points, GROUP_NEIGHBORS, np.random.default_rng(seed), n_threads)
-    labels, separate = partition(neighbors, distances, seed)
+        index, order = CellIndex.fit(points, np.random.default_rng(seed), n_threads, GROUP_NEIGHBORS)
+        distances, neighbors = index.own_neighbors(GROUP_NEIGHBORS, n_threads)
+    labels, separate = partition(neighbors, distances, seed)  # in the index's order, neighbours are near in memory
+    labels = labels[np.argsort(order)]
     return _largest_first(labels[copies], separate)
 
 

@@ -1,6 +1,7 @@
 """From a neighbour graph alone to each row's group, and whether a gap parts each group from all the others."""
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from uncrumple._graph.affinities import Affinities
 from uncrumple._structure.cells import adjacency
@@ -14,7 +15,10 @@ _NARROWING = 2  # the thinness of a seam between two groups that touch
 _HINT_RATE = 0.05  # for one bridge alone: a valley that is worth a look, and proves nothing
 _RESOLUTION = 0.8  # of modularity: Seurat's default
 _SMALL = 1 / 3  # of the rows. That so small a group is separate says more than its parts would
-_ONE_CLOUD = 6  # over the dimension: the thinness that a single round or long cloud mostly stays below
+# Over the dimension: the thinness that a round cloud stays below. A long or skewed one may pass it, and be listed in
+# parts, which does less harm than listing touching groups as one.
+_ONE_CLOUD = 4.5
+_CLOSEST = 4  # so many neighbours hold a cloud together
 
 
 def partition(neighbors: np.ndarray, distances: np.ndarray, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -47,8 +51,15 @@ def partition(neighbors: np.ndarray, distances: np.ndarray, seed: int = 0) -> tu
 
 
 def _has_parts(pieces: Pieces, regions: np.ndarray, thinnest: np.ndarray) -> np.ndarray:
-    """For each piece, whether its region has a valley or a thin seam. Modularity would cut up even a single cloud."""
+    """For each piece, whether its region has a valley, a thin seam or bodies that the closest links do not join.
+
+    Modularity would cut up even a single cloud.
+    """
     flatness = np.bincount(regions, pieces.flatness) / np.bincount(regions, pieces.sizes)
     hints = np.unique(np.column_stack([regions, split_at_valleys(pieces, _HINT_RATE)]), axis=0)
     has_valley = np.bincount(hints[:, 0]) > 1
-    return has_valley[regions] | np.isin(regions, regions[thinnest > _ONE_CLOUD * flatness[regions]])
+    bodies = connected_components(adjacency(pieces.neighbors[:, :_CLOSEST]), directed=False)[1]
+    pairs, sizes = np.unique(bodies * np.int64(len(has_valley)) + regions[pieces.labels], return_counts=True)
+    has_bodies = np.bincount(pairs[sizes > GROUP_NEIGHBORS] % len(has_valley), minlength=len(has_valley)) > 1
+    has_bodies &= 1.5 * flatness < 1  # in under 1.5 dimensions, the closest links break by chance
+    return (has_valley | has_bodies)[regions] | np.isin(regions, regions[thinnest > _ONE_CLOUD * flatness[regions]])
