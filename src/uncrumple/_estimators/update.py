@@ -11,7 +11,7 @@ from uncrumple._arrays.pca import inliers
 from uncrumple._arrays.rows import Matrix, dense, distinct_rows, in_threads, runs, sample_rows, squares
 from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.sources import stacked, take_rows
-from uncrumple._arrays.threads import thread_count
+from uncrumple._arrays.threads import in_background, thread_count
 from uncrumple._estimators import stages
 from uncrumple._estimators.changes import Update, new_regions
 from uncrumple._estimators.distance_map import DistanceMap
@@ -181,7 +181,9 @@ class _Growth:
             added = Sample(wider, *coordinates_of(self.rows, added.rows, wider, self.n_threads), added.rows)
         points = np.vstack([np.pad(old.points, [(0, 0), (0, wider.axes.shape[1] - pca.axes.shape[1])]), added.points])
         both = Sample(wider, points, np.r_[left_out, added.remainder], np.r_[old.rows, self.n_old + added.rows])
-        return both.take(np.union1d(np.arange(len(left_out)), distinct_rows(points)))
+        is_kept = np.arange(len(points)) < len(left_out)
+        is_kept[distinct_rows(points)] = True
+        return both if is_kept.all() else both.take(np.flatnonzero(is_kept))
 
     def _linked(self, laid: Sample, cells: CellIndex, order: np.ndarray, k: int) -> Space:
         """The graph of the rows `laid`. `order` gives their positions in the old index, which the new rows follow."""
@@ -196,9 +198,11 @@ class _Growth:
         if links is None or links.neighbors.shape[1] < k or is_old.mean() < 1 / 2:
             graph = searched(cells, filed, remainder, np.arange(len(points)), k, self.n_threads)
         else:
-            added = searched(cells, filed, remainder, np.flatnonzero(~is_old), k, self.n_threads)
-            earlier = np.argsort(order).astype(np.int32)[links.neighbors[order[is_old], :k]]
-            graph = joined(measured(points, remainder, np.flatnonzero(is_old), earlier), added, is_old, k)
+            with in_background(self.n_threads) as start:
+                added = start(searched, cells, filed, remainder, np.flatnonzero(~is_old), k, self.n_threads)
+                earlier = np.argsort(order).astype(np.int32).take(links.neighbors[order[is_old], :k])
+                known = measured(points, remainder, np.flatnonzero(is_old), earlier)
+            graph = joined(known, added.result(), is_old, k)
         return Space.of_points(points, remainder, graph)
 
     def _linked_by_metric(
@@ -226,11 +230,9 @@ class _Growth:
     def _laid_out(self, space: Space, numbers: np.ndarray, unit: float, scale: float | None) -> tuple[Pins, Layout]:
         """`unit` is the map's length of 1 in `space`, and `scale` that of the old layout, if it is known."""
         guesses, is_old = self.guesses[numbers] / unit, numbers < self.n_old
-        pins = Pins(guesses, is_old, new_regions(space.graph, is_old, guesses))
-        # The linear map to equal is that of all the rows, as it would be in a refit.
-        some = space.points[sample_rows(len(numbers), SAMPLE_ROWS)]
-        turn = np.linalg.eigh(np.atleast_2d(np.cov(some.T)))[1][:, ::-1].astype(np.float32)
-        space = replace(space, points=(space.points - some.mean(0)) @ turn)
+        with in_background(self.n_threads) as start:
+            start(lambda: space.graph.matrix)  # which the solver will need
+            pins = Pins(guesses, is_old, new_regions(space.graph, is_old, guesses))
         is_settled = is_old.sum() > max(_LARGE, len(is_old) / 2) and pins.is_new_region.sum() < _FEW
         pins = replace(pins, places=starting_places(pins, space), scale=scale if is_settled else None)
         return pins, stages.lay_out(self.options, space, self.rng, pins)

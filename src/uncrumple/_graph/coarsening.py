@@ -54,15 +54,15 @@ def levels_of(
     n = len(graph)
     levels = [Level(graph.matrix if edges is None else edges, np.ones(n, np.float32), np.arange(n, dtype=np.int32))]
     turns = np.argsort(graph.radii, kind="stable")  # the densest first, so that the rows' order does not matter
-    while True:
-        fine = levels[-1]
+    while len(fine := levels[-1]) >= 2 * fewest:
         parents = np.full(len(fine), -1, np.int32)
         count = _aggregate(fine.edges.indptr, fine.edges.indices, fine.edges.data, fine.masses, turns, parents)
         if not fewest <= count <= len(fine) // 2:
-            return levels
+            break
         masses = np.bincount(parents, fine.masses, count).astype(np.float32)
         levels.append(Level(merge(fine.edges, parents, count), masses, parents[fine.nodes]))
         turns = np.arange(count)
+    return levels
 
 
 @kernel

@@ -102,6 +102,11 @@ class Placement:
             shifts = encoder(points[shifted])[:, None] - self.encoded[found[shifted]]
             proposals[shifted] += shares[shifted, None, None] * shifts
         places = self.width * modes(proposals / self.width, weights)
+        if self.n_shared_axes < points.shape[1]:
+            # Rounding can hide a training row from `copies`, and on axes that came after it, it is not at no distance.
+            own = found[:, 0]
+            gaps = (points - self.index.points[own]) * (np.arange(points.shape[1]) < self.widths[own, None])
+            places = np.where(squares(gaps)[:, None] < SOFTENING, self.places[own], places)
         return drawn_in(places, self.radius) if self.radius else places
 
     def decode(self, places: np.ndarray) -> np.ndarray:

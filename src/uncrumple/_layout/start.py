@@ -16,14 +16,17 @@ def starting_places(pins: Pins, space: Space) -> np.ndarray:
     This is de Leeuw's majorisation with the old rows fixed, from the linear map laid over theirs.
     """
     places, rows = pins.places.copy(), np.flatnonzero(pins.is_new_region)
+    if not len(rows):
+        return places
     landmarks = np.flatnonzero(pins.is_old)[sample_rows(int(pins.is_old.sum()), _LANDMARKS)]
     centre, width = places[landmarks].mean(0), places.shape[1]
     fixed = places[landmarks] - centre
-    origin = space.points[landmarks, :width].mean(0)
-    left, _, right = np.linalg.svd((space.points[landmarks, :width] - origin).T @ fixed, full_matrices=False)
+    linear = space.widest_axes(width)
+    origin = linear[landmarks].mean(0)
+    left, _, right = np.linalg.svd((linear[landmarks] - origin).T @ fixed, full_matrices=False)
     for part in blocks(len(rows), _LANDMARKS):
         true = space.far(landmarks, rows[part]).T
-        z = (space.points[rows[part], :width] - origin) @ left @ right
+        z = (linear[rows[part]] - origin) @ left @ right
         for _ in range(_ROUNDS):
             ratios = true / np.sqrt(np.maximum(squares(z)[:, None] + squares(fixed) - 2 * z @ fixed.T, 1e-12))
             z = ratios.mean(1, keepdims=True) * z - ratios @ fixed / len(fixed)
