@@ -1,4 +1,4 @@
-"""Print where a fit's time goes, as shares. Leave the machine otherwise idle."""
+"""Print where a fit's time goes, as shares. It runs on one thread, where no two stages overlap."""
 
 import time
 from collections import Counter
@@ -16,12 +16,14 @@ from benchmarks.tables import Row, print_tables
 from uncrumple import Uncrumple
 from uncrumple._estimators import stages
 from uncrumple._layout import solver
+from uncrumple._layout.terms import Terms
 
 STAGES = {
     "prepare": [(stages, "prepare"), (stages, "prototypes"), (stages, "every_row")],
     "denoise": [(stages, "find_manifold")],
     "neighbours": [(stages, "index"), (stages, "link")],
-    "loops": [(stages, "search_loops")],
+    "loops": [(stages, "_cycles")],
+    "coarsening": [(Terms, "levels_of"), (Terms, "distance_order")],
     "solver": [(solver, "lay_out")],
 }
 
@@ -36,17 +38,19 @@ def profile(name: str, points: Any) -> Row:
             start = time.perf_counter()
             result = function(*arguments, **options)
             running.pop()
-            spent[stage] += 0 if running else time.perf_counter() - start
+            spent[stage] += (taken := time.perf_counter() - start)
+            if running:  # a stage within another counts once
+                spent[running[-1]] -= taken
             return result
 
         return call
 
-    Uncrumple().fit(points[:3000])
+    Uncrumple().fit(points[:20_000])
     with ExitStack() as patches:
         for stage, places in STAGES.items():
             for owner, attribute in places:
                 patches.enter_context(mock.patch.object(owner, attribute, timed(stage, getattr(owner, attribute))))
-        total = races.seconds(Uncrumple().fit, points)
+        total = races.seconds(Uncrumple(n_jobs=1).fit, points)
     seconds = {stage: spent[stage] for stage in STAGES} | {"other": total - spent.total()}
     return {"data": name} | {stage: f"{value / total:.0%}" for stage, value in seconds.items()}
 
@@ -56,8 +60,10 @@ def profiles(folders: Folders) -> Iterator[Row]:
     yield profile(MAMMOTH, races.named(MAMMOTH, folders))
     if folders.real:
         yield profile("MNIST", races.named("MNIST", folders))
+        yield profile("flow cytometry", races.stored("flow cytometry", folders))
         yield profile("Fashion-MNIST", races.stored("Fashion-MNIST", folders))
     yield profile("tori, 100,000", races.tori(100_000))
+    yield profile("tori, 1,000,000", races.tori(1_000_000))
 
 
 @click.command(help=__doc__)
