@@ -48,8 +48,9 @@ def has_valley(members: np.ndarray, along: np.ndarray) -> np.ndarray:
 
     They are cut into runs of equal count, and the step between two runs is set against shorter ones on both sides.
     """
-    count, k, width = members.shape
-    runs = np.take_along_axis(members, along.argsort(1)[:, :, None], 1).reshape(count, _RUNS, -1, width).mean(2)
+    k = members.shape[1]
+    own_runs = along.argsort(1).argsort(1) // (k // _RUNS)
+    runs = (own_runs[:, None] == np.arange(_RUNS)[:, None]) / (k // _RUNS) @ members
     steps = np.linalg.norm(np.diff(runs, axis=1), axis=2)
     before = np.minimum.accumulate(steps, axis=1)
     after = np.minimum.accumulate(steps[:, ::-1], axis=1)[:, ::-1]

@@ -39,11 +39,10 @@ def from_neighborhoods(points: np.ndarray, rng: np.random.Generator) -> Whitenin
     if n < _FEWEST_NEIGHBORHOODS * k:
         return None
     count = min(_MOST_PLACES, _CELLS // width)
-    matrix = np.eye(width)
+    matrix, covariance = np.eye(width), np.cov(points, rowvar=False)
     for done in range(_ROUNDS):
-        current = points @ matrix
-        guides = _without_bulk(current) if done else current
-        members = current[NeighborIndex(guides).query(guides[sample_rows(n, count, rng)], k)]
+        guides = points @ (_without_bulk(matrix, covariance) if done else matrix)
+        members = points[NeighborIndex(guides).query(guides[sample_rows(n, count, rng)], k)] @ matrix
         members -= members.mean(1, keepdims=True)
         local = members.swapaxes(1, 2) @ members
         local += (_RIDGE * np.einsum("aii->a", local) / width + 1e-100)[:, None, None] * np.eye(width)
@@ -54,13 +53,13 @@ def from_neighborhoods(points: np.ndarray, rng: np.random.Generator) -> Whitenin
     return Whitening(matrix, count * k // _REUSE)
 
 
-def _without_bulk(points: np.ndarray) -> np.ndarray:
-    """Wide, roughly whitened `points` on their axes that stand out, where neighbours are near on the manifold."""
-    if points.shape[1] <= _WIDE:
-        return points
-    variances, axes = np.linalg.eigh(np.cov(points, rowvar=False))
+def _without_bulk(matrix: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """A rough whitening `matrix` of wide rows, onto the axes that stand out. Neighbours there are true ones."""
+    if len(matrix) <= _WIDE:
+        return matrix
+    variances, axes = np.linalg.eigh(matrix.T @ covariance @ matrix)
     stands_out = variances > _BULK_RATIO * np.median(variances)
-    return points @ axes[:, stands_out] if stands_out.any() else points
+    return matrix @ axes[:, stands_out] if stands_out.any() else matrix
 
 
 def from_normals(normals: np.ndarray, variances: np.ndarray) -> tuple[Whitening, float]:

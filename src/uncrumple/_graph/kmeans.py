@@ -33,9 +33,13 @@ def cell_centres(
     for _ in range(rounds):
         cells = (assign or nearest_centres)(sample, centres, n_threads)
         sizes = np.bincount(cells, minlength=count)[:, None]
-        members = sparse.csc_array((np.ones(len(cells)), cells, np.arange(len(cells) + 1)), (count, len(cells)))
-        centres = np.where(sizes > 0, members @ sample / np.maximum(sizes, 1), centres)
+        centres = np.where(sizes > 0, cell_sums(sample, cells, count) / np.maximum(sizes, 1), centres)
     return centres
+
+
+def cell_sums(points: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
+    """(count, W) float64 sums of the `points` in each cell."""
+    return sparse.csc_array((np.ones(len(cells)), cells, np.arange(len(cells) + 1)), (count, len(cells))) @ points
 
 
 def nearest_centres(points: np.ndarray, centres: np.ndarray, n_threads: int = 1) -> np.ndarray:

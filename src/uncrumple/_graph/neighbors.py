@@ -23,14 +23,16 @@ class NeighborIndex:
             centred = points - self._origin
             self._squares = squares(centred)
             # float32 halves the work, unless its rounding would be felt between near neighbours.
-            table = np.column_stack([-2 * centred, self._squares])
-            self._table: np.ndarray = table.astype(self._sufficient_dtype(centred))
+            self._table: np.ndarray = np.empty((len(points), points.shape[1] + 1), self._sufficient_dtype(centred))
+            np.multiply(centred, -2, out=self._table[:, :-1])
+            self._table[:, -1] = self._squares
 
     def query(self, queries: np.ndarray, k: int) -> np.ndarray:
         """Indices (m, k) of the k nearest points to each query, the nearest first and the others in no stated order."""
         if self._tree is not None:
             return self._tree.query(queries, k)[1].reshape(len(queries), k)
-        lifted = np.column_stack([queries - self._origin, np.ones(len(queries))]).astype(self._table.dtype)
+        lifted = np.ones((len(queries), self._table.shape[1]), self._table.dtype)
+        np.subtract(queries, self._origin, out=lifted[:, :-1])
         found = np.empty((len(queries), k), np.int64)
         block = max(16, _BLOCK_CELLS // len(self.points))
         for start in range(0, len(queries), block):

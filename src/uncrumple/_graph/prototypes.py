@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from uncrumple._arrays.pca import PrincipalComponents
-from uncrumple._arrays.rows import Matrix, squares
-from uncrumple._graph.kmeans import cell_centres
+from uncrumple._arrays.rows import Matrix, sample_rows, squares
+from uncrumple._graph.kmeans import cell_centres, cell_sums
 from uncrumple._graph.neighbors import NeighborIndex
 
 _SMALLEST_CELL = 4
@@ -27,10 +27,11 @@ class Prototypes:
     @classmethod
     def fit(cls, points: np.ndarray, remainder: np.ndarray, count: int, rng: np.random.Generator) -> "Prototypes":
         """Cells of only a few rows are dropped, so that a prototype is never one training row."""
-        centres = cell_centres(points, max(1, min(count, len(points) // (2 * _SMALLEST_CELL))), rng, rounds=1)
+        count = max(1, min(count, len(points) // (2 * _SMALLEST_CELL)))
+        centres = cell_centres(points[sample_rows(len(points), _SMALLEST_CELL * count, rng)], count, rng, rounds=1)
         cells = NeighborIndex(centres).query(points, 1)[:, 0]
         sizes = np.bincount(cells)
-        centres = np.column_stack([np.bincount(cells, column) for column in points.T]) / np.maximum(sizes, 1)[:, None]
+        centres = cell_sums(points, cells, len(sizes)) / np.maximum(sizes, 1)[:, None]
         spread = np.bincount(cells, squares(points - centres[cells]) + remainder) / np.maximum(sizes, 1)
         kept = sizes >= min(_SMALLEST_CELL, sizes.max())
         return cls(centres[kept], np.sqrt(spread[kept]))
