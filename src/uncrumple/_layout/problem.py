@@ -23,6 +23,7 @@ _TETHER = 0.15
 _PINNED = 4.0
 _ISOMETRY = 5.0
 _HALF_RIGID = 6.0  # a sheet that is seen edge on is far less rigid. Held to its lengths, its turns would overlap
+_LOOSE_ISOMETRY = 0.25  # is enough to keep the layers of a closed surface from crumbling into one another
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,12 +81,13 @@ class Weights:
         # Where the linear map keeps little order, all of it comes cheaply.
         share = np.interp(size, [0, 1], [np.interp(order, [0.5, 0.9], [1.02, _ORDER[0]]), _ORDER[1]])
         share += (_SURFACE_ORDER - share) * (1 - 1 / (1 + (rigidity / 3) ** 2))
+        isometry = max(_ISOMETRY * (rigidity / (rigidity + _HALF_RIGID)) ** 2, min(rigidity / 2, _LOOSE_ISOMETRY))
         return cls(
             cohesion=cohesion,
             repulsion=(1 + 1.7 * cohesion) / exaggeration,  # makes up for the added pull
             order=float(share - local * _LOCAL_SLACK),
             least_order=_LEAST_SPRINGS[0] ** (1 - distant) * _LEAST_SPRINGS[1] ** distant,
-            geometry=geometry_weight * _ISOMETRY * rigidity**2 / (rigidity + _HALF_RIGID) ** 2,
+            geometry=geometry_weight * isometry,
             tether=_TETHER * (1 + rigidity / 2),
         )
 
