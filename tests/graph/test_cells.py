@@ -76,3 +76,9 @@ def test_a_search_through_hubs_finds_most_neighbours_and_all_of_a_rare_groups(mo
     assert hits.mean() > 0.93
     assert hits[-20:].all()
     np.testing.assert_array_equal(found, approximate_nearest(points, 10, rng(), n_threads=1)[1])
+
+
+def test_cells_stay_small_where_the_same_seed_dealt_the_rows_into_groups():
+    points = np.empty((20_000, 10))
+    points[rng().permutation(20_000)] = make_blobs(20_000, 10, centers=10, random_state=0, shuffle=False)[0]
+    assert np.diff(CellIndex.fit(points, rng())[0].starts).max() < 600

@@ -47,6 +47,8 @@ class CellIndex:
     ) -> tuple["CellIndex", np.ndarray]:
         """An index fit to find k neighbours, and the row of `points` (n, W) that each of its points was."""
         assign = assign or _assigned
+        # The caller's seed may have dealt the rows into groups. The sample would be of one, and the rest in huge cells.
+        rng = np.random.default_rng(rng.integers(1 << 63))
         centres = cell_centres(points, _cell_count(len(points)), rng, n_threads, assign)
         centres = centres[KDTree(centres, leafsize=1).indices]  # so that near cells are near in memory too
         cells = assign(points, centres, n_threads)
