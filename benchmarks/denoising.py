@@ -1,9 +1,9 @@
 """The denoiser beside moving least squares, its harm to data with no manifold, and its speed on a million points.
 
-python benchmarks/denoising.py quality [--real FOLDER]
-python benchmarks/denoising.py alarms
-python benchmarks/denoising.py ordinary
-python benchmarks/denoising.py scale
+python -m benchmarks.denoising quality [--real FOLDER]
+python -m benchmarks.denoising alarms
+python -m benchmarks.denoising ordinary
+python -m benchmarks.denoising scale
 """
 
 import json
@@ -13,10 +13,10 @@ from pathlib import Path
 
 import click
 import numpy as np
-from ordinary import ordinary_table
 from scipy.spatial import KDTree
-from tables import print_tables
 
+from benchmarks.ordinary import ordinary_table
+from benchmarks.tables import print_tables
 from uncrumple import ManifoldDenoiser
 
 MLS_SIZES = (12, 24, 48, 96, 192)

@@ -53,7 +53,6 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=20_000_000)
     parser.add_argument("--columns", type=int, default=50)
     parser.add_argument("--workers", type=int, default=2, help="0 skips the cluster")
-    parser.add_argument("--max-steps", default="auto", help="of the fit")
     parser.add_argument("--folder", type=Path, help="where the temporary files go")
     options = parser.parse_args()
 
@@ -62,7 +61,7 @@ def main() -> None:
         store, model = folder / "points.zarr", folder / "model.safetensors"
         write_store(store, options.rows, options.columns)
         print(f"{options.rows:,} x {options.columns} float32 in Zarr; peak memory and wall time")
-        run("embed", "embed", store, "-o", folder / "fit.npy", "--model", model, "--max-steps", options.max_steps, "-q")
+        run("embed", "embed", store, "-o", folder / "fit.npy", "--model", model, "-q")
         run("transform", "transform", model, store, "-o", folder / "alone.npy", "-q")
         if not options.workers:
             return
