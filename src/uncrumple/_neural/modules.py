@@ -106,10 +106,11 @@ class PlacementModule(nn.Module):
         x = x.float().to(x.dtype)
         points = self.points.to(x.dtype)
         if self.is_widened:  # an older training row is compared on the axes that it has, and the widest match wins
-            has = (torch.arange(points.shape[1]) < self.widths[:, None]).to(x.dtype)
-            scores = _squares(points) - 2 * x @ points.T + (x * x) @ has.T
+            # It is (W, n), as older onnxruntimes have no product with a transposed float64 matrix.
+            has = (torch.arange(points.shape[1])[:, None] < self.widths).to(x.dtype)
+            scores = _squares(points) - 2 * x @ points.T + (x * x) @ has
             best = (scores - SOFTENING * self.widths.to(x.dtype)).argmin(1)
-            x = torch.where(_squares(points[best] - x * has[best])[:, None] == 0, points[best], x)
+            x = torch.where(_squares(points[best] - x * has[:, best].T)[:, None] == 0, points[best], x)
         found = self._nearest(x.detach(), points)
         near = points[found]
         gaps = _squares(near - x[:, None])
