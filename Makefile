@@ -25,8 +25,9 @@ test: .venv/installed
 test-quick: .venv/installed
 	.venv/bin/pytest -n 2 --dist loadfile -m "not slow"
 
+# scikit-learn 1.6 cannot import its estimator checks without that variable, once anndata has brought array-api-compat.
 test-oldest: $(OLDEST)/floors
-	$(OLDEST)/bin/pytest -n 2 --dist loadfile
+	SCIPY_ARRAY_API=1 $(OLDEST)/bin/pytest -n 2 --dist loadfile
 
 test-newest: $(NEWEST)/everything
 	$(NEWEST)/bin/pytest -n 2 --dist loadfile
