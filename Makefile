@@ -8,7 +8,7 @@ NEWEST_PYTHON ?= .venv-python/bin/python
 # Without bytecode, each process that a test starts would spend seconds compiling torch and SciPy.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo docs test test-quick test-oldest test-newest test-newest-files
+.PHONY: demo docs test test-quick test-plain test-oldest test-newest test-newest-files
 
 demo: .venv-demo/installed
 	.venv-demo/bin/uncrumple demo -o uncrumple-demo
@@ -25,6 +25,12 @@ test: .venv/installed
 test-quick: .venv/installed
 	.venv/bin/pytest -n 2 --dist loadfile -m "not slow"
 
+# The main job, from an install with no extra, and so with no torch.
+test-plain: .venv-demo/installed
+	.venv-demo/bin/uv pip install --quiet --python .venv-demo/bin/python "pytest>=8"
+	! .venv-demo/bin/python -c "import torch" 2> /dev/null
+	.venv-demo/bin/pytest tests/test_without_torch.py
+
 # scikit-learn 1.6 cannot import its estimator checks without that variable, once anndata has brought array-api-compat.
 test-oldest: $(OLDEST)/floors
 	SCIPY_ARRAY_API=1 $(OLDEST)/bin/pytest -n 2 --dist loadfile
@@ -36,14 +42,18 @@ test-newest: $(NEWEST)/everything
 test-newest-files: $(NEWEST)/files
 	$(NEWEST)/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder tests/test_scanpy.py tests/io tests/test_files.py tests/test_jit.py
 
-.venv-demo/installed: TARGET = .
-.venv/installed: TARGET = .[test]
+# uv installs in a third of pip's time.
+.venv-demo/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/pip install --quiet --no-compile uv
+	.venv-demo/bin/uv pip install --quiet --python .venv-demo/bin/python --editable .
+	touch $@
 
-# uv installs in a third of pip's time. torch comes through pip, whose settings may name a build without CUDA.
-%/installed: pyproject.toml
-	$(PYTHON) -m venv $*
-	$*/bin/pip install --quiet --no-compile --no-deps uv $(TORCH)
-	$*/bin/uv pip install --quiet --python $*/bin/python $(TORCH) --editable "$(TARGET)"
+# torch comes through pip, whose settings may name a build without CUDA.
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --no-compile --no-deps uv $(TORCH)
+	.venv/bin/uv pip install --quiet --python .venv/bin/python $(TORCH) --editable ".[test]"
 	touch $@
 
 # uv can pick the lowest release that each line of pyproject.toml admits; pip cannot. PYTHON must be 3.11.
@@ -62,8 +72,7 @@ INSTALL_NEWEST = $(NEWEST)/bin/uv pip install --quiet --python $(NEWEST) --upgra
 $(NEWEST)/files: pyproject.toml | $(NEWEST_PYTHON)
 	$(NEWEST_PYTHON) -m venv $(NEWEST)
 	$(NEWEST)/bin/pip install --quiet uv
-	echo torch > $(NEWEST)/left-out.txt
-	$(INSTALL_NEWEST) --excludes $(NEWEST)/left-out.txt --editable ".[test-files]"
+	$(INSTALL_NEWEST) --editable ".[test-files]"
 	touch $@
 
 $(NEWEST)/everything: $(NEWEST)/files

@@ -22,7 +22,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, Nearest
 from benchmarks.ordinary import Table, ordinary_table
 from benchmarks.races import tori
 from uncrumple import Uncrumple
-from uncrumple._prepare.fitting import in_context
+from uncrumple._data.fitting import in_context
 
 Row = dict[str, Any]
 SEEN = 3000

@@ -21,7 +21,7 @@ from scipy.stats import spearmanr
 from sklearn.neighbors import NearestNeighbors
 
 from uncrumple import Uncrumple
-from uncrumple._arrays.devices import resolve_device
+from uncrumple._arrays.tensors import resolve_device
 from uncrumple._estimators import stages
 from uncrumple._layout import solver
 

@@ -19,7 +19,7 @@ from sklearn.decomposition import PCA
 
 from benchmarks.ordinary import ordinary_table
 from uncrumple import diagnose, find_loops
-from uncrumple._graph.neighbors import nearest
+from uncrumple._neighbors.neighbors import nearest
 from uncrumple._structure.bars import strong_bars
 from uncrumple._structure.cells import SCALES, all_cells, neighbor_count
 from uncrumple._structure.null import RATE_PER_SCALE

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from uncrumple._arrays.preprocessing import Preprocessing, checked_steps
+from uncrumple._data.preprocessing import Preprocessing, checked_steps
 
 RNG = np.random.default_rng(0)
 FLUORESCENCE = RNG.normal(50, 80, (200, 6)) + 20_000 * (RNG.random((200, 6)) < 0.3)

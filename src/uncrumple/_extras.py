@@ -12,3 +12,8 @@ def require(module: str, *, extra: str, purpose: str) -> ModuleType:
         raise ImportError(
             f'{purpose} needs {module}. In a clone of Uncrumple, run: pip install ".[{extra}]"'
         ) from error
+
+
+def require_torch(purpose: str) -> None:
+    """To be called before importing any module of ours that imports torch."""
+    require("torch", extra="torch", purpose=purpose)

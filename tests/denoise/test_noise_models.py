@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from uncrumple import ManifoldDenoiser, datasets
-from uncrumple._prepare.counts import CountScale
+from uncrumple._data.counts import CountScale
 
 
 def denoise(X, **options):

@@ -10,10 +10,10 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from uncrumple import MRTG, ManifoldDenoiser, Uncrumple, datasets
 from uncrumple._arrays import pca, sample
+from uncrumple._data import training_rows
 from uncrumple._denoise import denoising
 from uncrumple._estimators import denoiser, mrtg
-from uncrumple._graph import neighbors
-from uncrumple._prepare import training_rows
+from uncrumple._neighbors import neighbors
 
 MAKERS = {
     "map": lambda **options: Uncrumple(max_steps=12, random_state=0, **options),

@@ -20,7 +20,7 @@ from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from uncrumple import MRTG, ManifoldDenoiser, Uncrumple, datasets
-from uncrumple._arrays.devices import resolve_device
+from uncrumple._arrays.tensors import resolve_device
 from uncrumple.metrics import distance_spearman
 
 pytestmark = pytest.mark.slow
@@ -182,7 +182,7 @@ def test_a_refit_that_is_interrupted_leaves_the_earlier_model_whole(estimator, m
     X = datasets.torus(200).points
     before = estimator.fit(X).transform(X)
     with monkeypatch.context() as patch:
-        patch.setattr("uncrumple._neural.loop.Adam.step", interrupt)
+        patch.setattr("uncrumple.nn._loop.Adam.step", interrupt)
         patch.setattr("uncrumple._denoise.denoising.Manifold.fitted_attributes", interrupt)
         with pytest.raises(KeyboardInterrupt):
             estimator.fit(100 * SEEN[:100])

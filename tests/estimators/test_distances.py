@@ -16,9 +16,9 @@ from sklearn.utils import estimator_checks
 
 from benchmarks.distances import fingerprints, jaccard_to_all
 from uncrumple import Uncrumple
-from uncrumple._graph import metrics, pivots
-from uncrumple._graph.measured import linked, measured
-from uncrumple._graph.metrics import METRICS
+from uncrumple._neighbors import metrics, pivots
+from uncrumple._neighbors.measured import linked, measured
+from uncrumple._neighbors.metrics import METRICS
 
 NAMES = [name for name in METRICS if name not in ("precomputed", "haversine")]
 RNG = np.random.default_rng(0)

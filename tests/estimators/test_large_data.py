@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from uncrumple import ManifoldDenoiser, Uncrumple, datasets
 from uncrumple._arrays import sources
-from uncrumple._prepare import training_rows
+from uncrumple._data import training_rows
 
 pytestmark = pytest.mark.slow
 

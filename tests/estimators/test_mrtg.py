@@ -7,9 +7,9 @@ from sklearn.manifold import trustworthiness
 from torch import nn
 
 from uncrumple import MRTG, datasets
-from uncrumple._neural.loop import Adam
 from uncrumple.nn import ManifoldReconstruction, RelaxedDistortion, SignatureLoss
 from uncrumple.nn._distortion import fused_distortion
+from uncrumple.nn._loop import Adam
 from uncrumple.nn._networks import dense_layers
 from uncrumple.nn._reconstruction import fused_reconstruction
 from uncrumple.nn._signature import fused_signature
@@ -115,7 +115,7 @@ def test_the_distortion_kernel_equals_the_module(sizes):
 def test_each_side_of_the_kernels_limit_trains_alike(n_features, monkeypatch):
     X, model = batch(200, n_features).numpy(), MRTG(hidden_layers=[4], epochs=3, random_state=0)
     usual = model.fit_transform(X)
-    monkeypatch.setattr("uncrumple._neural.paper_recipe.FUSED_COLUMNS", 0 if n_features == 16 else 17)
+    monkeypatch.setattr("uncrumple.nn._paper_recipe.FUSED_COLUMNS", 0 if n_features == 16 else 17)
     np.testing.assert_allclose(model.fit_transform(X), usual, atol=1e-4)
 
 

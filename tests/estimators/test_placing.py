@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 import uncrumple
 from uncrumple import MRTG, ManifoldDenoiser, Uncrumple
-from uncrumple._graph import cells
+from uncrumple._neighbors import cells
 
 pytestmark = pytest.mark.slow
 

@@ -12,9 +12,9 @@ from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
 from uncrumple import Uncrumple, to_onnx
 from uncrumple._estimators import stages
-from uncrumple._graph.affinities import Affinities
-from uncrumple._graph.cells import CellIndex
-from uncrumple._graph.links import joined
+from uncrumple._neighbors.affinities import Affinities
+from uncrumple._neighbors.cells import CellIndex
+from uncrumple._neighbors.links import joined
 
 FIXTURES = Path(__file__).parent
 

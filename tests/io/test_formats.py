@@ -16,8 +16,8 @@ import scipy.io
 import zarr
 from scipy import sparse
 
-from uncrumple._arrays.limits import MAX_COLUMNS, MAX_ROWS
 from uncrumple._io.stored import StoredRows, dense, in_memory
+from uncrumple._limits import MAX_COLUMNS, MAX_ROWS
 
 RNG = np.random.default_rng(0)
 VALUES = RNG.normal(size=(40, 4))

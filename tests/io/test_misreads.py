@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uncrumple._arrays.limits import MAX_COLUMNS
 from uncrumple._io import writing
 from uncrumple._io.advice import summary
 from uncrumple._io.maps import read_map
+from uncrumple._limits import MAX_COLUMNS
 
 RNG = np.random.default_rng(3)
 VALUES = RNG.normal(10, 2, (40, 4)).round(2)

@@ -9,7 +9,7 @@ import pypcd4
 import pytest
 import trimesh
 
-from uncrumple._arrays.limits import MAX_ROWS
+from uncrumple._limits import MAX_ROWS
 
 MESH = trimesh.creation.icosphere(1)
 MOVED = MESH.vertices * 0.5

@@ -7,10 +7,6 @@ from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
 
 from uncrumple._arrays.rows import unit_ranks
-from uncrumple._graph.affinities import Affinities
-from uncrumple._graph.coarsening import levels_of
-from uncrumple._graph.neighbors import nearest
-from uncrumple._graph.space import Space
 from uncrumple._layout.frame import framed, upright
 from uncrumple._layout.geometry import Isometry, clearest_view, flatness
 from uncrumple._layout.neighbors import attraction
@@ -18,6 +14,10 @@ from uncrumple._layout.order import DistanceOrder, _springs, rank_correlation
 from uncrumple._layout.repulsion import block_repulsion, grid_repulsion, repulsion
 from uncrumple._layout.tether import Tether
 from uncrumple._layout.topology import OpenLoops
+from uncrumple._neighbors.affinities import Affinities
+from uncrumple._neighbors.coarsening import levels_of
+from uncrumple._neighbors.neighbors import nearest
+from uncrumple._neighbors.space import Space
 
 
 def cloud(n_axes, n, scale=5.0):

@@ -59,10 +59,5 @@ _cores = cache(cpu_count)
 _controller = cache(ThreadpoolController)
 
 
-def serial_openmp() -> AbstractContextManager[object]:
-    """One thread for scikit-learn's loops in the calling thread: with more, sums depend on the threads' timing."""
-    return _controller().limit(limits=1, user_api="openmp")
-
-
 # Work is split into blocks that run side by side, so each block's matrix products take one thread.
 serial_blas = SharedLimit(lambda: _controller().limit(limits=1, user_api="blas"))

@@ -53,9 +53,9 @@ def transferred_labels(model: Any, usable: Usable, labels: pd.Series, arguments:
 
 
 def loop_angles(mapped: Mapped, seed: int) -> pd.DataFrame:
-    from uncrumple._graph.measured import measured
-    from uncrumple._graph.metrics import STRAIGHT
-    from uncrumple._prepare.timeline import Timeline
+    from uncrumple._data.timeline import Timeline
+    from uncrumple._neighbors.measured import measured
+    from uncrumple._neighbors.metrics import STRAIGHT
     from uncrumple._structure.public import data_loops, loops_by_distance
 
     say("Finding loops ...")

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from uncrumple import ManifoldDenoiser
-from uncrumple._arrays.preprocessing import Preprocessing
 from uncrumple._arrays.rows import dense, sample_rows
 from uncrumple._arrays.sources import take_rows
+from uncrumple._data.angles import Angles
+from uncrumple._data.preprocessing import Preprocessing
 from uncrumple._io.stored import loadable_rows, mapped
-from uncrumple._prepare.angles import Angles
 
 _SHOWN_VALUES = 3_000_000  # a million points of a scan
 

@@ -64,7 +64,7 @@ class Periods(click.ParamType):
 def _metric(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
     if value is None:
         return None
-    from uncrumple._graph.metrics import METRICS
+    from uncrumple._neighbors.metrics import METRICS
 
     return str(click.Choice(METRICS, case_sensitive=False).convert(value, param, ctx))
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._cli.known import Flags
+from uncrumple._data.records import Category, Records, option_for_like_numbers
 from uncrumple._io.advice import sentinel_advice
 from uncrumple._io.bookkeeping import is_never_measured
 from uncrumple._io.dataset import Dataset, Request
@@ -20,7 +21,6 @@ from uncrumple._io.names import counted, listing
 from uncrumple._io.numerals import MISSING
 from uncrumple._io.reading import read
 from uncrumple._io.stored import StoredRows, dense, in_memory
-from uncrumple._prepare.records import Category, Records, option_for_like_numbers
 
 _UNLIKE = 10  # a ratio of spreads, at which the narrower column has a hundredth of the say
 _MOST_NUMBERS = 50  # more are genes, pixels or wavelengths, whose spreads differ for a reason

@@ -11,19 +11,19 @@ import click
 import numpy as np
 import pandas as pd
 
-from uncrumple._arrays.preprocessing import Preprocessing
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._arrays.sources import take_rows
 from uncrumple._cli.describing import describing_columns
 from uncrumple._cli.known import Known
 from uncrumple._cli.notes import note, note_written, notes, say
+from uncrumple._data.angles import Angles
+from uncrumple._data.preprocessing import Preprocessing
 from uncrumple._files import replacing
 from uncrumple._io.advice import summary
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.missing import Usable
 from uncrumple._io.names import listing
 from uncrumple._io.stored import StoredRows, check_loadable, loadable_rows
-from uncrumple._prepare.angles import Angles
 from uncrumple._structure.description import Columns
 from uncrumple._structure.groups import Group, group_labels, named_groups
 from uncrumple.metrics._comparison import asked_rows

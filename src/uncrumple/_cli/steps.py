@@ -14,11 +14,13 @@ import numpy as np
 import pandas as pd
 
 import uncrumple
-from uncrumple._arrays.preprocessing import ORDER, checked_steps
 from uncrumple._cli import records
 from uncrumple._cli.distances import linked_rows, read_distances
 from uncrumple._cli.known import Columns, Flags, Known
 from uncrumple._cli.notes import is_quiet, note, note_written, say
+from uncrumple._data.angles import likely_angles
+from uncrumple._data.preprocessing import ORDER, checked_steps
+from uncrumple._data.records import Records
 from uncrumple._io.advice import scaling_advice, summary
 from uncrumple._io.chunks import as_dask, each_chunk, gathered
 from uncrumple._io.content import format_of, is_packed
@@ -29,8 +31,6 @@ from uncrumple._io.names import Lookup, counted, listing
 from uncrumple._io.reading import read
 from uncrumple._io.stored import StoredRows
 from uncrumple._io.writing import STANDARD_OUTPUT, write_map
-from uncrumple._prepare.angles import likely_angles
-from uncrumple._prepare.records import Records
 from uncrumple._progress import progress
 
 _READING_FLAGS = [field.name for field in fields(Request)]

@@ -15,7 +15,7 @@ from uncrumple._denoise.noise import NoiseField
 from uncrumple._denoise.patches import Patches
 from uncrumple._denoise.probes import SAME_NOISE
 from uncrumple._denoise.sheets import Neighborhoods, Sheets, monomials
-from uncrumple._graph.neighbors import NeighborIndex
+from uncrumple._neighbors.neighbors import NeighborIndex
 
 _OVERLAP = 8  # patches of one size over each point
 _FEWEST_PATCHES = 48  # of one size over a whole cloud, so that large ones still overlap evenly

@@ -14,7 +14,7 @@ from uncrumple._denoise.noise_models import NOISE_MODELS, NoiseModel
 from uncrumple._denoise.probes import SMALLEST, rough_dim
 from uncrumple._denoise.projection import Projection
 from uncrumple._denoise.straightness import is_plate
-from uncrumple._graph.neighbors import TREE_DIMENSIONS
+from uncrumple._neighbors.neighbors import TREE_DIMENSIONS
 
 __all__ = ["NOISE_MODELS", "Manifold", "denoised"]
 

@@ -11,7 +11,7 @@ import numpy as np
 from uncrumple._arrays.rows import squares
 from uncrumple._denoise import significance
 from uncrumple._denoise.probes import POINTS_PER_AXIS, ROUNDING, SMALLEST, Probes
-from uncrumple._graph.neighbors import NeighborIndex
+from uncrumple._neighbors.neighbors import NeighborIndex
 
 _NEAR_PROBES = 12  # those that describe one place
 _REGION_PROBES = 24  # at least; a region also holds the two amounts below

@@ -7,8 +7,8 @@ import numpy as np
 
 from uncrumple._arrays.rows import blocks, in_threads
 from uncrumple._denoise.sheets import monomials
-from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple._jit import kernel
+from uncrumple._neighbors.neighbors import NeighborIndex
 
 _BLENDED = 8  # patches for each point: as many as overlap it
 _RIM = 1.2  # squared radii out to which a patch is used, so that its own outermost points move too

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uncrumple._arrays.rows import sample_rows
-from uncrumple._graph.neighbors import NeighborIndex
+from uncrumple._neighbors.neighbors import NeighborIndex
 
 _ROUNDS = 5  # both estimates have stopped changing by then
 _NEIGHBORS = 60  # or twice the columns, so that a local covariance can be inverted

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from uncrumple._arrays.devices import plain_torch, resolve_device
 from uncrumple._arrays.rows import squares
 from uncrumple._arrays.sample import Sample
+from uncrumple._arrays.tensors import plain_torch, resolve_device
 from uncrumple._denoise.denoising import Manifold
 from uncrumple._estimators.fitted_map import FittedMap
 from uncrumple._estimators.options import unless_auto
-from uncrumple._neural.autoencoder import Autoencoder, TrainingOptions
-from uncrumple._neural.network import Affine, Network
-from uncrumple._neural.targets import Targets
+from uncrumple.nn._autoencoder import Autoencoder, TrainingOptions
+from uncrumple.nn._targets import Targets
+from uncrumple.nn._trained import Affine, Network
 
 if TYPE_CHECKING:
     from uncrumple._estimators.uncrumple import Uncrumple

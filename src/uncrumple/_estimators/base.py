@@ -14,13 +14,13 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from uncrumple._arrays.limits import check_size
-from uncrumple._arrays.preprocessing import Preprocessing
 from uncrumple._arrays.rows import Matrix
 from uncrumple._arrays.sources import is_dask, is_dask_frame, is_out_of_core
 from uncrumple._arrays.threads import serial_blas, thread_count
+from uncrumple._data.prepared import PreparedRows
+from uncrumple._data.preprocessing import Preprocessing
 from uncrumple._estimators.options import NONE, Allowed, check_options, kind, whole
-from uncrumple._prepare.prepared import PreparedRows
+from uncrumple._limits import check_size
 from uncrumple._store import model_file
 
 

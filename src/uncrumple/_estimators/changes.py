@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uncrumple._graph.affinities import Affinities
-from uncrumple._graph.neighbors import NeighborIndex
+from uncrumple._neighbors.affinities import Affinities
+from uncrumple._neighbors.neighbors import NeighborIndex
 
 _CLOSE = 20  # neighbours; more would reach out of a small region
 _HOPS = 4  # a row's own neighbours are too few to judge by

@@ -10,7 +10,10 @@ from uncrumple._arrays.rows import Matrix, dense, sample_rows
 from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.sources import is_out_of_core, take_rows
 from uncrumple._arrays.threads import serial_blas, thread_count
-from uncrumple._denoise.denoising import NOISE_MODELS, Manifold
+from uncrumple._data.angles import Angles
+from uncrumple._data.counts import CountScale
+from uncrumple._denoise.denoising import Manifold
+from uncrumple._denoise.noise_models import NOISE_MODELS
 from uncrumple._estimators.base import Estimator
 from uncrumple._estimators.options import (
     AUTO,
@@ -21,8 +24,6 @@ from uncrumple._estimators.options import (
     one_of,
     unless_auto,
 )
-from uncrumple._prepare.angles import Angles
-from uncrumple._prepare.counts import CountScale
 from uncrumple._store.old_denoising import restored_manifold
 
 STREAMED_CELLS = 100_000_000  # of an array that is not in memory, `fit` reads a sample of this many values

@@ -8,13 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from uncrumple._arrays.rows import Matrix, dense, sample_rows
-from uncrumple._graph.affinities import Affinities
-from uncrumple._graph.given import check_distances, nearest_given
-from uncrumple._graph.neighbors import NeighborIndex
-from uncrumple._graph.pivots import PivotIndex
-from uncrumple._graph.space import Space
+from uncrumple._data.prepared import PreparedRows
 from uncrumple._layout.placement import N_NEIGHBORS, SOFTENING, decoding_weights, modes, neighbor_weights
-from uncrumple._prepare.prepared import PreparedRows
+from uncrumple._neighbors.affinities import Affinities
+from uncrumple._neighbors.given import check_distances, nearest_given
+from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.pivots import PivotIndex
+from uncrumple._neighbors.space import Space
 
 # A row's distance to its neighbours, over theirs to their own, between which it goes from familiar to foreign.
 _FAMILIAR_AND_FOREIGN = 1.2, 2.0

@@ -1,4 +1,4 @@
-"""Where neighbours are found and the map is solved: by the numba kernels, or by their twins on a torch device."""
+"""Where neighbours are found and the map is solved: by the numba kernels, or by the torch backend on a device."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from uncrumple._arrays.threads import thread_count
-from uncrumple._graph.cells import CellIndex, approximate_nearest
+from uncrumple._extras import require_torch
 from uncrumple._layout.terms import Terms
+from uncrumple._neighbors.cells import CellIndex, approximate_nearest
 
 if TYPE_CHECKING:
     from uncrumple._estimators.uncrumple import Uncrumple
@@ -26,7 +27,7 @@ class Engine:
 
 @contextmanager
 def engine(options: "Uncrumple") -> Iterator[Engine]:
-    """The kernels for "auto" and "cpu", and the twins for any other device. So "cpu:0" runs the twins on the CPU."""
+    """The kernels for "auto" and "cpu", and torch for any other device. So "cpu:0" runs torch on the CPU."""
     if str(options.device) in ("auto", "cpu"):
         n_threads = thread_count(options.n_jobs)
         yield Engine(
@@ -37,14 +38,15 @@ def engine(options: "Uncrumple") -> Iterator[Engine]:
         )
         return
 
+    require_torch(f'device="{options.device}"')
     from uncrumple._arrays.tensors import on_device
-    from uncrumple._graph import twin
-    from uncrumple._layout.twin.terms import TwinTerms
+    from uncrumple._layout.torch_backend.terms import TorchTerms
+    from uncrumple._neighbors import torch_backend
 
     with on_device(options.device) as device:
         yield Engine(
-            partial(twin.fit_index, device=device),
-            partial(twin.own_neighbors, device=device),
-            partial(twin.approximate_nearest, device=device),
-            partial(TwinTerms, device),
+            partial(torch_backend.fit_index, device=device),
+            partial(torch_backend.own_neighbors, device=device),
+            partial(torch_backend.approximate_nearest, device=device),
+            partial(TorchTerms, device),
         )

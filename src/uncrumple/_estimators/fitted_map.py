@@ -8,9 +8,9 @@ import numpy as np
 from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.rows import Matrix, blocks, sample_rows
 from uncrumple._arrays.sample import Sample
-from uncrumple._graph.cells import CellIndex
 from uncrumple._layout.placement import Placement, rounded
-from uncrumple._neural.network import Affine, Network
+from uncrumple._neighbors.cells import CellIndex
+from uncrumple.nn._trained import Affine, Network
 
 _GRID = 2.0**-30  # a matrix product's last bits depend on a row's position, which would part duplicates
 _FITTED_ROWS = 20_000  # for the linear map

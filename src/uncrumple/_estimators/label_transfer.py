@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from uncrumple._arrays.rows import Matrix
+from uncrumple._data.targets import class_codes
 from uncrumple._estimators.distance_map import DistanceMap
 from uncrumple._estimators.method import Fitted
-from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple._layout.placement import N_NEIGHBORS, neighbor_weights
 from uncrumple._layout.voting import vote
-from uncrumple._prepare.targets import class_codes
+from uncrumple._neighbors.neighbors import NeighborIndex
 
 # Distances to the nearest prototype, in its radii, between which confidence falls to nothing.
 _FAMILIAR = 1.5

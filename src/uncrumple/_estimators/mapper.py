@@ -10,6 +10,10 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from uncrumple._arrays.rows import Matrix
 from uncrumple._arrays.sources import map_rows
 from uncrumple._arrays.threads import serial_blas, thread_count
+from uncrumple._data.preparation import Preparation
+from uncrumple._data.prepared import PreparedRows
+from uncrumple._data.records import Records, as_pandas, records_for
+from uncrumple._data.training_rows import map_some
 from uncrumple._estimators.base import Estimator, from_torch
 from uncrumple._estimators.distance_map import DistanceMap
 from uncrumple._estimators.fitted_map import FittedMap
@@ -20,10 +24,7 @@ from uncrumple._estimators.options import (
     Allowed,
     whole,
 )
-from uncrumple._prepare.preparation import Preparation
-from uncrumple._prepare.prepared import PreparedRows
-from uncrumple._prepare.records import Records, as_pandas, records_for
-from uncrumple._prepare.training_rows import map_some
+from uncrumple._extras import require_torch
 from uncrumple._progress import progress
 
 if TYPE_CHECKING:
@@ -52,7 +53,8 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
     def encoder_(self) -> "nn.Sequential":
         """From processed rows to the map, as a torch module in float64."""
         fitted = self._map_of_coordinates("encoder_")
-        from uncrumple._neural.modules import as_module
+        require_torch("encoder_")
+        from uncrumple.nn._modules import as_module
 
         return as_module(fitted.encoder, fitted.placement)
 
@@ -60,7 +62,8 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
     def decoder_(self) -> "nn.Sequential":
         """From the map to processed rows, as a torch module in float64."""
         fitted = self._map_of_coordinates("decoder_")
-        from uncrumple._neural.modules import as_decoder, as_module
+        require_torch("decoder_")
+        from uncrumple.nn._modules import as_decoder, as_module
 
         if fitted.decoder:
             return as_module(fitted.decoder)

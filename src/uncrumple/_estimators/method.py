@@ -7,16 +7,16 @@ import numpy as np
 
 from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.threads import in_background, thread_count
+from uncrumple._data.preparation import Preparation
+from uncrumple._data.prepared import PreparedRows
+from uncrumple._data.stages import Grouping
 from uncrumple._denoise.denoising import Manifold
 from uncrumple._estimators import stages
 from uncrumple._estimators.distance_map import DistanceMap
 from uncrumple._estimators.fitted_map import FittedMap
-from uncrumple._graph.links import Links
-from uncrumple._graph.metrics import STRAIGHT
-from uncrumple._graph.prototypes import Prototypes
-from uncrumple._prepare.preparation import Preparation
-from uncrumple._prepare.prepared import PreparedRows
-from uncrumple._prepare.stages import Grouping
+from uncrumple._neighbors.links import Links
+from uncrumple._neighbors.metrics import STRAIGHT
+from uncrumple._neighbors.prototypes import Prototypes
 
 if TYPE_CHECKING:
     from uncrumple._estimators.uncrumple import Uncrumple

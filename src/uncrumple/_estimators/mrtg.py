@@ -8,6 +8,7 @@ import numpy as np
 
 from uncrumple._arrays.rows import Matrix, blocks, dense
 from uncrumple._arrays.sources import take_rows
+from uncrumple._data.prepared import PreparedRows
 from uncrumple._denoise.cylinders import contracted
 from uncrumple._estimators.fitted_map import FittedMap
 from uncrumple._estimators.mapper import Mapper
@@ -20,8 +21,8 @@ from uncrumple._estimators.options import (
     Allowed,
     whole,
 )
-from uncrumple._neural.network import Affine, Network
-from uncrumple._prepare.prepared import PreparedRows
+from uncrumple._extras import require_torch
+from uncrumple.nn._trained import Affine, Network
 
 if TYPE_CHECKING:
     import torch
@@ -169,8 +170,9 @@ class MRTG(Mapper):
         return self._fit_atomically(X)
 
     def _fit(self, source: Any, rng: np.random.Generator) -> None:
-        from uncrumple._arrays.devices import plain_torch, resolve_device
-        from uncrumple._neural.paper_recipe import PaperRecipe
+        require_torch("Fitting MRTG")
+        from uncrumple._arrays.tensors import plain_torch, resolve_device
+        from uncrumple.nn._paper_recipe import PaperRecipe
 
         seed = int(rng.integers(2**62))
         rows = self._preprocessing(take_rows(source, np.sort(rng.permutation(source.shape[0])[:TRAINING_ROWS])))

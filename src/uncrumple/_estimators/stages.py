@@ -8,32 +8,32 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.limits import memory_size
-from uncrumple._arrays.preprocessing import Preprocessing, checked_steps
 from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows, squares
 from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.sources import is_out_of_core, stacked, take_rows
 from uncrumple._arrays.threads import thread_count
+from uncrumple._data.preparation import Preparation, PreparationRecipe
+from uncrumple._data.prepared import PreparedRows
+from uncrumple._data.preprocessing import Preprocessing, checked_steps
+from uncrumple._data.stages import Grouping
+from uncrumple._data.training_rows import first_rows, rows_to_lay_out
 from uncrumple._denoise.denoising import Manifold
 from uncrumple._estimators.engines import engine
 from uncrumple._estimators.fitted_map import FittedMap
 from uncrumple._estimators.options import unless_auto
-from uncrumple._graph.affinities import Affinities
-from uncrumple._graph.cells import CellIndex, approximate_nearest
-from uncrumple._graph.given import check_square
-from uncrumple._graph.metrics import Metric, distinct_nodes
-from uncrumple._graph.pivots import PivotIndex
-from uncrumple._graph.prototypes import Prototypes
-from uncrumple._graph.space import Space
-from uncrumple._graph.whole_rows import CANDIDATES, reranked
 from uncrumple._layout import solver
 from uncrumple._layout.placement import N_NEIGHBORS
 from uncrumple._layout.problem import Pins, Problem, auto_neighbors
 from uncrumple._layout.topology import OpenLoops
-from uncrumple._prepare.preparation import Preparation, PreparationRecipe
-from uncrumple._prepare.prepared import PreparedRows
-from uncrumple._prepare.stages import Grouping
-from uncrumple._prepare.training_rows import first_rows, rows_to_lay_out
+from uncrumple._limits import memory_size
+from uncrumple._neighbors.affinities import Affinities
+from uncrumple._neighbors.cells import CellIndex, approximate_nearest
+from uncrumple._neighbors.given import check_square
+from uncrumple._neighbors.metrics import Metric, distinct_nodes
+from uncrumple._neighbors.pivots import PivotIndex
+from uncrumple._neighbors.prototypes import Prototypes
+from uncrumple._neighbors.space import Space
+from uncrumple._neighbors.whole_rows import CANDIDATES, reranked
 from uncrumple._progress import announce
 from uncrumple._structure.search import search_loops
 
@@ -278,7 +278,7 @@ def points_to_draw(options: "Uncrumple", laid: Sample, manifold: Manifold) -> np
         is_line = points.shape[1] > 1 and 2 * denoised[:, 1].var() < points[:, 1].var()
         points = points if is_line else denoised
     if options.unroll:
-        from uncrumple._graph.geodesics import unrolled
+        from uncrumple._neighbors.geodesics import unrolled
 
         points = unrolled(points.astype(np.float64)).astype(np.float32)
     return points

@@ -11,7 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from uncrumple._arrays.rows import Matrix
 from uncrumple._arrays.threads import serial_blas
-from uncrumple._denoise.denoising import NOISE_MODELS
+from uncrumple._data.batches import Batches
+from uncrumple._data.prepared import PreparedRows
+from uncrumple._data.stages import Grouping
+from uncrumple._denoise.noise_models import NOISE_MODELS
 from uncrumple._estimators import method
 from uncrumple._estimators.distance_map import DistanceMap
 from uncrumple._estimators.label_transfer import LabelTransfer
@@ -31,12 +34,10 @@ from uncrumple._estimators.options import (
     one_of,
     whole,
 )
-from uncrumple._graph.links import Links
-from uncrumple._graph.metrics import METRICS
-from uncrumple._graph.prototypes import Prototypes
-from uncrumple._prepare.batches import Batches
-from uncrumple._prepare.prepared import PreparedRows
-from uncrumple._prepare.stages import Grouping
+from uncrumple._extras import require_torch
+from uncrumple._neighbors.links import Links
+from uncrumple._neighbors.metrics import METRICS
+from uncrumple._neighbors.prototypes import Prototypes
 from uncrumple._store.old_denoising import restored_manifold
 from uncrumple._store.old_preparation import restored_preparation
 
@@ -427,9 +428,12 @@ class Uncrumple(Mapper):
     ) -> None:
         grouping = Grouping.of(source.shape[0], sequential=self.sequential, sequence=sequence, batch=batch)
         if str(self.device) not in ("auto", "cpu"):
-            from uncrumple._arrays.devices import resolve_device
+            require_torch(f'device="{self.device}"')
+            from uncrumple._arrays.tensors import resolve_device
 
             resolve_device(self.device)
+        if not self.refine:
+            require_torch("refine=False")
         with serial_blas():
             fitted, rows = method.fit(self, source, y, grouping, rng)
         self.__dict__.pop("update_", None)  # an earlier map's

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.limits import memory_size
 from uncrumple._arrays.pca import inliers
 from uncrumple._arrays.rows import Matrix, dense, distinct_rows, in_threads, runs, sample_rows, squares
 from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.sources import stacked, take_rows
 from uncrumple._arrays.threads import in_background, thread_count
+from uncrumple._data.prepared import PreparedRows
+from uncrumple._data.training_rows import ROW_BYTES, SAMPLE_ROWS, coordinates_of, map_some
 from uncrumple._estimators import stages
 from uncrumple._estimators.changes import Update, new_regions
 from uncrumple._estimators.distance_map import DistanceMap
@@ -19,21 +20,20 @@ from uncrumple._estimators.fitted_map import FittedMap
 from uncrumple._estimators.method import Fitted
 from uncrumple._estimators.options import check_options
 from uncrumple._estimators.widening import widened
-from uncrumple._graph.affinities import Affinities
-from uncrumple._graph.cells import CellIndex
-from uncrumple._graph.given import check_distances, nearest_given
-from uncrumple._graph.links import SEARCHED_ROWS, Links, joined, measured, searched
-from uncrumple._graph.metrics import Metric, distinct_nodes
-from uncrumple._graph.neighbors import NeighborIndex, without_self
-from uncrumple._graph.pivots import PivotIndex
-from uncrumple._graph.prototypes import Prototypes
-from uncrumple._graph.space import Space
 from uncrumple._layout.placement import N_NEIGHBORS
 from uncrumple._layout.problem import Pins
 from uncrumple._layout.solver import Layout
 from uncrumple._layout.start import starting_places
-from uncrumple._prepare.prepared import PreparedRows
-from uncrumple._prepare.training_rows import ROW_BYTES, SAMPLE_ROWS, coordinates_of, map_some
+from uncrumple._limits import memory_size
+from uncrumple._neighbors.affinities import Affinities
+from uncrumple._neighbors.cells import CellIndex
+from uncrumple._neighbors.given import check_distances, nearest_given
+from uncrumple._neighbors.links import SEARCHED_ROWS, Links, joined, measured, searched
+from uncrumple._neighbors.metrics import Metric, distinct_nodes
+from uncrumple._neighbors.neighbors import NeighborIndex, without_self
+from uncrumple._neighbors.pivots import PivotIndex
+from uncrumple._neighbors.prototypes import Prototypes
+from uncrumple._neighbors.space import Space
 
 if TYPE_CHECKING:
     from uncrumple._estimators.uncrumple import Uncrumple

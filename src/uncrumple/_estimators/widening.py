@@ -8,7 +8,7 @@ from sklearn.utils.extmath import randomized_svd
 from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.rows import dense, sample_rows, squares
 from uncrumple._arrays.sample import Sample
-from uncrumple._prepare.prepared import PreparedRows
+from uncrumple._data.prepared import PreparedRows
 
 _CELLS = 1 << 22  # of the rows that are looked at
 _MOST_AXES = 8  # in one update

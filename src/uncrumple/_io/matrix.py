@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uncrumple._arrays.limits import check_size
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.models import matched_to_model
 from uncrumple._io.names import Lookup, listing, made_unique
 from uncrumple._io.numerals import mostly_numeric
 from uncrumple._io.stored import dense, in_memory, keep_columns
+from uncrumple._limits import check_size
 
 
 def from_matrix(whole: Dataset, request: Request, annotations: pd.DataFrame | None = None) -> Dataset:

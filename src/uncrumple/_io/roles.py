@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uncrumple._arrays.limits import check_size
 from uncrumple._io import bookkeeping
 from uncrumple._io.dataset import Dataset, Request, positional_name
 from uncrumple._io.matrix import from_matrix, left_out, listed_features
@@ -17,6 +16,7 @@ from uncrumple._io.missing import Usable
 from uncrumple._io.names import Lookup, listing, made_unique
 from uncrumple._io.numerals import is_boolean, mostly_numeric, to_numbers, unit_of
 from uncrumple._io.totals import summary_rows
+from uncrumple._limits import check_size
 
 _AXES = ("x", "y", "z")
 _QUANTITY = re.compile(r"[-+]?[\d.,]+ ?([^\d\s.,]\S{0,7})")

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from uncrumple._arrays.rows import row_keys, sample_rows, squares
-from uncrumple._graph.cells import CellIndex
-from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple._jit import kernel
 from uncrumple._layout.frame import drawn_in
+from uncrumple._neighbors.cells import CellIndex
+from uncrumple._neighbors.neighbors import NeighborIndex
 
 N_NEIGHBORS = 15
 ROUNDS = 5  # of reweighted means

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uncrumple._graph.affinities import Affinities
-from uncrumple._graph.space import FarDistances
 from uncrumple._layout.topology import OpenLoops
+from uncrumple._neighbors.affinities import Affinities
+from uncrumple._neighbors.space import FarDistances
 
 PICTURE_COMPONENTS = 3  # a wider map is for clustering, not for looking at
 

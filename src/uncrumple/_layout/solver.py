@@ -11,8 +11,6 @@ import numpy as np
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._arrays.threads import in_background
-from uncrumple._graph.coarsening import Level
-from uncrumple._graph.neighbors import NeighborIndex
 from uncrumple._layout.frame import framed, laid_over, upright
 from uncrumple._layout.geometry import clearest_view, flatness
 from uncrumple._layout.order import DistanceOrder
@@ -20,6 +18,8 @@ from uncrumple._layout.problem import PICTURE_COMPONENTS, Problem, Weights
 from uncrumple._layout.terms import Array, Terms
 from uncrumple._layout.tether import Tether
 from uncrumple._layout.topology import OpenLoops
+from uncrumple._neighbors.coarsening import Level
+from uncrumple._neighbors.neighbors import NeighborIndex
 from uncrumple._progress import progress
 
 _TOP_NODES = 150  # at the least

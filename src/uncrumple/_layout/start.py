@@ -3,8 +3,8 @@
 import numpy as np
 
 from uncrumple._arrays.rows import blocks, sample_rows, squares
-from uncrumple._graph.space import Space
 from uncrumple._layout.problem import Pins
+from uncrumple._neighbors.space import Space
 
 _LANDMARKS = 128
 _ROUNDS = 10

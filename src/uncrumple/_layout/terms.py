@@ -1,4 +1,4 @@
-"""How the solver's terms are worked out: here by the numba kernels, and in `twin` by torch on any device."""
+"""How the solver's terms are worked out: here by the numba kernels, and in `torch_backend` on any device."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,16 +7,16 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from uncrumple._arrays.rows import runs
-from uncrumple._graph.affinities import Affinities
-from uncrumple._graph.coarsening import Level, levels_of
-from uncrumple._graph.space import FarDistances
 from uncrumple._layout.geometry import Isometry
 from uncrumple._layout.neighbors import attraction
 from uncrumple._layout.order import DistanceOrder
 from uncrumple._layout.repulsion import repulsion
 from uncrumple._layout.topology import OpenLoops
+from uncrumple._neighbors.affinities import Affinities
+from uncrumple._neighbors.coarsening import Level, levels_of
+from uncrumple._neighbors.space import FarDistances
 
-Array: TypeAlias = Any  # NumPy's, or a tensor on the twin's device
+Array: TypeAlias = Any  # NumPy's, or a tensor on the torch backend's device
 Term = TypeVar("Term")
 
 _ROWS_PER_TASK = 16_384

@@ -10,7 +10,7 @@ from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.rows import blocks, in_threads, squares
 from uncrumple._denoise.denoising import Manifold
 from uncrumple._denoise.findings import Findings
-from uncrumple._graph.neighbors import NeighborIndex
+from uncrumple._neighbors.neighbors import NeighborIndex
 
 _BLENDED = 7
 _GENTLE_SHARE = 0.5  # of the way to the patches, where no one dimension stood out

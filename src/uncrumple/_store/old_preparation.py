@@ -9,8 +9,8 @@ from scipy.special import softmax
 
 from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.rows import Matrix, sample_rows, squares
-from uncrumple._prepare.narrowing import in_basis
-from uncrumple._prepare.preparation import Preparation
+from uncrumple._data.narrowing import in_basis
+from uncrumple._data.preparation import Preparation
 
 _COMPARED_ROWS = 400
 

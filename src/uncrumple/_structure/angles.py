@@ -4,8 +4,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from uncrumple._arrays.rows import blocks, squares
-from uncrumple._graph.neighbors import NeighborIndex
-from uncrumple._prepare.timeline import Timeline
+from uncrumple._data.timeline import Timeline
+from uncrumple._neighbors.neighbors import NeighborIndex
 from uncrumple._structure.cells import Component
 from uncrumple._structure.search import Cycle
 from uncrumple.topology._circular import LONGEST_STEP, TURN, harmonic_shifts, smoothest_basis, winding, wrapped

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from uncrumple._graph.neighbors import nearest
+from uncrumple._neighbors.neighbors import nearest
 from uncrumple._structure.cells import Cells
 from uncrumple.topology import Barcode
 from uncrumple.topology._loops import cycle_through

@@ -13,8 +13,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from uncrumple._arrays.rows import sample_rows, squares
-from uncrumple._graph.neighbors import NeighborIndex, nearest
 from uncrumple._jit import kernel
+from uncrumple._neighbors.neighbors import NeighborIndex, nearest
 from uncrumple.topology._loops import farthest_points
 
 # The null in null.py was measured with these values. Measure it again after changing one.

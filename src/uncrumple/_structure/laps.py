@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from uncrumple._prepare.timeline import Timeline
+from uncrumple._data.timeline import Timeline
 from uncrumple.topology._circular import TURN
 
 _SECTORS = 4

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from uncrumple._graph.affinities import Affinities
+from uncrumple._neighbors.affinities import Affinities
 from uncrumple._structure.cells import adjacency
 from uncrumple._structure.communities import communities, merged, restricted, settled
 from uncrumple._structure.gaps import Pieces, split_at_seams, split_at_valleys

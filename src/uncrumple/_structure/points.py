@@ -8,11 +8,11 @@ from sklearn.utils.extmath import row_norms
 
 from uncrumple._arrays.pca import MAX_AXES, PrincipalComponents, inliers
 from uncrumple._arrays.rows import Matrix, dense, sample_rows
-from uncrumple._graph.measured import measured
-from uncrumple._graph.metrics import Metric
-from uncrumple._prepare.angles import on_circles
-from uncrumple._prepare.smoothing import Smoothing
-from uncrumple._prepare.timeline import Timeline, checked_timeline
+from uncrumple._data.angles import on_circles
+from uncrumple._data.smoothing import Smoothing
+from uncrumple._data.timeline import Timeline, checked_timeline
+from uncrumple._neighbors.measured import measured
+from uncrumple._neighbors.metrics import Metric
 from uncrumple._structure.finder import SEARCHED_ROWS
 
 

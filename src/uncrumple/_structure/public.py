@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from uncrumple._arrays.rows import Matrix
-from uncrumple._graph.measured import linked
-from uncrumple._graph.metrics import STRAIGHT, Metric, Metrics
-from uncrumple._prepare.timeline import Timeline
+from uncrumple._data.timeline import Timeline
+from uncrumple._neighbors.measured import linked
+from uncrumple._neighbors.metrics import STRAIGHT, Metric, Metrics
 from uncrumple._structure.finder import loops_with_angles
 from uncrumple._structure.partition import GROUP_NEIGHBORS
 from uncrumple._structure.points import compared_rows, measured_rows, narrowed

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from uncrumple._arrays.rows import squares
-from uncrumple._graph.neighbors import NeighborIndex, nearest
+from uncrumple._neighbors.neighbors import NeighborIndex, nearest
 from uncrumple._structure.bars import Bar, strong_bars
 from uncrumple._structure.cells import FEWEST_ROWS, ROW_SCALE, SCALES, Cells, all_cells, neighbor_count
 from uncrumple._structure.null import chance_strength

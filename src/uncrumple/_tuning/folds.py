@@ -11,8 +11,8 @@ from sklearn.model_selection import GroupKFold, GroupShuffleSplit, ShuffleSplit,
 from sklearn.utils import _safe_indexing
 
 from uncrumple._arrays.rows import Matrix, sample_rows
-from uncrumple._graph.measured import checked_matrix
-from uncrumple._prepare.stages import Grouping
+from uncrumple._data.stages import Grouping
+from uncrumple._neighbors.measured import checked_matrix
 from uncrumple.metrics import map_quality
 from uncrumple.metrics._measured import Measured
 from uncrumple.metrics._spaces import still_to_apply, take, target_space

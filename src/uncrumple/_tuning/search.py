@@ -15,11 +15,11 @@ import pandas as pd
 from sklearn.base import clone
 
 from uncrumple._arrays.rows import sample_rows
+from uncrumple._data.records import as_pandas, is_numeric_table
+from uncrumple._data.stages import Grouping
 from uncrumple._estimators.mrtg import MRTG
 from uncrumple._estimators.uncrumple import Uncrumple
 from uncrumple._extras import require
-from uncrumple._prepare.records import as_pandas, is_numeric_table
-from uncrumple._prepare.stages import Grouping
 from uncrumple._tuning.folds import Data, Fold, make_folds
 from uncrumple.metrics._spaces import take
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from uncrumple._graph.metrics import Metrics
-from uncrumple._prepare.fitting import in_context
-from uncrumple._prepare.records import as_pandas, records_for
+from uncrumple._data.fitting import in_context
+from uncrumple._data.records import as_pandas, records_for
+from uncrumple._neighbors.metrics import Metrics
 from uncrumple.metrics._spaces import as_table, checked_data, checked_seed, in_metric, take
 
 

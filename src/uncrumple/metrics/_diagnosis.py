@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from uncrumple._arrays.rows import sample_rows
+from uncrumple._data.groups import one_per_row
+from uncrumple._data.timeline import Timeline
 from uncrumple._denoise.denoising import denoised
-from uncrumple._graph.metrics import Metrics
-from uncrumple._prepare.groups import one_per_row
-from uncrumple._prepare.timeline import Timeline
+from uncrumple._neighbors.metrics import Metrics
 from uncrumple._structure.groups import Group, group_labels
 from uncrumple.metrics._context import Known
 from uncrumple.metrics._dimension import local_shape

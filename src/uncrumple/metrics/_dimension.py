@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uncrumple._graph.neighbors import NeighborIndex
+from uncrumple._neighbors.neighbors import NeighborIndex
 
 _PROBES = 500
 _PATCH = 60

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
 from uncrumple._arrays.rows import Matrix, dense, sample_rows
-from uncrumple._prepare.narrowing import in_basis, narrowing_basis
+from uncrumple._data.narrowing import in_basis, narrowing_basis
 from uncrumple._structure.groups import group_numbers
 from uncrumple.metrics._spaces import (
     AXES_ROWS,

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from uncrumple._prepare.timeline import Timeline
+from uncrumple._data.timeline import Timeline
 from uncrumple._structure.finder import Found, loops_with_angles
 from uncrumple.metrics._findings import Space
 from uncrumple.metrics._neighbourhoods import AFFECTED, Side, distances_to, spread

@@ -10,10 +10,10 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from uncrumple._arrays.rows import Matrix, blocks, sample_rows
-from uncrumple._graph.given import both_ways
-from uncrumple._graph.measured import linked, measured
-from uncrumple._graph.metrics import STRAIGHT, Metric, Metrics
-from uncrumple._graph.space import LANDMARKS, UNJOINED, Space, principal_coordinates
+from uncrumple._neighbors.given import both_ways
+from uncrumple._neighbors.measured import linked, measured
+from uncrumple._neighbors.metrics import STRAIGHT, Metric, Metrics
+from uncrumple._neighbors.space import LANDMARKS, UNJOINED, Space, principal_coordinates
 from uncrumple._structure.groups import groups_by_distance
 from uncrumple.metrics._distances import Distances, Straight, Tile, runs
 from uncrumple.metrics._spaces import LazyRows, as_table, checked_map, checked_seed, take

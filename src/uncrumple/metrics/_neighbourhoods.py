@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from uncrumple._arrays.rows import blocks, squares
-from uncrumple._graph.neighbors import NeighborIndex
+from uncrumple._neighbors.neighbors import NeighborIndex
 from uncrumple.metrics._distances import Distances
 from uncrumple.metrics._search import ROUNDING, map_neighbours, search
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from uncrumple._graph.metrics import Metrics
+from uncrumple._neighbors.metrics import Metrics
 from uncrumple.metrics._comparison import Comparison, compare, rank_correlations, sampled_pairs
 from uncrumple.metrics._context import Known
 from uncrumple.metrics._distances import Distances, Straight, along_manifold

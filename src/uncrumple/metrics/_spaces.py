@@ -14,10 +14,10 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.rows import Matrix, dense, sample_rows
 from uncrumple._arrays.sources import is_out_of_core, take_rows
+from uncrumple._data.narrowing import narrowed
 from uncrumple._denoise.denoising import denoised
-from uncrumple._graph.geodesics import unrolled
-from uncrumple._graph.metrics import Metrics
-from uncrumple._prepare.narrowing import narrowed
+from uncrumple._neighbors.geodesics import unrolled
+from uncrumple._neighbors.metrics import Metrics
 
 AXES_ROWS = 20_000  # more rows hardly change a column's variance or turn the leading axes
 _HELD_CELLS = 1 << 24

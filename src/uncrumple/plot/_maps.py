@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils import check_array
 
-from uncrumple._prepare.timeline import Timeline
+from uncrumple._data.timeline import Timeline
 from uncrumple.metrics import Diagnosis
 from uncrumple.metrics._spaces import checked_data, view_in_3d
 from uncrumple.plot._axes import axes_for, finish

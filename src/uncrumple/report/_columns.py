@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from uncrumple._arrays.preprocessing import Preprocessing
 from uncrumple._arrays.rows import Matrix, dense
+from uncrumple._data.preprocessing import Preprocessing
 from uncrumple._structure.description import Columns
 from uncrumple._structure.groups import named_groups
 from uncrumple.metrics import Diagnosis

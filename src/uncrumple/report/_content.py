@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import to_hex
 
-from uncrumple._prepare.timeline import Timeline
+from uncrumple._data.timeline import Timeline
 from uncrumple.metrics import Diagnosis, Finding
 from uncrumple.metrics._picture import frame
 from uncrumple.metrics._verdict.loops import by_fate

@@ -13,12 +13,12 @@ import numpy as np
 from sklearn.utils import check_array
 
 from uncrumple._arrays.rows import Matrix, dense, sample_rows
+from uncrumple._data.narrowing import narrowed
+from uncrumple._data.timeline import checked_timeline
 from uncrumple._denoise.denoising import denoised
 from uncrumple._files import replacing
-from uncrumple._graph.given import given_names
-from uncrumple._graph.metrics import STRAIGHT, Metrics
-from uncrumple._prepare.narrowing import narrowed
-from uncrumple._prepare.timeline import checked_timeline
+from uncrumple._neighbors.given import given_names
+from uncrumple._neighbors.metrics import STRAIGHT, Metrics
 from uncrumple.metrics import Diagnosis, diagnose
 from uncrumple.metrics._context import Known
 from uncrumple.metrics._labels import first_with_categories, label_column

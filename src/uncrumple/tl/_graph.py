@@ -8,13 +8,13 @@ from scipy import sparse
 
 from uncrumple._arrays.rows import Matrix, sample_rows
 from uncrumple._arrays.threads import serial_blas
-from uncrumple._graph.affinities import Affinities
-from uncrumple._graph.cells import approximate_nearest
-from uncrumple._graph.measured import linked, measured
-from uncrumple._graph.metrics import STRAIGHT
+from uncrumple._data.narrowing import in_basis, narrowing_basis
+from uncrumple._data.prepared import PreparedRows
 from uncrumple._io.keys import choose_key
-from uncrumple._prepare.narrowing import in_basis, narrowing_basis
-from uncrumple._prepare.prepared import PreparedRows
+from uncrumple._neighbors.affinities import Affinities
+from uncrumple._neighbors.cells import approximate_nearest
+from uncrumple._neighbors.measured import linked, measured
+from uncrumple._neighbors.metrics import STRAIGHT
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from uncrumple._arrays.limits import check_size
 from uncrumple._io.stored import StoredRows
+from uncrumple._limits import check_size
 
 
 def check_array(shape: tuple[int, ...], dtype: np.dtype) -> None:

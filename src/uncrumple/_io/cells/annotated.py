@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from uncrumple._arrays.limits import check_size
 from uncrumple._extras import require
 from uncrumple._io.arrays.stores import opened_store, stored_array, stored_sparse
 from uncrumple._io.dataset import Dataset, Request
@@ -19,6 +18,7 @@ from uncrumple._io.models import layer_of
 from uncrumple._io.names import Lookup, made_unique
 from uncrumple._io.single_cell import component_names, default_representation
 from uncrumple._io.stored import check_loadable, dense, in_memory, keep_columns
+from uncrumple._limits import check_size
 
 
 def read_anndata(path: Path, request: Request) -> Dataset:

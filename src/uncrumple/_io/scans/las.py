@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uncrumple._arrays.limits import check_size
 from uncrumple._extras import require
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.roles import Table, from_table
 from uncrumple._io.stored import check_loadable
+from uncrumple._limits import check_size
 
 
 def read_las(path: Path, request: Request) -> Dataset:

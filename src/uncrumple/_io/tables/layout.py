@@ -6,7 +6,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from uncrumple._arrays.limits import check_size
 from uncrumple._io.dataset import Request
 from uncrumple._io.numerals import are_codes, decimal_mark, is_text
 from uncrumple._io.tables import fields, sample
@@ -14,6 +13,7 @@ from uncrumple._io.tables.fields import SPACES
 from uncrumple._io.tables.header import column_names, find_header
 from uncrumple._io.tables.sample import COMMENT_MARK, Row, Typical
 from uncrumple._io.totals import STATISTIC
+from uncrumple._limits import check_size
 
 _LONGEST_FOOTER = 200
 _ODD_STARTS = ' \t"#/%`\N{NO-BREAK SPACE}'

@@ -11,7 +11,6 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 
-from uncrumple._arrays.limits import check_size
 from uncrumple._extras import require
 from uncrumple._io import stored
 from uncrumple._io.content import is_hidden
@@ -19,6 +18,7 @@ from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.names import made_unique
 from uncrumple._io.roles import Table, from_table
 from uncrumple._io.tables.vectors import from_vectors, stacked_vectors, vector_column
+from uncrumple._limits import check_size
 
 PARQUET_FORMATS = (".parquet", ".pq", ".parq")
 _UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__|")

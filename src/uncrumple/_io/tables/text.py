@@ -15,7 +15,6 @@ import chardet
 import numpy as np
 import pandas as pd
 
-from uncrumple._arrays.limits import MAX_COLUMNS, check_size
 from uncrumple._io.content import format_of, read_bytes
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.names import listing
@@ -27,6 +26,7 @@ from uncrumple._io.tables.fields import SPACES
 from uncrumple._io.tables.layout import Layout, decide_layout
 from uncrumple._io.tables.sample import DELIMITERS
 from uncrumple._io.tables.simulations import in_one_order, with_legends
+from uncrumple._limits import MAX_COLUMNS, check_size
 
 # With every encoding to choose from, short Western files come out garbled.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "gb18030", "cp932"]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from uncrumple._graph.neighbors import NeighborIndex
+from uncrumple._neighbors.neighbors import NeighborIndex
 from uncrumple.metrics._dimension import LocalShape
 from uncrumple.metrics._distances import Distances
 from uncrumple.metrics._findings import Diagnosis

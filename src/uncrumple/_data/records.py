@@ -1,0 +1,325 @@
+"""A table of records as rows of numbers, in which each column has a fair weight whatever its kind or unit.
+
+As in Gower's distance (1971), two levels of a category lie 1 apart, and so do the two ends of a number's range.
+"""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from uncrumple._arrays.rows import blocks, sample_rows
+from uncrumple._data.angles import checked_periods
+from uncrumple._data.gaps import GapFiller
+
+_FEW_LEVELS = 20
+_COMMON = 0.02  # of the rows. Of many levels, the rarer ones would each be drawn as an island.
+_LINEAR = 3 * 1.4826  # median deviations, which for normal values are three standard deviations
+_TAIL = 0.005  # of the values at each end, and at least one, lie outside a column's range
+_LIMIT = 1.0  # ranges from the median, which for normal values is five standard deviations
+_LEVEL = 0.5**0.5
+_FITTED_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Number:
+    """Linear near the median and logarithmic far from it, so that a heavy tail does not flatten the other values."""
+
+    role: ClassVar[str] = "number"
+    centre: float
+    bend: float
+    weight: float  # 0 for a constant
+
+    @classmethod
+    def fit(cls, column: pd.Series) -> "Number":
+        values = cls.values(column)
+        values = values[~np.isnan(values)]
+        if (values == values[:1]).all():
+            return cls(float(values[:1].sum()), 1.0, 0.0)
+        centre = np.median(values)
+        bend = _LINEAR * np.median(np.abs(values - centre)[values != centre])
+        bent = np.sort(np.arcsinh((values - centre) / bend))
+        tail = int(np.ceil(_TAIL * len(bent)))
+        return cls(float(centre), float(bend), 1 / float(max(bent[-1 - tail] - bent[tail], 0) or np.ptp(bent)))
+
+    @staticmethod
+    def values(column: pd.Series) -> np.ndarray:
+        numbers = _spelt_numbers(column)
+        if numbers is None:
+            raise ValueError(f"The column {column.name!r} must hold numbers, but it holds text.")
+        return np.where(np.isfinite(numbers), numbers, np.nan)
+
+    def labels(self, name: str) -> list[str]:
+        return [name]
+
+    def encode(self, column: pd.Series) -> np.ndarray:
+        bent = np.arcsinh((self.values(column) - self.centre) / self.bend)
+        return (self.weight * bent).clip(-_LIMIT, _LIMIT)[:, None]
+
+    def decode(self, block: np.ndarray) -> Any:
+        return self.centre + self.bend * np.sinh(block[:, 0].clip(-_LIMIT, _LIMIT) / (self.weight or np.inf))
+
+
+class Date(Number):
+    """Seconds since 1970."""
+
+    role = "date"
+
+    @staticmethod
+    def values(column: pd.Series) -> np.ndarray:
+        dates = pd.to_datetime(column, utc=True, format="ISO8601")
+        return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float, na_value=np.nan)
+
+    def decode(self, block: np.ndarray) -> Any:
+        return pd.to_datetime(super().decode(block), unit="s")
+
+
+@dataclass(frozen=True)
+class Angle:
+    """A place on a circle whose diameter is 1."""
+
+    role: ClassVar[str] = "angle"
+    period: float
+    start: float
+
+    @classmethod
+    def fit(cls, column: pd.Series, period: float) -> "Angle":
+        return cls(period, -period / 2 if (Number.values(column) < 0).any() else 0.0)
+
+    def labels(self, name: str) -> list[str]:
+        return [f"cos {name}", f"sin {name}"]
+
+    def encode(self, column: pd.Series) -> np.ndarray:
+        radians = 2 * np.pi * Number.values(column) / self.period
+        return np.column_stack([np.cos(radians), np.sin(radians)]) / 2
+
+    def decode(self, block: np.ndarray) -> Any:
+        turns = np.arctan2(block[:, 1], block[:, 0]) / (2 * np.pi)
+        return self.start + (turns * self.period - self.start) % self.period
+
+
+@dataclass(frozen=True)
+class Category:
+    """A column for each level. A rare or unseen level is 0 in all of them, and so equally far from each."""
+
+    role: ClassVar[str] = "category"
+    levels: list[Any]
+
+    @classmethod
+    def fit(cls, column: pd.Series) -> "Category":
+        codes, found = _factorized(column)
+        counts = np.bincount(codes[codes >= 0], minlength=len(found))
+        fewest = max(2, _COMMON * counts.sum() if len(found) > _FEW_LEVELS else 0)
+        return cls(sorted((level for level, n in zip(found, counts, strict=True) if n >= fewest), key=_spelling))
+
+    def labels(self, name: str) -> list[str]:
+        return [f"{name}: {level}" for level in self.levels] or [name]
+
+    def codes(self, column: pd.Series) -> np.ndarray:
+        """Each cell's position among the levels: -1 for a gap, and one past the last for any other level."""
+        codes, found = _factorized(column)
+        known = {_spelling(level): at for at, level in enumerate(self.levels)}
+        return np.array([*(known.get(_spelling(level), len(known)) for level in found), -1])[codes]
+
+    def encode(self, column: pd.Series) -> np.ndarray:
+        codes = self.codes(column)[:, None]
+        return np.where(codes < 0, np.nan, _LEVEL * (codes == np.arange(len(self.levels) or 1)) * bool(self.levels))
+
+    def decode(self, block: np.ndarray) -> Any:
+        """The likeliest level, or None where that is one of the rare ones."""
+        block = block[:, : len(self.levels)]
+        likeliest = np.column_stack([block, _LEVEL - block.sum(axis=1)]).argmax(axis=1)
+        return pd.Series(np.array([*self.levels, None], object)[likeliest]).infer_objects()
+
+
+Column = Number | Angle | Category
+_KINDS = {kind.role: kind for kind in (Number, Date, Angle, Category)}
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """The fitted encoding. Its methods take a pandas frame with the fitted columns, in their order."""
+
+    names: list[str]
+    columns: list[Column]
+    filler: GapFiller
+    shares: np.ndarray  # (D,) of the squared distance between two fitted rows
+    usual_count: int  # of the cells that a row has filled
+
+    @classmethod
+    def fit(cls, frame: pd.DataFrame, periodic: Any = None) -> "Records":
+        names = list(map(str, frame.columns))
+        periods = dict(zip(*checked_periods(periodic, len(names), names), strict=True))
+        columns = [_fitted(column, periods.get(at)) for at, (_, column) in enumerate(frame.items())]
+        parts = _encoded(columns, frame.iloc[sample_rows(len(frame), _FITTED_ROWS)])
+        filler = GapFiller.fit(np.hstack(parts))
+        variances = np.array([np.ma.masked_invalid(part).var(axis=0).filled(0).sum() for part in parts])
+        counts = sum(~np.isnan(part[:, 0]) for part in parts)
+        return cls(names, columns, filler, variances / (variances.sum() or 1.0), int(np.median(counts)))
+
+    @property
+    def labels(self) -> list[str]:
+        """The names of the encoded columns."""
+        return [label for name, column in zip(self.names, self.columns, strict=True) for label in column.labels(name)]
+
+    @property
+    def periods(self) -> dict[str, float]:
+        pairs = zip(self.names, self.columns, strict=True)
+        return {name: column.period for name, column in pairs if isinstance(column, Angle)}
+
+    def __call__(self, frame: pd.DataFrame) -> np.ndarray:
+        """(n, W) encoded rows, with their gaps filled."""
+        rows = np.empty((len(frame), len(self.labels)))
+        for part in blocks(*rows.shape):
+            rows[part] = self.filler(np.hstack(_encoded(self.columns, frame.iloc[part])))
+        return rows
+
+    def gaps(self, frame: pd.DataFrame) -> np.ndarray:
+        """(n, D) which cells are missing."""
+        pairs = zip(self.columns, frame.items(), strict=True)
+        return np.column_stack([np.isnan(column.encode(cells)[:, 0]) for column, (_, cells) in pairs])
+
+    def readable(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The columns to show a person: numbers in their own units, and 1 or 0 for each level."""
+        shown: dict[Any, Any] = {}
+        for name, column, (_, cells) in zip(self.names, self.columns, frame.items(), strict=True):
+            if isinstance(column, Category):
+                shown |= dict(zip(column.labels(name), column.encode(cells).T / _LEVEL, strict=True))
+            else:
+                shown[name] = (Date if column.role == "date" else Number).values(cells)
+        return pd.DataFrame(shown)
+
+    def decode(self, rows: np.ndarray) -> pd.DataFrame:
+        decoded = [column.decode(block) for column, block in zip(self.columns, self._blocks(rows), strict=True)]
+        return pd.DataFrame(dict(enumerate(decoded))).set_axis(self.names, axis=1)
+
+    def with_numbers(self, frame: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
+        """`frame` with the numbers of the encoded `rows`. Its other columns, its gaps and its extremes stay."""
+        frame = frame.copy()
+        for at, (column, block) in enumerate(zip(self.columns, self._blocks(rows), strict=True)):
+            if column.role in ("number", "angle"):
+                before = column.encode(frame.iloc[:, at])
+                has_moved = (np.abs(before) < _LIMIT).all(axis=1) & ~np.isclose(before, block, 0, 1e-12).all(axis=1)
+                if has_moved.any():
+                    frame.isetitem(at, np.where(has_moved, column.decode(block), Number.values(frame.iloc[:, at])))
+        return frame
+
+    def fitted_attributes(self) -> dict[str, Any]:
+        return {"column_means_": None, "column_importances_": self.shares}
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "names": self.names,
+            "columns": [[column.role, asdict(column)] for column in self.columns],
+            "filler": vars(self.filler),
+            "shares": self.shares,
+            "usual_count": self.usual_count,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Records":
+        columns = [_KINDS[role](**fields) for role, fields in state["columns"]]
+        return cls(state["names"], columns, GapFiller(**state["filler"]), state["shares"], state["usual_count"])
+
+    def _blocks(self, rows: np.ndarray) -> list[np.ndarray]:
+        return np.split(rows, np.cumsum([len(column.labels("")) for column in self.columns])[:-1], axis=1)
+
+
+def records_for(X: Any, options: dict[str, Any]) -> Records | None:
+    """The encoding for a data frame that mixes kinds of column or has words, under an estimator's `options`."""
+    if is_numeric_table(X):
+        return None
+    frame = as_pandas(X)
+    roles = {_role(column) for _, column in frame.items()}
+    if frame.empty or roles in ({"number"}, {"truth"}):
+        return None
+    if not (option := option_for_like_numbers(options)):
+        return Records.fit(frame, options.get("periodic"))
+    if roles == {"number", "truth"}:
+        return None
+    name = next(name for name, column in frame.items() if _role(column) not in ("number", "truth"))
+    raise ValueError(f"{option} is for columns of like numbers, and the column {name!r} holds none. Leave one out.")
+
+
+def option_for_like_numbers(options: dict[str, Any]) -> str | None:
+    """The first of an estimator's options that would mean nothing for encoded records."""
+    steps = options.get("preprocess") or ()
+    if options.get("metric", "euclidean") not in ("euclidean", "manhattan"):
+        return f"The metric {options['metric']!r}"
+    if options.get("noise_model") == "counts":
+        return "The noise model 'counts'"
+    return next((f"The step {step!r}" for step in ("log_normalize", "arcsinh") if step in steps), None)
+
+
+def is_numeric_table(X: Any) -> bool:
+    """Whether X is anything but a pandas or polars frame with a column whose type is not a number's."""
+    if isinstance(X, pd.DataFrame):
+        return all(dtype.kind in "fiuc" for dtype in set(X.dtypes))
+    return not _is_polars(X) or all(dtype.is_numeric() for dtype in X.dtypes)
+
+
+def as_pandas(X: Any) -> pd.DataFrame:
+    if not _is_polars(X):
+        return X if isinstance(X, pd.DataFrame) else pd.DataFrame(np.asarray(X, object))
+    polars = sys.modules["polars"]  # Its own conversion needs pyarrow.
+    kinds = {name: "category" for name, dtype in X.schema.items() if dtype in (polars.Categorical, polars.Enum)}
+    return pd.DataFrame({column.name: column.to_numpy() for column in X}).astype(kinds)
+
+
+def _is_polars(X: Any) -> bool:
+    return "polars" in sys.modules and isinstance(X, sys.modules["polars"].DataFrame)
+
+
+def _role(column: pd.Series) -> str:
+    inferred = infer_dtype(column)
+    if inferred in ("boolean", "categorical"):
+        return "truth" if inferred == "boolean" else "word"
+    if column.dtype.kind == "M" or inferred in ("date", "datetime"):
+        return "date"
+    return "word" if _spelt_numbers(column) is None else "number"
+
+
+def _fitted(column: pd.Series, period: float | None) -> Column:
+    if period is not None:
+        return Angle.fit(column, float(period))
+    role = _role(column)
+    return Number.fit(column) if role == "number" else Date.fit(column) if role == "date" else Category.fit(column)
+
+
+def _encoded(columns: Sequence[Column], frame: pd.DataFrame) -> list[np.ndarray]:
+    return [column.encode(cells) for column, (_, cells) in zip(columns, frame.items(), strict=True)]
+
+
+def _spelt_numbers(column: pd.Series) -> np.ndarray | None:
+    """The column as floats, or None unless every cell is a number, the text of one, or blank."""
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
+    if column.dtype.kind in "fiub":
+        return column.to_numpy(float, na_value=np.nan)
+    codes, found = _factorized(column)
+    try:
+        return np.array([*map(float, found), np.nan])[codes]
+    except ValueError:
+        return None
+
+
+def _factorized(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """A code for each cell, which is -1 where it is missing or blank, and a plain value for each code."""
+    try:
+        codes, found = pd.factorize(column)
+    except TypeError as error:
+        raise ValueError(f"The column {column.name!r} holds lists or the like. Give each value a column.") from error
+    values = [value if isinstance(value, int | float) else str(value).strip() for value in found.tolist()]
+    merged, _ = pd.factorize(np.array([_spelling(value) or None for value in values], object))
+    firsts = np.unique(merged, return_index=True)[1][int((merged < 0).any()) :]
+    return np.append(merged, -1)[codes], [values[at] for at in firsts]
+
+
+def _spelling(level: Any) -> str:
+    """The same for a level as a frame holds it and as a file spells it: 3.0 is 3, and TRUE is True."""
+    text = str(int(level) if isinstance(level, float) and level.is_integer() else level)
+    return text.title() if text.lower() in ("true", "false") else text

@@ -1,0 +1,242 @@
+"""Approximate nearest neighbours: an inverted file, in which a query searches only the cells nearest to it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from uncrumple._arrays.rows import in_threads, runs, squares
+from uncrumple._jit import kernel
+from uncrumple._neighbors.kmeans import Assign, cell_centres, nearest_centres
+from uncrumple._neighbors.neighbors import NeighborIndex, without_self
+from uncrumple._neighbors.selection import Shortlists, offer
+
+_CELL_ROWS = 128  # large enough for a matrix product to pay
+_FEWEST_CELL_ROWS = 8  # every query would need more probes, in case it met only smaller cells
+_PROBES = 12  # finds 99% of 28 neighbours among Fashion-MNIST's 70,000
+_EXACT_ROWS = 6000  # up to here, searching every cell costs next to nothing
+_MOST_CELLS = 1 << 16  # their numbers are sorted as 16 bits
+_EXACT_CENTRES = 1000  # a fit searches more than these through hubs
+_HUB_CENTRES = 32
+_HUB_PROBES = 8
+_ASSIGNING_PROBES = 3
+_QUERY_BLOCK = 4096
+_SCORES = 1 << 17  # in one matrix product, so that they stay in the cache
+
+
+@dataclass(frozen=True, eq=False)
+class CellIndex:
+    """Points sorted by cell. What a query finds depends on that query alone."""
+
+    points: np.ndarray  # (n, W)
+    centres: np.ndarray  # (C, W)
+    starts: np.ndarray  # (C + 1,) cell c holds the points from starts[c] to starts[c + 1]
+    n_probes: int
+
+    @classmethod
+    def fit(
+        cls,
+        points: np.ndarray,
+        rng: np.random.Generator,
+        n_threads: int = 1,
+        k: int = 1,
+        assign: Assign | None = None,
+    ) -> tuple["CellIndex", np.ndarray]:
+        """An index fit to find k neighbours, and the row of `points` (n, W) that each of its points was."""
+        assign = assign or _assigned
+        # The caller's seed may have dealt the rows into groups. The sample would be of one, and the rest in huge cells.
+        rng = np.random.default_rng(rng.integers(1 << 63))
+        centres = cell_centres(points, _cell_count(len(points)), rng, n_threads, assign)
+        centres = centres[KDTree(centres, leafsize=1).indices]  # so that near cells are near in memory too
+        cells = assign(points, centres, n_threads)
+        sizes = np.bincount(cells, minlength=len(centres))
+        kept = np.flatnonzero(sizes >= min(_FEWEST_CELL_ROWS, sizes.max()))
+        if len(strays := np.flatnonzero(~np.isin(cells, kept))):
+            cells[strays] = kept[nearest_centres(points[strays], centres[kept], n_threads)]
+        return cls._filed(points, centres, cells, k)
+
+    def grown(
+        self, points: np.ndarray, rng: np.random.Generator, n_threads: int, k: int
+    ) -> tuple["CellIndex", np.ndarray]:
+        """The same for `points` that begin with its own, and may have more axes. The cells stay, and gain others."""
+        old, added = np.split(points, [len(self.points)])
+        centres = np.pad(self.centres, [(0, 0), (0, points.shape[1] - self.centres.shape[1])])
+        cells = np.repeat(np.arange(len(centres)), np.diff(self.starts))
+        if (count := min(_cell_count(len(points)) - len(centres), len(added))) > 0:
+            more = cell_centres(added, count, rng, n_threads)
+            choices = np.column_stack([cells, len(centres) + nearest_centres(old, more, n_threads)])
+            centres = np.vstack([centres, more])
+            gaps = edge_squares(old, centres.astype(points.dtype), choices)
+            cells = np.where(gaps[:, 1] < gaps[:, 0], choices[:, 1], cells)
+        return self._filed(points, centres, np.r_[cells, nearest_centres(added, centres, n_threads)], k)
+
+    @classmethod
+    def _filed(
+        cls, points: np.ndarray, centres: np.ndarray, cells: np.ndarray, k: int
+    ) -> tuple["CellIndex", np.ndarray]:
+        sizes = np.bincount(cells, minlength=len(centres))
+        centres = centres[sizes > 0]
+        sizes = sizes[sizes > 0]
+        enough = _enough_cells(sizes, k + 1)
+        n_probes = len(sizes) if len(points) <= _EXACT_ROWS else min(max(_PROBES, enough), len(sizes))
+        order = np.argsort(cells, kind="stable")
+        return cls(points[order], centres, np.r_[0, np.cumsum(sizes)], n_probes), order
+
+    def query(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Distances and positions in `points`, both (m, k) and nearest first."""
+        queries = np.ascontiguousarray(queries, dtype=np.float64)
+        return self._ranked(queries, self._found(queries, self._centre_index.query(queries, self.n_probes), k))
+
+    def own_neighbors(self, k: int, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+        """The same for each of `points` among the others, as float32 and int32."""
+        n = len(self.points)
+        distances = np.empty((n, k), np.float32)
+        neighbors = np.empty((n, k), np.int32)
+
+        nearest_cells = _centre_finder(self.centres, self.n_probes, _HUB_PROBES)
+        _ = self._table  # before the threads could each make one
+
+        def search(part: slice) -> None:
+            queries = self.points[part].astype(np.float64, order="C")
+            found = self._found(queries, nearest_cells(queries), k + 1)
+            distances[part], neighbors[part] = without_self(*self._ranked(queries, found), part)
+
+        in_threads(search, runs(n, min(_QUERY_BLOCK, -(-n // 4))), n_threads)
+        return distances, neighbors
+
+    def state(self) -> dict[str, Any]:
+        return {"points": self.points, "centres": self.centres, "starts": self.starts, "n_probes": self.n_probes}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "CellIndex":
+        return cls(state["points"], state["centres"], state["starts"], state["n_probes"])
+
+    def _found(self, queries: np.ndarray, probes: np.ndarray, k: int) -> np.ndarray:
+        """(m, k) the nearest points in the cells `probes`, with the very nearest first."""
+        lists = Shortlists.empty(len(queries), k, np.float32)
+        # Each query's own cell goes first: it sets a bound that rules out most rows of the others.
+        for cells in (probes[:, :1], probes[:, 1:]):
+            if cells.size:
+                askers = np.argsort(cells.astype(np.uint16).ravel(), kind="stable") // cells.shape[1]
+                ends = np.cumsum(np.bincount(cells.ravel(), minlength=len(self.centres)))
+                _search(queries, askers, ends, self.centres, self.starts, self._table, *lists)
+        return lists.best()
+
+    def _ranked(self, queries: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        gaps = _squared_gaps(queries, self.points, found)
+        order = np.argsort(gaps, axis=1) + found.shape[1] * np.arange(len(found))[:, None]
+        return np.sqrt(gaps.take(order)), found.take(order)
+
+    @cached_property
+    def _centre_index(self) -> NeighborIndex:
+        return NeighborIndex(self.centres)
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        """(n, W + 1) offsets from the cells' centres, which are short enough for float32, and their squares."""
+        table = np.empty((len(self.points), self.points.shape[1] + 1), np.float32)
+        for centre, start, stop in zip(self.centres, self.starts, self.starts[1:], strict=False):
+            offsets = self.points[start:stop] - centre
+            table[start:stop, :-1] = -2 * offsets
+            table[start:stop, -1] = squares(offsets)
+        return table
+
+
+def edge_squares(starts: np.ndarray, points: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """(m, k) squared distances from `starts` (m, W) to the `points` at the positions `ends` (m, k)."""
+    points = np.ascontiguousarray(points)
+    return np.concatenate(
+        [
+            _squared_gaps(starts[part].astype(np.float64, order="C"), points, ends[part].astype(np.int64, order="C"))
+            for part in runs(len(starts), _QUERY_BLOCK)
+        ]
+    )
+
+
+def _cell_count(n_rows: int) -> int:
+    """Choosing among the cells must not come to cost much more than searching them."""
+    return max(1, min(n_rows // _CELL_ROWS, round(8 * n_rows**0.5), _MOST_CELLS))
+
+
+def _centre_finder(centres: np.ndarray, k: int, n_hubs: int) -> Callable[[np.ndarray], np.ndarray]:
+    """Gives the k `centres` nearest to each query. Many are cut into cells themselves, and `n_hubs` are searched."""
+    if len(centres) <= _EXACT_CENTRES:
+        return partial(NeighborIndex(centres).query, k=k)
+    hubs = cell_centres(centres, len(centres) // _HUB_CENTRES, np.random.default_rng(0))
+    index, order = CellIndex._filed(centres, hubs, nearest_centres(centres, hubs), k)
+    hub_index, n_hubs = index._centre_index, max(n_hubs, _enough_cells(np.diff(index.starts), k))
+    return lambda queries: order[index._found(queries, hub_index.query(queries, n_hubs), k)]
+
+
+def _assigned(points: np.ndarray, centres: np.ndarray, n_threads: int) -> np.ndarray:
+    """(n,) each point's cell, which among very many is nearly always the nearest."""
+    find = _centre_finder(centres, 1, _ASSIGNING_PROBES)
+    parts = runs(len(points), _QUERY_BLOCK)
+    return np.concatenate(
+        in_threads(lambda part: find(points[part].astype(np.float64, order="C"))[:, 0], parts, n_threads)
+    )
+
+
+def _enough_cells(sizes: np.ndarray, k: int) -> int:
+    """How many cells hold k points, even if they are the smallest."""
+    return int(np.searchsorted(np.cumsum(np.sort(sizes)), k)) + 1
+
+
+def approximate_nearest(
+    points: np.ndarray, k: int, rng: np.random.Generator, n_threads: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Distances and indices, both (n, k) and nearest first, of each row's neighbours among the other rows."""
+    index, order = CellIndex.fit(points, rng, n_threads, k)
+    distances, neighbors = index.own_neighbors(k, n_threads)
+    positions = np.argsort(order)
+    return distances[positions], order.astype(np.int32)[neighbors[positions]]
+
+
+@kernel
+def _search(
+    queries: np.ndarray,
+    askers: np.ndarray,
+    ends: np.ndarray,
+    centres: np.ndarray,
+    starts: np.ndarray,
+    table: np.ndarray,
+    scores: np.ndarray,
+    found: np.ndarray,
+    counts: np.ndarray,
+    bounds: np.ndarray,
+    k: int,
+) -> None:
+    """Offer each cell's points to the shortlists of its `askers`, which are sorted by cell and end at `ends`."""
+    width = queries.shape[1]
+    for cell in range(len(centres)):
+        members = table[starts[cell] : starts[cell + 1]]
+        size = max(8, _SCORES // len(members))
+        for first in range(ends[cell - 1] if cell else 0, ends[cell], size):
+            some = askers[first : min(first + size, ends[cell])]
+            lifted = np.empty((len(some), width + 1), np.float32)
+            lengths = np.empty(len(some), np.float32)
+            for i in range(len(some)):
+                total = 0.0
+                for axis in range(width):
+                    offset = queries[some[i], axis] - centres[cell, axis]
+                    lifted[i, axis] = offset
+                    total += offset * offset
+                lifted[i, width] = 1
+                lengths[i] = total
+            offer(np.dot(lifted, members.T), lengths, some, starts[cell], scores, found, counts, bounds, k)
+
+
+@kernel
+def _squared_gaps(queries: np.ndarray, points: np.ndarray, found: np.ndarray) -> np.ndarray:
+    gaps = np.empty(found.shape)
+    for i in range(len(found)):
+        for j in range(found.shape[1]):
+            total = 0.0
+            for axis in range(queries.shape[1]):
+                offset = queries[i, axis] - points[found[i, j], axis]
+                total += offset * offset
+            gaps[i, j] = total
+    return gaps

@@ -1,0 +1,136 @@
+"""Coordinates whose straight distances are the distances along the manifold (landmark Isomap, made robust)."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components, dijkstra
+from scipy.sparse.linalg import splu
+
+from uncrumple._arrays.pca import leading_axes
+from uncrumple._arrays.rows import blocks, distinct_rows, squares
+from uncrumple._neighbors.edges import edge_graph
+from uncrumple._neighbors.neighbors import NeighborIndex, nearest
+from uncrumple._neighbors.shortcuts import bridging_points
+from uncrumple.topology._loops import farthest_points
+
+GRAPH_ROWS = 20_000  # bounds the sparse factorisation; other rows are interpolated
+_GRAPH_NEIGHBORS = 18  # fewer make paths zigzag, and more jump between layers
+_MAX_SHEET_DIM = 4  # above this, so few neighbours cannot fix a tangent plane
+_TANGENT_SHARE = 0.8  # of a patch's variance, which its tangent axes hold
+_FLATNESS = 0.85  # the share of an edge's square that must lie in the tangent planes
+_LANDMARKS = 96
+_MAX_AXES = 12
+_STRAY_SPACING = 1.45  # times that of the points nearby; set on noisy Swiss rolls
+_RELAXATIONS = 100
+
+
+def unrolled(points: np.ndarray, seed: int = 0) -> np.ndarray:
+    """Unroll denoised `points` (n, D) to (n, m), widest axis first, in the same units."""
+    core = points[np.sort(np.random.default_rng(seed).permutation(distinct_rows(points))[:GRAPH_ROWS])]
+    if len(core) <= 2 * _GRAPH_NEIGHBORS:  # too few to show a shape
+        centred = points - points.mean(0)
+        return centred @ np.linalg.svd(centred, full_matrices=False)[2].T
+    # Strays hang on the graph and never bridge it: one between two layers would ruin every path.
+    core = core[~_strays(core)]
+    graph, dim = _neighbor_graph(core)
+    core, graph = _in_one_piece(core, graph)
+    if 2 <= dim <= _MAX_SHEET_DIM and len(core) > 10 * _GRAPH_NEIGHBORS:  # a curve's own loop is no shortcut
+        kept = np.flatnonzero(~bridging_points(core, graph, dim))
+        core, graph = _in_one_piece(core[kept], graph[kept][:, kept])
+    landmarks = farthest_points(core, _LANDMARKS)
+    layout = _relaxed(_landmark_scaling(dijkstra(graph, directed=False, indices=landmarks), landmarks), graph, core)
+    layout = _interpolated(points, core, layout)
+    layout -= layout.mean(0)
+    return layout @ np.linalg.eigh(layout.T @ layout)[1][:, ::-1]
+
+
+def _strays(points: np.ndarray) -> np.ndarray:
+    """Points much sparser than their own neighbours. A global cut-off would take the sparse end of a sheet too."""
+    distances, found = nearest(points, min(2 * _GRAPH_NEIGHBORS, len(points) - 1))
+    spacing = distances[:, :12].mean(1)
+    return spacing > _STRAY_SPACING * np.median(spacing[found], axis=1)
+
+
+def _neighbor_graph(points: np.ndarray) -> tuple[sparse.csr_array, int]:
+    """Edges to near neighbours, less those that leave the surface for another layer; and the surface's dimension."""
+    n = len(points)
+    distances, found = nearest(points, min(2 * _GRAPH_NEIGHBORS, n - 1))
+    probes = points[found[:: 1 + n // 200]]
+    spectra = np.linalg.svd(probes - probes.mean(1, keepdims=True), compute_uv=False) ** 2
+    dim = 1 + int(np.median((spectra.cumsum(1) < _TANGENT_SHARE * spectra.sum(1, keepdims=True)).sum(1)))
+    kept = np.broadcast_to(np.arange(found.shape[1]) < _GRAPH_NEIGHBORS, found.shape).copy()
+    if dim <= _MAX_SHEET_DIM:
+        patches = (points[found[part]] for part in blocks(n, found.shape[1] * points.shape[1]))
+        planes = np.concatenate([leading_axes(patch - patch.mean(1, keepdims=True), max(dim, 2)) for patch in patches])
+        for rank in range(min(_GRAPH_NEIGHBORS, found.shape[1])):
+            edges = (points[found[:, rank]] - points)[:, :, None]
+            along = np.minimum(*(squares((ends @ edges)[:, :, 0]) for ends in (planes, planes[found[:, rank]])))
+            kept[:, rank] = along >= _FLATNESS * distances[:, rank] ** 2
+    return edge_graph(n, np.nonzero(kept)[0], found[kept], distances[kept]), dim
+
+
+def _relaxed(layout: np.ndarray, graph: sparse.csr_array, points: np.ndarray) -> np.ndarray:
+    """Give the graph's edges their lengths, by stress majorisation. Paths go round holes, which blows holes up."""
+    starts, ends = (graph + graph.T).nonzero()
+    starts, ends = starts[starts < ends], ends[starts < ends]
+    identity = sparse.eye_array(len(points), format="csr")
+    differences = identity[starts] - identity[ends]
+    lengths = np.sqrt(squares(differences @ points))
+    tether = 1e-4 * lengths.mean() ** 2 / squares(layout).mean()  # a bare chain has no shape of its own
+    solver = splu((differences.T @ differences + (tether + 1e-10) * identity).tocsc(), permc_spec="MMD_AT_PLUS_A")
+    start = layout
+    for _ in range(_RELAXATIONS):
+        edges = differences @ layout
+        edges *= (lengths / (np.sqrt(squares(edges)) + 1e-300))[:, None]
+        layout = solver.solve(differences.T @ edges + tether * start)
+    return layout
+
+
+def _interpolated(points: np.ndarray, core: np.ndarray, layout: np.ndarray) -> np.ndarray:
+    """Each point's place: its nearest core point's, plus its offset along the surface there."""
+    index = NeighborIndex(core)
+    hosts = index.query(points, 1)[:, 0]
+    placed = layout[hosts]
+    loose = np.flatnonzero((points != core[hosts]).any(1))
+    for part in blocks(len(loose), 4 * _GRAPH_NEIGHBORS * points.shape[1]):
+        host = hosts[loose[part]]
+        near = index.query(core[host], min(_GRAPH_NEIGHBORS, len(core)))
+        offsets = core[near] - core[host, None]
+        axes = leading_axes(offsets, min(layout.shape[1], points.shape[1], 3)).swapaxes(1, 2)
+        tangent = offsets @ axes
+        moves = layout[near] - layout[host, None]
+        # The nearest rotation, not the best linear map, which would magnify directions the patch hardly spans.
+        left, _, right = np.linalg.svd(tangent.swapaxes(1, 2) @ moves, full_matrices=False)
+        placed[loose[part]] += ((points[loose[part]] - core[host])[:, None] @ axes @ left @ right)[:, 0]
+    return placed
+
+
+def _in_one_piece(points: np.ndarray, graph: sparse.csr_array) -> tuple[np.ndarray, sparse.csr_array]:
+    """Drop tiny components. Join each other one to its nearest by their shortest straight edge, until one is left."""
+    labels = connected_components(graph, directed=False)[1]
+    sizes = np.bincount(labels)
+    kept = np.flatnonzero(sizes[labels] >= min(_GRAPH_NEIGHBORS // 2, sizes.max()))
+    points = points[kept]
+    graph = graph[kept][:, kept]
+    while (parts := connected_components(graph, directed=False))[0] > 1:
+        labels = parts[1]
+        bridges = []
+        for label in np.argsort(np.bincount(labels))[:-1]:
+            inside = np.flatnonzero(labels == label)
+            outside = np.flatnonzero(labels != label)
+            partners = outside[NeighborIndex(points[outside]).query(points[inside], 1)[:, 0]]
+            gaps = np.linalg.norm(points[inside] - points[partners], axis=1)
+            bridges.append((gaps.min(), inside[gaps.argmin()], partners[gaps.argmin()]))
+        lengths, starts, ends = zip(*bridges, strict=True)
+        graph = graph + edge_graph(len(points), starts, ends, lengths)
+    return points, graph
+
+
+def _landmark_scaling(distances: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+    """de Silva and Tenenbaum's landmark MDS, from (L, n) distances."""
+    squared = distances**2
+    among = squared[:, landmarks]
+    values, vectors = np.linalg.eigh(-0.5 * (among - among.mean(0) - among.mean(1)[:, None] + among.mean()))
+    # Paths on a graph zigzag. Axes no stronger than the largest negative eigenvalue hold only that error.
+    kept = np.flatnonzero(values > max(-values[0], 1e-9 * values[-1]))
+    kept = np.union1d(kept, np.flatnonzero(values > 1e-9 * values[-1])[-2:])[::-1][:_MAX_AXES]
+    return -0.5 * (squared.T - among.mean(1)) @ (vectors[:, kept] / np.sqrt(values[kept]))

@@ -1,0 +1,85 @@
+"""What a model keeps of its graph, so that adding rows needs a search from the new rows alone."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from uncrumple._arrays.rows import in_threads, runs
+from uncrumple._neighbors.affinities import Affinities
+from uncrumple._neighbors.cells import CellIndex, edge_squares
+from uncrumple._neighbors.neighbors import without_self
+
+SEARCHED_ROWS = 4096  # in one thread's turn
+
+
+@dataclass(frozen=True, eq=False)
+class Links:
+    """The edges' lengths are not kept, as they would double the size and follow from the rows' coordinates."""
+
+    neighbors: np.ndarray  # (n, k) int32, nearest first
+    remainder: np.ndarray  # (n,) squared length that the coordinates leave out of a row
+    scale: float  # of their layout
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "neighbors": self.neighbors.astype(np.min_scalar_type(len(self.neighbors))),
+            "remainder": self.remainder,
+            "scale": self.scale,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Links":
+        return cls(state["neighbors"].astype(np.int32), state["remainder"], state["scale"])
+
+
+def searched(
+    cells: CellIndex, filed: np.ndarray, remainder: np.ndarray, rows: np.ndarray, k: int, n_threads: int
+) -> Affinities:
+    """The neighbours of some `rows`. The index holds the rows in the order `filed`.
+
+    Distances count each row's `remainder`, as if it had a direction of its own. The axes were fitted to the first rows
+    and leave out more of later ones, which would otherwise seem nearer to each other than to the first.
+    """
+    lifted = np.column_stack([cells.points, np.sqrt(remainder[filed])])
+    index = replace(cells, points=lifted, centres=np.pad(cells.centres, [(0, 0), (0, 1)]))
+    positions = np.argsort(filed)
+
+    def search(part: slice) -> tuple[np.ndarray, np.ndarray]:
+        distances, found = index.query(np.pad(cells.points[positions[rows[part]]], [(0, 0), (0, 1)]), k + 1)
+        return without_self(np.sqrt(distances**2 + remainder[rows[part], None]), filed[found], rows[part])
+
+    distances, found = zip(*in_threads(search, runs(len(rows), SEARCHED_ROWS), n_threads), strict=True)
+    return Affinities(np.concatenate(found), np.concatenate(distances, dtype=np.float32))
+
+
+def measured(points: np.ndarray, remainder: np.ndarray, rows: np.ndarray, neighbors: np.ndarray) -> Affinities:
+    """The same for `rows` whose `neighbors` are known. Those keep their order, which may be that of the whole rows."""
+    squares = edge_squares(points[rows], points, neighbors) + remainder[rows, None] + remainder[neighbors]
+    return Affinities(neighbors, np.sort(np.sqrt(squares, dtype=np.float32), axis=1))
+
+
+def joined(old: Affinities, added: Affinities, is_old: np.ndarray, k: int) -> Affinities:
+    """The graph of all rows, from the neighbours that the `old` ones had and those that the `added` ones found.
+
+    Both name their neighbours by position in `is_old`. An old row gains those added rows that found it and are nearer
+    than its own neighbours.
+    """
+    neighbors, distances = np.empty((len(is_old), k), np.int32), np.empty((len(is_old), k), np.float32)
+    for rows, graph in ((is_old, old), (~is_old, added)):
+        neighbors[rows], distances[rows] = graph.neighbors[:, :k], graph.distances[:, :k]
+    finders, ranks = np.nonzero(added.distances < np.where(is_old, distances[:, -1], 0)[added.neighbors])
+    starts, lengths = added.neighbors[finders, ranks], added.distances[finders, ranks]
+    ends = np.flatnonzero(~is_old)[finders]
+    order = np.lexsort([lengths, starts])
+    rows, firsts, counts = np.unique(starts[order], return_index=True, return_counts=True)
+    # Each round gives every row its next offer, in place of its last neighbour.
+    for turn in range(min(counts.max(initial=0), k)):
+        offers, own = order[firsts[counts > turn] + turn], rows[counts > turn]
+        is_nearer = lengths[offers] < distances[own, k - 1 - turn]
+        neighbors[own[is_nearer], k - 1 - turn] = ends[offers[is_nearer]]
+        distances[own[is_nearer], k - 1 - turn] = lengths[offers[is_nearer]]
+    order = np.argsort(distances[rows], axis=1, kind="stable")
+    for table in (neighbors, distances):
+        table[rows] = np.take_along_axis(table[rows], order, 1)
+    return Affinities(neighbors, distances)

@@ -1,0 +1,120 @@
+"""Nearest neighbours under any metric: rows are filed under the nearest of some pivot rows, and a query searches the
+files of its own nearest pivots. Nothing is asked of the metric but distances between blocks of rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from uncrumple._arrays.rows import Matrix, in_threads, runs, sample_rows
+from uncrumple._neighbors.metrics import Metric, content_keys
+from uncrumple._neighbors.neighbors import without_self
+from uncrumple._neighbors.selection import Shortlists, offer, smallest
+
+_EXACT_ROWS = 8000  # up to here, every row is searched
+_PROBES = 20
+_PAIRS = 1 << 20  # distances in one block
+_QUERY_BLOCK = 16_384
+
+
+@dataclass(frozen=True, eq=False)
+class PivotIndex:
+    """Rows sorted by pivot. What a query finds depends on that query alone."""
+
+    metric: Metric
+    rows: Matrix  # (n, D), as the metric stores them
+    pivots: np.ndarray  # (C,) positions in `rows`
+    starts: np.ndarray  # (C + 1,) pivot c has the rows from starts[c] to starts[c + 1]
+    n_probes: int
+
+    @classmethod
+    def fit(
+        cls, metric: Metric, rows: Matrix, rng: np.random.Generator, n_threads: int, k: int
+    ) -> tuple["PivotIndex", np.ndarray]:
+        """An index fit to find k neighbours, and the row of `rows` that each of its own was."""
+        n = rows.shape[0]
+        pivots = sample_rows(n, 1 if n <= _EXACT_ROWS else round(2 * n**0.5), rng)
+        chosen = rows[pivots]
+        parts = runs(n, _PAIRS // max(len(pivots), _width(rows)))
+        cells = np.concatenate(in_threads(lambda part: metric.between(rows[part], chosen).argmin(1), parts, n_threads))
+        sizes = np.bincount(cells, minlength=len(pivots))
+        pivots, sizes = pivots[sizes > 0], sizes[sizes > 0]
+        enough = int(np.searchsorted(np.cumsum(np.sort(sizes)), k + 1)) + 1  # even if they are the smallest files
+        order = np.argsort(cells, kind="stable")
+        n_probes = min(max(_PROBES, enough), len(sizes))
+        return cls(metric, rows[order], np.argsort(order)[pivots], np.r_[0, np.cumsum(sizes)], n_probes), order
+
+    def query(self, queries: Matrix, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Distances and positions in `rows`, both (m, k) and nearest first, for stored `queries`."""
+        m, width = queries.shape[0], max(_width(queries), _width(self.rows))
+        pivots = self.rows[self.pivots]
+        parts = runs(m, _PAIRS // max(len(self.pivots), width))
+        probes = np.concatenate([smallest(self._block(queries[part], pivots), self.n_probes) for part in parts])
+        askers = np.argsort(probes.ravel(), kind="stable") // self.n_probes
+        askers_by_cell = np.split(askers, np.cumsum(np.bincount(probes.ravel(), minlength=len(self.pivots)))[:-1])
+        lists = Shortlists.empty(m, k, np.float32)
+        size = max(1, min(1024, 4 * _PAIRS // width))
+        for start, stop, own in zip(self.starts, self.starts[1:], askers_by_cell, strict=False):
+            for first in range(start, stop, size):
+                members = self.rows[first : min(first + size, stop)]
+                for some in (own[part] for part in runs(len(own), size)):
+                    distances = np.ascontiguousarray(self._block(queries[some], members))
+                    offer(distances, np.zeros(len(some), np.float32), some, first, *lists)
+        found, least = lists.best(), lists.scores[:, :k]
+        order = np.argsort(least, axis=1, kind="stable")
+        return np.take_along_axis(least, order, 1), np.take_along_axis(found, order, 1)
+
+    def own_neighbors(self, k: int, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+        """The same for each of `rows` among the others."""
+        n = self.rows.shape[0]
+        parts = runs(n, min(_QUERY_BLOCK, -(-n // 4)))
+        found = in_threads(lambda part: without_self(*self.query(self.rows[part], k + 1), part), parts, n_threads)
+        return np.concatenate([pair[0] for pair in found]), np.concatenate([pair[1] for pair in found])
+
+    def far(self, rows: np.ndarray, others: np.ndarray | slice) -> np.ndarray:
+        rows, repeats = np.unique(rows, return_inverse=True)  # a metric that is a function is dear
+        if isinstance(others, slice):
+            return self._block(self.rows[rows], self.rows[others])[repeats]
+        others, other_repeats = np.unique(others, return_inverse=True)
+        return self._block(self.rows[rows], self.rows[others])[np.ix_(repeats, other_repeats)]
+
+    def copies(self, queries: Matrix) -> np.ndarray:
+        """(m,) the position in `rows` of each of the stored `queries`, or -1. A distance of 0 would not tell."""
+        keys, order = self._keys
+        asked = content_keys(queries)
+        found = np.minimum(np.searchsorted(keys, asked), len(keys) - 1)
+        return np.where(keys[found] == asked, order[found], -1)
+
+    @cached_property
+    def _keys(self) -> tuple[np.ndarray, np.ndarray]:
+        keys = content_keys(self.rows)
+        order = np.argsort(keys)
+        return keys[order], order
+
+    def state(self) -> dict[str, Any]:
+        if callable(self.metric.name):
+            raise ValueError(
+                "A model whose metric is a function cannot be saved, as the file holds no code. Use pickle."
+            )
+        rows = self.rows
+        if sparse.issparse(rows):
+            rows = {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr, "shape": list(rows.shape)}
+        metric = {"name": self.metric.name, "params": self.metric.params}
+        return {"metric": metric, "rows": rows, "pivots": self.pivots, "starts": self.starts, "n_probes": self.n_probes}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "PivotIndex":
+        rows = state["rows"]
+        if isinstance(rows, dict):
+            rows = sparse.csr_array((rows["data"], rows["indices"], rows["indptr"]), tuple(rows["shape"]))
+        return cls(Metric(**state["metric"]), rows, state["pivots"], state["starts"], state["n_probes"])
+
+    def _block(self, first: Matrix, second: Matrix) -> np.ndarray:
+        return np.ascontiguousarray(self.metric.between(first, second), np.float32)
+
+
+def _width(rows: Matrix) -> int:
+    """The values that a row holds."""
+    return 1 + rows.nnz // rows.shape[0] if sparse.issparse(rows) else int(rows.shape[1])

@@ -1,0 +1,163 @@
+"""The waist of the method: whatever the user has becomes a neighbour graph, with a way to ask for far distances."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components, dijkstra
+
+from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows, squares
+from uncrumple._neighbors.affinities import Affinities
+from uncrumple._neighbors.given import both_ways, graph_neighbors, nearest_given
+from uncrumple._neighbors.neighbors import without_self
+from uncrumple._neighbors.pivots import PivotIndex
+
+# From the numbers of a few rows (L,), and of others (m,) or a slice of all, to the distances (L, m) between them.
+FarDistances = Callable[[np.ndarray, np.ndarray | slice], np.ndarray]
+
+LANDMARKS = 512
+_PATH_STEPS = 2e8  # edges visited in all, which bounds a large graph's landmarks
+_SMALL_PIECE = 0.05  # of the largest
+_AXES = 24
+_PROBED_ROWS = 2000
+UNJOINED = 1.1  # times the longest path: the distance between pieces that no path joins
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """All that the later stages know of n rows."""
+
+    graph: Affinities
+    far: FarDistances
+    points: np.ndarray  # (n, T) float32, centred and widest axis first, whose distances are roughly the true ones
+    unit: float = 1.0  # the true length of a distance of 1 here
+    pieces: np.ndarray | None = None  # (n,) each node's, in a given graph; no path joins two
+
+    @property
+    def n_pieces(self) -> int:
+        return 1 if self.pieces is None else int(self.pieces.max()) + 1
+
+    @property
+    def body(self) -> np.ndarray:
+        """The rows whose `points` mean something: all but those in a graph's small pieces."""
+        return np.arange(len(self.points)) if self.pieces is None else np.flatnonzero(~_in_small_piece(self.pieces))
+
+    def widest_axes(self, count: int) -> np.ndarray:
+        """(n, count) principal components of all the `points`, whose axes may be a sample's and lean by chance."""
+        turn = np.eye(self.points.shape[1], count, dtype=np.float32)
+        if self.pieces is None:  # a graph's small pieces are strewn in its first two axes
+            centre = self.points.mean(0, dtype=np.float64).astype(np.float32)
+            parts = (self.points[part] - centre for part in blocks(*self.points.shape))
+            axes = np.linalg.eigh(sum((part.T @ part).astype(np.float64) for part in parts))[1][:, ::-1][:, :count]
+            turn[:, : axes.shape[1]] = axes * np.where(axes.diagonal() < 0, -1, 1)
+        return self.points @ turn
+
+    @classmethod
+    def of_points(cls, points: np.ndarray, remainder: np.ndarray | float, graph: Affinities) -> "Space":
+        """`remainder` (n,) is the squared length that the columns of `points` leave out of a row."""
+        return cls(graph, StraightDistances(points, remainder), points)
+
+    @classmethod
+    def of_index(cls, index: PivotIndex, k: int, n_threads: int) -> "Space":
+        return cls._of_distances(*index.own_neighbors(k, n_threads), index.far, n_threads)
+
+    @classmethod
+    def of_matrix(cls, matrix: np.ndarray, kept: np.ndarray, k: int, n_threads: int) -> "Space":
+        """Among the rows `kept` of a square `matrix` of distances."""
+
+        def far(rows: np.ndarray | slice, others: np.ndarray | slice) -> np.ndarray:
+            return np.asarray(matrix[np.ix_(kept[rows], kept[others])], np.float64)
+
+        def search(part: slice) -> tuple[np.ndarray, np.ndarray]:
+            return without_self(*nearest_given(far(part, slice(None)), k + 1), part)
+
+        distances, neighbors = zip(*in_threads(search, blocks(len(kept), len(kept)), n_threads), strict=True)
+        return cls._of_distances(np.concatenate(distances), np.concatenate(neighbors), far, n_threads)
+
+    @classmethod
+    def of_graph(cls, matrix: Matrix, k: int, *, by_length: bool = False) -> "Space":
+        """Far distances are shortest paths. Pieces that no path joins are set a little farther apart than that."""
+        edges = both_ways(matrix, by_length=by_length)
+        if not edges.nnz:
+            raise ValueError("The graph has no edges.")
+        n_pieces, pieces = connected_components(edges, directed=False)
+        is_small = _in_small_piece(pieces)
+        candidates = np.flatnonzero(~is_small)
+        landmarks = candidates[sample_rows(len(candidates), int(np.clip(_PATH_STEPS / edges.nnz, 32, LANDMARKS / 2)))]
+        paths = np.concatenate(
+            [dijkstra(edges, indices=landmarks[part]).astype(np.float32) for part in runs(len(landmarks), 16)]
+        )
+        is_joined = np.isfinite(paths)
+        unit = float(max(paths[is_joined].max(), edges.data.max()))
+        paths = np.where(is_joined, paths / np.float32(unit), np.float32(UNJOINED))
+        points, remainder = principal_coordinates(
+            lambda _, others: paths[:, others], landmarks, len(pieces), 1, ~is_small
+        )
+        distances, neighbors = graph_neighbors(edges, points, k)
+        distances /= np.float32(unit)
+        # Small pieces would all be alike, and take the first axis. They are strewn round the rest instead.
+        rim = np.quantile(squares(points[candidates, :2]), 0.99)
+        rng = np.random.default_rng(0)
+        directions = rng.normal(size=(n_pieces, 2))[pieces[is_small], : points.shape[1]]
+        points[is_small] = rng.normal(size=(is_small.sum(), points.shape[1])) * 1e-3 * np.sqrt(rim)
+        points[is_small, :2] += directions * np.sqrt(rim / squares(directions))[:, None]
+        remainder[is_small] = 0
+        # Paths zigzag, the more so in many dimensions. Points that stretched the edges would pass for a flat sheet.
+        some = candidates[sample_rows(len(candidates), _PROBED_ROWS)]
+        stretches = np.sqrt(squares(points[neighbors[some]] - points[some, None]).sum(1))
+        stretch = np.median(stretches / np.maximum(np.sqrt(squares(distances[some])), 1e-15))
+        far = StraightDistances(points, remainder)
+        return cls(Affinities(neighbors, distances), far, points / np.float32(max(stretch, 1)), unit, pieces)
+
+    @classmethod
+    def _of_distances(cls, distances: np.ndarray, neighbors: np.ndarray, true: FarDistances, n_threads: int) -> "Space":
+        landmarks = sample_rows(len(neighbors), LANDMARKS)
+        unit = float(true(landmarks, landmarks).mean()) or 1.0
+
+        def far(rows: np.ndarray, others: np.ndarray | slice) -> np.ndarray:
+            return (true(rows, others) / unit).astype(np.float32)
+
+        graph = Affinities(neighbors, (distances / unit).astype(np.float32))
+        return cls(graph, far, principal_coordinates(far, landmarks, len(neighbors), n_threads)[0], unit)
+
+
+def _in_small_piece(pieces: np.ndarray) -> np.ndarray:
+    sizes = np.bincount(pieces)
+    return sizes[pieces] < max(_SMALL_PIECE * sizes.max(), 2)
+
+
+class StraightDistances:
+    """Far distances from coordinates, which a device can also work out for itself."""
+
+    def __init__(self, points: np.ndarray, remainder: np.ndarray | float) -> None:
+        self.points = points
+        self.squares = (squares(points) + remainder).astype(np.float32)
+
+    def __call__(self, rows: np.ndarray, others: np.ndarray | slice) -> np.ndarray:
+        table = -2 * self.points[rows] @ self.points[others].T
+        table += self.squares[others]
+        table += self.squares[rows, None]
+        return np.sqrt(np.maximum(table, 0, out=table), out=table)
+
+
+def principal_coordinates(
+    far: FarDistances, landmarks: np.ndarray, n: int, n_threads: int, counted: np.ndarray | slice = slice(None)
+) -> tuple[np.ndarray, np.ndarray]:
+    """De Silva and Tenenbaum's landmark MDS: float32 coordinates (n, T), and the squared length (n,) they leave out."""
+    among = far(landmarks, landmarks).astype(np.float64) ** 2
+    among = (among + among.T) / 2
+    values, vectors = np.linalg.eigh(-0.5 * (among - among.mean(0) - among.mean(1)[:, None] + among.mean()))
+    kept = np.flatnonzero(values > 1e-6 * abs(values[-1]))[::-1][:_AXES]
+    to_axes = -0.5 * vectors[:, kept] / np.sqrt(values[kept]) if len(kept) else np.zeros((len(values), 1))
+
+    def coordinates(part: slice) -> np.ndarray:
+        squared = far(landmarks, part).T.astype(np.float64) ** 2
+        points = (squared - among.mean(1)) @ to_axes
+        remainder = np.maximum(squared.mean(1) - among.mean() / 2 - squares(points), 0)
+        return np.column_stack([points, remainder]).astype(np.float32)
+
+    table = np.concatenate(in_threads(coordinates, blocks(n, 2 * len(landmarks)), n_threads))
+    points = table[:, :-1] - table[counted, :-1].mean(0)
+    # The landmarks' axes lean by chance, and all the rows' do not. Each points towards its longer tail.
+    points = points @ np.linalg.eigh(points[counted].T @ points[counted])[1][:, ::-1]
+    return points * np.where((points[counted] ** 3).sum(0) < 0, np.float32(-1), np.float32(1)), table[:, -1]

@@ -1,1 +1,0 @@
-"""Batches, the objectives, the optimiser, the one training loop, and devices."""

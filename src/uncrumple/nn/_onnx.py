@@ -1,0 +1,128 @@
+"""A model as one ONNX graph. Each stage before the encoder follows the NumPy stage of the same name."""
+
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import DTypeLike
+from torch import Tensor, nn
+
+from uncrumple._arrays.tensors import plain_torch
+from uncrumple._data.angles import Angles
+from uncrumple._data.counts import _OFFSET, CountScale
+from uncrumple._data.labels import SAME_ROW, Labels, key_directions
+from uncrumple._data.preparation import Preparation
+from uncrumple._data.preprocessing import Preprocessing
+from uncrumple._files import replacing
+from uncrumple.nn._modules import as_module
+
+OPSET = 18  # the oldest that torch's exporter writes
+
+
+def export(stages: Preparation, fitted: Any, n_columns: int, path: str | os.PathLike[str], dtype: DTypeLike) -> None:
+    refuse_unexportable(stages)
+    with warnings.catch_warnings(), plain_torch():
+        warnings.simplefilter("ignore", FutureWarning)  # about torch's own internals
+        program = torch.onnx.export(
+            _Transform(stages, fitted).eval(),
+            (torch.from_numpy(np.ones((2, n_columns), dtype)),),
+            input_names=["X"],
+            output_names=["map"],
+            # With no bound, torch 2.6 cannot prove that a slice is in range, and fixes the number of rows.
+            dynamic_shapes=({0: torch.export.Dim("n_samples", max=2**31)},),
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    for node in program.model.graph:
+        node.metadata_props.clear()  # stack traces, which name this machine's folders
+    with replacing(path) as draft:
+        program.save(draft, external_data=False)
+
+
+class _Transform(nn.Module):
+    """`Preparation` and the encoder as one module. The network runs in float32, which every runtime has."""
+
+    def __init__(self, stages: Preparation, fitted: Any) -> None:
+        super().__init__()
+        self.stages = stages
+        self.entry, self.core, self.exit = as_module(fitted.encoder, fitted.placement)
+        self.is_refined = fitted.placement is not None
+        (self.core.network if self.is_refined else self.core).float()
+
+    def forward(self, rows: Tensor) -> Tensor:
+        x = self.entry(prepared(rows.double(), self.stages))
+        return self.exit(self.core(x if self.is_refined else x.float())).to(rows.dtype)
+
+
+def refuse_unexportable(stages: Preparation) -> None:
+    if stages.context.reach:
+        raise ValueError("to_onnx cannot export sequential=True: a row's place depends on the rows around it in time.")
+    if stages.context.batches:
+        raise ValueError("to_onnx cannot export a model fitted with batch: a row's place depends on its batch.")
+
+
+def prepared(x: Tensor, stages: Preparation) -> Tensor:
+    """Raw float64 rows after `stages`."""
+    x = _preprocessed(x, stages.preprocessing)
+    if stages.counts:
+        x = _stabilized(x, stages.counts)
+    if stages.context.angles:
+        x = _on_circles(x, stages.context.angles)
+    return _with_labels(x, stages.context.labels) if stages.context.labels else x
+
+
+def _preprocessed(x: Tensor, steps: Preprocessing) -> Tensor:
+    if steps.fill is not None:
+        x = torch.where(x - x == 0, x, torch.tensor(steps.fill))
+    if steps.depth is not None:
+        x = (1 + x * steps.depth / x.sum(1, keepdim=True).clamp(min=1e-30)).log()
+    if steps.cofactor is not None:
+        x = _arcsinh(x / steps.cofactor)
+    if steps.offset is not None:
+        x = x - torch.tensor(steps.offset)
+    if steps.spread is not None:
+        x = x / torch.tensor(steps.spread)
+    if steps.unit_length:
+        x = x / (x * x).sum(1, keepdim=True).sqrt()
+    return x
+
+
+def _stabilized(x: Tensor, counts: CountScale) -> Tensor:
+    origin = float(np.arcsinh(np.sqrt(counts.dispersion * _OFFSET)))
+    factors = torch.tensor(2 / np.sqrt(counts.dispersion) / counts.spread)
+    return factors * (_arcsinh((counts.dispersion * (x + _OFFSET)).sqrt()) - origin)
+
+
+def _arcsinh(x: Tensor) -> Tensor:
+    """onnxruntime has no Asinh in float64."""
+    return x.sign() * (x.abs() + (x * x + 1).sqrt()).log()
+
+
+def _on_circles(x: Tensor, angles: Angles) -> Tensor:
+    radii = torch.tensor(angles.periods / (2 * np.pi))
+    radians = x[:, torch.tensor(angles.columns)] / radii
+    cosines = (radians + torch.tensor([np.pi / 2], dtype=torch.float64)).sin()  # not every runtime has Cos in float64
+    others = angles.others(x.shape[1])
+    kept = [x[:, torch.tensor(others)]] if len(others) else []
+    return torch.cat([*kept, radii * cosines, radii * radians.sin()], dim=1)
+
+
+def _with_labels(x: Tensor, labels: Labels) -> Tensor:
+    basis = labels.basis
+    ridge = labels.ridge
+    points = (x - torch.tensor(basis.centre)) @ torch.tensor(basis.axes / basis.scale)
+    scores = (-ridge.sharpness * _squared_gaps(points, ridge.landmarks)).exp() @ torch.tensor(ridge.weights)
+    gaps = _squared_gaps(points @ torch.tensor(key_directions(basis.axes.shape[1])), labels.keys)
+    held_out = torch.tensor(labels.held_out, dtype=torch.float64)[gaps.argmin(1)]
+    scores = labels.gain * torch.where(gaps.amin(1, keepdim=True) < SAME_ROW**2, held_out, scores)
+    if labels.log_priors is not None:
+        scores = (torch.tensor(labels.log_priors) + scores).softmax(1)
+    return torch.cat([x, labels.weight * scores], dim=1)
+
+
+def _squared_gaps(x: Tensor, others: np.ndarray) -> Tensor:
+    return (x * x).sum(1, keepdim=True) + torch.tensor((others**2).sum(1)) - x @ torch.tensor(2 * others.T)

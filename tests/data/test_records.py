@@ -1,0 +1,160 @@
+"""Data frames with words, units and gaps."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy.spatial.distance import pdist
+from sklearn.neighbors import NearestNeighbors
+
+from uncrumple import Uncrumple, diagnose, metrics, report, to_onnx, tune
+from uncrumple._data.records import Records
+
+
+@pytest.fixture(scope="module")
+def people():
+    rng = np.random.default_rng(0)
+    age = rng.uniform(20, 70, 400)
+    return pd.DataFrame(
+        {
+            "age": age,
+            "plan": rng.choice(["basic", "plus", "pro"], 400),
+            "income": 1000 * age + rng.normal(0, 1000, 400),
+            "is_member": rng.random(400) < 0.5,
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def model(people):
+    return Uncrumple(random_state=0).fit(people)
+
+
+def encoded(frame, **options):
+    return Records.fit(frame, **options)(frame)
+
+
+def neighbours(rows):
+    return NearestNeighbors(n_neighbors=10).fit(rows).kneighbors(return_distance=False)
+
+
+def test_a_level_and_a_range_weigh_alike():
+    frame = pd.DataFrame({"size": [3e6, 3e6, 5e6, 5e6] * 2, "colour": ["red", "blue"] * 4})
+    np.testing.assert_allclose(pdist(encoded(frame)[:4], "sqeuclidean"), [1, 1, 2, 2, 1, 1])
+
+
+def test_every_column_shapes_the_map(people, model):
+    near = neighbours(model.embedding_)
+    for name in ("plan", "is_member"):
+        assert np.mean(people[name].to_numpy()[near] == people[[name]].to_numpy()) > 0.95
+    assert np.abs(people["age"].to_numpy()[near] - people[["age"]].to_numpy()).mean() < 4
+    np.testing.assert_allclose(model.prepare(people), encoded(people))
+    assert model.n_features_in_ == len(model.column_importances_) == 4
+
+
+def test_units_and_spellings_change_nothing(people, model):
+    other = people.assign(income=people["income"] / 1e9 + 5, plan=people["plan"].astype("category"))
+    other["age"] = other["age"].astype(str)
+    np.testing.assert_allclose(encoded(other), encoded(people), atol=1e-9)
+    spelt = people.assign(is_member=people["is_member"].map({True: "TRUE", False: "false "}))
+    np.testing.assert_allclose(model.prepare(spelt), model.prepare(people))
+
+
+def test_polars_gives_what_pandas_gives(people):
+    frame = people.assign(floor=pd.Categorical(["1", "2", "10", None] * 100), since=pd.date_range("2020", periods=400))[
+        :80
+    ]
+    np.testing.assert_allclose(
+        Uncrumple(random_state=0).fit_transform(pl.from_pandas(frame)), Uncrumple(random_state=0).fit_transform(frame)
+    )
+
+
+def test_numbers_alone_and_truths_alone_stay_as_they_are(people):
+    numbers = people[["age", "income"]][:40]
+    for frame in (numbers, numbers.astype(object), numbers > 40):
+        np.testing.assert_allclose(Uncrumple().fit(frame).prepare(frame), frame.to_numpy(float))
+
+
+def test_the_encoding_is_saved_and_takes_unseen_levels(people, model, tmp_path):
+    model.save(tmp_path / "model.safetensors")
+    loaded = Uncrumple.load(tmp_path / "model.safetensors")
+    np.testing.assert_allclose(loaded.transform(people), model.embedding_)
+    np.testing.assert_allclose(loaded.transform(people[7:8]), model.embedding_[7:8])
+    variants = people.iloc[[0] * 4].assign(plan=["gold", "basic", "plus", "pro"])
+    assert np.ptp(pdist(loaded.prepare(variants))[:3]) < 1e-12
+    assert np.isfinite(loaded.transform(variants)).all()
+
+
+def test_a_gap_is_filled_from_the_rest_of_its_row(people):
+    frame = people.assign(
+        income=people["income"].mask(people.index % 10 == 0), plan=people["plan"].mask(people.index < 5)
+    )
+    records = Records.fit(frame)
+    truth, filled = (records(table)[::10, 4] for table in (people, frame))
+    assert np.abs(filled - truth).mean() < 0.35 * np.abs(truth - truth.mean()).mean()
+    np.testing.assert_allclose(records(frame[:1]), records(frame)[:1], atol=1e-12)
+    assert records.gaps(frame).sum(axis=0).tolist() == [0, 5, 40, 0]
+
+
+@pytest.mark.parametrize("kind", ["heavy tail", "one typo", "many levels", "identifier", "constant", "empty"])
+def test_no_column_takes_over(kind):
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame(rng.normal(size=(1500, 3)), columns=list("abc"))
+    frame["odd"] = {
+        "heavy tail": rng.lognormal(0, 3, 1500),
+        "one typo": np.r_[1e12, rng.normal(size=1499)],
+        "many levels": [f"town {code}" for code in rng.integers(300, size=1500)],
+        "identifier": [f"row {row}" for row in range(1500)],
+        "constant": "same",
+        "empty": np.nan,
+    }[kind]
+    records = Records.fit(frame)
+    assert records.shares[3] < 0.4
+    assert (records.shares[3] > 0.15) == (kind in ("heavy tail", "one typo"))
+    assert np.abs(records(frame)).max() <= 1
+
+
+def test_decoding_gives_records(people, model):
+    decoded = model.inverse_transform(model.embedding_)
+    assert decoded.dtypes.equals(people.dtypes)
+    assert (decoded[["plan", "is_member"]] == people[["plan", "is_member"]]).mean(axis=None) > 0.95
+    assert np.abs(decoded["age"] - people["age"]).mean() < 2
+
+
+def test_denoising_moves_only_the_numbers():
+    rng = np.random.default_rng(0)
+    turn = rng.uniform(0, 2 * np.pi, 1500)
+    ring = np.column_stack([np.cos(turn), np.sin(turn)]) + rng.normal(0, 0.05, (1500, 2))
+    frame = pd.DataFrame({"x": ring[:, 0], "side": rng.choice(["left", "right"], 1500), "y": 1000 * ring[:, 1]})
+    clean = Uncrumple(noise=0.025, random_state=0).fit(frame).denoise(frame)
+    pd.testing.assert_series_equal(clean["side"], frame["side"])
+    assert np.hypot(clean["x"], clean["y"] / 1000).std() < 0.03
+
+
+def test_an_angle_wraps_round(people):
+    frame = people.assign(hour=np.arange(400) % 24)
+    model = Uncrumple(periodic={"hour": 24}, random_state=0).fit(frame[:72])
+    to_23, to_1, to_12 = pdist(model.prepare(frame.iloc[[0] * 4].assign(hour=[0, 23, 1, 12])))[:3]
+    assert (to_23, to_12) == pytest.approx((to_1, 1))
+
+
+def test_mistakes_are_named(people, model):
+    with pytest.raises(ValueError, match="'log_normalize' is for columns of like numbers, and the column 'plan'"):
+        Uncrumple(preprocess=["log_normalize"]).fit(people)
+    with pytest.raises(ValueError, match="'age' must hold numbers"):
+        model.transform(people.assign(age="old"))
+    with pytest.raises(ValueError, match="'tags' holds lists"):
+        Uncrumple().fit(people.assign(tags=[["a"]] * 400))
+    with pytest.raises(ValueError, match="feature names"):
+        model.transform(people.drop(columns="plan"))
+
+
+@pytest.mark.slow
+def test_a_frame_is_judged_by_its_encoded_rows(people, model, tmp_path):
+    wanted = pytest.approx(metrics.evaluate(model.prepare(people), model.embedding_))
+    assert metrics.evaluate(people, model.embedding_) == wanted
+    assert diagnose(people, model.embedding_).scores == wanted
+    assert report.build(people, model.embedding_, model=model).diagnosis.scores == wanted
+    assert "locality" in tune(Uncrumple(), people[:80], n_trials=0)
+    with pytest.raises(ValueError, match="model of records"):
+        to_onnx(model, tmp_path / "model.onnx")
