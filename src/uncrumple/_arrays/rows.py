@@ -55,6 +55,11 @@ def dense(rows: Matrix) -> np.ndarray:
     return np.asarray(rows.toarray() if sparse.issparse(rows) else rows, dtype=np.float64)
 
 
+def values_per_row(rows: Matrix) -> int:
+    """How many values a row holds, on average."""
+    return 1 + rows.nnz // max(rows.shape[0], 1) if sparse.issparse(rows) else int(rows.shape[1])
+
+
 def squares(vectors: np.ndarray) -> np.ndarray:
     """Squared lengths along the last axis."""
     return np.einsum("...i,...i->...", vectors, vectors)
@@ -73,20 +78,6 @@ def squared_distances_to(rows: Matrix, centre: np.ndarray) -> np.ndarray:
         lengths = rows.astype(np.float64).power(2).sum(axis=1)
         return np.maximum(lengths - 2 * (rows @ centre) + centre @ centre, 0)
     return np.concatenate([squares(rows[part] - centre) for part in small_blocks(*rows.shape)])
-
-
-def distinct_rows(points: np.ndarray) -> np.ndarray:
-    """Sorted indices of the first of each set of equal rows."""
-    return np.sort(np.unique(row_keys(points), return_index=True)[1])
-
-
-def row_keys(points: np.ndarray) -> np.ndarray:
-    """(n,) numbers that are equal for equal rows. A matrix product would round a row by its position."""
-    keys = np.zeros(len(points))
-    weights = np.random.default_rng(0).uniform(1, 2, points.shape[1])
-    for part in blocks(*points.shape):
-        keys[part] = (np.ascontiguousarray(points[part], np.float64) * weights).sum(1)
-    return keys
 
 
 def distances_within(points: np.ndarray) -> np.ndarray:

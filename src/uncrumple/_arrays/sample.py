@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.pca import PrincipalComponents, inliers
-from uncrumple._arrays.rows import Matrix, distinct_rows, sample_rows
+from uncrumple._arrays.rows import Matrix, sample_rows
 
 PCA_ROWS = 50_000  # more rows no longer turn the leading axes
 

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri, softmax
 
+from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.pca import PrincipalComponents, inliers
-from uncrumple._arrays.rows import Matrix, dense, distinct_rows, sample_rows, squares
+from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares
 from uncrumple._data.groups import rows_by_group, stratified_rows
 from uncrumple._data.narrowing import in_basis, narrowing_basis
 from uncrumple._data.overlap import ROUNDS, cloud_like, common_shift, gaps

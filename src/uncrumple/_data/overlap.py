@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from uncrumple._arrays.rows import Matrix, distinct_rows, sample_rows, squares
+from uncrumple._arrays.duplicates import distinct_rows
+from uncrumple._arrays.rows import Matrix, sample_rows, squares
 from uncrumple._data.groups import group_codes, rows_by_group
 from uncrumple._data.narrowing import narrowed
 from uncrumple._neighbors.kmeans import cell_centres

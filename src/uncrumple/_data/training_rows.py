@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.pca import PrincipalComponents, inliers
-from uncrumple._arrays.rows import Matrix, distinct_rows, sample_rows
+from uncrumple._arrays.rows import Matrix, sample_rows
 from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.sources import map_rows, stacked
 from uncrumple._data.prepared import PreparedRows, Step

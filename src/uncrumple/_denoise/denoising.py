@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.pca import PrincipalComponents
-from uncrumple._arrays.rows import Matrix, dense, distinct_rows, sample_rows, squares
+from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares
 from uncrumple._arrays.sample import Sample
 from uncrumple._denoise.cover import cover
 from uncrumple._denoise.findings import Findings

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows, squares
 from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.sources import is_out_of_core, stacked, take_rows
@@ -29,7 +30,7 @@ from uncrumple._limits import memory_size
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.cells import CellIndex, approximate_nearest
 from uncrumple._neighbors.given import check_square
-from uncrumple._neighbors.metrics import Metric, distinct_nodes
+from uncrumple._neighbors.metrics import Metric
 from uncrumple._neighbors.pivots import PivotIndex
 from uncrumple._neighbors.prototypes import Prototypes
 from uncrumple._neighbors.space import Space
@@ -182,7 +183,7 @@ def link_by_distance(
         return link_stored(options, metric, stored_rows(metric, rows), np.arange(len(rows)), rng)
     matrix = take_rows(rows.source, np.arange(len(rows))) if is_out_of_core(rows.source) else rows.source
     check_square(matrix)
-    kept = np.arange(len(rows)) if sparse.issparse(matrix) else distinct_nodes(matrix)[0]
+    kept = np.arange(len(rows)) if sparse.issparse(matrix) else distinct_rows(matrix)
     k = n_neighbors(options, len(kept))
     if sparse.issparse(matrix):
         return Space.of_graph(matrix, k), None, kept
@@ -198,7 +199,7 @@ def link_stored(
     options: "Uncrumple", metric: Metric, stored: Matrix, numbers: np.ndarray, rng: np.random.Generator
 ) -> tuple[Space, PivotIndex, np.ndarray]:
     """The same as `link_by_distance`, for `stored` rows that have these `numbers` in the source."""
-    kept = distinct_nodes(stored)[0]
+    kept = distinct_rows(stored)
     k, n_threads = n_neighbors(options, len(kept)), thread_count(options.n_jobs)
     pivots, order = PivotIndex.fit(metric, stored[kept], rng, n_threads, max(k, N_NEIGHBORS))
     return Space.of_index(pivots, k, n_threads), pivots, numbers[kept[order]]

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.pca import inliers
-from uncrumple._arrays.rows import Matrix, dense, distinct_rows, in_threads, runs, sample_rows, squares
+from uncrumple._arrays.rows import Matrix, dense, in_threads, runs, sample_rows, squares
 from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.sources import stacked, take_rows
 from uncrumple._arrays.threads import in_background, thread_count
@@ -29,7 +30,7 @@ from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.cells import CellIndex
 from uncrumple._neighbors.given import check_distances, nearest_given
 from uncrumple._neighbors.links import SEARCHED_ROWS, Links, joined, measured, searched
-from uncrumple._neighbors.metrics import Metric, distinct_nodes
+from uncrumple._neighbors.metrics import Metric
 from uncrumple._neighbors.neighbors import NeighborIndex, without_self
 from uncrumple._neighbors.pivots import PivotIndex
 from uncrumple._neighbors.prototypes import Prototypes
@@ -209,7 +210,7 @@ class _Growth:
         self, old: DistanceMap, metric: Metric, stored: Matrix, numbers: np.ndarray
     ) -> tuple[Space, PivotIndex, np.ndarray]:
         """The same as `stages.link_stored`, for `stored` rows that begin with the `old` ones."""
-        kept = distinct_nodes(stored)[0]
+        kept = distinct_rows(stored)
         k = stages.n_neighbors(self.options, len(kept))
         if old.graph.neighbors.shape[1] < k or len(kept) > 2 * len(old.rows):
             return stages.link_stored(self.options, metric, stored, numbers, self.rng)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from uncrumple._arrays.rows import row_keys
+from uncrumple._arrays.duplicates import RowLookup
 
 MAP_KEY = "X_uncrumple"
 _GENES_WITHOUT_PCA = 50  # scanpy's rule.
@@ -37,8 +37,10 @@ def refuse_own_components(points: Any, names: Sequence[str], places: np.ndarray,
     products = leading.T @ leading
     lengths = np.sqrt(products.diagonal())
     bounds = _UNCORRELATED / np.sqrt(len(points)) * np.outer(lengths, lengths)
-    keys, fitted_keys = (row_keys(np.asarray(own, np.float32)) for own in (places, fitted_places))
-    if (abs(np.triu(products, 1)) < bounds).all() and not np.isin(fitted_keys, keys).mean() > 1 / 2:
+    if not (abs(np.triu(products, 1)) < bounds).all():
+        return
+    is_fitted_cell = RowLookup(np.asarray(places, np.float32)).find(np.asarray(fitted_places, np.float32)) >= 0
+    if is_fitted_cell.mean() <= 1 / 2:
         raise ValueError(
             "X_pca comes from a PCA of these cells alone, so its axes are not those that the model was fitted on. "
             "Project the cells onto the reference's axes, as sc.tl.ingest does, or fit the model on genes."

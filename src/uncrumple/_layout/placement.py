@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from uncrumple._arrays.rows import row_keys, sample_rows, squares
+from uncrumple._arrays.duplicates import RowLookup
+from uncrumple._arrays.rows import sample_rows, squares
 from uncrumple._jit import kernel
 from uncrumple._layout.frame import drawn_in
 from uncrumple._neighbors.cells import CellIndex
@@ -72,9 +73,9 @@ class Placement:
     def copies(self, points: np.ndarray) -> np.ndarray:
         """(m,) the training row that each of the rounded `points` is, or -1."""
         copies = np.full(len(points), -1)
-        for width, keys, order in self._keys:
-            found = order[np.minimum(np.searchsorted(keys, row_keys(points[:, :width])), len(keys) - 1)]
-            copies = np.where((self.index.points[found] == points)[:, :width].all(1), found, copies)
+        for width, lookup in self._lookups.items():
+            found = lookup.find(points[:, :width])
+            copies = np.where(found >= 0, found, copies)
         return copies
 
     @cached_property
@@ -84,15 +85,10 @@ class Placement:
         return self.n_shared_axes + (added * np.arange(1, added.shape[1] + 1)).max(1, initial=0)
 
     @cached_property
-    def _keys(self) -> list[tuple[int, np.ndarray, np.ndarray]]:
-        """For each width, narrowest first, the sorted keys of the rows that have it and their positions."""
-        tables = []
-        for width in np.unique(self.widths):
-            own = np.flatnonzero(self.widths == width)
-            keys = row_keys(self.index.points[own, :width])
-            order = np.argsort(keys)
-            tables.append((width, keys[order], own[order]))
-        return tables
+    def _lookups(self) -> dict[int, RowLookup]:
+        """Of the rows of each width, narrowest first."""
+        points = self.index.points
+        return {width: RowLookup(points[:, :width], self.widths == width) for width in np.unique(self.widths)}
 
     def _between(self, points: np.ndarray, encoder: Encoder) -> np.ndarray:
         found, weights, strangeness = self.neighborhoods(points)

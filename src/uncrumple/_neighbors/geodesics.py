@@ -5,8 +5,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.sparse.linalg import splu
 
+from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.pca import leading_axes
-from uncrumple._arrays.rows import blocks, distinct_rows, squares
+from uncrumple._arrays.rows import blocks, squares
 from uncrumple._neighbors.edges import edge_graph
 from uncrumple._neighbors.neighbors import NeighborIndex, nearest
 from uncrumple._neighbors.shortcuts import bridging_points

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.rows import Matrix, blocks, distinct_rows, sample_rows
+from uncrumple._arrays.duplicates import distinct_rows
+from uncrumple._arrays.rows import Matrix, blocks, sample_rows
 from uncrumple._jit import kernel
 from uncrumple._neighbors.edges import edge_graph
 

@@ -8,10 +8,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import assert_all_finite, check_array
 
+from uncrumple._arrays.duplicates import unique_rows
 from uncrumple._arrays.rows import Matrix, runs, sample_rows
 from uncrumple._arrays.sources import is_out_of_core, stacked, take_rows
 from uncrumple._neighbors.given import check_square
-from uncrumple._neighbors.metrics import Metric, distinct_nodes
+from uncrumple._neighbors.metrics import Metric
 from uncrumple._neighbors.pivots import PivotIndex
 from uncrumple._neighbors.space import Space
 
@@ -54,7 +55,7 @@ def linked(
     is_graph = metric is None and sparse.issparse(rows)
     kept = nodes = np.arange(rows.shape[0])
     if merge_copies and not is_graph:
-        kept, nodes = distinct_nodes(rows)
+        kept, nodes = unique_rows(rows)
     k = min(k, len(kept) - 1)
     if not k:
         raise ValueError("X needs at least 2 different rows.")

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from uncrumple._arrays.rows import Matrix, blocks, dense, sample_rows, squares
+from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares
 
 Metrics: TypeAlias = str | Callable[[np.ndarray, np.ndarray], float]
 
@@ -39,14 +39,16 @@ class Metric:
 
     @classmethod
     def fit(cls, name: Any, rows: Matrix) -> "Metric":
-        """Two metrics scale by the columns' spread, which must not change from one block to the next."""
+        """Some metrics need the columns' spread or middle, which must not change from one block to the next."""
         if callable(name):
             return cls(name)
         if name not in METRICS:
             raise ValueError(f"metric must be a function or one of {', '.join(METRICS)}, not {name!r}.")
-        if name not in ("seuclidean", "mahalanobis"):
+        if name not in ("seuclidean", "mahalanobis", "nan_euclidean"):
             return cls(_ALIASES.get(name, name))
         some = dense(rows[sample_rows(rows.shape[0], _FITTED_ROWS)])
+        if name == "nan_euclidean":  # it comes from products, which lose digits far from the origin
+            return cls(name, {"origin": np.ma.median(np.ma.masked_invalid(some), axis=0).filled(0)})
         if name == "seuclidean":
             return cls(name, {"V": np.where(np.ptp(some, axis=0) > 0, some.var(0, ddof=1), 1)})
         return cls(name, {"VI": np.linalg.pinv(np.atleast_2d(np.cov(some.T)))})
@@ -91,7 +93,8 @@ class Metric:
         if self.name in ("haversine", "nan_euclidean"):
             from sklearn.metrics.pairwise import distance_metrics
 
-            distances = distance_metrics()[self.name](first, second)
+            origin = self.params.get("origin", 0)
+            distances = distance_metrics()[self.name](first - origin, second - origin)
             if np.isnan(distances).any():
                 raise ValueError("Two rows have no column that both fill, so they have no distance.")
             return distances
@@ -116,21 +119,6 @@ class Metric:
         distances = 1 - products / np.sqrt(np.outer(*lengths))
         distances[distances < 1e-12] = 0  # rounding must not part a row from itself
         return np.sqrt(distances) if self.name == "hellinger" else distances
-
-
-def content_keys(rows: Matrix) -> np.ndarray:
-    """(n,) numbers that are equal for equal rows, whether those are held dense or sparse."""
-    weights = np.random.default_rng(0).uniform(1, 2, rows.shape[1])
-    if sparse.issparse(rows):
-        return rows @ weights
-    parts = (np.nan_to_num(rows[part], nan=np.pi) for part in blocks(*rows.shape))
-    return np.concatenate([np.cumsum(part * weights, axis=1)[:, -1].copy() for part in parts])  # summed in order
-
-
-def distinct_nodes(rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
-    """The first of each set of equal rows, rising, and for every row the position of its own among those."""
-    _, firsts, sets = np.unique(content_keys(rows), return_index=True, return_inverse=True)
-    return np.sort(firsts), np.argsort(np.argsort(firsts))[sets]
 
 
 def _products(first: Matrix, second: Matrix) -> np.ndarray:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.rows import Matrix, in_threads, runs, sample_rows
-from uncrumple._neighbors.metrics import Metric, content_keys
+from uncrumple._arrays.duplicates import RowLookup
+from uncrumple._arrays.rows import Matrix, in_threads, runs, sample_rows, values_per_row
+from uncrumple._neighbors.metrics import Metric
 from uncrumple._neighbors.neighbors import without_self
 from uncrumple._neighbors.selection import Shortlists, offer, smallest
 
@@ -37,7 +38,7 @@ class PivotIndex:
         n = rows.shape[0]
         pivots = sample_rows(n, 1 if n <= _EXACT_ROWS else round(2 * n**0.5), rng)
         chosen = rows[pivots]
-        parts = runs(n, _PAIRS // max(len(pivots), _width(rows)))
+        parts = runs(n, _PAIRS // max(len(pivots), values_per_row(rows)))
         cells = np.concatenate(in_threads(lambda part: metric.between(rows[part], chosen).argmin(1), parts, n_threads))
         sizes = np.bincount(cells, minlength=len(pivots))
         pivots, sizes = pivots[sizes > 0], sizes[sizes > 0]
@@ -48,7 +49,7 @@ class PivotIndex:
 
     def query(self, queries: Matrix, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Distances and positions in `rows`, both (m, k) and nearest first, for stored `queries`."""
-        m, width = queries.shape[0], max(_width(queries), _width(self.rows))
+        m, width = queries.shape[0], max(values_per_row(queries), values_per_row(self.rows))
         pivots = self.rows[self.pivots]
         parts = runs(m, _PAIRS // max(len(self.pivots), width))
         probes = np.concatenate([smallest(self._block(queries[part], pivots), self.n_probes) for part in parts])
@@ -82,16 +83,11 @@ class PivotIndex:
 
     def copies(self, queries: Matrix) -> np.ndarray:
         """(m,) the position in `rows` of each of the stored `queries`, or -1. A distance of 0 would not tell."""
-        keys, order = self._keys
-        asked = content_keys(queries)
-        found = np.minimum(np.searchsorted(keys, asked), len(keys) - 1)
-        return np.where(keys[found] == asked, order[found], -1)
+        return self._lookup.find(queries)
 
     @cached_property
-    def _keys(self) -> tuple[np.ndarray, np.ndarray]:
-        keys = content_keys(self.rows)
-        order = np.argsort(keys)
-        return keys[order], order
+    def _lookup(self) -> RowLookup:
+        return RowLookup(self.rows)
 
     def state(self) -> dict[str, Any]:
         if callable(self.metric.name):
@@ -113,8 +109,3 @@ class PivotIndex:
 
     def _block(self, first: Matrix, second: Matrix) -> np.ndarray:
         return np.ascontiguousarray(self.metric.between(first, second), np.float32)
-
-
-def _width(rows: Matrix) -> int:
-    """The values that a row holds."""
-    return 1 + rows.nnz // rows.shape[0] if sparse.issparse(rows) else int(rows.shape[1])

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uncrumple._arrays.rows import distinct_rows, sample_rows
+from uncrumple._arrays.duplicates import distinct_rows
+from uncrumple._arrays.rows import sample_rows
 from uncrumple._data.timeline import Timeline
 from uncrumple._structure.angles import loop_angles, mean_angles, nearest_voters, steady_in_time
 from uncrumple._structure.cells import POOLED_ROWS

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from uncrumple._arrays.duplicates import unique_rows
 from uncrumple._arrays.rows import Matrix
 from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._data.records import as_pandas, records_for
@@ -138,8 +138,7 @@ def find_groups(
 
 def group_numbers(points: np.ndarray, seed: int, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
     """`partition` for `points` (n, W), of which some may be equal."""
-    copies = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(points + 0.0), index=False))[0]
-    distinct = np.unique(copies, return_index=True)[1]
+    distinct, copies = unique_rows(points)
     if len(distinct) <= GROUP_NEIGHBORS:
         return np.zeros(len(points), np.int64), np.zeros(1, bool)
     points = points[distinct]
