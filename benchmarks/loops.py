@@ -19,7 +19,7 @@ from sklearn.decomposition import PCA
 
 from benchmarks.ordinary import ordinary_table
 from uncrumple import diagnose, find_loops
-from uncrumple._neighbors.neighbors import nearest
+from uncrumple._neighbors.exact import ExactIndex
 from uncrumple._structure.bars import strong_bars
 from uncrumple._structure.cells import SCALES, all_cells, neighbor_count
 from uncrumple._structure.null import RATE_PER_SCALE
@@ -53,7 +53,7 @@ def noisy_sheet(n, rng):
 
 def strongest_bars(points, rng):
     strongest = {}
-    for cells in all_cells(points, nearest(points, neighbor_count(len(points)))[1], rng):
+    for cells in all_cells(points, ExactIndex(points).own_neighbors(neighbor_count(len(points)))[1], rng):
         if 2 * len(cells.component.rows) > len(points):
             barcode = persistence(cells.paths)[1]
             longest = float(np.log(barcode.intervals[:, 1] / barcode.intervals[:, 0]).max(initial=0))

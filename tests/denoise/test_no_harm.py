@@ -104,7 +104,7 @@ def test_projected_components_keep_the_answers_too():
     sample = Sample.of(np.c_[ring(rng, 600, 4)[0], answers], rng)
     manifold = Manifold.fit(sample, rng)
     assert manifold.findings.moved_share > 0.9
-    rows = sample.pca.restore(manifold.project(sample.points, sample.remainder))
+    rows = sample.pca.restore(manifold.project(sample.points, sample.residual))
     np.testing.assert_allclose(rows[:, 4:], answers, atol=1e-9)
 
 

@@ -13,7 +13,7 @@ from uncrumple._arrays import pca, sample
 from uncrumple._data import training_rows
 from uncrumple._denoise import denoising
 from uncrumple._estimators import denoiser, mrtg
-from uncrumple._neighbors import neighbors
+from uncrumple._neighbors import exact as neighbors
 
 MAKERS = {
     "map": lambda **options: Uncrumple(max_steps=12, random_state=0, **options),

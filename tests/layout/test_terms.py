@@ -16,7 +16,7 @@ from uncrumple._layout.tether import Tether
 from uncrumple._layout.topology import OpenLoops
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.coarsening import levels_of
-from uncrumple._neighbors.neighbors import nearest
+from uncrumple._neighbors.exact import ExactIndex
 from uncrumple._neighbors.space import Space
 
 
@@ -29,7 +29,7 @@ def masses(n):
 
 
 def graph_of(points, k=10):
-    distances, neighbors = nearest(points, k)
+    distances, neighbors = ExactIndex(points).own_neighbors(k)
     return Affinities(neighbors.astype(np.int32), distances.astype(np.float32))
 
 

@@ -55,7 +55,7 @@ class PrincipalComponents:
         """(n, W) coordinates back to (n, D) rows."""
         return self.centre + (self.scale * points) @ self.axes.T
 
-    def remainder(self, rows: Matrix, points: np.ndarray) -> np.ndarray:
+    def residual(self, rows: Matrix, points: np.ndarray) -> np.ndarray:
         """(n,) squared length of what `project` left out of `rows` in giving `points`."""
         if self.axes.shape[0] == self.axes.shape[1]:
             return np.zeros(len(points))

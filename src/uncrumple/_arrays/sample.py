@@ -17,11 +17,11 @@ class Sample:
 
     pca: PrincipalComponents
     points: np.ndarray  # (n, W)
-    remainder: np.ndarray  # (n,) squared length of what the components leave out
+    residual: np.ndarray  # (n,) squared length of what the components leave out
     rows: np.ndarray  # (n,) in the source
 
     def take(self, kept: np.ndarray) -> "Sample":
-        return Sample(self.pca, self.points[kept], self.remainder[kept], self.rows[kept])
+        return Sample(self.pca, self.points[kept], self.residual[kept], self.rows[kept])
 
     @classmethod
     def of(
@@ -36,4 +36,4 @@ class Sample:
         pca = PrincipalComponents.fit(basis, rng, n_threads)
         points = pca.project(matrix)
         distinct = distinct_rows(points.round(12))
-        return cls(pca, points[distinct], pca.remainder(matrix, points)[distinct], rows[distinct])
+        return cls(pca, points[distinct], pca.residual(matrix, points)[distinct], rows[distinct])

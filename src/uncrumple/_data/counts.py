@@ -9,7 +9,7 @@ from scipy import sparse, special
 
 from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.rows import Matrix, blocks, dense, sample_rows
-from uncrumple._neighbors.neighbors import nearest
+from uncrumple._neighbors.exact import ExactIndex
 
 _OFFSET = 3 / 8  # Anscombe's, which evens out the variance best at a few counts
 _FITTED_ROWS = 2000  # give a column's noise to a few per cent
@@ -131,6 +131,8 @@ def _most_spread(dispersion: float) -> float:
 
 def _neighbor_means(guides: Matrix, k: int, rng: np.random.Generator) -> sparse.csr_array:
     """The (n, n) matrix that averages each row's k nearest others among `guides` (n, D)."""
-    found = nearest(np.ascontiguousarray(PrincipalComponents.fit(guides, rng).project(guides)[:, :_GUIDE_AXES]), k)[1]
+    found = ExactIndex(
+        np.ascontiguousarray(PrincipalComponents.fit(guides, rng).project(guides)[:, :_GUIDE_AXES])
+    ).own_neighbors(k)[1]
     n = len(found)
     return sparse.csr_array((np.full(n * k, 1 / k), found.ravel(), np.arange(0, n * k + 1, k)), (n, n))

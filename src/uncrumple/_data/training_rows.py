@@ -38,7 +38,7 @@ def with_unusual_rows(
     sample = Sample.of(rows, rng, chosen, n_threads)
     if source.n_thinned == len(chosen):
         return sample
-    prototypes = Prototypes.fit(sample.points, sample.remainder, _NOVELTY_PROTOTYPES, rng)
+    prototypes = Prototypes.fit(sample.points, sample.residual, _NOVELTY_PROTOTYPES, rng)
     novelty = source.map(lambda block: prototypes.novelty(sample.pca, block), (), np.float32, n_threads)
     rare = unusual_rows(np.asarray(novelty), chosen, int(_UNUSUAL_SHARE * SAMPLE_ROWS), rng)
     if not len(rare):
@@ -54,7 +54,7 @@ def rows_to_lay_out(source: PreparedRows, sample: Sample, rng: np.random.Generat
         rows = np.flatnonzero(is_laid)
         laid = Sample(sample.pca, *coordinates_of(source, rows, sample.pca, n_threads), rows)
     else:
-        laid = Sample(sample.pca, sample.points.astype(np.float32), sample.remainder.astype(np.float32), sample.rows)
+        laid = Sample(sample.pca, sample.points.astype(np.float32), sample.residual.astype(np.float32), sample.rows)
     kept = distinct_rows(laid.points)
     return laid.take(kept[inliers(laid.points)[kept]])
 
@@ -83,4 +83,4 @@ def map_some(
 
 def _coordinates(pca: PrincipalComponents, rows: Matrix) -> np.ndarray:
     points = pca.project(rows)
-    return np.column_stack([points, pca.remainder(rows, points)]).clip(-1e18, 1e18)  # float32 can still square that
+    return np.column_stack([points, pca.residual(rows, points)]).clip(-1e18, 1e18)  # float32 can still square that

@@ -15,7 +15,7 @@ from uncrumple._denoise.noise import NoiseField
 from uncrumple._denoise.patches import Patches
 from uncrumple._denoise.probes import SAME_NOISE
 from uncrumple._denoise.sheets import Neighborhoods, Sheets, monomials
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 
 _OVERLAP = 8  # patches of one size over each point
 _FEWEST_PATCHES = 48  # of one size over a whole cloud, so that large ones still overlap evenly
@@ -32,9 +32,9 @@ def cover(points: np.ndarray, field: NoiseField, rng: np.random.Generator, n_thr
     n, width = points.shape
     if not field.variance.any():
         return None
-    places = NeighborIndex(field.places)
-    place = np.concatenate(in_threads(lambda part: places.query(points[part], 1)[:, 0], blocks(n, width), n_threads))
-    index = NeighborIndex(points)
+    places = ExactIndex(field.places)
+    place = np.concatenate(in_threads(lambda part: places.nearest(points[part], 1)[:, 0], blocks(n, width), n_threads))
+    index = ExactIndex(points)
     is_bare = field.variance[place] > 0
     groups = []
     size = int(field.largest[field.variance > 0].max())
@@ -56,7 +56,7 @@ def cover(points: np.ndarray, field: NoiseField, rng: np.random.Generator, n_thr
 
 
 def _fit(
-    index: NeighborIndex,
+    index: ExactIndex,
     anchors: np.ndarray,
     noise: np.ndarray,
     is_last: np.ndarray,
@@ -71,7 +71,7 @@ def _fit(
     """
     anchors = anchors[part]
     noise = noise[part]
-    found = index.query(anchors, k)
+    found = index.nearest(anchors, k)
     members = index.points[found]
     near = Neighborhoods.of(members, anchors, dim + 1, n_free)
     sheets = Sheets.fit(near, dim, tested=True, explained=noise)

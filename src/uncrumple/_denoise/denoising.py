@@ -15,7 +15,7 @@ from uncrumple._denoise.noise_models import NOISE_MODELS, NoiseModel
 from uncrumple._denoise.probes import SMALLEST, rough_dim
 from uncrumple._denoise.projection import Projection
 from uncrumple._denoise.straightness import is_plate
-from uncrumple._neighbors.neighbors import TREE_DIMENSIONS
+from uncrumple._neighbors.exact import TREE_DIMENSIONS
 
 __all__ = ["NOISE_MODELS", "Manifold", "denoised"]
 
@@ -57,7 +57,7 @@ class Manifold:
             raise ValueError(f"intrinsic_dim={dim} is more than the number of columns (n_features={len(pca.centre)}).")
         if sample.points.shape[1] > TREE_DIMENSIONS:
             kept = sample_rows(len(sample.points), SURVEY_ROWS, rng)
-            sample = Sample(pca, sample.points[kept], sample.remainder[kept], sample.rows[kept])
+            sample = Sample(pca, sample.points[kept], sample.residual[kept], sample.rows[kept])
         if noise_model == "auto" and (noise is not None or n_circles):
             noise_model = "isotropic"
         is_known = bool(noise) or noise_model == "counts"
@@ -107,11 +107,11 @@ class Manifold:
             "denoising_summary_": self.findings.summary(self.pca.scale),
         }
 
-    def project(self, points: np.ndarray, remainder: np.ndarray, n_threads: int = 1) -> np.ndarray:
+    def project(self, points: np.ndarray, residual: np.ndarray, n_threads: int = 1) -> np.ndarray:
         """Move (n, W) coordinates onto the manifold, each on its own."""
         if not self.projection:
             return points.copy()
-        moved = self.projection.project(points, remainder, n_threads)
+        moved = self.projection.project(points, residual, n_threads)
         return moved - (moved - points) @ self.pca.axes[self.held].T @ self.pca.axes[self.held]
 
     def denoise(self, rows: Matrix, n_threads: int = 1) -> np.ndarray:
@@ -119,12 +119,12 @@ class Manifold:
         if not self.projection:
             return dense(rows).copy()
         points = self.pca.project(rows)
-        remainder = self.pca.remainder(rows, points)
+        residual = self.pca.residual(rows, points)
         rows = dense(rows)
-        shifts = self.projection.project(points, remainder, n_threads) - points
+        shifts = self.projection.project(points, residual, n_threads) - points
         result = rows + shifts @ (self.pca.scale * self.pca.axes.T)
-        if remainder.any():
-            result -= self.projection.dropped(points, remainder)[:, None] * (rows - self.pca.restore(points))
+        if residual.any():
+            result -= self.projection.dropped(points, residual)[:, None] * (rows - self.pca.restore(points))
         result[:, self.held] = rows[:, self.held]
         return result
 
@@ -146,9 +146,9 @@ class Manifold:
         """The same, with findings that say what share of the sample moves, and how far."""
         rows = sample_rows(len(sample.points), _COUNTED_ROWS, rng)
         points = sample.points[rows]
-        remainder = sample.remainder[rows]
-        dropped = self.projection.dropped(points, remainder) if self.projection else 0
-        distances = np.sqrt(squares(self.project(points, remainder) - points) + dropped**2 * remainder)
+        residual = sample.residual[rows]
+        dropped = self.projection.dropped(points, residual) if self.projection else 0
+        distances = np.sqrt(squares(self.project(points, residual) - points) + dropped**2 * residual)
         moved = distances[distances > _NOTICEABLE * self.noise]
         typical = float(np.median(moved)) if len(moved) else 0.0
         return replace(

@@ -11,7 +11,7 @@ import numpy as np
 from uncrumple._arrays.rows import squares
 from uncrumple._denoise import significance
 from uncrumple._denoise.probes import POINTS_PER_AXIS, ROUNDING, SMALLEST, Probes
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 
 _NEAR_PROBES = 12  # those that describe one place
 _REGION_PROBES = 24  # at least; a region also holds the two amounts below
@@ -124,5 +124,5 @@ def _on_sheet(places: np.ndarray, is_sheet: np.ndarray, count: int) -> np.ndarra
 def _nearest_first(places: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
     """(m, at most `count`) indices of the nearest places `among` (m,) those marked."""
     rows = np.flatnonzero(among)
-    found = rows[NeighborIndex(places[rows]).query(places, min(count, len(rows)))]
+    found = rows[ExactIndex(places[rows]).nearest(places, min(count, len(rows)))]
     return np.take_along_axis(found, np.argsort(squares(places[found] - places[:, None]), axis=1), 1)

@@ -61,13 +61,13 @@ class NoiseModel:
             return cls(name, subspace, signal, probes)
 
         def narrowed(whole: Subspace, narrow: Subspace) -> Subspace:
-            return narrow.with_faint_axes(points, sample.remainder, rng) if narrow.n_signal >= (dim or 1) else whole
+            return narrow.with_faint_axes(points, sample.residual, rng) if narrow.n_signal >= (dim or 1) else whole
 
         if name == "counts":
             return probed(name, narrowed(span, span.above_noise(points, 1 / sample.pca.scale, n_outside)))
         if n_continuous <= 1:
             return probed("isotropic", span)
-        plain = probed("isotropic", narrowed(span, span.without_noise_axes(points, sample.remainder, n_outside)))
+        plain = probed("isotropic", narrowed(span, span.without_noise_axes(points, sample.residual, n_outside)))
         has_discrete = n_continuous < span.n_signal  # whitening would stretch their steps without limit
         if name == "isotropic" or span.n_signal == 1 or (name == "auto" and (has_discrete or plain._is_even())):
             return plain

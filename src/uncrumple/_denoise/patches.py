@@ -8,7 +8,7 @@ import numpy as np
 from uncrumple._arrays.rows import blocks, in_threads
 from uncrumple._denoise.sheets import monomials
 from uncrumple._jit import kernel
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 
 _BLENDED = 8  # patches for each point: as many as overlap it
 _RIM = 1.2  # squared radii out to which a patch is used, so that its own outermost points move too
@@ -43,7 +43,7 @@ class Patches:
 
         def move(part: slice) -> None:
             _contract(
-                moved[part], index.query(moved[part], count), monomials(self.frames.shape[1]), self.centres,
+                moved[part], index.nearest(moved[part], count), monomials(self.frames.shape[1]), self.centres,
                 self.frames, self.heights, self.radii, self.dims, self.noise, self.trust, self.precision, self.reach,
             )  # fmt: skip
 
@@ -51,8 +51,8 @@ class Patches:
         return moved
 
     @cached_property
-    def _index(self) -> NeighborIndex:
-        return NeighborIndex(self.centres)
+    def _index(self) -> ExactIndex:
+        return ExactIndex(self.centres)
 
 
 @kernel

@@ -8,7 +8,7 @@ from uncrumple._arrays.rows import sample_rows
 from uncrumple._denoise import significance
 from uncrumple._denoise.sheets import Neighborhoods, Sheets, two_groups
 from uncrumple._denoise.straightness import bend_variances
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 
 MAX_DIM = 6  # a quadratic of more dimensions has too many terms for a neighbourhood
 SMALLEST = 16  # points in a neighbourhood: ten more than a curved surface has terms
@@ -152,13 +152,13 @@ def _test_growing(
     normals = np.zeros((len(places), n_sizes, width))
     centres = places.copy()
     growing = np.arange(len(places))
-    index = NeighborIndex(points)
+    index = ExactIndex(points)
     for step in range(n_sizes):
         size = SMALLEST << step
         k = min(size, _FITTED_POINTS)
         if size > _SEARCHED_POINTS:
-            index = NeighborIndex(index.points[sample_rows(len(index.points), len(index.points) // 2, rng)])
-        found = index.query(centres[growing], min(size, _SEARCHED_POINTS))
+            index = ExactIndex(index.points[sample_rows(len(index.points), len(index.points) // 2, rng)])
+        found = index.nearest(centres[growing], min(size, _SEARCHED_POINTS))
         members = index.points[found[:, :: found.shape[1] // k]]
         near = Neighborhoods.of(members, places[growing], dims[-1], n_free)
         # Following the mean leads a ball onto the sheet, where it cuts off less noise, and away from a cloud's rim.
@@ -219,6 +219,6 @@ def _is_ribbon(results: np.ndarray) -> np.ndarray:
 def rough_dim(points: np.ndarray, rng: np.random.Generator) -> int:
     """For data with no sheets: how many axes hold nine tenths of a small neighbourhood's variance."""
     places = points[sample_rows(len(points), _WIDE_PROBES, rng)]
-    members = points[NeighborIndex(points).query(places, min(FEWEST_ROWS, len(points)))]
+    members = points[ExactIndex(points).nearest(places, min(FEWEST_ROWS, len(points)))]
     variances = np.median(np.linalg.svd(members - members.mean(1, keepdims=True), compute_uv=False) ** 2, axis=0)
     return int(np.searchsorted(np.cumsum(variances), 0.9 * variances.sum())) + 1

@@ -17,18 +17,18 @@ class Projection:
     patches: Patches | None = None
     gains: np.ndarray | None = None  # (n_signal,)
 
-    def project(self, points: np.ndarray, remainder: np.ndarray, n_threads: int) -> np.ndarray:
-        """Move (n, W) `points`, whose rows have the squared length `remainder` (n,) outside them."""
+    def project(self, points: np.ndarray, residual: np.ndarray, n_threads: int) -> np.ndarray:
+        """Move (n, W) `points`, whose rows have the squared length `residual` (n,) outside them."""
         coordinates = points @ self.subspace.forward
         signal = coordinates[:, : self.subspace.n_signal]
-        shift = -self.subspace.dropped(coordinates, remainder)[:, None] * coordinates
+        shift = -self.subspace.dropped(coordinates, residual)[:, None] * coordinates
         moved = self.patches.contract(signal, n_threads) if self.patches else signal
         shift[:, : self.subspace.n_signal] = (moved if self.gains is None else self.gains * moved) - signal
         return points + shift @ self.subspace.backward
 
-    def dropped(self, points: np.ndarray, remainder: np.ndarray) -> np.ndarray:
+    def dropped(self, points: np.ndarray, residual: np.ndarray) -> np.ndarray:
         """(n,) share to drop of what the principal components leave out."""
-        return self.subspace.dropped(points @ self.subspace.forward, remainder)
+        return self.subspace.dropped(points @ self.subspace.forward, residual)
 
     def state(self) -> dict[str, Any]:
         return asdict(self)

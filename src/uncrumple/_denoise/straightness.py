@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._denoise import significance
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 
 _ROWS = 2000  # enough to outline the cloud's pieces
 _LINKS = 10  # so many neighbours hold an evenly sampled curve together
@@ -25,11 +25,11 @@ def bend_variances(points: np.ndarray, places: np.ndarray, dims: np.ndarray) -> 
     """
     points = points[sample_rows(len(points), _ROWS)]
     n, k = len(points), min(_LINKS + 1, len(points))
-    index = NeighborIndex(points)
-    graph = csr_array((np.ones(n * k), index.query(points, k).ravel(), np.arange(0, n * k + 1, k)), (n, n))
+    index = ExactIndex(points)
+    graph = csr_array((np.ones(n * k), index.nearest(points, k).ravel(), np.arange(0, n * k + 1, k)), (n, n))
     # Outliers and rare groups link to a large group, but it does not link back.
     pieces = connected_components(graph, connection="strong")[1]
-    own = np.sort(pieces[index.query(places, k)], axis=1)[:, k // 2]  # the majority's, where there is one
+    own = np.sort(pieces[index.nearest(places, k)], axis=1)[:, k // 2]  # the majority's, where there is one
     variances = np.empty((len(places), len(dims)))
     for piece in np.unique(own):
         centred = points[pieces == piece] - points[pieces == piece].mean(0)

@@ -8,7 +8,7 @@ from scipy.special import chdtri, ndtri
 
 from uncrumple._arrays.rows import sample_rows, squares
 from uncrumple._denoise.probes import POINTS_PER_AXIS
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 
 _ROUNDING = 1e-12  # of the largest variance: an axis with less holds nothing
 _EDGE_SLACK = 1.1  # the largest noise eigenvalue strays this far past the Marchenko-Pastur edge in small samples
@@ -42,9 +42,9 @@ class Subspace:
         return points @ self.forward[:, : self.n_signal]
 
     def without_noise_axes(
-        self, points: np.ndarray, remainder: np.ndarray, n_outside: int, n_effective: int | None = None
+        self, points: np.ndarray, residual: np.ndarray, n_outside: int, n_effective: int | None = None
     ) -> "Subspace":
-        """Set the trailing axes apart, if they and `n_outside` more with squared lengths `remainder` are even noise.
+        """Set the trailing axes apart, if they and `n_outside` more with squared lengths `residual` are even noise.
 
         Under that null their eigenvalues are below the Marchenko-Pastur edge, and rows have chi-squared lengths.
         """
@@ -54,12 +54,12 @@ class Subspace:
         variances = (coordinates**2).mean(0)
         for kept in range(1, min(width, n // POINTS_PER_AXIS, n_axes - max(_FEWEST_NOISE_AXES, n_axes // 2) + 1)):
             freedom = n_axes - kept
-            level = (variances[kept:].sum() + remainder.mean()) / freedom
+            level = (variances[kept:].sum() + residual.mean()) / freedom
             edge = _edge(level, freedom, min(n, n_effective or n))
             if variances[kept] <= edge < variances[kept - 1]:
                 if n * freedom < _FEWEST_VALUES:
                     break
-                low, middle, high = np.quantile(squares(coordinates[:, kept:]) + remainder, _LENGTH_QUANTILES)
+                low, middle, high = np.quantile(squares(coordinates[:, kept:]) + residual, _LENGTH_QUANTILES)
                 expected = chdtri(freedom, 1 - _LENGTH_QUANTILES)
                 if high >= low * (expected[2] / expected[0]) ** _LENGTH_SLACK:
                     break
@@ -73,7 +73,7 @@ class Subspace:
         kept = int((variances > _edge(noise**2, len(variances) + n_outside, len(points))).sum())
         return replace(self, n_signal=kept, noise=noise, n_outside=n_outside) if kept else self
 
-    def with_faint_axes(self, points: np.ndarray, remainder: np.ndarray, rng: np.random.Generator) -> "Subspace":
+    def with_faint_axes(self, points: np.ndarray, residual: np.ndarray, rng: np.random.Generator) -> "Subspace":
         """Take back trailing axes that are too faint to stand out, but that similar rows share, and set the reach.
 
         Null: the trailing axes are noise. Their means over cells of the signal are then noise too, and the longest
@@ -83,7 +83,7 @@ class Subspace:
             return self
         signal, trailing = np.split(points @ self.forward, [self.n_signal], axis=1)
         seeds = sample_rows(len(points), _CELLS, rng)
-        cells = NeighborIndex(signal[seeds]).query(signal, 1)[:, 0]
+        cells = ExactIndex(signal[seeds]).nearest(signal, 1)[:, 0]
         sums = np.zeros((len(seeds), trailing.shape[1]))
         np.add.at(sums, cells, trailing)
         scores = sums / np.sqrt(np.maximum(np.bincount(cells, minlength=len(seeds)), 1))[:, None]
@@ -93,7 +93,7 @@ class Subspace:
         longest = trailing[np.argsort(squares(trailing))[-_CELLS:]]
         found = found._with_axes_of(longest / np.sqrt(squares(longest) + 1e-300)[:, None], 1 / max(longest.shape[1], 1))
 
-        middle, high = np.quantile(found._lengths(points @ found.forward, remainder), _LENGTH_QUANTILES[1:])
+        middle, high = np.quantile(found._lengths(points @ found.forward, residual), _LENGTH_QUANTILES[1:])
         farthest = ndtri(1 - 0.5 / len(points))  # in standard deviations, of so many draws of noise
         return replace(found, reach=float(middle + (high - middle) * farthest / ndtri(_LENGTH_QUANTILES[2])))
 
@@ -114,14 +114,14 @@ class Subspace:
         size = np.sqrt((inverse**2).sum() / len(inverse))
         return Subspace(self.forward @ whitening * size, inverse / size @ self.backward, len(inverse))
 
-    def dropped(self, coordinates: np.ndarray, remainder: np.ndarray) -> np.ndarray:
+    def dropped(self, coordinates: np.ndarray, residual: np.ndarray) -> np.ndarray:
         """(n,) share of each row's trailing axes to drop: all of it, unless it is too long to be noise."""
         if not self.noise or self.reach is None:
             return np.full(len(coordinates), float(self.noise > 0))
-        return np.clip(1 - (self._lengths(coordinates, remainder) - self.reach) / (2 * self.noise), 0, 1)
+        return np.clip(1 - (self._lengths(coordinates, residual) - self.reach) / (2 * self.noise), 0, 1)
 
-    def _lengths(self, coordinates: np.ndarray, remainder: np.ndarray) -> np.ndarray:
-        return np.sqrt(squares(coordinates[:, self.n_signal :]) + remainder * (self.n_outside > 0))
+    def _lengths(self, coordinates: np.ndarray, residual: np.ndarray) -> np.ndarray:
+        return np.sqrt(squares(coordinates[:, self.n_signal :]) + residual * (self.n_outside > 0))
 
 
 def _edge(variance: float, n_axes: int, n_rows: int) -> float:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uncrumple._arrays.rows import sample_rows
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 
 _ROUNDS = 5  # both estimates have stopped changing by then
 _NEIGHBORS = 60  # or twice the columns, so that a local covariance can be inverted
@@ -42,7 +42,7 @@ def from_neighborhoods(points: np.ndarray, rng: np.random.Generator) -> Whitenin
     matrix, covariance = np.eye(width), np.cov(points, rowvar=False)
     for done in range(_ROUNDS):
         guides = points @ (_without_bulk(matrix, covariance) if done else matrix)
-        members = points[NeighborIndex(guides).query(guides[sample_rows(n, count, rng)], k)] @ matrix
+        members = points[ExactIndex(guides).nearest(guides[sample_rows(n, count, rng)], k)] @ matrix
         members -= members.mean(1, keepdims=True)
         local = members.swapaxes(1, 2) @ members
         local += (_RIDGE * np.einsum("aii->a", local) / width + 1e-100)[:, None, None] * np.eye(width)

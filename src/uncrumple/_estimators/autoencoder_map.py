@@ -25,7 +25,7 @@ def autoencoder_map(
     """The map of `sample`, and the history of its training."""
     targets = Targets.of(
         sample.points,
-        manifold.project(sample.points, sample.remainder, n_threads),
+        manifold.project(sample.points, sample.residual, n_threads),
         rng,
         smoothness=manifold.smoothness,
         unroll=options.unroll,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uncrumple._neighbors.affinities import Affinities
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 
 _CLOSE = 20  # neighbours; more would reach out of a small region
 _HOPS = 4  # a row's own neighbours are too few to judge by
@@ -60,7 +60,7 @@ def new_regions(graph: Affinities, is_old: np.ndarray, guesses: np.ndarray) -> n
     share = is_old.astype(np.float32)
     for _ in range(_HOPS):
         share = edges @ share / totals
-    nearest = NeighborIndex(guesses[is_old]).query(guesses[~is_old], min(5, is_old.sum()))
+    nearest = ExactIndex(guesses[is_old]).nearest(guesses[~is_old], min(5, is_old.sum()))
     is_new_region = ~is_old
     is_new_region[~is_old] = share[~is_old] < share[is_old][nearest].mean(1) / 2
     return is_new_region

@@ -11,9 +11,9 @@ from uncrumple._arrays.rows import Matrix, dense, sample_rows
 from uncrumple._data.prepared import PreparedRows
 from uncrumple._layout.placement import N_NEIGHBORS, SOFTENING, decoding_weights, modes, neighbor_weights
 from uncrumple._neighbors.affinities import Affinities
-from uncrumple._neighbors.given import check_distances, nearest_given
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 from uncrumple._neighbors.pivots import PivotIndex
+from uncrumple._neighbors.precomputed import check_distances, nearest_given
 from uncrumple._neighbors.space import Space
 
 # A row's distance to its neighbours, over theirs to their own, between which it goes from familiar to foreign.
@@ -72,7 +72,7 @@ class DistanceMap:
     def decode(self, places: np.ndarray) -> np.ndarray:
         if not self.index:
             raise ValueError('With metric="precomputed" the rows have no columns, so a place cannot be decoded.')
-        found = self._on_map.query(places, min(N_NEIGHBORS, len(self.rows)))
+        found = self._on_map.nearest(places, min(N_NEIGHBORS, len(self.rows)))
         weights = decoding_weights((self.places[found] - places[:, None]) / self.width)
         starts = found.shape[1] * np.arange(len(found) + 1)
         return dense(
@@ -129,5 +129,5 @@ class DistanceMap:
         return self.graph.distances[:, :N_NEIGHBORS].mean(1, dtype=np.float64)
 
     @cached_property
-    def _on_map(self) -> NeighborIndex:
-        return NeighborIndex(self.places)
+    def _on_map(self) -> ExactIndex:
+        return ExactIndex(self.places)

@@ -11,7 +11,7 @@ from uncrumple._estimators.distance_map import DistanceMap
 from uncrumple._estimators.method import Fitted
 from uncrumple._layout.placement import N_NEIGHBORS, neighbor_weights
 from uncrumple._layout.voting import vote
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 
 # Distances to the nearest prototype, in its radii, between which confidence falls to nothing.
 _FAMILIAR = 1.5
@@ -61,7 +61,7 @@ class LabelTransfer:
             distances, found = placement.index.query(fitted.encoder.entry(rows), placement.n_neighbors)
             return placement.rows[found], neighbor_weights(distances), familiarity
         places = fitted.encode(rows)
-        found = self._on_map.query(places, min(N_NEIGHBORS, len(self._embedding)))
+        found = self._on_map.nearest(places, min(N_NEIGHBORS, len(self._embedding)))
         distances = np.linalg.norm(self._embedding[found] - places[:, None], axis=2) / pca.scale
         order = np.argsort(distances, axis=1)
         return (
@@ -71,5 +71,5 @@ class LabelTransfer:
         )
 
     @cached_property
-    def _on_map(self) -> NeighborIndex:
-        return NeighborIndex(self._embedding.astype(np.float64))
+    def _on_map(self) -> ExactIndex:
+        return ExactIndex(self._embedding.astype(np.float64))

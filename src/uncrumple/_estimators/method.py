@@ -66,7 +66,7 @@ def fit(
 
     # 5. Keep the rows and their places, by which other rows are placed.
     fitted = FittedMap.of_places(laid, index, layout.places, layout.width)
-    links = Links(space.graph.neighbors, laid.remainder, layout.scale)
+    links = Links(space.graph.neighbors, laid.residual, layout.scale)
     return Fitted(
         preparation, manifold.result(), prototypes.result(), fitted, layout.history, layout.summary, links
     ), rows

@@ -29,9 +29,9 @@ from uncrumple._layout.topology import OpenLoops
 from uncrumple._limits import memory_size
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.cells import CellIndex, approximate_nearest
-from uncrumple._neighbors.given import check_square
 from uncrumple._neighbors.metrics import Metric
 from uncrumple._neighbors.pivots import PivotIndex
+from uncrumple._neighbors.precomputed import PrecomputedIndex, check_square
 from uncrumple._neighbors.prototypes import Prototypes
 from uncrumple._neighbors.space import Space
 from uncrumple._neighbors.whole_rows import CANDIDATES, reranked
@@ -92,7 +92,7 @@ def preprocess(
 
 
 def prototypes(sample: Sample, rng: np.random.Generator) -> Prototypes:
-    return Prototypes.fit(sample.points, sample.remainder, _SCORING_PROTOTYPES, rng)
+    return Prototypes.fit(sample.points, sample.residual, _SCORING_PROTOTYPES, rng)
 
 
 def find_manifold(options: "Uncrumple", rows: PreparedRows, sample: Sample, rng: np.random.Generator) -> Manifold:
@@ -100,7 +100,7 @@ def find_manifold(options: "Uncrumple", rows: PreparedRows, sample: Sample, rng:
     return Manifold.fit(
         sample,
         rng,
-        rows=rows.take(inspected) if sample.remainder.any() else None,
+        rows=rows.take(inspected) if sample.residual.any() else None,
         noise=unless_auto(options.noise),
         dim=unless_auto(options.intrinsic_dim),
         noise_model=options.noise_model,
@@ -129,7 +129,7 @@ def index(options: "Uncrumple", laid: Sample) -> tuple[Sample, CellIndex]:
     with engine(options) as on:
         # Which few neighbours the search misses must not follow the seed, or a group could change sides with it.
         cells, order = on.fit_index(laid.points, np.random.default_rng(0), k=k)
-    return Sample(laid.pca, cells.points, laid.remainder[order], laid.rows[order]), cells
+    return Sample(laid.pca, cells.points, laid.residual[order], laid.rows[order]), cells
 
 
 def link_and_lay_out(
@@ -155,12 +155,12 @@ def link_and_lay_out(
 def link(options: "Uncrumple", laid: Sample, cells: CellIndex, rows: PreparedRows) -> Space:
     """The graph of the rows `laid`. Where `rows` has more columns than they keep, it ranks their neighbours."""
     points, k, n_threads = laid.points, n_neighbors(options, len(laid.rows)), thread_count(options.n_jobs)
-    whole = _whole_rows(rows, laid) if laid.remainder.mean() > 1e-4 else None
+    whole = _whole_rows(rows, laid) if laid.residual.mean() > 1e-4 else None
     with engine(options) as on:
         distances, neighbors = on.own_neighbors(cells, k if whole is None else min(CANDIDATES * k, len(points) - 1))
     if whole is not None:
         distances, neighbors = reranked(whole, neighbors, k, n_threads)
-    return Space.of_points(points, laid.remainder, Affinities(neighbors, distances))
+    return Space.of_points(points, laid.residual, Affinities(neighbors, distances))
 
 
 def link_denoised(options: "Uncrumple", laid: Sample, manifold: Manifold, rng: np.random.Generator) -> Space | None:
@@ -187,7 +187,7 @@ def link_by_distance(
     k = n_neighbors(options, len(kept))
     if sparse.issparse(matrix):
         return Space.of_graph(matrix, k), None, kept
-    return Space.of_matrix(matrix, kept, k, thread_count(options.n_jobs)), None, kept
+    return Space.of_index(PrecomputedIndex(kept, matrix), k, thread_count(options.n_jobs)), None, kept
 
 
 def stored_rows(metric: Metric, rows: PreparedRows) -> Matrix:
@@ -271,7 +271,7 @@ def points_to_draw(options: "Uncrumple", laid: Sample, manifold: Manifold) -> np
 
         def fill(part: slice) -> None:
             noisy = points[part, :width].astype(np.float64)
-            left_out = laid.remainder[part].astype(np.float64) + squares(points[part, width:])
+            left_out = laid.residual[part].astype(np.float64) + squares(points[part, width:])
             denoised[part, :width] = manifold.project(noisy, left_out)
 
         in_threads(fill, blocks(*points.shape), thread_count(options.n_jobs))

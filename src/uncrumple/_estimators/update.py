@@ -8,7 +8,7 @@ from scipy import sparse
 
 from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.pca import inliers
-from uncrumple._arrays.rows import Matrix, dense, in_threads, runs, sample_rows, squares
+from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares
 from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.sources import stacked, take_rows
 from uncrumple._arrays.threads import in_background, thread_count
@@ -28,11 +28,11 @@ from uncrumple._layout.start import starting_places
 from uncrumple._limits import memory_size
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.cells import CellIndex
-from uncrumple._neighbors.given import check_distances, nearest_given
-from uncrumple._neighbors.links import SEARCHED_ROWS, Links, joined, measured, searched
+from uncrumple._neighbors.exact import ExactIndex
+from uncrumple._neighbors.links import Links, joined, measured, searched
 from uncrumple._neighbors.metrics import Metric
-from uncrumple._neighbors.neighbors import NeighborIndex, without_self
 from uncrumple._neighbors.pivots import PivotIndex
+from uncrumple._neighbors.precomputed import check_distances, nearest_given
 from uncrumple._neighbors.prototypes import Prototypes
 from uncrumple._neighbors.space import Space
 
@@ -89,13 +89,13 @@ def updated(
         is_new_region[numbers] = grown.pins.is_new_region
         if len(others := np.flatnonzero(~is_laid[:n_old])):
             leaders = numbers[numbers < n_old]
-            nearest = leaders[NeighborIndex(growth.guesses[leaders]).query(growth.guesses[others], 1)[:, 0]]
+            nearest = leaders[ExactIndex(growth.guesses[leaders]).nearest(growth.guesses[others], 1)[:, 0]]
             whole[others] += whole[nearest] - growth.guesses[nearest]
         others = np.flatnonzero(~is_laid[n_old:])
         whole[n_old + others] = map_some(rows, others, fitted.map.encode, n_components, np.float64, n_threads)
         if len(others):
             is_new_region[n_old + others] = is_new_region[
-                numbers[NeighborIndex(places).query(whole[n_old + others], 1)[:, 0]]
+                numbers[ExactIndex(places).nearest(whole[n_old + others], 1)[:, 0]]
             ]
     is_new_region[growth.wild] = True
 
@@ -134,12 +134,12 @@ class _Growth:
             return None
         k = stages.n_neighbors(self.options, len(both.rows))
         cells, order = placement.index.grown(both.points, self.rng, self.n_threads, max(k, N_NEIGHBORS) + 1)
-        laid = Sample(both.pca, cells.points, both.remainder[order], both.rows[order])
+        laid = Sample(both.pca, cells.points, both.residual[order], both.rows[order])
         space = self._linked(laid, cells, order, k)
         pins, layout = self._laid_out(space, laid.rows, laid.pca.scale, old.links.scale if old.links else None)
         grown = FittedMap.of_places(laid, cells, layout.places, layout.width, placement.n_shared_axes)
         prototypes = self._prototypes(laid, pins)
-        links = Links(space.graph.neighbors, laid.remainder, layout.scale)
+        links = Links(space.graph.neighbors, laid.residual, layout.scale)
         fitted = Fitted(old.preparation, old.manifold, prototypes, grown, layout.history, layout.summary, links)
         return _Grown(fitted, pins, layout)
 
@@ -166,13 +166,13 @@ class _Growth:
         placement, pca, links = self.old.map.placement, self.old.pca, self.old.links
         added = Sample(pca, *coordinates_of(self.rows, wanted, pca, self.n_threads), wanted)
         # A model of release 0.2 does not say how much the axes leave out of its rows.
-        left_out = links.remainder if links else np.full(len(placement.rows), np.median(added.remainder))
+        left_out = links.residual if links else np.full(len(placement.rows), np.median(added.residual))
         old = Sample(pca, placement.index.points, left_out, placement.rows)
         # A row that matches an old one on the axes is another row after all if more of it lies outside them.
         is_fresh = ~is_copy[wanted]
         if links:
-            is_fresh |= added.remainder > 2 * left_out[placement.copies(added.points)] + 1e-4
-        lengths = np.sqrt(np.r_[squares(old.points) + left_out, squares(added.points) + added.remainder])
+            is_fresh |= added.residual > 2 * left_out[placement.copies(added.points)] + 1e-4
+        lengths = np.sqrt(np.r_[squares(old.points) + left_out, squares(added.points) + added.residual])
         is_wild = ~inliers(lengths[:, None])[len(left_out) :]
         self.wild = self.n_old + wanted[is_wild]
         added = added.take(np.flatnonzero(is_fresh & ~is_wild))
@@ -181,7 +181,7 @@ class _Growth:
         if wider is not pca:
             added = Sample(wider, *coordinates_of(self.rows, added.rows, wider, self.n_threads), added.rows)
         points = np.vstack([np.pad(old.points, [(0, 0), (0, wider.axes.shape[1] - pca.axes.shape[1])]), added.points])
-        both = Sample(wider, points, np.r_[left_out, added.remainder], np.r_[old.rows, self.n_old + added.rows])
+        both = Sample(wider, points, np.r_[left_out, added.residual], np.r_[old.rows, self.n_old + added.rows])
         is_kept = np.arange(len(points)) < len(left_out)
         is_kept[distinct_rows(points)] = True
         return both if is_kept.all() else both.take(np.flatnonzero(is_kept))
@@ -191,20 +191,20 @@ class _Growth:
         links, manifold = self.old.links, self.old.manifold
         assert manifold
         points = stages.points_to_draw(self.options, laid, manifold)
-        filed, remainder = np.arange(len(points)), laid.remainder.astype(np.float32)
+        filed, residual = np.arange(len(points)), laid.residual.astype(np.float32)
         if points is not laid.points:
             cells, filed = CellIndex.fit(points, self.rng, self.n_threads, k + 1)
-            remainder = np.zeros_like(remainder)
+            residual = np.zeros_like(residual)
         is_old = laid.rows < self.n_old
         if links is None or links.neighbors.shape[1] < k or is_old.mean() < 1 / 2:
-            graph = searched(cells, filed, remainder, np.arange(len(points)), k, self.n_threads)
+            graph = searched(cells, filed, residual, np.arange(len(points)), k, self.n_threads)
         else:
             with in_background(self.n_threads) as start:
-                added = start(searched, cells, filed, remainder, np.flatnonzero(~is_old), k, self.n_threads)
+                added = start(searched, cells, filed, residual, np.flatnonzero(~is_old), k, self.n_threads)
                 earlier = np.argsort(order).astype(np.int32).take(links.neighbors[order[is_old], :k])
-                known = measured(points, remainder, np.flatnonzero(is_old), earlier)
+                known = measured(points, residual, np.flatnonzero(is_old), earlier)
             graph = joined(known, added.result(), is_old, k)
-        return Space.of_points(points, remainder, graph)
+        return Space.of_points(points, residual, graph)
 
     def _linked_by_metric(
         self, old: DistanceMap, metric: Metric, stored: Matrix, numbers: np.ndarray
@@ -216,13 +216,7 @@ class _Growth:
             return stages.link_stored(self.options, metric, stored, numbers, self.rng)
         index, order = PivotIndex.fit(metric, stored[kept], self.rng, self.n_threads, max(k, N_NEIGHBORS))
         is_old = order < len(old.rows)
-        asked = np.flatnonzero(~is_old)
-        parts = in_threads(
-            lambda part: without_self(*index.query(index.rows[asked[part]], k + 1), asked[part]),
-            runs(len(asked), SEARCHED_ROWS),
-            self.n_threads,
-        )
-        distances, found = map(np.concatenate, zip(*parts, strict=True))
+        distances, found = index.own_neighbors(k, self.n_threads, np.flatnonzero(~is_old))
         earlier = Affinities(np.argsort(order)[old.graph.neighbors[order[is_old]]], old.graph.distances[order[is_old]])
         graph = joined(earlier, Affinities(found, distances), is_old, k)
         space = Space._of_distances(graph.distances, graph.neighbors, index.far, self.n_threads)
@@ -257,7 +251,7 @@ def _lie_on(places: np.ndarray, others: np.ndarray, width: float) -> np.ndarray:
     """(m,) which of `places` are one of `others`, to the precision of float32."""
     if not len(others):
         return np.zeros(len(places), bool)
-    nearest = others[NeighborIndex(others.astype(np.float64)).query(places, 1)[:, 0]]
+    nearest = others[ExactIndex(others.astype(np.float64)).nearest(places, 1)[:, 0]]
     return np.abs(places - nearest).max(1) <= 1e-6 * width
 
 

@@ -12,7 +12,7 @@ from uncrumple._data.prepared import PreparedRows
 
 _CELLS = 1 << 22  # of the rows that are looked at
 _MOST_AXES = 8  # in one update
-_UNUSUAL = 0.95  # the quantile of the old rows' remainders past which a new row is looked at
+_UNUSUAL = 0.95  # the quantile of the old rows' residuals past which a new row is looked at
 
 
 def widened(old: Sample, n_first_axes: int, added: Sample, rows: PreparedRows) -> PrincipalComponents:
@@ -22,7 +22,7 @@ def widened(old: Sample, n_first_axes: int, added: Sample, rows: PreparedRows) -
     """
     pca = old.pca
     # Looking only at these lets a rare kind stand out.
-    unusual = added.rows[added.remainder > max(np.quantile(old.remainder, _UNUSUAL), 1e-8)]
+    unusual = added.rows[added.residual > max(np.quantile(old.residual, _UNUSUAL), 1e-8)]
     if len(unusual) < 2:
         return pca
     some = rows.take(unusual[sample_rows(len(unusual), max(_CELLS // len(pca.centre), 100))])

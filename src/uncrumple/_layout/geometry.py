@@ -10,7 +10,7 @@ from uncrumple._arrays.rows import sample_rows, squares
 from uncrumple._jit import kernel
 from uncrumple._layout.frame import upright
 from uncrumple._neighbors.affinities import Affinities
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 
 _EDGES = 15  # of each row, spread over its neighbourhood
 LAG = 0.05  # the share of the way that the lagging map follows in a step
@@ -29,7 +29,7 @@ def flatness(graph: Affinities, linear: np.ndarray) -> float:
     drawn = squares(linear[graph.neighbors[rows]] - linear[rows, None]).sum(1, dtype=np.float64)
     lengths = np.minimum((drawn + 1e-300) / (squares(graph.distances[rows]).astype(np.float64) + 1e-300), 1).mean()
     nearest = graph.neighbors[rows, :_NEAREST]
-    found = NeighborIndex(linear).query(linear[rows], nearest.shape[1] + 1)
+    found = ExactIndex(linear).nearest(linear[rows], nearest.shape[1] + 1)
     return float(max(lengths, (nearest[:, :, None] == found[:, None]).any(2).mean() ** 2))
 
 

@@ -12,7 +12,7 @@ from uncrumple._arrays.rows import sample_rows, squares
 from uncrumple._jit import kernel
 from uncrumple._layout.frame import drawn_in
 from uncrumple._neighbors.cells import CellIndex
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 
 N_NEIGHBORS = 15
 ROUNDS = 5  # of reweighted means
@@ -107,12 +107,12 @@ class Placement:
 
     def decode(self, places: np.ndarray) -> np.ndarray:
         """(m, W) the weighted mean of the training rows that are drawn nearest to each of `places` (m, d)."""
-        found = self._on_map.query(places, self.n_neighbors)
+        found = self._on_map.nearest(places, self.n_neighbors)
         return np.einsum("mk,mkw->mw", decoding_weights(self.places[found] - places[:, None]), self.index.points[found])
 
     @cached_property
-    def _on_map(self) -> NeighborIndex:
-        return NeighborIndex(self.places)
+    def _on_map(self) -> ExactIndex:
+        return ExactIndex(self.places)
 
     def neighborhoods(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each point's nearest training rows (m, k), their weights (m, k), and its strangeness (m,).

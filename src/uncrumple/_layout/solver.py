@@ -19,7 +19,7 @@ from uncrumple._layout.terms import Array, Terms
 from uncrumple._layout.tether import Tether
 from uncrumple._layout.topology import OpenLoops
 from uncrumple._neighbors.coarsening import Level
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 from uncrumple._progress import progress
 
 _TOP_NODES = 150  # at the least
@@ -269,7 +269,7 @@ def _spacing(places: np.ndarray) -> float:
     """The usual distance to the tenth nearest place."""
     some = places[sample_rows(len(places), 20_000)]
     asked = some[sample_rows(len(some), 500)]
-    found = NeighborIndex(some).query(asked, min(11, len(some)))
+    found = ExactIndex(some).nearest(asked, min(11, len(some)))
     spacing = np.median(np.linalg.norm(some[found] - asked[:, None], axis=2).max(1))
     return float(spacing * (len(some) / len(places)) ** (1 / places.shape[1])) or np.inf
 

@@ -1,17 +1,19 @@
 """Approximate nearest neighbours: an inverted file, in which a query searches only the cells nearest to it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from uncrumple._arrays.duplicates import RowLookup
 from uncrumple._arrays.rows import in_threads, runs, squares
 from uncrumple._jit import kernel
+from uncrumple._neighbors.exact import ExactIndex
+from uncrumple._neighbors.index import NeighborIndex, Neighbors, without_self
 from uncrumple._neighbors.kmeans import Assign, cell_centres, nearest_centres
-from uncrumple._neighbors.neighbors import NeighborIndex, without_self
 from uncrumple._neighbors.selection import Shortlists, offer
 
 _CELL_ROWS = 128  # large enough for a matrix product to pay
@@ -28,13 +30,14 @@ _SCORES = 1 << 17  # in one matrix product, so that they stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
-class CellIndex:
-    """Points sorted by cell. What a query finds depends on that query alone."""
+class CellIndex(NeighborIndex):
+    """Points sorted by cell."""
 
     points: np.ndarray  # (n, W)
     centres: np.ndarray  # (C, W)
     starts: np.ndarray  # (C + 1,) cell c holds the points from starts[c] to starts[c + 1]
     n_probes: int
+    n_shared_axes: int | None = None  # which every point has, where `grown` has added axes that older points lack
 
     @classmethod
     def fit(
@@ -71,7 +74,8 @@ class CellIndex:
             centres = np.vstack([centres, more])
             gaps = edge_squares(old, centres.astype(points.dtype), choices)
             cells = np.where(gaps[:, 1] < gaps[:, 0], choices[:, 1], cells)
-        return self._filed(points, centres, np.r_[cells, nearest_centres(added, centres, n_threads)], k)
+        index, order = self._filed(points, centres, np.r_[cells, nearest_centres(added, centres, n_threads)], k)
+        return replace(index, n_shared_axes=self.n_shared_axes or self.points.shape[1]), order
 
     @classmethod
     def _filed(
@@ -85,13 +89,12 @@ class CellIndex:
         order = np.argsort(cells, kind="stable")
         return cls(points[order], centres, np.r_[0, np.cumsum(sizes)], n_probes), order
 
-    def query(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """Distances and positions in `points`, both (m, k) and nearest first."""
+    def query(self, queries: np.ndarray, k: int) -> Neighbors:
         queries = np.ascontiguousarray(queries, dtype=np.float64)
-        return self._ranked(queries, self._found(queries, self._centre_index.query(queries, self.n_probes), k))
+        return self._ranked(queries, self._found(queries, self._centre_index.nearest(queries, self.n_probes), k))
 
-    def own_neighbors(self, k: int, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
-        """The same for each of `points` among the others, as float32 and int32."""
+    def own_neighbors(self, k: int, n_threads: int = 1) -> Neighbors:
+        """As float32 and int32."""
         n = len(self.points)
         distances = np.empty((n, k), np.float32)
         neighbors = np.empty((n, k), np.int32)
@@ -106,6 +109,29 @@ class CellIndex:
 
         in_threads(search, runs(n, min(_QUERY_BLOCK, -(-n // 4))), n_threads)
         return distances, neighbors
+
+    def copies(self, queries: np.ndarray) -> np.ndarray:
+        """A point is compared on the axes that it has, and the widest match wins."""
+        copies = np.full(len(queries), -1)
+        for width, lookup in self._lookups.items():
+            found = lookup.find(queries[:, :width])
+            copies = np.where(found >= 0, found, copies)
+        return copies
+
+    @cached_property
+    def widths(self) -> np.ndarray:
+        """(n,) how many axes each point has. It is stored with zeros for those that were added after it."""
+        shared = self.n_shared_axes or self.points.shape[1]
+        added = self.points[:, shared:] != 0
+        return shared + (added * np.arange(1, added.shape[1] + 1)).max(1, initial=0)
+
+    @property
+    def is_widened(self) -> bool:
+        return (self.n_shared_axes or np.inf) < self.points.shape[1]
+
+    @cached_property
+    def _lookups(self) -> dict[int, RowLookup]:
+        return {width: RowLookup(self.points[:, :width], self.widths == width) for width in np.unique(self.widths)}
 
     def state(self) -> dict[str, Any]:
         return {"points": self.points, "centres": self.centres, "starts": self.starts, "n_probes": self.n_probes}
@@ -131,8 +157,8 @@ class CellIndex:
         return np.sqrt(gaps.take(order)), found.take(order)
 
     @cached_property
-    def _centre_index(self) -> NeighborIndex:
-        return NeighborIndex(self.centres)
+    def _centre_index(self) -> ExactIndex:
+        return ExactIndex(self.centres)
 
     @cached_property
     def _table(self) -> np.ndarray:
@@ -164,11 +190,11 @@ def _cell_count(n_rows: int) -> int:
 def _centre_finder(centres: np.ndarray, k: int, n_hubs: int) -> Callable[[np.ndarray], np.ndarray]:
     """Gives the k `centres` nearest to each query. Many are cut into cells themselves, and `n_hubs` are searched."""
     if len(centres) <= _EXACT_CENTRES:
-        return partial(NeighborIndex(centres).query, k=k)
+        return partial(ExactIndex(centres).nearest, k=k)
     hubs = cell_centres(centres, len(centres) // _HUB_CENTRES, np.random.default_rng(0))
     index, order = CellIndex._filed(centres, hubs, nearest_centres(centres, hubs), k)
     hub_index, n_hubs = index._centre_index, max(n_hubs, _enough_cells(np.diff(index.starts), k))
-    return lambda queries: order[index._found(queries, hub_index.query(queries, n_hubs), k)]
+    return lambda queries: order[index._found(queries, hub_index.nearest(queries, n_hubs), k)]
 
 
 def _assigned(points: np.ndarray, centres: np.ndarray, n_threads: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.pca import leading_axes
 from uncrumple._arrays.rows import blocks, squares
 from uncrumple._neighbors.edges import edge_graph
-from uncrumple._neighbors.neighbors import NeighborIndex, nearest
+from uncrumple._neighbors.exact import ExactIndex
 from uncrumple._neighbors.shortcuts import bridging_points
 from uncrumple.topology._loops import farthest_points
 
@@ -46,7 +46,7 @@ def unrolled(points: np.ndarray, seed: int = 0) -> np.ndarray:
 
 def _strays(points: np.ndarray) -> np.ndarray:
     """Points much sparser than their own neighbours. A global cut-off would take the sparse end of a sheet too."""
-    distances, found = nearest(points, min(2 * _GRAPH_NEIGHBORS, len(points) - 1))
+    distances, found = ExactIndex(points).own_neighbors(min(2 * _GRAPH_NEIGHBORS, len(points) - 1))
     spacing = distances[:, :12].mean(1)
     return spacing > _STRAY_SPACING * np.median(spacing[found], axis=1)
 
@@ -54,7 +54,7 @@ def _strays(points: np.ndarray) -> np.ndarray:
 def _neighbor_graph(points: np.ndarray) -> tuple[sparse.csr_array, int]:
     """Edges to near neighbours, less those that leave the surface for another layer; and the surface's dimension."""
     n = len(points)
-    distances, found = nearest(points, min(2 * _GRAPH_NEIGHBORS, n - 1))
+    distances, found = ExactIndex(points).own_neighbors(min(2 * _GRAPH_NEIGHBORS, n - 1))
     probes = points[found[:: 1 + n // 200]]
     spectra = np.linalg.svd(probes - probes.mean(1, keepdims=True), compute_uv=False) ** 2
     dim = 1 + int(np.median((spectra.cumsum(1) < _TANGENT_SHARE * spectra.sum(1, keepdims=True)).sum(1)))
@@ -88,13 +88,13 @@ def _relaxed(layout: np.ndarray, graph: sparse.csr_array, points: np.ndarray) ->
 
 def _interpolated(points: np.ndarray, core: np.ndarray, layout: np.ndarray) -> np.ndarray:
     """Each point's place: its nearest core point's, plus its offset along the surface there."""
-    index = NeighborIndex(core)
-    hosts = index.query(points, 1)[:, 0]
+    index = ExactIndex(core)
+    hosts = index.nearest(points, 1)[:, 0]
     placed = layout[hosts]
     loose = np.flatnonzero((points != core[hosts]).any(1))
     for part in blocks(len(loose), 4 * _GRAPH_NEIGHBORS * points.shape[1]):
         host = hosts[loose[part]]
-        near = index.query(core[host], min(_GRAPH_NEIGHBORS, len(core)))
+        near = index.nearest(core[host], min(_GRAPH_NEIGHBORS, len(core)))
         offsets = core[near] - core[host, None]
         axes = leading_axes(offsets, min(layout.shape[1], points.shape[1], 3)).swapaxes(1, 2)
         tangent = offsets @ axes
@@ -118,7 +118,7 @@ def _in_one_piece(points: np.ndarray, graph: sparse.csr_array) -> tuple[np.ndarr
         for label in np.argsort(np.bincount(labels))[:-1]:
             inside = np.flatnonzero(labels == label)
             outside = np.flatnonzero(labels != label)
-            partners = outside[NeighborIndex(points[outside]).query(points[inside], 1)[:, 0]]
+            partners = outside[ExactIndex(points[outside]).nearest(points[inside], 1)[:, 0]]
             gaps = np.linalg.norm(points[inside] - points[partners], axis=1)
             bridges.append((gaps.min(), inside[gaps.argmin()], partners[gaps.argmin()]))
         lengths, starts, ends = zip(*bridges, strict=True)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from uncrumple._arrays.rows import blocks, in_threads, sample_rows
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 
 Assign = Callable[[np.ndarray, np.ndarray, int], np.ndarray]  # `nearest_centres`, or the same on a device
 
@@ -44,5 +44,7 @@ def cell_sums(points: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
 
 def nearest_centres(points: np.ndarray, centres: np.ndarray, n_threads: int = 1) -> np.ndarray:
     """(n,) each point's cell."""
-    index = NeighborIndex(centres)
-    return np.concatenate(in_threads(lambda part: index.query(points[part], 1)[:, 0], blocks(*points.shape), n_threads))
+    index = ExactIndex(centres)
+    return np.concatenate(
+        in_threads(lambda part: index.nearest(points[part], 1)[:, 0], blocks(*points.shape), n_threads)
+    )

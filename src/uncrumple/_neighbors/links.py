@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from uncrumple._arrays.rows import in_threads, runs
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.cells import CellIndex, edge_squares
-from uncrumple._neighbors.neighbors import without_self
+from uncrumple._neighbors.index import Neighbors, others_of
 
-SEARCHED_ROWS = 4096  # in one thread's turn
+_SEARCHED_ROWS = 4096  # in one thread's turn
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,44 +17,44 @@ class Links:
     """The edges' lengths are not kept, as they would double the size and follow from the rows' coordinates."""
 
     neighbors: np.ndarray  # (n, k) int32, nearest first
-    remainder: np.ndarray  # (n,) squared length that the coordinates leave out of a row
+    residual: np.ndarray  # (n,) squared length that the coordinates leave out of a row
     scale: float  # of their layout
 
     def state(self) -> dict[str, Any]:
         return {
             "neighbors": self.neighbors.astype(np.min_scalar_type(len(self.neighbors))),
-            "remainder": self.remainder,
+            "residual": self.residual,
             "scale": self.scale,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Links":
-        return cls(state["neighbors"].astype(np.int32), state["remainder"], state["scale"])
+        return cls(state["neighbors"].astype(np.int32), state["residual"], state["scale"])
 
 
 def searched(
-    cells: CellIndex, filed: np.ndarray, remainder: np.ndarray, rows: np.ndarray, k: int, n_threads: int
+    cells: CellIndex, filed: np.ndarray, residual: np.ndarray, rows: np.ndarray, k: int, n_threads: int
 ) -> Affinities:
     """The neighbours of some `rows`. The index holds the rows in the order `filed`.
 
-    Distances count each row's `remainder`, as if it had a direction of its own. The axes were fitted to the first rows
+    Distances count each row's `residual`, as if it had a direction of its own. The axes were fitted to the first rows
     and leave out more of later ones, which would otherwise seem nearer to each other than to the first.
     """
-    lifted = np.column_stack([cells.points, np.sqrt(remainder[filed])])
+    lifted = np.column_stack([cells.points, np.sqrt(residual[filed])])
     index = replace(cells, points=lifted, centres=np.pad(cells.centres, [(0, 0), (0, 1)]))
     positions = np.argsort(filed)
 
-    def search(part: slice) -> tuple[np.ndarray, np.ndarray]:
-        distances, found = index.query(np.pad(cells.points[positions[rows[part]]], [(0, 0), (0, 1)]), k + 1)
-        return without_self(np.sqrt(distances**2 + remainder[rows[part], None]), filed[found], rows[part])
+    def search(some: np.ndarray) -> Neighbors:
+        distances, found = index.query(np.pad(cells.points[positions[some]], [(0, 0), (0, 1)]), k + 1)
+        return np.sqrt(distances**2 + residual[some, None]).astype(np.float32), filed[found]
 
-    distances, found = zip(*in_threads(search, runs(len(rows), SEARCHED_ROWS), n_threads), strict=True)
-    return Affinities(np.concatenate(found), np.concatenate(distances, dtype=np.float32))
+    distances, found = others_of(search, rows, _SEARCHED_ROWS, n_threads)
+    return Affinities(found, distances)
 
 
-def measured(points: np.ndarray, remainder: np.ndarray, rows: np.ndarray, neighbors: np.ndarray) -> Affinities:
+def measured(points: np.ndarray, residual: np.ndarray, rows: np.ndarray, neighbors: np.ndarray) -> Affinities:
     """The same for `rows` whose `neighbors` are known. Those keep their order, which may be that of the whole rows."""
-    squares = edge_squares(points[rows], points, neighbors) + remainder[rows, None] + remainder[neighbors]
+    squares = edge_squares(points[rows], points, neighbors) + residual[rows, None] + residual[neighbors]
     return Affinities(neighbors, np.sort(np.sqrt(squares, dtype=np.float32), axis=1))
 
 

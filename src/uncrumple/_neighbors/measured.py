@@ -11,9 +11,9 @@ from sklearn.utils import assert_all_finite, check_array
 from uncrumple._arrays.duplicates import unique_rows
 from uncrumple._arrays.rows import Matrix, runs, sample_rows
 from uncrumple._arrays.sources import is_out_of_core, stacked, take_rows
-from uncrumple._neighbors.given import check_square
 from uncrumple._neighbors.metrics import Metric
 from uncrumple._neighbors.pivots import PivotIndex
+from uncrumple._neighbors.precomputed import PrecomputedIndex, check_square
 from uncrumple._neighbors.space import Space
 
 _READ_CELLS = 1 << 22
@@ -62,6 +62,6 @@ def linked(
     if is_graph:
         return Space.of_graph(rows, k), nodes
     if metric is None:
-        return Space.of_matrix(rows, kept, k, n_threads), nodes
+        return Space.of_index(PrecomputedIndex(kept, rows), k, n_threads), nodes
     index, order = PivotIndex.fit(metric, rows[kept], np.random.default_rng(seed), n_threads, k)
     return Space.of_index(index, k, n_threads), np.argsort(order)[nodes]

@@ -10,8 +10,8 @@ from scipy import sparse
 
 from uncrumple._arrays.duplicates import RowLookup
 from uncrumple._arrays.rows import Matrix, in_threads, runs, sample_rows, values_per_row
+from uncrumple._neighbors.index import NeighborIndex, Neighbors, others_of
 from uncrumple._neighbors.metrics import Metric
-from uncrumple._neighbors.neighbors import without_self
 from uncrumple._neighbors.selection import Shortlists, offer, smallest
 
 _EXACT_ROWS = 8000  # up to here, every row is searched
@@ -21,8 +21,8 @@ _QUERY_BLOCK = 16_384
 
 
 @dataclass(frozen=True, eq=False)
-class PivotIndex:
-    """Rows sorted by pivot. What a query finds depends on that query alone."""
+class PivotIndex(NeighborIndex):
+    """Rows sorted by pivot."""
 
     metric: Metric
     rows: Matrix  # (n, D), as the metric stores them
@@ -47,8 +47,7 @@ class PivotIndex:
         n_probes = min(max(_PROBES, enough), len(sizes))
         return cls(metric, rows[order], np.argsort(order)[pivots], np.r_[0, np.cumsum(sizes)], n_probes), order
 
-    def query(self, queries: Matrix, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """Distances and positions in `rows`, both (m, k) and nearest first, for stored `queries`."""
+    def query(self, queries: Matrix, k: int) -> Neighbors:
         m, width = queries.shape[0], max(values_per_row(queries), values_per_row(self.rows))
         pivots = self.rows[self.pivots]
         parts = runs(m, _PAIRS // max(len(self.pivots), width))
@@ -67,12 +66,14 @@ class PivotIndex:
         order = np.argsort(least, axis=1, kind="stable")
         return np.take_along_axis(least, order, 1), np.take_along_axis(found, order, 1)
 
-    def own_neighbors(self, k: int, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
-        """The same for each of `rows` among the others."""
-        n = self.rows.shape[0]
-        parts = runs(n, min(_QUERY_BLOCK, -(-n // 4)))
-        found = in_threads(lambda part: without_self(*self.query(self.rows[part], k + 1), part), parts, n_threads)
-        return np.concatenate([pair[0] for pair in found]), np.concatenate([pair[1] for pair in found])
+    def own_neighbors(self, k: int, n_threads: int = 1, positions: np.ndarray | None = None) -> Neighbors:
+        """Of all its rows, or of those at `positions`."""
+        positions = np.arange(self.rows.shape[0]) if positions is None else positions
+        block_rows = min(_QUERY_BLOCK, -(-len(positions) // 4))
+        return others_of(lambda some: self.query(self.rows[some], k + 1), positions, block_rows, n_threads)
+
+    def as_queries(self, rows: Matrix) -> Matrix:
+        return self.metric.stored(rows)
 
     def far(self, rows: np.ndarray, others: np.ndarray | slice) -> np.ndarray:
         rows, repeats = np.unique(rows, return_inverse=True)  # a metric that is a function is dear
@@ -82,7 +83,7 @@ class PivotIndex:
         return self._block(self.rows[rows], self.rows[others])[np.ix_(repeats, other_repeats)]
 
     def copies(self, queries: Matrix) -> np.ndarray:
-        """(m,) the position in `rows` of each of the stored `queries`, or -1. A distance of 0 would not tell."""
+        """A distance of 0 would not tell."""
         return self._lookup.find(queries)
 
     @cached_property

@@ -7,8 +7,8 @@ import numpy as np
 
 from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.rows import Matrix, sample_rows, squares
+from uncrumple._neighbors.exact import ExactIndex
 from uncrumple._neighbors.kmeans import cell_centres, cell_sums
-from uncrumple._neighbors.neighbors import NeighborIndex
 
 _SMALLEST_CELL = 4
 _USUAL_QUANTILE = 0.995  # of the uniform sample's novelty
@@ -25,14 +25,14 @@ class Prototypes:
     radii: np.ndarray
 
     @classmethod
-    def fit(cls, points: np.ndarray, remainder: np.ndarray, count: int, rng: np.random.Generator) -> "Prototypes":
+    def fit(cls, points: np.ndarray, residual: np.ndarray, count: int, rng: np.random.Generator) -> "Prototypes":
         """Cells of only a few rows are dropped, so that a prototype is never one training row."""
         count = max(1, min(count, len(points) // (2 * _SMALLEST_CELL)))
         centres = cell_centres(points[sample_rows(len(points), _SMALLEST_CELL * count, rng)], count, rng, rounds=1)
-        cells = NeighborIndex(centres).query(points, 1)[:, 0]
+        cells = ExactIndex(centres).nearest(points, 1)[:, 0]
         sizes = np.bincount(cells)
         centres = cell_sums(points, cells, len(sizes)) / np.maximum(sizes, 1)[:, None]
-        spread = np.bincount(cells, squares(points - centres[cells]) + remainder) / np.maximum(sizes, 1)
+        spread = np.bincount(cells, squares(points - centres[cells]) + residual) / np.maximum(sizes, 1)
         kept = sizes >= min(_SMALLEST_CELL, sizes.max())
         return cls(centres[kept], np.sqrt(spread[kept]))
 
@@ -46,8 +46,8 @@ class Prototypes:
     def distances(self, pca: PrincipalComponents, rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
         """Each row's distance (n,) to its nearest prototype, in the pca's units, and that prototype's radius."""
         points = pca.project(rows)
-        cells = NeighborIndex(self.centres).query(points, 1)[:, 0]
-        return np.sqrt(squares(points - self.centres[cells]) + pca.remainder(rows, points)), self.radii[cells]
+        cells = ExactIndex(self.centres).nearest(points, 1)[:, 0]
+        return np.sqrt(squares(points - self.centres[cells]) + pca.residual(rows, points)), self.radii[cells]
 
     def novelty(self, pca: PrincipalComponents, rows: Matrix) -> np.ndarray:
         """(n,) distance to the nearest prototype, in multiples of what is usual there."""

@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from uncrumple._arrays.pca import leading_axes
 from uncrumple._arrays.rows import blocks, squares
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 from uncrumple.topology._loops import farthest_points
 
 _LANDMARKS = 32
@@ -26,13 +26,13 @@ def bridging_points(points: np.ndarray, graph: sparse.csr_array, dim: int) -> np
     A bridge carries many shortest paths and, unlike a narrow strip of the sheet, is not flat. The busiest such
     spots are cut in turn, and the best stage is kept.
     """
-    index = NeighborIndex(points)
+    index = ExactIndex(points)
     landmarks = farthest_points(points, _LANDMARKS)
     cut = np.zeros(len(points), bool)
     spared = np.isin(np.arange(len(points)), landmarks)
     thickness = np.concatenate(
         [
-            _thickness(points[index.query(points[part], _PATCH_POINTS)], dim)
+            _thickness(points[index.nearest(points[part], _PATCH_POINTS)], dim)
             for part in blocks(len(points), _PATCH_POINTS * points.shape[1])
         ]
     )
@@ -45,7 +45,7 @@ def bridging_points(points: np.ndarray, graph: sparse.csr_array, dim: int) -> np
         if least < _WORTH_CUTTING * _FLAT_ENOUGH or suspicion.max() < _BUSY_SHARE * len(landmarks) ** 2:
             break
         spot = np.zeros(len(points), bool)
-        spot[index.query(points[[suspicion.argmax()]], _CUT_POINTS)] = True
+        spot[index.nearest(points[[suspicion.argmax()]], _CUT_POINTS)] = True
         trial = cut | (spot & ~spared)
         distances, rerouted = _routes(graph, trial, landmarks)
         if not np.isfinite(distances).all():  # the only way between two parts is no shortcut

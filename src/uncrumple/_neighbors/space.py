@@ -8,9 +8,8 @@ from scipy.sparse.csgraph import connected_components, dijkstra
 
 from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows, squares
 from uncrumple._neighbors.affinities import Affinities
-from uncrumple._neighbors.given import both_ways, graph_neighbors, nearest_given
-from uncrumple._neighbors.neighbors import without_self
 from uncrumple._neighbors.pivots import PivotIndex
+from uncrumple._neighbors.precomputed import PrecomputedIndex, both_ways, graph_neighbors
 
 # From the numbers of a few rows (L,), and of others (m,) or a slice of all, to the distances (L, m) between them.
 FarDistances = Callable[[np.ndarray, np.ndarray | slice], np.ndarray]
@@ -53,26 +52,13 @@ class Space:
         return self.points @ turn
 
     @classmethod
-    def of_points(cls, points: np.ndarray, remainder: np.ndarray | float, graph: Affinities) -> "Space":
-        """`remainder` (n,) is the squared length that the columns of `points` leave out of a row."""
-        return cls(graph, StraightDistances(points, remainder), points)
+    def of_points(cls, points: np.ndarray, residual: np.ndarray | float, graph: Affinities) -> "Space":
+        """`residual` (n,) is the squared length that the columns of `points` leave out of a row."""
+        return cls(graph, StraightDistances(points, residual), points)
 
     @classmethod
-    def of_index(cls, index: PivotIndex, k: int, n_threads: int) -> "Space":
+    def of_index(cls, index: PivotIndex | PrecomputedIndex, k: int, n_threads: int) -> "Space":
         return cls._of_distances(*index.own_neighbors(k, n_threads), index.far, n_threads)
-
-    @classmethod
-    def of_matrix(cls, matrix: np.ndarray, kept: np.ndarray, k: int, n_threads: int) -> "Space":
-        """Among the rows `kept` of a square `matrix` of distances."""
-
-        def far(rows: np.ndarray | slice, others: np.ndarray | slice) -> np.ndarray:
-            return np.asarray(matrix[np.ix_(kept[rows], kept[others])], np.float64)
-
-        def search(part: slice) -> tuple[np.ndarray, np.ndarray]:
-            return without_self(*nearest_given(far(part, slice(None)), k + 1), part)
-
-        distances, neighbors = zip(*in_threads(search, blocks(len(kept), len(kept)), n_threads), strict=True)
-        return cls._of_distances(np.concatenate(distances), np.concatenate(neighbors), far, n_threads)
 
     @classmethod
     def of_graph(cls, matrix: Matrix, k: int, *, by_length: bool = False) -> "Space":
@@ -90,7 +76,7 @@ class Space:
         is_joined = np.isfinite(paths)
         unit = float(max(paths[is_joined].max(), edges.data.max()))
         paths = np.where(is_joined, paths / np.float32(unit), np.float32(UNJOINED))
-        points, remainder = principal_coordinates(
+        points, residual = principal_coordinates(
             lambda _, others: paths[:, others], landmarks, len(pieces), 1, ~is_small
         )
         distances, neighbors = graph_neighbors(edges, points, k)
@@ -101,12 +87,12 @@ class Space:
         directions = rng.normal(size=(n_pieces, 2))[pieces[is_small], : points.shape[1]]
         points[is_small] = rng.normal(size=(is_small.sum(), points.shape[1])) * 1e-3 * np.sqrt(rim)
         points[is_small, :2] += directions * np.sqrt(rim / squares(directions))[:, None]
-        remainder[is_small] = 0
+        residual[is_small] = 0
         # Paths zigzag, the more so in many dimensions. Points that stretched the edges would pass for a flat sheet.
         some = candidates[sample_rows(len(candidates), _PROBED_ROWS)]
         stretches = np.sqrt(squares(points[neighbors[some]] - points[some, None]).sum(1))
         stretch = np.median(stretches / np.maximum(np.sqrt(squares(distances[some])), 1e-15))
-        far = StraightDistances(points, remainder)
+        far = StraightDistances(points, residual)
         return cls(Affinities(neighbors, distances), far, points / np.float32(max(stretch, 1)), unit, pieces)
 
     @classmethod
@@ -129,9 +115,9 @@ def _in_small_piece(pieces: np.ndarray) -> np.ndarray:
 class StraightDistances:
     """Far distances from coordinates, which a device can also work out for itself."""
 
-    def __init__(self, points: np.ndarray, remainder: np.ndarray | float) -> None:
+    def __init__(self, points: np.ndarray, residual: np.ndarray | float) -> None:
         self.points = points
-        self.squares = (squares(points) + remainder).astype(np.float32)
+        self.squares = (squares(points) + residual).astype(np.float32)
 
     def __call__(self, rows: np.ndarray, others: np.ndarray | slice) -> np.ndarray:
         table = -2 * self.points[rows] @ self.points[others].T
@@ -153,8 +139,8 @@ def principal_coordinates(
     def coordinates(part: slice) -> np.ndarray:
         squared = far(landmarks, part).T.astype(np.float64) ** 2
         points = (squared - among.mean(1)) @ to_axes
-        remainder = np.maximum(squared.mean(1) - among.mean() / 2 - squares(points), 0)
-        return np.column_stack([points, remainder]).astype(np.float32)
+        residual = np.maximum(squared.mean(1) - among.mean() / 2 - squares(points), 0)
+        return np.column_stack([points, residual]).astype(np.float32)
 
     table = np.concatenate(in_threads(coordinates, blocks(n, 2 * len(landmarks)), n_threads))
     points = table[:, :-1] - table[counted, :-1].mean(0)

@@ -10,7 +10,7 @@ from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.rows import blocks, in_threads, squares
 from uncrumple._denoise.denoising import Manifold
 from uncrumple._denoise.findings import Findings
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 
 _BLENDED = 7
 _GENTLE_SHARE = 0.5  # of the way to the patches, where no one dimension stood out
@@ -22,26 +22,26 @@ class Version1Projection:
 
     saved: dict[str, Any]
 
-    def project(self, points: np.ndarray, remainder: np.ndarray, n_threads: int) -> np.ndarray:
+    def project(self, points: np.ndarray, residual: np.ndarray, n_threads: int) -> np.ndarray:
         moved = points.copy()
         if self.saved["signal_width"]:
-            moved[:, self.saved["signal_width"] :] *= 1 - self.dropped(points, remainder)[:, None]
+            moved[:, self.saved["signal_width"] :] *= 1 - self.dropped(points, residual)[:, None]
         if self.saved["patches"]:
             leading = moved[:, : self.saved["patches"]["centres"].shape[1]]
             shift = self._contract(leading, n_threads) - leading
             leading += shift if self.saved["is_smooth"] else _GENTLE_SHARE * shift
         return moved
 
-    def dropped(self, points: np.ndarray, remainder: np.ndarray) -> np.ndarray:
+    def dropped(self, points: np.ndarray, residual: np.ndarray) -> np.ndarray:
         width = self.saved["signal_width"]
         if not width:
             return np.zeros(len(points))
-        length = np.sqrt(squares(points[:, width:]) + remainder) / self.saved["noise"]
+        length = np.sqrt(squares(points[:, width:]) + residual) / self.saved["noise"]
         return _like_noise(length, len(self.saved["frame"]["centre"]) - width)
 
     @cached_property
-    def _index(self) -> NeighborIndex:
-        return NeighborIndex(self.saved["patches"]["centres"])
+    def _index(self) -> ExactIndex:
+        return ExactIndex(self.saved["patches"]["centres"])
 
     def _contract(self, points: np.ndarray, n_threads: int) -> np.ndarray:
         index = self._index
@@ -49,7 +49,7 @@ class Version1Projection:
         count = min(_BLENDED, len(heights))
 
         def move(part: slice) -> np.ndarray:
-            return points[part] + self._shifts(points[part], index.query(points[part], count))
+            return points[part] + self._shifts(points[part], index.nearest(points[part], count))
 
         return np.concatenate(in_threads(move, blocks(len(points), count * heights[0].size), n_threads))
 

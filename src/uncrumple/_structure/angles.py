@@ -5,7 +5,7 @@ from scipy.optimize import linear_sum_assignment
 
 from uncrumple._arrays.rows import blocks, squares
 from uncrumple._data.timeline import Timeline
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 from uncrumple._structure.cells import Component
 from uncrumple._structure.search import Cycle
 from uncrumple.topology._circular import LONGEST_STEP, TURN, harmonic_shifts, smoothest_basis, winding, wrapped
@@ -36,9 +36,9 @@ def nearest_voters(known: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, 
     """Each query's nearest `known` rows, nearest first, and their weights, both (q, k). An equal row alone counts."""
     voters = np.empty((len(queries), min(_VOTERS, len(known))), np.int64)
     gaps = np.empty(voters.shape)
-    index = NeighborIndex(known)
+    index = ExactIndex(known)
     for part in blocks(len(queries), _VOTERS * known.shape[1]):
-        voters[part] = index.query(queries[part], voters.shape[1])
+        voters[part] = index.nearest(queries[part], voters.shape[1])
         gaps[part] = squares(known[voters[part]] - queries[part, None])
     order = gaps.argsort(axis=1)
     gaps = np.take_along_axis(gaps, order, axis=1) + np.finfo(float).tiny

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from uncrumple._neighbors.neighbors import nearest
+from uncrumple._neighbors.exact import ExactIndex
 from uncrumple._structure.cells import Cells
 from uncrumple.topology import Barcode
 from uncrumple.topology._loops import cycle_through
@@ -48,5 +48,5 @@ def strong_bars(cells: Cells, barcode: Barcode, least: float) -> Iterator[Bar]:
 
 def _thinness(centres: np.ndarray) -> np.ndarray:
     """(m,) the log of each cell's squared distance to its fourth neighbour over that to its second."""
-    gaps = nearest(centres, 4)[0]
+    gaps = ExactIndex(centres).own_neighbors(4)[0]
     return 2 * np.log(gaps[:, 3] / gaps[:, 1])

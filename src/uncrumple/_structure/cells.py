@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 
 from uncrumple._arrays.rows import sample_rows, squares
 from uncrumple._jit import kernel
-from uncrumple._neighbors.neighbors import NeighborIndex, nearest
+from uncrumple._neighbors.exact import ExactIndex
 from uncrumple.topology._loops import farthest_points
 
 # The null in null.py was measured with these values. Measure it again after changing one.
@@ -65,7 +65,7 @@ class Cells:
         places = sample.searchsorted(rows).clip(max=len(sample) - 1)
         labels = self.labels[places]
         if len(others := np.flatnonzero(sample[places] != rows)):
-            labels[others] = NeighborIndex(self.centres).query(self.component.points_of(rows[others]), 1)[:, 0]
+            labels[others] = ExactIndex(self.centres).nearest(self.component.points_of(rows[others]), 1)[:, 0]
         return labels
 
 
@@ -84,7 +84,7 @@ def all_cells(
         sample = rows[sample_rows(len(rows), max(POOLED_ROWS * len(rows) // len(points), _LEAST_SAMPLE), rng)]
         points_of = _noise_filter(points, sample, neighbors[sample])
         filtered = points_of(sample)
-        found = nearest(filtered, neighbor_count(len(sample)), n_threads)[1]
+        found = ExactIndex(filtered).own_neighbors(neighbor_count(len(sample)), n_threads)[1]
         yield from _pooled(Component(rows, sample, filtered, found, points_of))
 
 
@@ -151,7 +151,7 @@ def _pooled(component: Component) -> Iterator[Cells]:
     count = min(SCALES[-1], len(local_means) // _ROWS_PER_CELL)
     seeds = local_means[farthest_points((local_means / abs(local_means).max()).astype(np.float32), count)]
     for scale in SCALES[1:]:
-        labels = _connected(NeighborIndex(seeds[:scale]).query(local_means, 1)[:, 0], pairs)
+        labels = _connected(ExactIndex(seeds[:scale]).nearest(local_means, 1)[:, 0], pairs)
         centres = adjacency(labels[:, None])[:, : labels.max() + 1].T @ local_means / np.bincount(labels)[:, None]
         is_between = labels[pairs.row] != labels[pairs.col]
         ends = labels[pairs.row[is_between]], labels[pairs.col[is_between]]

@@ -11,9 +11,9 @@ from uncrumple._arrays.rows import Matrix
 from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._data.records import as_pandas, records_for
 from uncrumple._neighbors.cells import CellIndex
-from uncrumple._neighbors.given import given_names
 from uncrumple._neighbors.measured import linked
 from uncrumple._neighbors.metrics import STRAIGHT, Metric, Metrics
+from uncrumple._neighbors.precomputed import given_names
 from uncrumple._structure.description import Columns
 from uncrumple._structure.partition import GROUP_NEIGHBORS, partition
 from uncrumple._structure.points import compared_rows, measured_rows, narrowed

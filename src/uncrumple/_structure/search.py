@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from uncrumple._arrays.rows import squares
-from uncrumple._neighbors.neighbors import NeighborIndex, nearest
+from uncrumple._neighbors.exact import ExactIndex
 from uncrumple._structure.bars import Bar, strong_bars
 from uncrumple._structure.cells import FEWEST_ROWS, ROW_SCALE, SCALES, Cells, all_cells, neighbor_count
 from uncrumple._structure.null import chance_strength
@@ -40,8 +40,8 @@ class Cycle:
         shares = np.arange(count := -(-least // len(corners)))[:, None] / count
         places = corners[:, None] + shares * (np.roll(corners, -1, axis=0) - corners)[:, None]
         near = np.flatnonzero(np.isin(self.cells.labels, self.bar.cycle))
-        index = NeighborIndex(self.cells.component.points[near])
-        found = near[index.query(places.reshape(-1, corners.shape[1]), 1)[:, 0]]
+        index = ExactIndex(self.cells.component.points[near])
+        found = near[index.nearest(places.reshape(-1, corners.shape[1]), 1)[:, 0]]
         return found[np.sort(np.unique(found, return_index=True)[1])]
 
     def is_unbroken(self) -> bool:
@@ -120,7 +120,7 @@ def search_loops(
     if len(points) < FEWEST_ROWS:
         return Search([], np.empty((0, 2)))
     if neighbors is None or neighbors.shape[1] < neighbor_count(len(points)):
-        neighbors = nearest(points.astype(np.float64), neighbor_count(len(points)))[1]
+        neighbors = ExactIndex(points.astype(np.float64)).own_neighbors(neighbor_count(len(points)))[1]
     diagrams: dict[int, list[np.ndarray]] = {}
     candidates = []
     for cells in all_cells(points, neighbors, np.random.default_rng(seed), n_threads):

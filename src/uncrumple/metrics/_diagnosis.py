@@ -14,7 +14,7 @@ from uncrumple._neighbors.metrics import Metrics
 from uncrumple._structure.groups import Group, group_labels
 from uncrumple.metrics._context import Known
 from uncrumple.metrics._dimension import local_shape
-from uncrumple.metrics._distances import Distances, Straight, along_manifold, runs
+from uncrumple.metrics._distances import Distances, Straight, along_manifold, tile_runs
 from uncrumple.metrics._findings import Diagnosis, Gap, Loop
 from uncrumple.metrics._gaps import find_borders
 from uncrumple.metrics._labels import label_column
@@ -219,7 +219,9 @@ def diagnose(
 def _principal_map(data: Distances, n_components: int) -> np.ndarray:
     """PCA's map of all rows, to compare with."""
     axes = principal_axes(data.coordinates(sample_rows(data.n_rows, AXES_ROWS)), n_components)
-    return np.vstack([axes.project(data.coordinates(np.arange(run.start, run.stop))) for run in runs(1, data.n_rows)])
+    return np.vstack(
+        [axes.project(data.coordinates(np.arange(run.start, run.stop))) for run in tile_runs(1, data.n_rows)]
+    )
 
 
 def _asked_rows(data: Distances, spread: float, seed: int) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 
 _PROBES = 500
 _PATCH = 60
@@ -28,7 +28,7 @@ class LocalShape(NamedTuple):
 def local_shape(points: np.ndarray, *, has_loop: bool) -> LocalShape:
     """The shape of patches of `points`. A curve's two ends are too few to sample, so `has_loop` says if it closes."""
     probes = points[:: 1 + len(points) // _PROBES]
-    patches = points[NeighborIndex(points).query(probes, min(_PATCH, max(len(points) // _PATCHES_ACROSS, 3)))]
+    patches = points[ExactIndex(points).nearest(probes, min(_PATCH, max(len(points) // _PATCHES_ACROSS, 3)))]
     _, sizes, axes = np.linalg.svd(patches - patches.mean(axis=1, keepdims=True), full_matrices=False)
     variances = sizes**2
     dimension = int(np.median((variances > _FAINT * variances[:, :1]).sum(axis=1)))

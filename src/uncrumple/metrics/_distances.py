@@ -35,7 +35,7 @@ class Distances(ABC):
 
     @abstractmethod
     def to_all(self, rows: np.ndarray) -> Iterator[Tile]:
-        """Squared distances from `rows` to every row, as one tile for each of ``runs(len(rows), n_rows)``."""
+        """Squared distances from `rows` to every row, as one tile for each of ``tile_runs(len(rows), n_rows)``."""
 
     @abstractmethod
     def among(self, rows: np.ndarray) -> "Distances":
@@ -66,7 +66,7 @@ class Distances(ABC):
         return None
 
 
-def runs(n_asked: int, n_rows: int) -> list[slice]:
+def tile_runs(n_asked: int, n_rows: int) -> list[slice]:
     """How all the rows are cut into tiles. It is the same in every space, so that tiles can be compared."""
     width = min(max(TILE_CELLS // n_asked, 1), WHOLE_ROWS)
     return [slice(start, min(start + width, n_rows)) for start in range(0, n_rows, width)]
@@ -87,7 +87,7 @@ class Straight(Distances):
         self._held: tuple[slice, Matrix, np.ndarray] | None = None
 
     def to_all(self, rows: np.ndarray) -> Iterator[Tile]:
-        parts = runs(len(rows), self.n_rows)
+        parts = tile_runs(len(rows), self.n_rows)
         if self.n_rows <= self._read_rows:
             _, points, norms = self._holding(slice(0, self.n_rows))
             asked, asked_norms = points[rows], norms[rows]

@@ -10,12 +10,12 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from uncrumple._arrays.rows import Matrix, blocks, sample_rows
-from uncrumple._neighbors.given import both_ways
 from uncrumple._neighbors.measured import linked, measured
 from uncrumple._neighbors.metrics import STRAIGHT, Metric, Metrics
+from uncrumple._neighbors.precomputed import both_ways
 from uncrumple._neighbors.space import LANDMARKS, UNJOINED, Space, principal_coordinates
 from uncrumple._structure.groups import groups_by_distance
-from uncrumple.metrics._distances import Distances, Straight, Tile, runs
+from uncrumple.metrics._distances import Distances, Straight, Tile, tile_runs
 from uncrumple.metrics._spaces import LazyRows, as_table, checked_map, checked_seed, take
 
 Between = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from two sets of row numbers to their distances
@@ -96,7 +96,7 @@ class Measured(Distances):
         return cls(source, np.arange(table.shape[0]))
 
     def to_all(self, rows: np.ndarray) -> Iterator[Tile]:
-        for run in runs(len(rows), self.n_rows):
+        for run in tile_runs(len(rows), self.n_rows):
             squared = np.square(self._source.between(self._numbers[rows], self._numbers[run]), dtype=np.float64)
             own = np.flatnonzero((rows >= run.start) & (rows < run.stop))
             squared[own, rows[own] - run.start] = 0

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from uncrumple._arrays.rows import blocks, squares
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 from uncrumple.metrics._distances import Distances
 from uncrumple.metrics._search import ROUNDING, map_neighbours, search
 
@@ -91,7 +91,7 @@ def neighbourhoods(
 
     # Data of many dimensions has its neighbours scattered everywhere. A tear stands out from the scatter round it.
     reach = np.median(across_map, axis=1)
-    scatter = np.median(reach[NeighborIndex(image[rows]).query(image[rows], k)], axis=1, keepdims=True)
+    scatter = np.median(reach[ExactIndex(image[rows]).nearest(image[rows], k)], axis=1, keepdims=True)
     lengths = np.sqrt(squared)
     return Neighbourhoods(
         in_data=in_data,

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uncrumple._neighbors.neighbors import nearest
+from uncrumple._neighbors.exact import ExactIndex
 from uncrumple.nn._balance import Balance
 from uncrumple.nn._batches import draw_batches, prepared_ahead
 from uncrumple.nn._loop import Adam, Term, ramp, train
@@ -52,7 +52,9 @@ class Autoencoder:
         self._noisy = self._tensor(targets.noisy)
         self._start = targets.linear_map(options.n_components)
         n = len(targets.noisy)
-        self._spacing = float(np.median(nearest(targets.noisy[:: 1 + n // 2000], min(5, n - 1))[0][:, -1]))
+        self._spacing = float(
+            np.median(ExactIndex(targets.noisy[:: 1 + n // 2000]).own_neighbors(min(5, n - 1))[0][:, -1])
+        )
 
         generator = torch.Generator().manual_seed(int(rng.integers(2**62)))
         gain = float(np.clip(4 / (self._spacing + 1e-9), 4, 16))  # finely sampled data needs finer features

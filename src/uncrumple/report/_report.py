@@ -17,8 +17,8 @@ from uncrumple._data.narrowing import narrowed
 from uncrumple._data.timeline import checked_timeline
 from uncrumple._denoise.denoising import denoised
 from uncrumple._files import replacing
-from uncrumple._neighbors.given import given_names
 from uncrumple._neighbors.metrics import STRAIGHT, Metrics
+from uncrumple._neighbors.precomputed import given_names
 from uncrumple.metrics import Diagnosis, diagnose
 from uncrumple.metrics._context import Known
 from uncrumple.metrics._labels import first_with_categories, label_column

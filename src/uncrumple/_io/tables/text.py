@@ -83,10 +83,10 @@ class TextTable:
     def check_dots(self, frame: pd.DataFrame) -> None:
         """Refuse numbers such as 1.234, where nothing shows that the dot is decimal and something speaks against it."""
         numbers = frame.select_dtypes("float")
-        remainders = np.abs(np.modf(numbers.to_numpy(float))[0])
-        is_dotted = (remainders > 0).any(axis=0)
+        residuals = np.abs(np.modf(numbers.to_numpy(float))[0])
+        is_dotted = (residuals > 0).any(axis=0)
         is_continental = self.layout.sep == ";"  # Where the comma is the decimal mark.
-        if not is_dotted.any() or not (is_continental or (remainders[:, is_dotted] == 0).any()):
+        if not is_dotted.any() or not (is_continental or (residuals[:, is_dotted] == 0).any()):
             return
         text = self._text(list(numbers.columns[is_dotted])).to_numpy(na_value="")
         cells = set(map(str.strip, text.ravel())) - MISSING

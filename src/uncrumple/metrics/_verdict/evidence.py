@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from uncrumple._neighbors.neighbors import NeighborIndex
+from uncrumple._neighbors.exact import ExactIndex
 from uncrumple.metrics._dimension import LocalShape
 from uncrumple.metrics._distances import Distances
 from uncrumple.metrics._findings import Diagnosis
@@ -96,7 +96,7 @@ class Evidence:
         points = np.searchsorted(self.found.rows, row_numbers)
         others = ~np.isin(row_numbers, self.found.rows)
         if others.any():
-            points[others] = NeighborIndex(self.image).query(self.whole_image[row_numbers[others]], 1)[:, 0]
+            points[others] = ExactIndex(self.image).nearest(self.whole_image[row_numbers[others]], 1)[:, 0]
         return points
 
     def around(self, points: np.ndarray) -> np.ndarray:

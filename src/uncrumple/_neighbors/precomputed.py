@@ -1,5 +1,6 @@
 """Distances that the user has worked out: a square matrix, or a graph as a sparse one."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,41 @@ from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.rows import Matrix, blocks, sample_rows
 from uncrumple._jit import kernel
 from uncrumple._neighbors.edges import edge_graph
+from uncrumple._neighbors.index import NeighborIndex, Neighbors, others_of
 
 _ASYMMETRY = 0.01  # of the distances' size; rounding in a saved file leaves far less
 _ROUNDING = 1e-6  # of the largest: 1 less a cosine can fall this far below 0
 _CHECKED_ROWS = 1000
 _HUB_EDGES = 4  # that are followed from one node, for each neighbour wanted; this bounds the work round a hub
 _TINY = np.finfo(np.float32).tiny  # an edge of length 0 would read as no edge
+
+
+@dataclass(frozen=True, eq=False)
+class PrecomputedIndex(NeighborIndex):
+    """A query is a row's distances to all the fitted rows, of which this holds those in the `columns`."""
+
+    columns: np.ndarray  # (n,)
+    matrix: np.ndarray | None = None  # the distances among all the fitted rows, which a model does not keep
+
+    def query(self, queries: Matrix, k: int) -> Neighbors:
+        return nearest_given(queries, k)
+
+    def own_neighbors(self, k: int, n_threads: int = 1) -> Neighbors:
+        positions = np.arange(len(self.columns))
+        block_rows = blocks(len(positions), len(positions))[0].stop
+        return others_of(lambda some: self.query(self.far(some, slice(None)), k + 1), positions, block_rows, n_threads)
+
+    def copies(self, queries: Matrix) -> np.ndarray:
+        distances, found = self.query(queries, 1)
+        return np.where(distances[:, 0] == 0, found[:, 0], -1)
+
+    def as_queries(self, rows: Matrix) -> Matrix:
+        check_distances(rows)
+        return rows if len(self.columns) == rows.shape[1] else rows[:, self.columns]
+
+    def far(self, rows: np.ndarray, others: np.ndarray | slice) -> np.ndarray:
+        assert self.matrix is not None
+        return np.asarray(self.matrix[np.ix_(self.columns[rows], self.columns[others])], np.float64)
 
 
 def check_distances(rows: Matrix) -> None:
@@ -69,7 +99,7 @@ def given_names(matrix: Matrix, names: Any) -> list[str]:
     return [f"{'edge' if sparse.issparse(matrix) else 'distance'} to {name}" for name in names]
 
 
-def nearest_given(rows: Matrix, k: int) -> tuple[np.ndarray, np.ndarray]:
+def nearest_given(rows: Matrix, k: int) -> Neighbors:
     """The k least distances in each of `rows` and their columns, nearest first. Short rows are padded with infinity."""
     if not sparse.issparse(rows):
         found = np.argpartition(rows, k - 1, axis=1)[:, :k]

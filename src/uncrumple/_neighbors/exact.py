@@ -3,14 +3,16 @@
 import numpy as np
 from scipy.spatial import KDTree
 
+from uncrumple._arrays.duplicates import RowLookup
 from uncrumple._arrays.rows import blocks, in_threads, squares
+from uncrumple._neighbors.index import NeighborIndex, Neighbors
 from uncrumple._neighbors.selection import smallest
 
 TREE_DIMENSIONS = 8  # past this a tree visits most of its leaves
 _BLOCK_CELLS = 1 << 19  # a block of scores stays in the cache
 
 
-class NeighborIndex:
+class ExactIndex(NeighborIndex):
     """Finds the rows of `points` (n, D) that are nearest to a query."""
 
     def __init__(self, points: np.ndarray) -> None:
@@ -27,8 +29,23 @@ class NeighborIndex:
             np.multiply(centred, -2, out=self._table[:, :-1])
             self._table[:, -1] = self._squares
 
-    def query(self, queries: np.ndarray, k: int) -> np.ndarray:
-        """Indices (m, k) of the k nearest points to each query, the nearest first and the others in no stated order."""
+    def query(self, queries: np.ndarray, k: int) -> Neighbors:
+        return self._ranked(queries, self.nearest(queries, k), k)
+
+    def own_neighbors(self, k: int, n_threads: int = 1) -> Neighbors:
+        def search(part: slice) -> Neighbors:
+            queries = self.points[part]
+            return self._ranked(queries, self.nearest(queries, k + 1), k, np.r_[part][:, None])
+
+        parts = blocks(len(self.points), 4 * k * self.points.shape[1])
+        distances, found = zip(*in_threads(search, parts, n_threads), strict=True)
+        return np.concatenate(distances), np.concatenate(found)
+
+    def copies(self, queries: np.ndarray) -> np.ndarray:
+        return RowLookup(self.points).find(queries)
+
+    def nearest(self, queries: np.ndarray, k: int) -> np.ndarray:
+        """The positions alone, which cost less: the nearest first, and the others in no stated order."""
         if self._tree is not None:
             return self._tree.query(queries, k)[1].reshape(len(queries), k)
         lifted = np.ones((len(queries), self._table.shape[1]), self._table.dtype)
@@ -39,31 +56,15 @@ class NeighborIndex:
             found[start : start + block] = smallest(lifted[start : start + block] @ self._table.T, k)
         return found
 
+    def _ranked(self, queries: np.ndarray, found: np.ndarray, k: int, skipped: np.ndarray | int = -1) -> Neighbors:
+        squared = squares(self.points[found] - queries[:, None])
+        squared[found == skipped] = np.inf
+        order = np.argsort(squared, axis=1)[:, :k]
+        return np.sqrt(np.take_along_axis(squared, order, 1)), np.take_along_axis(found, order, 1)
+
     def _sufficient_dtype(self, centred: np.ndarray) -> type:
         rows = np.arange(0, len(centred), 1 + len(centred) // 20)
         gaps = -2 * centred[rows] @ centred.T
         gaps += self._squares
         n_blurred = np.count_nonzero(gaps <= (1e-4 - 1) * self._squares[rows, None], axis=1)
         return np.float64 if np.mean(n_blurred > min(5, len(centred) - 1)) >= 0.1 else np.float32
-
-
-def nearest(points: np.ndarray, k: int, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """Distances and indices, both (n, k) and nearest first, of each row's neighbours among the other rows."""
-    index = NeighborIndex(points)
-
-    def search(part: slice) -> tuple[np.ndarray, np.ndarray]:
-        found = index.query(points[part], k + 1)
-        gaps = squares(points[found] - points[part, None])
-        gaps[found == np.arange(part.start, part.stop)[:, None]] = np.inf
-        order = np.argsort(gaps, axis=1)[:, :k]
-        return np.sqrt(np.take_along_axis(gaps, order, 1)), np.take_along_axis(found, order, 1)
-
-    distances, indices = zip(*in_threads(search, blocks(len(points), 4 * k * points.shape[1]), n_threads), strict=True)
-    return np.concatenate(distances), np.concatenate(indices)
-
-
-def without_self(distances: np.ndarray, found: np.ndarray, rows: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The k + 1 nearest to some `rows`, less each row itself. Indices come back as int32."""
-    is_self = found == np.r_[rows][:, None]
-    is_self[:, -1] |= ~is_self.any(1)  # among many equal points, a row need not find itself
-    return distances[~is_self].reshape(len(found), -1), found[~is_self].reshape(len(found), -1).astype(np.int32)
