@@ -22,7 +22,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from uncrumple import Uncrumple
 from uncrumple._arrays.tensors import resolve_device
-from uncrumple._estimators import stages
+from uncrumple._estimators import fit as stages
 from uncrumple._layout import solver
 
 STAGES = {"index": (stages, "index"), "link": (stages, "link"), "solve": (solver, "lay_out")}  # that use the device

@@ -14,7 +14,7 @@ from benchmarks import races
 from benchmarks.paper.data import MAMMOTH, Folders
 from benchmarks.tables import Row, print_tables
 from uncrumple import Uncrumple
-from uncrumple._estimators import stages
+from uncrumple._estimators import fit as stages
 from uncrumple._layout import solver
 from uncrumple._layout.terms import Terms
 

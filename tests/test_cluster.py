@@ -34,7 +34,7 @@ def client():
 
 @pytest.fixture(scope="module")
 def model():
-    return Uncrumple(max_steps=10, random_state=0).fit(POINTS)
+    return Uncrumple(random_state=0).fit(POINTS)
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def store(tmp_path, monkeypatch):
 
 def test_dask_arrays(client, model, store):
     points = dask.array.from_zarr(store)
-    fitted = Uncrumple(max_steps=10, random_state=0).fit(points)
+    fitted = Uncrumple(random_state=0).fit(points)
     for lazy, expected in [
         (fitted.transform(points), model.embedding_),
         (fitted.denoise(points), model.denoise(POINTS)),
@@ -60,7 +60,7 @@ def test_dask_arrays(client, model, store):
 @pytest.mark.parametrize("command", ["embed", "transform", "denoise"])
 def test_commands_give_the_local_result(client, model, store, tmp_path, command):
     model.save(tmp_path / "m.safetensors")
-    words = {"embed": ["--max-steps", 10], "transform": [tmp_path / "m.safetensors"], "denoise": []}[command]
+    words = {"embed": [], "transform": [tmp_path / "m.safetensors"], "denoise": []}[command]
 
     def output(name, *flags):
         line = [command, *words, store, "-o", tmp_path / name, *flags]

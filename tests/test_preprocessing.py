@@ -22,15 +22,3 @@ def test_arcsinh_comes_before_standardizing_and_is_undone():
     steps = Preprocessing.fit(FLUORESCENCE, ["arcsinh", "standardize"], unit_length=False)
     np.testing.assert_allclose(steps(FLUORESCENCE).std(axis=0), 1)
     np.testing.assert_allclose(steps.undo(steps(FLUORESCENCE)), FLUORESCENCE)
-
-
-def test_the_state_restores_every_step():
-    rows = np.abs(FLUORESCENCE)
-    steps = Preprocessing.fit(rows, ["impute", "log_normalize", "arcsinh", "standardize"], unit_length=True)
-    rows[0, 0] = np.nan
-    np.testing.assert_array_equal(Preprocessing.from_state(steps.state())(rows), steps(rows))
-
-
-def test_a_state_without_a_cofactor_has_no_arcsinh():
-    state = {"fill": None, "depth": None, "offset": None, "spread": None, "unit_length": False}
-    np.testing.assert_array_equal(Preprocessing.from_state(state)(FLUORESCENCE), FLUORESCENCE)

@@ -36,11 +36,11 @@ def adata(prepared):
 
 
 def quick(**options):
-    return Uncrumple(max_steps=10, random_state=0, **options)
+    return Uncrumple(random_state=0, **options)
 
 
 def test_the_map_survives_a_file_and_shows_in_scanpy(adata, tmp_path):
-    assert tl.uncrumple(adata, max_steps=10) is None
+    assert tl.uncrumple(adata) is None
     adata.write_h5ad(tmp_path / "cells.h5ad")
     again = anndata.read_h5ad(tmp_path / "cells.h5ad")
     assert again.uns["uncrumple"]["params"]["use_rep"] == "X_pca"
@@ -79,7 +79,7 @@ def test_a_fitted_model_places_new_cells_by_gene_name(adata, tmp_path, backed):
 
 def test_scanpy_clusters_and_diffuses_on_the_graph_of_corrected_cells(adata, tmp_path):
     adata.obsm["X_pca"][:, -1] += 4 * (adata.obs["donor"] == "a").to_numpy()
-    tl.uncrumple(adata, batch_key="donor", max_steps=10)
+    tl.uncrumple(adata, batch_key="donor")
     adata.write_h5ad(tmp_path / "cells.h5ad")
     adata = anndata.read_h5ad(tmp_path / "cells.h5ad")
     starts, ends = adata.obsp["distances"].nonzero()
@@ -225,7 +225,7 @@ def test_a_query_that_is_normalised_already_is_noticed(adata, reference):
 
 
 def test_labels_turn_supervision_on(adata):
-    tl.uncrumple(adata, labels_key="kind", max_steps=10)
+    tl.uncrumple(adata, labels_key="kind")
     expected = quick(supervision=0.5).fit_transform(adata.obsm["X_pca"], adata.obs["kind"])
     np.testing.assert_allclose(adata.obsm["X_uncrumple"], expected, atol=1e-5)
 

@@ -122,7 +122,7 @@ def test_two_processes_share_one_search(tmp_path):
 
 def test_the_objective_is_the_estimators_score_on_the_held_out_rows(tmp_path):
     points, split = datasets.circle(200).points, ShuffleSplit(1, test_size=0.3, random_state=0)
-    estimator = Uncrumple(max_steps=10, random_state=0)
+    estimator = Uncrumple(random_state=0)
     best = uncrumple.tune(estimator, points, cv=split, n_trials=1, storage=tmp_path / "log", random_state=0)
     train, test = map(np.sort, next(split.split(points)))
     score = estimator.set_params(**best).fit(points[train]).score(points[test])
@@ -161,7 +161,7 @@ def test_labels_batches_and_time_order_reach_every_fit(monkeypatch):
     )
     phase = np.arange(120) / 5
     points = np.c_[np.cos(phase), np.sin(phase)] + X[:, :2] / 10
-    estimator = Uncrumple(sequential=True, supervision=0.5, max_steps=5)
+    estimator = Uncrumple(sequential=True, supervision=0.5)
     uncrumple.tune(estimator, points, points[:, 0], batch=np.arange(120) % 2, cv=3, n_trials=0)
     y, known = calls[1]
     assert y.tolist() == np.delete(points[:, 0], range(40, 80)).tolist()

@@ -1,4 +1,4 @@
-"""The largest input that is accepted."""
+"""The largest input that is accepted, and the sizes that bound memory. Read them as ``limits.NAME``."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -6,6 +6,10 @@ from pathlib import Path
 MAX_ROWS = 500_000_000
 MAX_COLUMNS = 1_000_000
 MAX_VALUE = 1e140
+
+HELD_CELLS = 1 << 24  # values that may be held at once, of rows that need not be in memory
+PART_CELLS = 1 << 22  # values that are read or made dense in one step, or looked at to judge all the rows
+AXES_ROWS = 20_000  # more rows hardly change a column's spread or turn the leading axes
 
 
 def check_size(n_rows: int, n_columns: int) -> None:

@@ -19,7 +19,6 @@ from uncrumple._io import stored
 
 pytestmark = pytest.mark.slow
 
-QUICK = "--max-steps 20"
 FEATURES, MAP = list("abcd"), ["uncrumple0", "uncrumple1"]
 
 
@@ -28,10 +27,8 @@ def coordinates(path):
 
 
 def test_the_main_job(run, table):
-    result = run(
-        f"embed data.csv --no-records --color group -o map.csv --plot map.png --report map.html --seed 3 {QUICK}"
-    )
-    expected = Uncrumple(max_steps=20, random_state=3).fit_transform(table[FEATURES].to_numpy())
+    result = run(f"embed data.csv --no-records --color group -o map.csv --plot map.png --report map.html --seed 3")
+    expected = Uncrumple(random_state=3).fit_transform(table[FEATURES].to_numpy())
     np.testing.assert_allclose(coordinates("map.csv"), expected, atol=1e-6)
     pd.testing.assert_frame_equal(pd.read_csv("map.csv").drop(columns=MAP), table[["name", "group"]])
     printed = dict(line.split()[:2] for line in result.stdout.splitlines()[1:])
@@ -51,14 +48,14 @@ def test_the_main_job(run, table):
 
 def test_a_pipe_carries_only_the_map(run, table):
     content = table[[*FEATURES, "group"]].to_csv(header=False, index=False)
-    result = run(f"embed - --color -1 --quiet {QUICK}", stdin=content)
+    result = run(f"embed - --color -1 --quiet", stdin=content)
     assert pd.read_csv(io.StringIO(result.stdout))["column4"].tolist() == table["group"].tolist()
     assert result.stderr.startswith("Scores")
 
 
 @pytest.mark.parametrize("n_components", [1, 3, 4])
 def test_other_dimensions_can_be_plotted(run, n_components):
-    run(f"embed data.csv --n-components {n_components} -o map.npy --plot map.svg {QUICK}")
+    run(f"embed data.csv --n-components {n_components} -o map.npy --plot map.svg")
     assert np.load("map.npy").shape == (150, n_components)
     assert "<svg" in Path("map.svg").read_text(encoding="utf-8")
 
@@ -66,7 +63,7 @@ def test_other_dimensions_can_be_plotted(run, n_components):
 def test_a_saved_model_reads_columns_by_name_in_both_worlds(run, table):
     table = table.assign(b=table["b"].mask(table.index == 7))
     table.to_csv("data.csv", index=False)
-    run(f"embed data.csv --exclude group --standardize --missing impute --model m.safetensors -o map.csv {QUICK}")
+    run(f"embed data.csv --exclude group --standardize --missing impute --model m.safetensors -o map.csv")
     table.iloc[::-1, ::-1].rename(columns=str.upper).assign(extra=0.5).to_csv("new.csv", sep=";", decimal=",")
     run("transform m.safetensors new.csv -o placed.csv --color group --plot placed.png")
     np.testing.assert_allclose(coordinates("placed.csv")[::-1], coordinates("map.csv"), atol=1e-4)
@@ -83,7 +80,7 @@ def test_a_saved_model_reads_columns_by_name_in_both_worlds(run, table):
 def test_the_report_judges_the_rows_as_the_model_sees_them(run, table, monkeypatch):
     reports = []
     monkeypatch.setattr(report.Report, "save", lambda self, path: reports.append(self))
-    run(f"embed data.csv --color group --standardize -o map.csv --report map.html {QUICK}")
+    run(f"embed data.csv --color group --standardize -o map.csv --report map.html")
     scaled = table[FEATURES] / table[FEATURES].std(ddof=0)
     assert reports[0].diagnosis.scores == pytest.approx(metrics.evaluate(scaled, coordinates("map.csv")), rel=1e-3)
 
@@ -91,14 +88,14 @@ def test_the_report_judges_the_rows_as_the_model_sees_them(run, table, monkeypat
 def test_dropped_rows_keep_their_place(run, table):
     table.assign(a=table["a"].mask(table.index.isin([0, 70]))).to_csv("data.csv", index=False)
     assert "2 missing or infinite values in 2 rows" in run("embed data.csv --no-records", status=2).stderr
-    run(f"embed data.csv --missing drop --color group -o map.csv --plot map.png {QUICK}")
+    run(f"embed data.csv --missing drop --color group -o map.csv --plot map.png")
     assert np.flatnonzero(np.isnan(coordinates("map.csv")).any(axis=1)).tolist() == [0, 70]
     assert pd.read_csv("map.csv")["name"].tolist() == table["name"].tolist()
 
 
 def test_flags_win_over_settings(run):
     Path("best.json").write_text(json.dumps({"locality": 0.9, "max_steps": 5, "unroll": True, "random_state": 8}))
-    run("embed data.csv --settings best.json --max-steps 10 --no-unroll --model m.safetensors")
+    run("embed data.csv --settings best.json --max-steps 10 --no-refine --no-unroll --model m.safetensors")
     model = Uncrumple.load("m.safetensors")
     assert (model.locality, model.max_steps, model.unroll, model.random_state) == (0.9, 10, False, 8)
 
@@ -119,10 +116,10 @@ def test_anndata_in_and_out(run, monkeypatch, streamed):
     if streamed:
         monkeypatch.setattr(stored, "STREAM_ABOVE_BYTES", 0)
         monkeypatch.setattr(stored, "CHUNK_BYTES", 5000)
-    result = run(f"embed cells.h5ad --log-normalize --color kind -o out.h5ad {QUICK}")
+    result = run(f"embed cells.h5ad --log-normalize --color kind -o out.h5ad")
     assert ("Streaming" in result.stderr) == streamed
     written = anndata.read_h5ad("out.h5ad")
-    expected = Uncrumple(preprocess=["log_normalize"], max_steps=20, random_state=0).fit_transform(adata.X)
+    expected = Uncrumple(preprocess=["log_normalize"], random_state=0).fit_transform(adata.X)
     np.testing.assert_allclose(written.obsm["X_uncrumple"], expected, atol=1e-4)
     assert (written.uns["kept"], (written.X != adata.X).nnz) == (1, 0)
 

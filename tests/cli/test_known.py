@@ -14,7 +14,7 @@ from uncrumple._io import chunks
 
 pytestmark = pytest.mark.slow
 
-QUICK = "--max-steps 5 --n-jobs 1"
+QUICK = "--n-jobs 1"
 MAP = ["uncrumple0", "uncrumple1"]
 
 
@@ -35,7 +35,7 @@ def test_time_batches_and_labels_reach_the_model_and_hold_across_chunks(run, tri
     result = run(f"embed trials.csv {columns} --labels half --supervision 0.3 {QUICK} --model m.safetensors -o map.csv")
     assert "Smoothed through time" in result.stderr
     known = {"sequence": trials.trial, "batch": trials.session}
-    model = Uncrumple(sequential=True, supervision=0.3, max_steps=5, n_jobs=1, random_state=0)
+    model = Uncrumple(sequential=True, supervision=0.3, n_jobs=1, random_state=0)
     wanted = model.fit_transform(trials[list("abc")].to_numpy(), trials.half, **known)
     assert pd.read_csv("map.csv")[MAP].to_numpy() == pytest.approx(wanted, abs=1e-4)
 

@@ -67,7 +67,7 @@ def test_evaluating_a_foreign_map(run, table):
 @pytest.mark.parametrize("how", ["--standardize", "--model m.safetensors"])
 def test_evaluate_agrees_with_embed(run, table, how):
     table.assign(a=table["a"].mask(table.index == 4)).to_csv("data.csv", index=False)
-    embed = "embed data.csv --color group --standardize --missing drop --model m.safetensors -o map.csv --max-steps 10"
+    embed = "embed data.csv --color group --standardize --missing drop --model m.safetensors -o map.csv"
     assert run(embed).stdout in run(f"evaluate data.csv map.csv --missing drop {how}").stdout
 
 
@@ -79,7 +79,7 @@ def test_maps_that_do_not_pair_up(run, table):
 
 
 def test_tuned_settings_feed_embed(run):
-    run("tune data.csv -o best.json --groups group --cv 2 --n-trials 2 --max-steps 5 --standardize --storage study.log")
+    run("tune data.csv -o best.json --groups group --cv 2 --n-trials 2 --standardize --storage study.log")
     best = json.loads(Path("best.json").read_text())
     assert best["preprocess"] == ["standardize"]
     assert "locality" in best

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from uncrumple import Uncrumple
 from uncrumple._cli import main, results
 
-EMBED = "embed data.csv --color group -o map.csv --model m.safetensors --max-steps 1"
+EMBED = "embed data.csv --color group -o map.csv --model m.safetensors"
 
 
 def contents():

@@ -42,7 +42,7 @@ def test_batches_mix_and_a_type_of_one_batch_stays_apart(shift):
 def test_a_new_batch_is_aligned_and_its_new_type_is_not_absorbed():
     rows, kind, batch = cells(1.5)
     new = batch == 2
-    stage = Batches.from_state(fitted(rows[~new], batch[~new]).state()).including("c", rows[new])
+    stage = fitted(rows[~new], batch[~new]).including("c", rows[new])
     corrected = stage(rows, batch, NAMES)
     vote = KNeighborsClassifier().fit(corrected[~new], kind[~new])
     assert vote.score(corrected[new & (kind < 4)], kind[new & (kind < 4)]) > 0.99

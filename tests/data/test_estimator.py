@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 
 def quick(**options):
-    return Uncrumple(max_steps=10, random_state=0, **options)
+    return Uncrumple(random_state=0, **options)
 
 
 def wrap(degrees):
@@ -100,7 +100,7 @@ def test_counts_are_denoised_to_rates(tmp_path):
     counts = np.random.default_rng(0).poisson(rates)
     quick(noise_model="counts", sequential=True).fit(counts, sequence=RUN).save(tmp_path / "m.safetensors")
     loaded = Uncrumple.load(tmp_path / "m.safetensors")
-    stages = loaded._preparation
+    stages = loaded.preparation_
     np.testing.assert_allclose(
         stage_modules.prepared(torch.tensor(counts * 1.0), stages), stages.rescaled(counts * 1.0), atol=1e-9
     )

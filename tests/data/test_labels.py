@@ -39,7 +39,7 @@ def test_held_out_predictions_equal_refits(fold_size):
 
 def test_a_few_labels_separate_unseen_rows_as_well_as_fitted_ones(hidden):
     rows, kind = hidden
-    stage = Labels.from_state(fitted(rows[:500], np.where(np.arange(500) < 150, kind[:500], -1)).state())
+    stage = fitted(rows[:500], np.where(np.arange(500) < 150, kind[:500], -1))
     plain, taught = (KNeighborsClassifier().fit(x[:500], kind[:500]) for x in (rows, stage(rows)))
     unseen = taught.score(stage(rows[500:]), kind[500:])
     assert unseen > plain.score(rows[500:], kind[500:]) + 0.15

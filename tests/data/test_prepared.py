@@ -31,7 +31,7 @@ def fitted(request):
     grouping = Grouping.of(N_ROWS, sequential=True, sequence=sequence, batch=sequence % 2)
     rows = with_fitted_stages(PreparedRows(raw, same, grouping=grouping), np.cos(phase), 0.5, rng)
     assert rows.context.reach > 3
-    return rows, Context.from_state(rows.context.state())(raw, grouping)
+    return rows, rows.context(raw, grouping)
 
 
 @pytest.mark.slow

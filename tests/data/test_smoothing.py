@@ -48,7 +48,7 @@ def test_only_a_drift_is_smoothed_among_types_in_random_order(n_columns, stored)
     clean = 6 * np.eye(n_columns)[kind] + np.outer(np.linspace(0, 8, 600), np.eye(n_columns)[5])
     rows = clean + rng.normal(size=clean.shape)
     timeline = Timeline.of(600)
-    smoothed = Smoothing.from_state(Smoothing.fit(stored(rows), timeline).state())(stored(rows), timeline)
+    smoothed = Smoothing.fit(stored(rows), timeline)(stored(rows), timeline)
     assert (smoothed - clean)[:, 5].std() < 0.5
     assert np.delete(smoothed - rows, 5, axis=1).std() < 0.05
 

@@ -16,8 +16,9 @@ from uncrumple._estimators import denoiser, mrtg
 from uncrumple._neighbors import exact as neighbors
 
 MAKERS = {
-    "map": lambda **options: Uncrumple(max_steps=12, random_state=0, **options),
-    "unrolled": lambda **options: Uncrumple(max_steps=12, unroll=True, random_state=0, **options),
+    "map": lambda **options: Uncrumple(random_state=0, **options),
+    "unrolled": lambda **options: Uncrumple(unroll=True, random_state=0, **options),
+    "autoencoder": lambda **options: Uncrumple(refine=False, max_steps=12, random_state=0, **options),
     "mrtg": lambda **options: MRTG(epochs=1, random_state=0, **options),
     "denoiser": lambda **options: ManifoldDenoiser(random_state=0, **options),
 }
@@ -74,7 +75,7 @@ def test_duplicates_get_equal_coordinates(make):
 @pytest.mark.parametrize("unroll", [False, True])
 def test_clusters_very_far_apart_stay_apart(unroll):
     labels = np.arange(300) % 3
-    Z = Uncrumple(max_steps=60, unroll=unroll, random_state=0).fit_transform(normal(300, 5) + 1e7 * np.eye(5)[labels])
+    Z = Uncrumple(unroll=unroll, random_state=0).fit_transform(normal(300, 5) + 1e7 * np.eye(5)[labels])
     assert KNeighborsClassifier().fit(Z[:150], labels[:150]).score(Z[150:], labels[150:]) == 1
 
 

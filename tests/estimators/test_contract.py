@@ -30,7 +30,7 @@ SEEN, UNSEEN = DIGITS[:900], DIGITS[900:1200]
 
 
 def quick(**options):
-    return Uncrumple(**{"max_steps": 40, "batch_size": 64, "random_state": 0} | options)
+    return Uncrumple(**{"random_state": 0} | options)
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +119,7 @@ def test_cosine_ignores_lengths_and_lives_on_the_sphere():
 def test_preprocessing_follows_its_formulas(container):
     raw = SEEN[:200].copy()
     raw[3, 20], raw[4, 21] = np.nan, np.inf
-    model = quick(preprocess=["impute", "log_normalize", "standardize"], max_steps=4).fit(container(raw))
+    model = quick(preprocess=["impute", "log_normalize", "standardize"]).fit(container(raw))
     known = np.where(np.isfinite(raw), raw, np.nan)
     counts = np.where(np.isnan(known), np.nanmean(known, axis=0), known)
     logs = np.log1p(counts / counts.sum(1, keepdims=True) * np.median(counts.sum(1)))
@@ -169,12 +169,12 @@ def test_importing_the_package_loads_nothing_heavy():
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_a_model_fitted_on_a_gpu_is_as_good_and_lives_on_the_cpu():
-    on_cpu, on_gpu = (quick(device=device, max_steps=200).fit(SEEN) for device in ("cpu", "cuda"))
+    on_cpu, on_gpu = (quick(device=device).fit(SEEN) for device in ("cpu", "cuda"))
     assert {parameter.device.type for parameter in on_gpu.encoder_.parameters()} == {"cpu"}
     assert trustworthiness(SEEN, on_gpu.embedding_) > trustworthiness(SEEN, on_cpu.embedding_) - 0.02
 
 
-@pytest.mark.parametrize("estimator", [quick(max_steps=4), MRTG(epochs=1, random_state=0), ManifoldDenoiser()])
+@pytest.mark.parametrize("estimator", [quick(), MRTG(epochs=1, random_state=0), ManifoldDenoiser()])
 def test_a_refit_that_is_interrupted_leaves_the_earlier_model_whole(estimator, monkeypatch):
     def interrupt(*arguments, **options):
         raise KeyboardInterrupt
@@ -192,7 +192,7 @@ def test_a_refit_that_is_interrupted_leaves_the_earlier_model_whole(estimator, m
 
 
 def test_a_refit_replaces_the_torch_modules():
-    model = quick(max_steps=4).fit(SEEN[:100])
+    model = quick().fit(SEEN[:100])
     first = model.encoder_
     np.testing.assert_allclose(model.fit(UNSEEN).encoder_(torch.tensor(UNSEEN)), model.embedding_, atol=1e-6)
     assert model.encoder_ is not first
@@ -218,9 +218,9 @@ def test_torchs_ambient_settings_change_nothing(estimator, ambient):
 
 def test_data_frames_of_every_kind_give_the_arrays_map():
     table = pd.DataFrame(datasets.torus(100).points, columns=["chunks", "dtype", "to_memory"])
-    plain = quick(max_steps=4).fit_transform(table.to_numpy())
+    plain = quick().fit_transform(table.to_numpy())
     for frame in (table, dask.dataframe.from_pandas(table, npartitions=3)):
-        model = quick(max_steps=4).fit(frame)
+        model = quick().fit(frame)
         np.testing.assert_allclose(np.asarray(model.transform(frame)), plain, atol=1e-6)
         assert list(model.feature_names_in_) == list(table.columns)
 
@@ -233,3 +233,11 @@ def test_masked_values_are_missing():
 def test_auto_is_the_cpu_even_beside_a_card(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     assert resolve_device("auto").type == "cpu"
+
+
+@pytest.mark.parametrize("option", [{"max_steps": 5}, {"batch_size": 8}, {"decoder_weight": 0}, {"homology_dim": 2}])
+def test_an_option_of_the_autoencoder_alone_is_not_ignored_in_silence(option):
+    with pytest.warns(UserWarning, match=f"uses {next(iter(option))}.*refine=False") as caught:
+        Z = quick(**option).fit(SEEN[:60]).embedding_
+    assert caught[0].filename == __file__
+    np.testing.assert_array_equal(Z, quick().fit_transform(SEEN[:60]))

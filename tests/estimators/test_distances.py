@@ -64,9 +64,9 @@ def test_neighbours_are_those_of_brute_force(metric):
     space, nodes = linked(
         *measured(MATRIX if metric == "precomputed" else COUNTS > 0, metric), 10, 0, merge_copies=False
     )
-    found = np.argsort(nodes)[space.graph.neighbors[nodes]]
+    found = np.argsort(nodes)[space.affinities.neighbors[nodes]]
     np.testing.assert_allclose(np.take_along_axis(truth, found, 1), np.sort(truth, 1)[:, 1:11], atol=1e-6)
-    np.testing.assert_allclose(space.unit * space.graph.distances[nodes], np.sort(truth, 1)[:, 1:11], atol=1e-5)
+    np.testing.assert_allclose(space.unit * space.affinities.distances[nodes], np.sort(truth, 1)[:, 1:11], atol=1e-5)
 
 
 def test_approximate_search_finds_most_neighbours_of_fingerprints(monkeypatch):
@@ -74,7 +74,7 @@ def test_approximate_search_finds_most_neighbours_of_fingerprints(monkeypatch):
     rows = fingerprints(3000)[0]
     space, nodes = linked(*measured(rows, "jaccard"), 15, 0, merge_copies=False)
     limits = np.sort(jaccard_to_all(rows, np.arange(200)), 1)[:, [15]]
-    assert np.mean(space.unit * space.graph.distances[nodes[:200]] <= limits + 1e-5) > 0.9
+    assert np.mean(space.unit * space.affinities.distances[nodes[:200]] <= limits + 1e-5) > 0.9
 
 
 @pytest.mark.parametrize("metric", ["tanimoto", "correlation", "hellinger", "russellrao", "seuclidean", "l2"])

@@ -52,7 +52,7 @@ STORES = {
 def test_stored_arrays_give_the_in_memory_result(store, tmp_path, monkeypatch):
     monkeypatch.setattr(training_rows, "SAMPLE_ROWS", 500)
     source = store(tmp_path)
-    streamed, local = (Uncrumple(max_steps=8, random_state=0).fit(rows) for rows in (source, X))
+    streamed, local = (Uncrumple(random_state=0).fit(rows) for rows in (source, X))
     np.testing.assert_allclose(streamed.embedding_, local.embedding_, atol=1e-4)
     for method in (local.transform, local.denoise, local.score_samples):
         np.testing.assert_allclose(method(source), method(X), atol=1e-9)
@@ -63,7 +63,7 @@ def test_dask_results_are_lazy():
         raise AssertionError("computed")
 
     lazy = dask.array.from_array(X, chunks=700).map_blocks(never, meta=X[:0])
-    model = Uncrumple(max_steps=4, random_state=0).fit(X[:300])
+    model = Uncrumple(random_state=0).fit(X[:300])
     results = model.transform(lazy), model.denoise(lazy), ManifoldDenoiser().fit(X[:300]).transform(lazy)
     assert [result.chunks for result in results] == [(lazy.chunks[0], (width,)) for width in (2, 6, 6)]
 

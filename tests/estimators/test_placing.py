@@ -29,7 +29,7 @@ def model():
 
 @pytest.fixture(scope="module", params=[True, False], ids=["refined", "encoder alone"])
 def blob_model(request):
-    return Uncrumple(refine=request.param, max_steps=100, random_state=0).fit(BLOBS[:900])
+    return Uncrumple(refine=request.param, max_steps="auto" if request.param else 100, random_state=0).fit(BLOBS[:900])
 
 
 def test_unseen_rows_land_among_their_kind(model):
@@ -47,7 +47,7 @@ def test_a_nudged_row_barely_moves(model):
 @pytest.mark.parametrize("refine", [True, False], ids=["refined", "encoder alone"])
 def test_new_rows_spread_over_a_group_as_the_fitted_ones_do(refine):
     X = BLOBS[:, :4]  # in twenty columns of noise, a new row's neighbours are all near its group's middle
-    blob_model = Uncrumple(refine=refine, max_steps=100, random_state=0).fit(X[:900])
+    blob_model = Uncrumple(refine=refine, max_steps="auto" if refine else 100, random_state=0).fit(X[:900])
     placed = blob_model.transform(X[900:])
     for group in range(3):
         fitted_spread = blob_model.embedding_[GROUPS[:900] == group].std(0)
@@ -70,7 +70,7 @@ def test_threads_may_share_a_model(model):
 def test_the_module_and_the_onnx_file_search_the_same_cells(monkeypatch, tmp_path):
     monkeypatch.setattr(cells, "_EXACT_ROWS", 0)
     monkeypatch.setattr(cells, "_PROBES", 2)
-    model = Uncrumple(max_steps=8, random_state=0).fit(SEEN)
+    model = Uncrumple(random_state=0).fit(SEEN)
     rows = np.vstack([UNSEEN[:200], SEEN[:20], 3 * SEEN[:20]])
     placed = model.transform(rows)
     np.testing.assert_allclose(model.encoder_(torch.tensor(rows)), placed, atol=1e-6)
@@ -110,7 +110,7 @@ def test_missing_labels_do_not_vote(blob_model):
 def test_labels_follow_source_rows_past_duplicates_and_wild_rows():
     X = np.vstack([1e6 * BLOBS[:1], BLOBS[:50], BLOBS[:300]])
     labels = np.r_[9, GROUPS[:50], GROUPS[:300]]
-    model = Uncrumple(max_steps=4, random_state=0).fit(X)
+    model = Uncrumple(random_state=0).fit(X)
     np.testing.assert_array_equal(model.transfer_labels(BLOBS[900:], labels)[0], GROUPS[900:])
 
 

@@ -11,13 +11,14 @@ from safetensors.numpy import load_file, save_file
 
 import uncrumple
 from uncrumple import MRTG, ManifoldDenoiser, Uncrumple, datasets
-from uncrumple._store import model_file
+from uncrumple._estimators import model_file
 
 FIXTURES = Path(__file__).parent / "version_1"
 TABLE = pd.DataFrame(datasets.circle(300, n_features=9).points + 3, columns=list("abcdefghi"))
 MODELS = {
-    "plain": Uncrumple(max_steps=12, random_state=0),
-    "processed": Uncrumple(max_steps=12, metric="cosine", preprocess=["impute", "log_normalize", "standardize"]),
+    "plain": Uncrumple(random_state=0),
+    "processed": Uncrumple(metric="cosine", preprocess=["impute", "log_normalize", "arcsinh", "standardize"]),
+    "autoencoder": Uncrumple(refine=False, max_steps=12, random_state=0),
     "mrtg": MRTG(epochs=1, hidden_layers=[6, 5, 4, 4, 3, 3], random_state=np.random.RandomState(0)),
     "denoiser": ManifoldDenoiser(intrinsic_dim=np.int64(1)),
 }
@@ -122,7 +123,9 @@ def test_a_failed_save_leaves_the_earlier_file(fitted, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "dtype"), [("processed", np.float32), ("mrtg", np.float64)])
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("processed", np.float32), ("autoencoder", np.float32), ("mrtg", np.float64)]
+)
 def test_onnx_equals_transform(fitted, name, dtype, tmp_path):
     model, rows = fitted[name], TABLE[:37].astype(dtype)
     if name == "processed":

@@ -19,7 +19,12 @@ from uncrumple import MRTG, ManifoldDenoiser, Uncrumple
 
 pytestmark = pytest.mark.slow
 
-ESTIMATORS = [Uncrumple(max_steps=4, random_state=0), MRTG(epochs=1, random_state=0), ManifoldDenoiser(random_state=0)]
+ESTIMATORS = [
+    Uncrumple(random_state=0),
+    MRTG(epochs=1, random_state=0),
+    ManifoldDenoiser(random_state=0),
+    Uncrumple(refine=False, max_steps=4, random_state=0),
+]
 each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda estimator: type(estimator).__name__)
 COUNTS = np.random.default_rng(0).poisson(np.linspace(1, 6, 8), (120, 8))
 
@@ -85,7 +90,7 @@ def test_every_container_gives_the_same_result(estimator, convert):
 def test_wide_sparse_input_is_never_made_dense(monkeypatch):
     X = sparse.random_array((400, 20_000), density=0.005, format="csr", random_state=0)
     monkeypatch.setattr(sparse.csr_array, "toarray", refuse_many_rows(sparse.csr_array.toarray))
-    model = Uncrumple(max_steps=8, preprocess=["log_normalize", "standardize"], random_state=0).fit(X)
+    model = Uncrumple(preprocess=["log_normalize", "standardize"], random_state=0).fit(X)
     np.testing.assert_allclose(model.transform(X[:5].toarray()), model.embedding_[:5], atol=1e-8)
     assert model.denoise(X).shape == X.shape
 

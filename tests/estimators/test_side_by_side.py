@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from uncrumple import Uncrumple, datasets
-from uncrumple._estimators import stages
+from uncrumple._estimators import fit as stages
 
 
 @pytest.mark.parametrize(("noise", "n_layouts"), [(0.01, 1), (0.25, 2)])

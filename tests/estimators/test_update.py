@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits
 from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
 from uncrumple import Uncrumple, to_onnx
-from uncrumple._estimators import stages
+from uncrumple._estimators import fit as stages
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.cells import CellIndex
 from uncrumple._neighbors.links import joined
@@ -175,7 +175,7 @@ def test_old_rows_with_a_new_column_set_are_no_copies():
 def test_more_wide_noise_mixes_with_the_old_and_adds_no_axes():
     X = blobs(np.arange(600) % 2, 200)
     model = fitted(X[:400]).update(X[400:])
-    assert model._fitted.pca.axes.shape[1] == 64
+    assert model.map_.coordinates.pca.axes.shape[1] == 64
     assert (neighbors(model.embedding_, 10)[400:] >= 400).mean() < 0.5  # a third by chance
 
 
@@ -234,7 +234,7 @@ def test_an_update_that_fails_changes_nothing(monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(stages, "prototypes", interrupt)
+        patch.setattr(stages, "find_prototypes", interrupt)
         model.update(X[210:])
     assert vars(model).keys() == before.keys() and all(vars(model)[name] is before[name] for name in before)
     np.testing.assert_array_equal(model.update(X[210:]).embedding_, fitted(X[:210]).update(X[210:]).embedding_)

@@ -13,7 +13,7 @@ import zarr
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from uncrumple._cli.known import Columns
+from uncrumple._cli.known import RoleColumns
 from uncrumple._io import writing
 from uncrumple._io.maps import read_map
 from uncrumple._io.missing import Usable
@@ -250,7 +250,7 @@ def test_a_table_may_begin_like_a_bitmap(load):
 @pytest.mark.parametrize("flag", ["batch", "sequence", "groups", "y"])
 def test_names_that_differ_in_a_zero(load, flag):
     dataset = load("a.csv", TABLE.assign(version=["1.1", "1.10"] * 15).to_csv(index=False), labels=("version",))
-    known = Columns(**{flag: ("version",) if flag == "y" else "version"}).read(dataset, Usable(dataset.points))
+    known = RoleColumns(**{flag: ("version",) if flag == "y" else "version"}).read(dataset, Usable(dataset.points))
     assert getattr(known, flag).tolist() == dataset.typed("version").tolist() == ["1.1", "1.10"] * 15
 
 

@@ -17,7 +17,7 @@ from uncrumple._layout.topology import OpenLoops
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.coarsening import levels_of
 from uncrumple._neighbors.exact import ExactIndex
-from uncrumple._neighbors.space import Space
+from uncrumple._neighbors.graph import Graph
 
 
 def cloud(n_axes, n, scale=5.0):
@@ -114,7 +114,7 @@ def test_the_springs_alone_put_distances_back_in_order():
     points = cloud(2, 300, 1.0).T.copy()
     z = (points + np.random.default_rng(1).normal(size=points.shape)).T.astype(np.float32, order="C")
     graph = graph_of(points)
-    order = DistanceOrder(Space.of_points(points, 0.0, graph).far, levels_of(graph, 300), points.T.copy())
+    order = DistanceOrder(Graph.of_points(points, 0.0, graph).far, levels_of(graph, 300), points.T.copy())
     assert spearmanr(pdist(points), pdist(z.T)).statistic < 0.6
     forces = np.empty_like(z)
     for step in range(80):

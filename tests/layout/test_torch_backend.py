@@ -23,7 +23,7 @@ from uncrumple._neighbors import cells, torch_backend
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.cells import CellIndex
 from uncrumple._neighbors.coarsening import levels_of, merged
-from uncrumple._neighbors.space import Space
+from uncrumple._neighbors.graph import Graph
 
 NAME = "cuda" if torch.cuda.is_available() else "cpu:0"
 DEVICE = torch.device(NAME)
@@ -61,9 +61,9 @@ def ring(n=400):
     points = rng().normal(0, 0.2, (n, 5)).astype(np.float32)
     points[:, :2] += np.column_stack([np.cos(angles), np.sin(angles)])
     distances, neighbors = cells.approximate_nearest(points, 12, rng())
-    space = Space.of_points(points, 0.01, Affinities(neighbors, distances))
+    space = Graph.of_points(points, 0.01, Affinities(neighbors, distances))
     loops = [(np.arange(0, n, 20), n), (np.arange(5, n, 50), n / 2)]
-    return Problem(space.graph, space.far, points, lambda: OpenLoops(loops, points, 1.0))
+    return Problem(space.affinities, space.far, points, lambda: OpenLoops(loops, points, 1.0))
 
 
 @pytest.fixture

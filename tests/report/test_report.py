@@ -58,7 +58,7 @@ def test_samples_are_announced_and_keep_rows_together(monkeypatch):
 def test_a_model_is_judged_on_its_prepared_rows_with_its_options():
     table = pd.DataFrame(RING.points * [1, 100, 1e4], columns=list("abc"))
     table.iloc[0, 0] = np.nan
-    model = Uncrumple(preprocess=["impute", "standardize"], metric="cosine", max_steps=5, random_state=0).fit(table)
+    model = Uncrumple(preprocess=["impute", "standardize"], metric="cosine", random_state=0).fit(table)
     made = report.build(table, model.embedding_, model=model)
     assert made.diagnosis.scores == pytest.approx(metrics.evaluate(model.prepare(table), model.embedding_), rel=1e-3)
 
@@ -72,7 +72,7 @@ def test_a_model_is_judged_on_its_prepared_rows_with_its_options():
 )
 def test_denoised_rows_are_preprocessed_once(options):
     raw = 50 + datasets.circle(200, n_features=5, noise=0.02).points * [1, 2, 5, 10, 40]
-    model = Uncrumple(noise=0.03, intrinsic_dim=1, max_steps=5, random_state=0, **options).fit(raw)
+    model = Uncrumple(noise=0.03, intrinsic_dim=1, random_state=0, **options).fit(raw)
     made = report.build(raw, model.embedding_, model=model, notes=["Read 200 rows."])
     noisy, clean = (np.array(content_of(made)["solid"][stage]) for stage in ("noisy", "denoised"))
     assert 0 < np.linalg.norm(clean - noisy) < 0.2 * np.linalg.norm(noisy)
@@ -92,7 +92,7 @@ def test_a_model_with_angles_time_and_batches_is_judged_by_its_own_distances():
     steps = np.arange(200)
     X = np.column_stack([9 * steps % 360, np.random.default_rng(0).normal(30 * (steps >= 100), 5)])
     known = {"sequence": steps // 50, "batch": steps // 100}
-    model = Uncrumple(periodic={0: 360}, sequential=True, max_steps=5, random_state=0).fit(X, **known)
+    model = Uncrumple(periodic={0: 360}, sequential=True, random_state=0).fit(X, **known)
     made = report.build(X, model.embedding_, model=model, **known)
     assert made.diagnosis.scores == metrics.evaluate(model.prepare(X, **known), model.embedding_)
     content = content_of(made)

@@ -36,13 +36,6 @@ class PrincipalComponents:
         only_rounding = np.sqrt(variance) <= 64 * np.finfo(np.float64).eps * np.linalg.norm(centre)
         return cls(centre, np.ascontiguousarray(axes), 1.0 if only_rounding else float(np.sqrt(variance)))
 
-    def state(self) -> dict[str, Any]:
-        return {"centre": self.centre, "axes": self.axes, "scale": self.scale}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "PrincipalComponents":
-        return cls(state["centre"], state["axes"], state["scale"])
-
     def project(self, rows: Matrix) -> np.ndarray:
         """(n, D) rows to (n, W) float64 coordinates."""
         if sparse.issparse(rows):
@@ -54,6 +47,10 @@ class PrincipalComponents:
     def restore(self, points: np.ndarray) -> np.ndarray:
         """(n, W) coordinates back to (n, D) rows."""
         return self.centre + (self.scale * points) @ self.axes.T
+
+    def as_affine(self) -> "Affine":
+        """`project`, in the form that a network begins with."""
+        return Affine.of(self.centre, self.axes / self.scale)
 
     def residual(self, rows: Matrix, points: np.ndarray) -> np.ndarray:
         """(n,) squared length of what `project` left out of `rows` in giving `points`."""
@@ -107,3 +104,28 @@ def _sketched_axes(rows: Matrix, centre: np.ndarray, count: int, rng: np.random.
         scores = np.linalg.qr(rows @ basis - centre @ basis)[0]
         basis = rows.T @ scores - np.outer(centre, scores.sum(0))
     return np.linalg.svd(basis, full_matrices=False)[0][:, :count]
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """The map ``(x - before) @ matrix + after``. A `matrix` with no axes is a factor."""
+
+    before: np.ndarray
+    matrix: np.ndarray
+    after: np.ndarray
+
+    @classmethod
+    def of(cls, before: Any, matrix: Any, after: Any = 0.0) -> "Affine":
+        return cls(*(np.array(value, np.float64, order="C") for value in (before, matrix, after)))
+
+    def inverse(self) -> "Affine":
+        """Of a map whose `matrix` is a factor, or has orthogonal columns."""
+        matrix = (self.matrix / (self.matrix**2).sum(0)).T if self.matrix.ndim else 1 / self.matrix
+        return Affine.of(self.after, matrix, self.before)
+
+    def __call__(self, rows: Matrix) -> np.ndarray:
+        if not self.matrix.ndim:
+            return (dense(rows) - self.before) * self.matrix + self.after
+        if sparse.issparse(rows):
+            return rows @ self.matrix - self.before @ self.matrix + self.after
+        return (rows - self.before) @ self.matrix + self.after

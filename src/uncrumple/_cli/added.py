@@ -1,4 +1,4 @@
-"""Columns that a command works out and writes beside the map: transferred labels, and the angles of loops."""
+"""RoleColumns that a command works out and writes beside the map: transferred labels, and the angles of loops."""
 
 from pathlib import Path
 from typing import Any

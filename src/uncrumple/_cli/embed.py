@@ -70,7 +70,7 @@ def embed(
     layer = flags["layer"]
     if method == "mrtg" and flags["records"] is None:  # The paper's recipe has its own scaling.
         flags["records"] = False
-    columns = known.Columns.taken_from(flags)
+    columns = known.RoleColumns.taken_from(flags)
     dataset, settings = steps.read_for_fitting(source, flags, missing, columns)
     if model_path:
         columns.check_savable(dataset)

@@ -56,7 +56,7 @@ def evaluate(
         click.get_current_context().with_resource(threadpool_limits(thread_count(n_jobs)))
     writing.check_outputs([(report, results.REPORT_FORMATS)], inputs=[source, map_path, model_path])
     model = steps.load_model(model_path) if model_path else None
-    columns = known.Columns.taken_from(flags)
+    columns = known.RoleColumns.taken_from(flags)
     coordinates = maps.read_map(map_path, columns=map_columns, key=map_key, label=columns.color)
     preprocess = steps.take_preprocess(flags, flags["missing"])
     given = {name: value for name in _DISTANCE_FLAGS if (value := flags.pop(name)) is not None}

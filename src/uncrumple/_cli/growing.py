@@ -12,10 +12,9 @@ from scipy import sparse
 
 from uncrumple._cli import records, steps
 from uncrumple._cli.distances import read_distances
-from uncrumple._cli.known import Columns, Flags, Known
+from uncrumple._cli.known import Flags, Known, RoleColumns
 from uncrumple._cli.notes import is_quiet, note
 from uncrumple._estimators.uncrumple import Uncrumple
-from uncrumple._estimators.update import check_updatable
 from uncrumple._io.advice import summary
 from uncrumple._io.content import format_of
 from uncrumple._io.dataset import Dataset, Request
@@ -124,11 +123,10 @@ def load_model(path: Path) -> Uncrumple:
     model = steps.load_model(path)
     if not isinstance(model, Uncrumple):
         raise ValueError(f"{path} holds a model of the method mrtg, whose map is a network and cannot grow.")
-    check_updatable(model)
     return model
 
 
-def read_rows(path: Path, flags: Flags, model: Any, columns: Columns) -> tuple[Dataset, Usable]:
+def read_rows(path: Path, flags: Flags, model: Any, columns: RoleColumns) -> tuple[Dataset, Usable]:
     if model.metric != "precomputed":
         return steps.read_for_model(path, flags, model, columns)
     asked = {field.name: flags[field.name] for field in fields(Request) if field.name in flags}
@@ -153,6 +151,8 @@ def updated(model: Any, dataset: Dataset, usable: Usable, known: Known, n_jobs: 
     )
     grown = copy.copy(model)
     grown._keep(bare._fitted, bare.embedding_)
+    grown.preparation_ = bare.preparation_
+    grown._describe()
     grown.update_ = bare.update_
     if model.metric == "precomputed":
         grown.n_features_in_ = bare.n_features_in_

@@ -15,7 +15,6 @@ from uncrumple._arrays.rows import sample_rows
 from uncrumple._cli.growing import Whole
 from uncrumple._cli.notes import note, note_written, say
 from uncrumple._cli.results import save_figure
-from uncrumple._estimators.distance_map import DistanceMap
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.missing import Usable
 from uncrumple._io.models import columns_of
@@ -66,14 +65,13 @@ class Shown:
         from uncrumple import report
 
         say("Judging the map ...")
-        fitted, names, metric = self.model._fitted, None, "euclidean"
-        numbers = fitted.map.laid_out()[0]
+        fitted, names, metric = self.model.map_, None, "euclidean"
+        numbers = fitted.rows
         order = np.argsort(numbers)
-        if isinstance(fitted.map, DistanceMap):
-            assert fitted.map.index
-            points, metric = fitted.map.index.rows[order], self.model.metric
+        if fitted.coordinates is None:
+            points, metric = fitted.held_rows()[order], self.model.metric
         else:
-            pca, points = fitted.pca, fitted.map.placement.index.points[order]
+            pca, points = fitted.coordinates.pca, fitted.held_rows()[order]
             is_whole = pca.axes.shape[0] == pca.axes.shape[1]
             points = pca.restore(points) if is_whole else pca.scale * points
             names = None if is_whole else [f"component {at + 1}" for at in range(points.shape[1])]

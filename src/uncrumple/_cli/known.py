@@ -15,7 +15,7 @@ Flags = dict[str, Any]
 
 @dataclass(frozen=True)
 class Known:
-    """Columns over the usable rows, or None."""
+    """RoleColumns over the usable rows, or None."""
 
     y: pd.Series | pd.DataFrame | None = None
     batch: pd.Series | None = None
@@ -31,7 +31,7 @@ class Known:
 
 
 @dataclass(frozen=True)
-class Columns:
+class RoleColumns:
     """The columns that flags name, which are never features."""
 
     color: str | None = None
@@ -41,7 +41,7 @@ class Columns:
     groups: str | None = None
 
     @classmethod
-    def taken_from(cls, flags: Flags) -> "Columns":
+    def taken_from(cls, flags: Flags) -> "RoleColumns":
         columns = cls(**{name: flags.pop(name) for name in vars(cls()) if name in flags})
         if columns.sequence is not None and "sequential" in flags:
             if flags["sequential"] is False:

@@ -16,7 +16,7 @@ import pandas as pd
 import uncrumple
 from uncrumple._cli import records
 from uncrumple._cli.distances import linked_rows, read_distances
-from uncrumple._cli.known import Columns, Flags, Known
+from uncrumple._cli.known import Flags, Known, RoleColumns
 from uncrumple._cli.notes import is_quiet, note, note_written, say
 from uncrumple._data.angles import likely_angles
 from uncrumple._data.preprocessing import ORDER, checked_steps
@@ -82,7 +82,7 @@ def read_input(path: Path, flags: Flags) -> Dataset:
     return _told(read(path, _request(flags)))
 
 
-def read_to_compare(path: Path, flags: Flags, options: Flags, columns: Columns, **more: Any) -> Dataset:
+def read_to_compare(path: Path, flags: Flags, options: Flags, columns: RoleColumns, **more: Any) -> Dataset:
     """The same for rows that the estimator's `options` compare. Records take over the scaling and angles of those."""
     request = _request(flags, labels=tuple(columns.names), **more)
     wanted = records.wanted(flags.pop("records"), options)
@@ -125,7 +125,7 @@ def take_preprocess(flags: Flags, missing: str) -> list[str]:
     return [step for step in ORDER if wanted[step]]
 
 
-def read_for_fitting(path: Path, flags: Flags, missing: str, columns: Columns) -> tuple[Dataset, Flags]:
+def read_for_fitting(path: Path, flags: Flags, missing: str, columns: RoleColumns) -> tuple[Dataset, Flags]:
     """The file, and the estimator's options."""
     reading = {name: flags.pop(name) for name in (*_READING_FLAGS, "records") if name in flags}
     settings = _settings(flags, missing)
@@ -171,7 +171,7 @@ def missing_policy(missing: str, preprocess: list[str] | None) -> str:
     return "impute" if missing == "error" and "impute" in (preprocess or ()) else missing
 
 
-def build_estimator(method: str, options: Flags, dataset: Dataset, columns: Columns) -> Any:
+def build_estimator(method: str, options: Flags, dataset: Dataset, columns: RoleColumns) -> Any:
     estimator = uncrumple.MRTG() if method == "mrtg" else uncrumple.Uncrumple()
     foreign = [name for name in options if name not in estimator.get_params()]
     if method == "mrtg" and columns.batch is not None:
@@ -199,16 +199,16 @@ def named(model: Any, dataset: Dataset) -> Any:
 
 
 def load_model(path: Path) -> Any:
-    from uncrumple._store.model_file import load
+    from uncrumple._estimators import base
 
-    model = load(path)
+    model = base.load_model(path)
     if isinstance(model, uncrumple.ManifoldDenoiser):
         raise ValueError(f"{path} holds a denoiser, which makes no map.")
     return model
 
 
 def read_for_model(
-    path: Path, flags: Flags, model: Any, columns: Columns, client: Any = None, **more: Any
+    path: Path, flags: Flags, model: Any, columns: RoleColumns, client: Any = None, **more: Any
 ) -> tuple[Dataset, Usable]:
     """Read the model's columns, and treat missing values as the model does."""
     _check_columns(columns, model)
@@ -234,7 +234,7 @@ def read_for_model(
     return dataset, apply_missing(dataset, missing_policy(missing, steps), client, remedy="Add --missing drop.")
 
 
-def _check_columns(columns: Columns, model: Any) -> None:
+def _check_columns(columns: RoleColumns, model: Any) -> None:
     has_batches = getattr(model, "batches_", None) is not None
     if has_batches and columns.batch is None:
         raise ValueError("The model was fitted with --batch, so it needs each row's batch. Add --batch COLUMN.")

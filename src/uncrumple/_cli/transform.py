@@ -38,7 +38,7 @@ def transform(
 ) -> None:
     """Place the rows of INPUT on the map that `embed --model` saved as MODEL.
 
-    Columns are matched by name, and the model applies its own preprocessing.
+    RoleColumns are matched by name, and the model applies its own preprocessing.
     """
     from uncrumple._cli import added, known, records, results, steps
     from uncrumple._io import chunks, single_cell, writing
@@ -56,7 +56,7 @@ def transform(
     if labels_from and transfer_labels is not None:
         added.check_room(output, "--transfer-labels")
         labels = added.training_labels(labels_from, transfer_labels, model)
-    columns = known.Columns.taken_from(flags)
+    columns = known.RoleColumns.taken_from(flags)
     placer = records.for_encoded_rows(model)
     del placer.embedding_  # The training rows' map may be large, and need not travel to the workers.
     with chunks.connected(scheduler) as client:

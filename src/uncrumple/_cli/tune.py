@@ -46,7 +46,7 @@ def tune(
     from uncrumple._io import stored, writing
 
     writing.check_outputs([(output, [".json"]), (storage, ())], inputs=[source, flags["settings"]])
-    columns = known.Columns.taken_from(flags)
+    columns = known.RoleColumns.taken_from(flags)
     dataset, settings = steps.read_for_fitting(source, flags, missing, columns)
     usable = steps.apply_missing(dataset, steps.missing_policy(missing, settings.get("preprocess")))
     steps.advise(dataset, settings)

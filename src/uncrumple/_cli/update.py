@@ -66,7 +66,7 @@ def update(
         inputs=[source, earlier.path if earlier.path and format_of(earlier.path) == ".h5ad" else None],
     )
 
-    columns = known.Columns.taken_from(flags)
+    columns = known.RoleColumns.taken_from(flags)
     dataset, usable = growing.read_rows(source, flags, model, columns)
     columns.check_savable(dataset)
     grown = growing.updated(model, dataset, usable, columns.read(dataset, usable), n_jobs)

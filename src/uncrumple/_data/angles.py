@@ -69,13 +69,6 @@ class Angles:
         scaled = Angles(self.columns, self.periods / spread, self.starts / spread)
         return replace(steps, spread=self._put(steps.spread, spread)), scaled
 
-    def state(self) -> dict[str, Any]:
-        return {"columns": self.columns, "periods": self.periods, "starts": self.starts}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Angles":
-        return cls(state["columns"], state["periods"], state["starts"])
-
     def others(self, n_columns: int) -> np.ndarray:
         """The positions of the columns that are no angles."""
         return np.delete(np.arange(n_columns), self.columns)

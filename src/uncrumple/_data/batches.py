@@ -5,8 +5,7 @@ The shifts in clusters follow Harmony (Korsunsky et al. 2019), but these cluster
 a type that one side lacks keeps clusters of its own and gives no evidence of a shift.
 """
 
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtri, softmax
@@ -110,17 +109,6 @@ class Batches:
         effect = _effect(in_basis(rows[inliers(rows)], self.basis) - self.origin, self.reference, self.by_type)
         effects = self.effects | {name: effect or Effect.whole(np.zeros_like(self.origin))}
         return replace(self, effects=effects, apart=self.apart + [name] * (effect is None))
-
-    def state(self) -> dict[str, Any]:
-        effects = {str(at): asdict(effect) | {"name": name} for at, (name, effect) in enumerate(self.effects.items())}
-        return vars(self) | {"basis": self.basis and self.basis.state(), "effects": effects}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Batches":
-        saved = map(dict, state["effects"].values())
-        effects = {fields.pop("name"): Effect(**fields) for fields in saved}
-        basis = state["basis"] and PrincipalComponents.from_state(state["basis"])
-        return replace(cls(**state), basis=basis, effects=effects)
 
 
 def rows_to_fit(codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -38,13 +37,6 @@ class ColumnProfile:
                 "If they are normalised already, the map will be wrong: give the raw counts, such as a counts layer.",
                 stacklevel=4,
             )
-
-    def state(self) -> dict[str, Any]:
-        return {"means": self.means, "importances": self.importances, "are_counts": self.are_counts}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "ColumnProfile":
-        return cls(state["means"], state["importances"], state["are_counts"])
 
 
 def _are_counts(raw: Matrix) -> bool:

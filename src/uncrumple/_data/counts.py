@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse, special
@@ -83,13 +82,6 @@ class CountScale:
         means = self._tabled_means
         beyond = _TABLED_RATES[-1] / _inverse(means[-1], self.dispersion) * _inverse(values, self.dispersion)
         return np.where(values < means[-1], np.interp(values, means, _TABLED_RATES), beyond)
-
-    def state(self) -> dict[str, Any]:
-        return {"dispersion": self.dispersion, "spread": self.spread}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "CountScale":
-        return cls(state["dispersion"], state["spread"])
 
     @cached_property
     def _tabled_means(self) -> np.ndarray:

@@ -5,7 +5,6 @@ No row sees its own label, so the map shows only what the data can predict, and 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -78,27 +77,6 @@ class Labels:
 
     def undo(self, rows: np.ndarray) -> np.ndarray:
         return rows[:, : len(self.basis.centre)]
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "basis": self.basis.state(),
-            "landmarks": self.ridge.landmarks,
-            "sharpness": self.ridge.sharpness,
-            "weights": self.ridge.weights,
-            "keys": self.keys,
-            "held_out": self.held_out,
-            "log_priors": self.log_priors,
-            "gain": self.gain,
-            "weight": self.weight,
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Labels":
-        return cls(
-            PrincipalComponents.from_state(state["basis"]),
-            KernelRidge(state["landmarks"], state["sharpness"], state["weights"]),
-            *(state[name] for name in ("keys", "held_out", "log_priors", "gain", "weight")),
-        )
 
     @cached_property
     def _tree(self) -> KDTree:

@@ -60,25 +60,6 @@ class Preparation:
             "column_importances_": self.columns and self.columns.importances,
         }
 
-    def state(self) -> dict[str, Any]:
-        return {
-            "preprocessing": self.preprocessing.state(),
-            "counts": self.counts and self.counts.state(),
-            "context": self.context.state(),
-            "n_sequences": self.n_sequences,
-            "column_profile": self.columns and self.columns.state(),
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Preparation":
-        return cls(
-            Preprocessing.from_state(state["preprocessing"]),
-            None if state["counts"] is None else CountScale.from_state(state["counts"]),
-            Context.from_state(state["context"]),
-            state["n_sequences"],
-            state["column_profile"] and ColumnProfile.from_state(state["column_profile"]),
-        )
-
 
 @dataclass(frozen=True)
 class PreparationRecipe:

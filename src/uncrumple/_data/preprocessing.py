@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -43,29 +42,6 @@ class Preprocessing:
         if "standardize" in steps:
             offset, spread = _moments(cls(fill, depth, cofactor)(rows))
         return cls(fill, depth, cofactor, offset if unit_length else None, spread, unit_length)
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "fill": self.fill,
-            "depth": self.depth,
-            "cofactor": self.cofactor,
-            "offset": self.offset,
-            "spread": self.spread,
-            "unit_length": self.unit_length,
-            "keeps_gaps": self.keeps_gaps,
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Preprocessing":
-        return cls(
-            fill=state["fill"],
-            depth=state["depth"],
-            cofactor=state.get("cofactor"),  # Format version 1 has none.
-            offset=state["offset"],
-            spread=state["spread"],
-            unit_length=state["unit_length"],
-            keeps_gaps=state.get("keeps_gaps", False),
-        )
 
     def __call__(self, rows: Matrix) -> Matrix:
         """Process float64 `rows` (n, D), which are left as they are."""

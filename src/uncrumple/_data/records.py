@@ -5,7 +5,7 @@ As in Gower's distance (1971), two levels of a category lie 1 apart, and so do t
 
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -210,20 +210,6 @@ class Records:
 
     def fitted_attributes(self) -> dict[str, Any]:
         return {"column_means_": None, "column_importances_": self.shares}
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "names": self.names,
-            "columns": [[column.role, asdict(column)] for column in self.columns],
-            "filler": vars(self.filler),
-            "shares": self.shares,
-            "usual_count": self.usual_count,
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Records":
-        columns = [_KINDS[role](**fields) for role, fields in state["columns"]]
-        return cls(state["names"], columns, GapFiller(**state["filler"]), state["shares"], state["usual_count"])
 
     def _blocks(self, rows: np.ndarray) -> list[np.ndarray]:
         return np.split(rows, np.cumsum([len(column.labels("")) for column in self.columns])[:-1], axis=1)

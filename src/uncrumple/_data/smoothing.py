@@ -1,8 +1,7 @@
 """Time order as a stage: a Gaussian mean over each row's past and future, along the directions that they predict."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -97,13 +96,6 @@ class Smoothing:
         weights /= weights.sum(axis=1, keepdims=True)
         starts = np.concatenate([[0], np.cumsum(exists.sum(axis=1))])
         return sparse.csr_array((weights[exists], around[exists], starts), (len(wanted), len(timeline.order)))
-
-    def state(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Smoothing":
-        return cls(**state)
 
 
 def _best_width(points: np.ndarray, timeline: Timeline) -> tuple[float, np.ndarray]:

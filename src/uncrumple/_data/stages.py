@@ -71,20 +71,3 @@ class Context:
             if stage:
                 rows = stage.undo(rows)
         return rows
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "angles": self.angles and self.angles.state(),
-            "smoothing": self.smoothing and self.smoothing.state(),
-            "batches": self.batches and self.batches.state(),
-            "labels": self.labels and self.labels.state(),
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Context":
-        return cls(
-            state["angles"] and Angles.from_state(state["angles"]),
-            state["smoothing"] and Smoothing.from_state(state["smoothing"]),
-            state["batches"] and Batches.from_state(state["batches"]),
-            state["labels"] and Labels.from_state(state["labels"]),
-        )

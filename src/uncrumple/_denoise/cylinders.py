@@ -1,8 +1,10 @@
 """The paper's reconstruction layer in NumPy, so that a fitted MRTG denoises without torch."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from uncrumple._arrays.rows import squares
+from uncrumple._arrays.rows import Matrix, blocks, dense, squares
 
 _TINY = np.finfo(np.float64).tiny ** 0.5
 
@@ -28,3 +30,20 @@ def contracted(points: np.ndarray, reference: np.ndarray, radii: np.ndarray, smo
     along = axis @ others.T - (axis * x).sum(1, keepdims=True)
     past_the_flat_top = np.maximum(np.abs(along) - half_length, 0)
     return points + moves * shift_to_mean(bump(past_the_flat_top**2, half_length) * bump(gaps - along**2, girth))
+
+
+@dataclass(frozen=True, eq=False)
+class PaperLayer:
+    """A trained reconstruction layer, for rows in the data's units."""
+
+    radii: np.ndarray  # (3,) for rows scaled to [0, 1]
+    smoothness: int
+    span: float  # of the training rows' values
+    reference: np.ndarray | None  # (m, D) training rows, or None where the layer was left out
+
+    def denoise(self, rows: Matrix) -> np.ndarray:
+        if self.reference is None:
+            return dense(rows)
+        parts = blocks(rows.shape[0], len(self.reference))
+        radii = self.radii * self.span
+        return np.concatenate([contracted(dense(rows[part]), self.reference, radii, self.smoothness) for part in parts])

@@ -1,6 +1,6 @@
 """The fitted manifold: what lies under the noise, and how any row is moved onto it."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -127,20 +127,6 @@ class Manifold:
             result -= self.projection.dropped(points, residual)[:, None] * (rows - self.pca.restore(points))
         result[:, self.held] = rows[:, self.held]
         return result
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "pca": self.pca.state(),
-            "findings": asdict(self.findings),
-            "projection": self.projection and self.projection.state(),
-            "held": self.held,
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Manifold":
-        projection = state["projection"] and Projection.from_state(state["projection"])
-        pca = PrincipalComponents.from_state(state["pca"])
-        return cls(pca, Findings(**state["findings"]), projection, state["held"])
 
     def _measured(self, sample: Sample, rng: np.random.Generator) -> "Manifold":
         """The same, with findings that say what share of the sample moves, and how far."""

@@ -1,7 +1,6 @@
 """The rule that moves principal coordinates onto the manifold."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,11 +28,3 @@ class Projection:
     def dropped(self, points: np.ndarray, residual: np.ndarray) -> np.ndarray:
         """(n,) share to drop of what the principal components leave out."""
         return self.subspace.dropped(points @ self.subspace.forward, residual)
-
-    def state(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Projection":
-        patches = state["patches"] and Patches(**state["patches"])
-        return cls(Subspace(**state["subspace"]), patches, state["gains"])

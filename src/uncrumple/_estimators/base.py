@@ -3,7 +3,7 @@
 import copy
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -14,24 +14,43 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+import uncrumple
 from uncrumple._arrays.rows import Matrix
 from uncrumple._arrays.sources import is_dask, is_dask_frame, is_out_of_core
 from uncrumple._arrays.threads import serial_blas, thread_count
+from uncrumple._data.preparation import Preparation
 from uncrumple._data.prepared import PreparedRows
 from uncrumple._data.preprocessing import Preprocessing
+from uncrumple._data.records import Records
+from uncrumple._estimators import model_file
 from uncrumple._estimators.options import NONE, Allowed, check_options, kind, whole
 from uncrumple._limits import check_size
-from uncrumple._store import model_file
+
+_KINDS = ("Uncrumple", "MRTG", "ManifoldDenoiser")
 
 
 class Estimator(TransformerMixin, BaseEstimator):
-    """Subclasses give `fit`, `_fit`, `transform`, `_state` and `_restore`."""
+    """Subclasses give `fit`, `_fit`, `transform` and `_describe`."""
 
     _allowed: ClassVar[dict[str, Allowed]] = {
         "n_jobs": kind("a whole number", Integral) | NONE,
         "random_state": whole(0, 2**32 - 1) | kind("a RandomState", np.random.RandomState) | NONE,
     }
+    _saved: ClassVar[tuple[str, ...]] = (
+        "n_features_in_",
+        "feature_names_in_",
+        "layer_",
+        "_map_file",
+        "_records",
+        "preparation_",
+        "manifold_",
+    )
+    _records: Records | None = None  # every other stage sees the rows that this encodes
     _preprocessing = Preprocessing()
+    layer_: str | None = None
+    preparation_: Preparation
+    manifold_: Any
+    feature_names_in_: np.ndarray
     _map_file: str | None = None  # where a command wrote the map, from the model file's folder
     n_jobs: int | None
     random_state: Any
@@ -49,15 +68,8 @@ class Estimator(TransformerMixin, BaseEstimator):
             options["random_state"] = None
         if "device" in options:
             options["device"] = str(options["device"])
-        names = getattr(self, "feature_names_in_", None)
-        columns = {"count": self.n_features_in_, "names": None if names is None else list(names)}
-        # JSON has only lists, and only text as keys.
-        tuples = [name for name, value in options.items() if isinstance(value, tuple)]
-        dicts = [name for name, value in options.items() if isinstance(value, Mapping)]
-        options |= {name: list(options[name].items()) for name in dicts}
-        shared = {"columns": columns, "input_layer": getattr(self, "layer_", None), "tuples": tuples, "dicts": dicts}
-        shared["map_file"] = self._map_file
-        model_file.save(path, type(self).__name__, options, shared | self._state())
+        state = {name: getattr(self, name, None) for name in self._saved}
+        model_file.save(path, model_file.Saved(type(self).__name__, options, state))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -73,7 +85,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         estimator
             Fitted, and of the class that this is called on.
         """
-        model = model_file.load(path)
+        model = load_model(path)
         if not isinstance(model, cls):
             raise ValueError(f"{path} holds a {type(model).__name__} model. Open it with {type(model).__name__}.load.")
         return model
@@ -88,34 +100,17 @@ class Estimator(TransformerMixin, BaseEstimator):
         """Set every fitted attribute anew. Those of an earlier fit are shared with it, and must not be changed."""
         raise NotImplementedError
 
-    def _state(self) -> dict[str, Any]:
+    def _describe(self) -> None:
+        """Set the fitted attributes that follow from the saved ones."""
         raise NotImplementedError
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        raise NotImplementedError
-
-    @classmethod
-    def _from_saved(cls, options: dict[str, Any], state: dict[str, Any]) -> Self:
-        tuples = {name: tuple(options[name]) for name in state["tuples"]}
-        dicts = {name: dict(options[name]) for name in state["dicts"]}
-        model = cls(**options | tuples | dicts)
-        if state["input_layer"] is not None:
-            model.layer_ = state["input_layer"]
-        if state["map_file"] is not None:
-            model._map_file = state["map_file"]
-        model.n_features_in_ = state["columns"]["count"]
-        if state["columns"]["names"] is not None:
-            model.feature_names_in_ = np.array(state["columns"]["names"], dtype=object)
-        model._restore(state)
-        return model
 
     def _fit_atomically(self, X: Any, **known: Any) -> Self:
         """Fit a copy and then take it over, so that a fit that fails or is interrupted changes nothing."""
         check_options(self, self._allowed)
         draft = copy.copy(self)
-        for name in ("layer_", "_map_file"):  # an earlier fit's
-            draft.__dict__.pop(name, None)
+        draft.layer_ = draft._map_file = draft._records = None
         draft._fit(draft._source(X, reset=True), self._generator(), **known)
+        draft._describe()
         self.__dict__ = draft.__dict__
         return self
 
@@ -164,6 +159,21 @@ class Estimator(TransformerMixin, BaseEstimator):
         dtype = np.float32 if rows.source.dtype == np.float32 else np.float64
         with serial_blas():
             return rows.map(partial(method, model), shape, dtype, thread_count(self.n_jobs), advance)
+
+
+def load_model(path: str | os.PathLike[str]) -> Any:
+    """Open a saved model of any of the three kinds."""
+    return model_file.load(path, _restored)
+
+
+def _restored(saved: model_file.Saved) -> Estimator:
+    kind = getattr(uncrumple, _KINDS[_KINDS.index(saved.estimator)])
+    model: Estimator = kind(**saved.options)
+    model.__dict__.update({name: saved.state[name] for name in kind._saved})
+    if (names := model.__dict__.pop("feature_names_in_")) is not None:
+        model.feature_names_in_ = np.array(names, dtype=object)
+    model._describe()
+    return model
 
 
 def from_torch(X: Any) -> Any:

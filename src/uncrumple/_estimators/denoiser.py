@@ -12,6 +12,8 @@ from uncrumple._arrays.sources import is_out_of_core, take_rows
 from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._data.angles import Angles
 from uncrumple._data.counts import CountScale
+from uncrumple._data.preparation import Preparation
+from uncrumple._data.stages import Context
 from uncrumple._denoise.denoising import Manifold
 from uncrumple._denoise.noise_models import NOISE_MODELS
 from uncrumple._estimators.base import Estimator
@@ -24,7 +26,6 @@ from uncrumple._estimators.options import (
     one_of,
     unless_auto,
 )
-from uncrumple._store.old_denoising import restored_manifold
 
 STREAMED_CELLS = 100_000_000  # of an array that is not in memory, `fit` reads a sample of this many values
 _STREAMED_ROWS = 10_000  # and at least this many rows
@@ -153,10 +154,11 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
         count = min(n_rows, max(_STREAMED_ROWS, STREAMED_CELLS // n_columns)) if is_out_of_core(source) else n_rows
         with serial_blas():
             rows = self._preprocessing(take_rows(source, sample_rows(n_rows, count, rng)))
-            self._angles = Angles.fit(rows, self.periodic, getattr(self, "feature_names_in_", None))
-            if self._angles and self.noise_model == "counts":
+            angles = Angles.fit(rows, self.periodic, getattr(self, "feature_names_in_", None))
+            if angles and self.noise_model == "counts":
                 raise ValueError('periodic cannot be combined with noise_model="counts": angles are not counts.')
-            self._counts = CountScale.fit(rows, rng) if self.noise_model == "counts" else None
+            counts = CountScale.fit(rows, rng) if self.noise_model == "counts" else None
+            self.preparation_ = Preparation(counts=counts, context=Context(angles))
             rows = self._encoded(rows)
             manifold = Manifold.fit(
                 Sample.of(rows, rng),
@@ -164,37 +166,21 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
                 noise=unless_auto(self.noise),
                 dim=unless_auto(self.intrinsic_dim),
                 noise_model=self.noise_model,
-                n_circles=len(self._angles.columns) if self._angles else 0,
+                n_circles=len(angles.columns) if angles else 0,
                 rows=rows,
                 n_threads=thread_count(self.n_jobs),
             )
-        self._keep(manifold)
+        self.manifold_ = manifold
 
     def _encoded(self, rows: Matrix) -> Matrix:
-        stage = self._angles or self._counts
+        stage = self.preparation_.context.angles or self.preparation_.counts
         return stage(rows) if stage else rows
 
     def _denoise(self, rows: Matrix) -> np.ndarray:
-        moved = self._manifold.denoise(self._encoded(rows))
-        if not self._manifold.projection:
+        moved = self.manifold_.denoise(self._encoded(rows))
+        if not self.manifold_.projection:
             return dense(rows)
-        if self._angles:
-            return self._angles.undo(moved)
-        return self._counts.rates(moved) if self._counts else moved
+        return self.preparation_.undo(moved)
 
-    def _keep(self, manifold: Manifold) -> None:
-        self._manifold = manifold
-        for name, value in manifold.fitted_attributes().items():
-            setattr(self, name, value)
-
-    def _state(self) -> dict[str, Any]:
-        return {
-            "manifold": self._manifold.state(),
-            "angles": self._angles and self._angles.state(),
-            "counts": self._counts and self._counts.state(),
-        }
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        self._angles = Angles.from_state(state["angles"]) if state.get("angles") else None
-        self._counts = CountScale.from_state(state["counts"]) if state.get("counts") else None
-        self._keep(restored_manifold(state["manifold"]))
+    def _describe(self) -> None:
+        self.__dict__.update(self.manifold_.fitted_attributes())

@@ -4,17 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from uncrumple._arrays.threads import thread_count
-from uncrumple._extras import require_torch
+from uncrumple._estimators.options import Options
 from uncrumple._layout.terms import Terms
 from uncrumple._neighbors.cells import CellIndex, approximate_nearest
-
-if TYPE_CHECKING:
-    from uncrumple._estimators.uncrumple import Uncrumple
 
 
 @dataclass(frozen=True)
@@ -26,10 +21,10 @@ class Engine:
 
 
 @contextmanager
-def engine(options: "Uncrumple") -> Iterator[Engine]:
+def engine(options: Options) -> Iterator[Engine]:
     """The kernels for "auto" and "cpu", and torch for any other device. So "cpu:0" runs torch on the CPU."""
-    if str(options.device) in ("auto", "cpu"):
-        n_threads = thread_count(options.n_jobs)
+    if options.device == "cpu":
+        n_threads = options.n_threads
         yield Engine(
             partial(CellIndex.fit, n_threads=n_threads),
             partial(CellIndex.own_neighbors, n_threads=n_threads),
@@ -38,7 +33,7 @@ def engine(options: "Uncrumple") -> Iterator[Engine]:
         )
         return
 
-    require_torch(f'device="{options.device}"')
+    options.check_torch()
     from uncrumple._arrays.tensors import on_device
     from uncrumple._layout.torch_backend.terms import TorchTerms
     from uncrumple._neighbors import torch_backend

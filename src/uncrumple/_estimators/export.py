@@ -48,4 +48,4 @@ def to_onnx(model: Mapper, path: str | os.PathLike[str], *, dtype: DTypeLike = n
     require("onnxscript", extra="onnx", purpose="Export to ONNX")
     from uncrumple.nn._onnx import export
 
-    export(model._preparation, model._map_of_coordinates("to_onnx", ValueError), model.n_features_in_, path, dtype)
+    export(model.preparation_, model._map_of_coordinates("to_onnx", ValueError), model.n_features_in_, path, dtype)

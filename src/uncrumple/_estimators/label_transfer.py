@@ -1,4 +1,4 @@
-"""Labelling new rows by their nearest training rows."""
+"""Judging new rows by the training rows: their labels, and how like those they are."""
 
 from functools import cached_property
 from typing import Any
@@ -7,15 +7,21 @@ import numpy as np
 
 from uncrumple._arrays.rows import Matrix
 from uncrumple._data.targets import class_codes
-from uncrumple._estimators.distance_map import DistanceMap
-from uncrumple._estimators.method import Fitted
-from uncrumple._layout.placement import N_NEIGHBORS, neighbor_weights
-from uncrumple._layout.voting import vote
+from uncrumple._estimators.fit import Fitted
+from uncrumple._layout.placement import N_NEIGHBORS, SOFTENING, NeighborMap, neighbor_weights
 from uncrumple._neighbors.exact import ExactIndex
 
-# Distances to the nearest prototype, in its radii, between which confidence falls to nothing.
-_FAMILIAR = 1.5
-_FOREIGN = 3.0
+# Between these, a row goes from familiar to foreign: its distance to the nearest prototype in that one's radii,
+_RADII = 1.5, 3.0
+_SPACINGS = 1.2, 2.0  # or with no coordinates, its distance to its neighbours over theirs to their own
+
+
+def likeness(fitted: Fitted, rows: Matrix) -> np.ndarray:
+    """(m,) minus the distance to the nearest prototype or, with no coordinates, to the nearest training rows."""
+    if fitted.prototypes:
+        return -fitted.pca.scale * fitted.prototypes.distances(fitted.pca, rows)[0]
+    assert isinstance(fitted.map, NeighborMap)
+    return -_finite_means(fitted.map.neighbors(rows)[0])
 
 
 class LabelTransfer:
@@ -37,7 +43,7 @@ class LabelTransfer:
     def votes(self, rows: Matrix) -> np.ndarray:
         """(m, 2) the winning label's code, or -1, and the confidence, for processed `rows`."""
         voters, weights, familiarity = self._voters(rows)
-        codes, shares = vote(self._codes[voters], weights)
+        codes, shares = _vote(self._codes[voters], weights)
         return np.column_stack([codes, shares * familiarity])
 
     def decoded(self, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -50,26 +56,36 @@ class LabelTransfer:
 
     def _voters(self, rows: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Source rows and their weights, both (m, k), and how like the training rows each row is, from 0 to 1."""
-        fitted = self._fitted.map
-        if isinstance(fitted, DistanceMap):
-            distances, found = fitted.neighbors(rows)
-            return fitted.rows[found], fitted.weights(distances), fitted.familiarity(distances, found)
-        assert self._fitted.prototypes
-        pca = self._fitted.pca
-        familiarity = np.interp(self._fitted.prototypes.novelty(pca, rows), [_FAMILIAR, _FOREIGN], [1, 0])
-        if placement := fitted.placement:
-            distances, found = placement.index.query(fitted.encoder.entry(rows), placement.n_neighbors)
-            return placement.rows[found], neighbor_weights(distances), familiarity
-        places = fitted.encode(rows)
-        found = self._on_map.nearest(places, min(N_NEIGHBORS, len(self._embedding)))
-        distances = np.linalg.norm(self._embedding[found] - places[:, None], axis=2) / pca.scale
-        order = np.argsort(distances, axis=1)
-        return (
-            np.take_along_axis(found, order, 1),
-            neighbor_weights(np.take_along_axis(distances, order, 1)),
-            familiarity,
-        )
+        fitted, own = self._fitted, self._fitted.map
+        if isinstance(own, NeighborMap):
+            distances, found, weights = own.neighbors(rows)
+            voters = own.rows[found]
+        else:
+            distances, voters = self._on_map.query(own.encode(rows), min(N_NEIGHBORS, len(self._embedding)))
+            weights = neighbor_weights(distances / fitted.pca.scale)
+        if fitted.prototypes:
+            return voters, weights, np.interp(fitted.prototypes.novelty(fitted.pca, rows), _RADII, [1, 0])
+        assert isinstance(own, NeighborMap)
+        ratios = _finite_means(distances) / (own.spacing[found].mean(1) + SOFTENING**2)
+        return voters, weights, np.interp(ratios, _SPACINGS, [1, 0])
 
     @cached_property
     def _on_map(self) -> ExactIndex:
         return ExactIndex(self._embedding.astype(np.float64))
+
+
+def _finite_means(distances: np.ndarray) -> np.ndarray:
+    """A graph's new node may have fewer edges than it has neighbours."""
+    return np.ma.masked_invalid(distances).mean(1).data
+
+
+def _vote(codes: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The winning code (m,) among each row's neighbours (m, k), and its share (m,) of their weight.
+
+    A neighbour with the code -1 has no label and abstains. Where all do, the result is -1 with a share of 0.
+    """
+    weights = np.where(codes >= 0, weights, 0)
+    tallies = np.einsum("mjk,mk->mj", codes[:, :, None] == codes[:, None], weights)
+    winners = np.where(codes >= 0, tallies, -1).argmax(1)[:, None]
+    shares = np.take_along_axis(tallies, winners, 1)[:, 0] / np.maximum(weights.sum(1), np.finfo(float).tiny)
+    return np.take_along_axis(codes, winners, 1)[:, 0], shares

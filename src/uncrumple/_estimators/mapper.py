@@ -4,19 +4,18 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from uncrumple._arrays.rows import Matrix
+from uncrumple import _limits as limits
+from uncrumple._arrays.rows import Matrix, sample_rows
 from uncrumple._arrays.sources import map_rows
 from uncrumple._arrays.threads import serial_blas, thread_count
-from uncrumple._data.preparation import Preparation
 from uncrumple._data.prepared import PreparedRows
-from uncrumple._data.records import Records, as_pandas, records_for
+from uncrumple._data.records import as_pandas, records_for
 from uncrumple._data.training_rows import map_some
 from uncrumple._estimators.base import Estimator, from_torch
-from uncrumple._estimators.distance_map import DistanceMap
-from uncrumple._estimators.fitted_map import FittedMap
 from uncrumple._estimators.options import (
     BOOLEAN,
     COUNT,
@@ -25,14 +24,16 @@ from uncrumple._estimators.options import (
     whole,
 )
 from uncrumple._extras import require_torch
+from uncrumple._layout.placement import NeighborMap
 from uncrumple._progress import progress
+from uncrumple.nn._trained import NetworkMap
 
 if TYPE_CHECKING:
     from torch import nn
 
 
 class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
-    """Subclasses give `fit`, `_denoise` and a `_fit` that ends in `_keep_map`."""
+    """Subclasses give `fit`, `_denoise` and a `_fit` that sets `map_`, `embedding_` and `history_`."""
 
     _allowed: ClassVar[dict[str, Allowed]] = {
         **Estimator._allowed,
@@ -42,8 +43,9 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         "decoder_weight": NOT_NEGATIVE,
         "verbose": BOOLEAN | whole(0),
     }
-    _preparation = Preparation()
-    _records: Records | None = None  # every other stage sees the rows that this encodes
+    _saved = (*Estimator._saved, "map_", "embedding_", "history_")
+
+    map_: NeighborMap | NetworkMap
     n_components: int
     verbose: bool
     embedding_: np.ndarray
@@ -54,21 +56,18 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         """From processed rows to the map, as a torch module in float64."""
         fitted = self._map_of_coordinates("encoder_")
         require_torch("encoder_")
-        from uncrumple.nn._modules import as_module
+        from uncrumple.nn._modules import as_encoder
 
-        return as_module(fitted.encoder, fitted.placement)
+        return as_encoder(fitted)
 
     @cached_property
     def decoder_(self) -> "nn.Sequential":
         """From the map to processed rows, as a torch module in float64."""
         fitted = self._map_of_coordinates("decoder_")
         require_torch("decoder_")
-        from uncrumple.nn._modules import as_decoder, as_module
+        from uncrumple.nn._modules import as_decoder
 
-        if fitted.decoder:
-            return as_module(fitted.decoder)
-        assert fitted.placement is not None
-        return as_decoder(fitted.encoder, fitted.placement)
+        return as_decoder(fitted)
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """Fit to X and return its map.
@@ -179,7 +178,7 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
     def _rows(self, X: Any, batch: Any = None, sequence: Any = None) -> PreparedRows:
         source = self._source(X)
         with serial_blas():
-            return self._preparation.of(source, batch, sequence)
+            return self.preparation_.of(source, batch, sequence)
 
     def _taken(self, source: PreparedRows, rows: Any) -> Matrix:
         if rows is None:
@@ -195,8 +194,8 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         from uncrumple.metrics._spaces import still_to_apply, worked_out
 
         metric = still_to_apply(getattr(self, "metric", "euclidean"), self)
-        if isinstance(self._map, DistanceMap) and metric == "precomputed":
-            return self._map.quality(source, self.embedding_)
+        if isinstance(self.map_, NeighborMap) and metric == "precomputed":
+            return _quality_of_given(source, self.map_, self.embedding_)
         rows, embedding = worked_out(len(source), source.take), np.asarray(self._placed(source))
         return map_quality(rows, embedding, metric=metric, unroll=getattr(self, "unroll", False))
 
@@ -204,32 +203,29 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         rows = self._each_block(source, type(self)._denoise, self._width)
         return self._records.with_numbers(as_pandas(X), rows) if self._records else rows
 
-    def _map_of_coordinates(self, wanted: str, error: type[Exception] = AttributeError) -> FittedMap:
+    def _map_of_coordinates(self, wanted: str, error: type[Exception] = AttributeError) -> NeighborMap | NetworkMap:
         check_is_fitted(self)
-        if isinstance(self._map, DistanceMap):
+        if isinstance(self.map_, NeighborMap) and not self.map_.coordinates:
             raise error(f'{wanted} works on coordinates, so it needs metric="euclidean" or "cosine".')
-        return self._map
+        return self.map_
 
-    def _keep_map(self, fitted: FittedMap | DistanceMap, history: dict[str, np.ndarray], embedding: np.ndarray) -> None:
-        self._map = fitted
-        self.history_ = history
-        self.embedding_ = embedding
-        self._n_features_out = embedding.shape[1]
+    def _describe(self) -> None:
+        self._n_features_out = self.embedding_.shape[1]
         for module in ("encoder_", "decoder_"):  # an earlier fit's
             self.__dict__.pop(module, None)
 
-    def _embedded(self, fitted: FittedMap | DistanceMap, rows: PreparedRows) -> np.ndarray:
+    def _embedded(self, fitted: NeighborMap | NetworkMap, rows: PreparedRows) -> np.ndarray:
         """The map of the `rows` that it was fitted to."""
         dtype = np.float32 if rows.source.dtype == np.float32 else np.float64
         n_threads = thread_count(self.n_jobs)
         with serial_blas():
-            if isinstance(fitted, FittedMap) and not fitted.placement:
+            if isinstance(fitted, NetworkMap):
                 with progress("Placing", len(rows), unit="rows", shown=self.verbose) as advance:
                     return np.asarray(rows.map(fitted.encode, (self.n_components,), dtype, n_threads, advance))
-            numbers, places = fitted.laid_out()
+            numbers, places = fitted.rows, fitted.laid_out()
             embedding: np.ndarray = np.empty((len(rows), self.n_components), dtype)
             embedding[numbers] = places
-            others = np.delete(np.arange(len(rows)), numbers)  # copies, wild rows, or rows past the memory
+            others = np.delete(np.arange(len(rows)), numbers)  # copies, outliers, or rows past the memory
             embedding[others] = map_some(rows, others, fitted.encode, self.n_components, dtype, n_threads)
         return embedding
 
@@ -240,16 +236,25 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         raise NotImplementedError
 
     def _encode(self, rows: Matrix) -> np.ndarray:
-        return self._map.encode(rows)
+        return self.map_.encode(rows)
 
     def _decode(self, positions: np.ndarray) -> np.ndarray:
-        return self._preparation.undo(self._map.decode(positions))
+        return self.preparation_.undo(self.map_.decode(positions))
 
-    def _state(self) -> dict[str, Any]:
-        records = self._records and self._records.state()
-        return {"embedding": self.embedding_, "history": self.history_, "records": records, **self._map.state()}
 
-    def _restore(self, state: dict[str, Any]) -> None:
-        self._records = state["records"] and Records.from_state(state["records"])
-        fitted = (DistanceMap if "distance_map" in state else FittedMap).from_state(state)
-        self._keep_map(fitted, state["history"], state["embedding"])
+def _quality_of_given(given: PreparedRows, fitted: NeighborMap, embedding: np.ndarray) -> float:
+    """The score for `given` distances: those that were fitted, or those from new rows to the fitted ones."""
+    from uncrumple.metrics._scores import map_quality, quality_beside_fitted
+
+    numbers = sample_rows(len(given), 1 + limits.PART_CELLS // given.shape[1])
+    some = given.take(numbers)
+    is_square = len(given) == len(embedding)
+    if not sparse.issparse(some):
+        if is_square and some[np.arange(len(some)), numbers].max() <= 1e-6 * some.max():
+            return map_quality(given.source, embedding, metric="precomputed")
+        return quality_beside_fitted(some, fitted.encode(some), embedding)
+    assert fitted.affinities is not None
+    graph, nearest = given.take(np.arange(len(given))), fitted.rows[fitted.affinities.neighbors[:, 0]]
+    if not is_square or ((graph + graph.T)[fitted.rows, nearest] > 0).mean() < 0.5:
+        raise ValueError("Only the fitted graph can be scored, as new nodes' edges do not give their paths.")
+    return map_quality(graph, embedding, metric="precomputed")

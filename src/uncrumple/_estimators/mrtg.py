@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from uncrumple._arrays.rows import Matrix, blocks, dense
+from uncrumple._arrays.pca import Affine
+from uncrumple._arrays.rows import Matrix, dense
 from uncrumple._arrays.sources import take_rows
+from uncrumple._data.preparation import Preparation
 from uncrumple._data.prepared import PreparedRows
-from uncrumple._denoise.cylinders import contracted
-from uncrumple._estimators.fitted_map import FittedMap
+from uncrumple._denoise.cylinders import PaperLayer
 from uncrumple._estimators.mapper import Mapper
 from uncrumple._estimators.options import (
     AUTO,
@@ -22,7 +23,7 @@ from uncrumple._estimators.options import (
     whole,
 )
 from uncrumple._extras import require_torch
-from uncrumple.nn._trained import Affine, Network
+from uncrumple.nn._trained import Layers, Network, NetworkMap
 
 if TYPE_CHECKING:
     import torch
@@ -195,16 +196,20 @@ class MRTG(Mapper):
                 device=resolve_device(self.device),
                 verbose=self.verbose,
             )
-            encoder, decoder, self.radii_, history = recipe.train(rows, low, span, seed, rng)
+            encoder, decoder, radii, self.history_ = recipe.train(rows, low, span, seed, rng)
         stored = rng.permutation(n_rows)[: max(self.batch_size, REFERENCE_CELLS // n_columns)]
-        self._reference = dense(rows[np.sort(stored)]) if self.reconstruct_manifold else None
-        self._span = span
-        self._smoothness = self.smoothness
-        fitted = FittedMap(
-            Network.of(Affine.of(low, 1 / span), encoder, Affine.of(0, span)),
-            Network.of(Affine.of(0, 1 / span), decoder, Affine.of(0, span, low), ends_in_sigmoid=True),
+        reference = dense(rows[np.sort(stored)]) if self.reconstruct_manifold else None
+        self.manifold_ = PaperLayer(radii, self.smoothness, span, reference)
+        self.preparation_ = Preparation()
+        self.map_ = NetworkMap(
+            Network(Affine.of(low, 1 / span), Layers.of(encoder), Affine.of(0, span)),
+            Network(Affine.of(0, 1 / span), Layers.of(decoder, ends_in_sigmoid=True), Affine.of(0, span, low)),
         )
-        self._keep_map(fitted, history, self._embedded(fitted, PreparedRows(source, self._preprocessing)))
+        self.embedding_ = self._embedded(self.map_, PreparedRows(source, self._preprocessing))
+
+    def _describe(self) -> None:
+        super()._describe()
+        self.radii_ = self.manifold_.radii
 
     def _hidden_sizes(self, n_columns: int) -> list[int]:
         if isinstance(self.hidden_layers, str):
@@ -215,22 +220,4 @@ class MRTG(Mapper):
         return list(self.hidden_layers)
 
     def _denoise(self, rows: Matrix) -> np.ndarray:
-        if self._reference is None:
-            return dense(rows)
-        radii = self.radii_ * self._span
-        parts = blocks(rows.shape[0], len(self._reference))
-        return np.concatenate(
-            [contracted(dense(rows[part]), self._reference, radii, self._smoothness) for part in parts]
-        )
-
-    def _state(self) -> dict[str, Any]:
-        layer = {"radii": self.radii_, "smoothness": self._smoothness, "span": self._span, "reference": self._reference}
-        return super()._state() | {"layer": layer}
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        super()._restore(state)
-        layer = state["layer"]
-        self.radii_ = layer["radii"]
-        self._smoothness = layer["smoothness"]
-        self._span = layer["span"]
-        self._reference = layer["reference"]
+        return self.manifold_.denoise(rows)

@@ -1,11 +1,16 @@
-"""What each option may be."""
+"""What each option may be, and the record of them that a fit reads."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+
+from uncrumple._arrays.threads import thread_count
+from uncrumple._extras import require_torch
+from uncrumple._neighbors.metrics import Metrics
 
 
 @dataclass(frozen=True)
@@ -54,3 +59,64 @@ def check_options(estimator: Any, allowed: Mapping[str, Allowed]) -> None:
 
 def unless_auto(option: Any) -> Any:
     return None if isinstance(option, str) else option
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Uncrumple's options as one fit or update reads them. None stands for "auto"."""
+
+    metric: Metrics
+    preprocess: Sequence[str] | None
+    periodic: Any
+    sequential: bool
+    supervision: float
+    unroll: bool
+    noise: float | None
+    noise_model: str
+    n_components: int
+    refine: bool
+    locality: float
+    intrinsic_dim: int | None
+    n_neighbors: int | None
+    homology_dim: int
+    topology_weight: float
+    geometry_weight: float
+    decoder_weight: float
+    max_steps: int | None
+    batch_size: int | None
+    device: str
+    n_threads: int
+    verbose: bool
+
+    @classmethod
+    def of(cls, params: Mapping[str, Any]) -> "Options":
+        """From an estimator's checked ``get_params()``."""
+        given = {field.name: params[field.name] for field in fields(cls) if field.name in params}
+        for name in ("noise", "intrinsic_dim", "n_neighbors", "max_steps", "batch_size"):
+            given[name] = unless_auto(given[name])
+        given["device"] = "cpu" if params["device"] == "auto" else str(params["device"])
+        return cls(**given, n_threads=thread_count(params["n_jobs"]))
+
+    def warn_of_unused(self) -> None:
+        is_set = {
+            "max_steps": self.max_steps,
+            "batch_size": self.batch_size,
+            "decoder_weight": self.decoder_weight != 1,
+            "homology_dim=2": self.homology_dim == 2,
+        }
+        if self.refine and (names := [name for name in is_set if is_set[name]]):
+            warnings.warn(
+                f"Only the autoencoder uses {' and '.join(names)}, so the map is the same without. "
+                "To train the autoencoder, set refine=False, or give the command --no-refine.",
+                stacklevel=5,
+            )
+
+    def check_torch(self) -> None:
+        """Before any work is done."""
+        if not self.refine:
+            require_torch("refine=False")
+        if self.device != "cpu":
+            require_torch(f'device="{self.device}"')
+            from uncrumple._arrays.tensors import resolve_device
+
+            resolve_device(self.device)

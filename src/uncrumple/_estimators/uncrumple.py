@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -15,11 +16,10 @@ from uncrumple._data.batches import Batches
 from uncrumple._data.prepared import PreparedRows
 from uncrumple._data.stages import Grouping
 from uncrumple._denoise.noise_models import NOISE_MODELS
-from uncrumple._estimators import method
-from uncrumple._estimators.distance_map import DistanceMap
-from uncrumple._estimators.label_transfer import LabelTransfer
+from uncrumple._estimators import fit as method
+from uncrumple._estimators.fit import Fitted
+from uncrumple._estimators.label_transfer import LabelTransfer, likeness
 from uncrumple._estimators.mapper import Mapper
-from uncrumple._estimators.method import Fitted
 from uncrumple._estimators.options import (
     AUTO,
     BOOLEAN,
@@ -29,17 +29,15 @@ from uncrumple._estimators.options import (
     NOT_NEGATIVE,
     PERIODS,
     Allowed,
+    Options,
+    check_options,
     kind,
     number,
     one_of,
     whole,
 )
-from uncrumple._extras import require_torch
-from uncrumple._neighbors.links import Links
-from uncrumple._neighbors.metrics import METRICS
-from uncrumple._neighbors.prototypes import Prototypes
-from uncrumple._store.old_denoising import restored_manifold
-from uncrumple._store.old_preparation import restored_preparation
+from uncrumple._neighbors.metrics import METRICS, STRAIGHT
+from uncrumple.nn._trained import NetworkMap
 
 if TYPE_CHECKING:
     import torch
@@ -172,8 +170,9 @@ class Uncrumple(Mapper):
         "batch_size": AUTO | whole(2, 4096),
     }
 
+    _saved = (*Mapper._saved, "map_summary_", "prototypes_")
+
     n_features_in_: int
-    feature_names_in_: np.ndarray
 
     # As scikit-learn's group splitters ask for `groups`: whoever routes these here wants them used.
     __metadata_request__fit: ClassVar[dict[str, bool]] = _REQUESTED
@@ -363,17 +362,28 @@ class Uncrumple(Mapper):
         -------
         self
         """
-        from uncrumple._estimators.update import check_updatable, updated
+        from uncrumple._estimators.update import updated
 
         check_is_fitted(self)
-        check_updatable(self)
+        check_options(self, self._allowed)
+        if isinstance(self.map_, NetworkMap):
+            raise ValueError(
+                "This model holds none of its rows, as it was fitted with refine=False or by release 0.1, "
+                "so no rows can be added to them. Fit it again with refine=True."
+            )
+        if self.n_components != (width := self.embedding_.shape[1]):
+            raise ValueError(f"The map has {width} columns, and an update cannot change n_components.")
         draft = copy.copy(self)
         if self.metric == "precomputed":
             draft._widen(X)
         rows = draft._rows(X, batch, sequence)
         with serial_blas():
-            fitted, embedding, draft.update_ = updated(draft, self._fitted, self.embedding_, rows, self._generator())
+            fitted, embedding, draft.update_ = updated(
+                self._fitted, self.embedding_, rows, self._options(), self._generator()
+            )
         draft._keep(fitted, embedding.astype(self.embedding_.dtype))
+        draft.preparation_ = replace(self.preparation_, context=rows.context)  # a new batch keeps its alignment
+        draft._describe()
         if draft.update_.is_copy.all():
             warnings.warn(f"{draft.update_} Was X added before?", stacklevel=2)
         self.__dict__ = draft.__dict__
@@ -414,7 +424,7 @@ class Uncrumple(Mapper):
         ndarray of shape (n_samples,)
             Minus the distance to the nearest prototype, a mean of a few training rows. Higher is more like them.
         """
-        return self._each_block(self._rows(X, batch, sequence), Uncrumple._likeness)
+        return self._each_block(self._rows(X, batch, sequence), lambda model, rows: likeness(model._fitted, rows))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -426,26 +436,37 @@ class Uncrumple(Mapper):
     def _fit(
         self, source: Any, rng: np.random.Generator, y: Any = None, batch: Any = None, sequence: Any = None
     ) -> None:
+        options = self._options()
+        options.warn_of_unused()
+        options.check_torch()
         grouping = Grouping.of(source.shape[0], sequential=self.sequential, sequence=sequence, batch=batch)
-        if str(self.device) not in ("auto", "cpu"):
-            require_torch(f'device="{self.device}"')
-            from uncrumple._arrays.tensors import resolve_device
-
-            resolve_device(self.device)
-        if not self.refine:
-            require_torch("refine=False")
         with serial_blas():
-            fitted, rows = method.fit(self, source, y, grouping, rng)
+            if options.metric in STRAIGHT:
+                names = getattr(self, "feature_names_in_", None)
+                self.preparation_, rows, sample = method.prepare(options, names, source, y, grouping, rng)
+                fitted = method.fit(rows, sample, options, rng)
+            else:
+                self.preparation_, rows = method.preprocess(options, source, grouping, rng)
+                fitted = method.fit_distances(rows, options, rng)
         self.__dict__.pop("update_", None)  # an earlier map's
         self._keep(fitted, self._embedded(fitted.map, rows))
 
+    def _options(self) -> Options:
+        options = Options.of(self.get_params())
+        return replace(options, preprocess=None, periodic=None) if self._records else options
+
+    @property
+    def _fitted(self) -> Fitted:
+        return Fitted(self.map_, self.history_, self.map_summary_, self.manifold_, self.prototypes_)
+
     def _keep(self, fitted: Fitted, embedding: np.ndarray) -> None:
-        self._fitted = fitted
-        self._preparation = fitted.preparation
-        self._keep_map(fitted.map, fitted.history, embedding)
-        self.map_summary_ = fitted.summary
-        self.__dict__.update(fitted.preparation.fitted_attributes())
-        self.__dict__.update(fitted.manifold.fitted_attributes() if fitted.manifold else _NOT_DENOISED)
+        self.map_, self.history_, self.map_summary_ = fitted.map, fitted.history, fitted.summary
+        self.manifold_, self.prototypes_, self.embedding_ = fitted.manifold, fitted.prototypes, embedding
+
+    def _describe(self) -> None:
+        super()._describe()
+        self.__dict__.update(self.preparation_.fitted_attributes())
+        self.__dict__.update(self.manifold_.fitted_attributes() if self.manifold_ else _NOT_DENOISED)
         self.__dict__.update(self._records.fitted_attributes() if self._records else {})
 
     def _widen(self, X: Any) -> None:
@@ -467,7 +488,7 @@ class Uncrumple(Mapper):
         found, confidence = transfer.decoded(
             np.asarray(self._each_block(source, lambda _, rows: transfer.votes(rows), 2))
         )
-        before, now = self._preparation.context.batches, source.context.batches
+        before, now = self.preparation_.context.batches, source.context.batches
         if isinstance(before, Batches) and now:  # a new batch that matches nothing in the reference has no known label
             strangers = np.isin(source.grouping.batch_names, now.apart[len(before.apart) :])
             confidence[strangers[source.grouping.batches]] = 0
@@ -475,31 +496,4 @@ class Uncrumple(Mapper):
 
     def _denoise(self, rows: Matrix) -> np.ndarray:
         self._map_of_coordinates("denoise", ValueError)
-        assert self._fitted.manifold
-        return self._preparation.undo(self._fitted.manifold.denoise(rows))
-
-    def _likeness(self, rows: Matrix) -> np.ndarray:
-        if isinstance(self._map, DistanceMap):
-            return self._map.likeness(rows)
-        assert self._fitted.prototypes
-        pca = self._fitted.pca
-        return -pca.scale * self._fitted.prototypes.distances(pca, rows)[0]
-
-    def _state(self) -> dict[str, Any]:
-        fitted = self._fitted
-        return super()._state() | {
-            **fitted.preparation.state(),
-            "summary": fitted.summary,
-            "prototypes": fitted.prototypes and fitted.prototypes.state(),
-            "manifold": fitted.manifold and fitted.manifold.state(),
-            "links": fitted.links and fitted.links.state(),
-        }
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        super()._restore(state)
-        manifold = state["manifold"] and restored_manifold(state["manifold"])
-        prototypes = state["prototypes"] and Prototypes.from_state(state["prototypes"])
-        links = state["links"] and Links.from_state(state["links"])
-        preparation = restored_preparation(state)
-        fitted = Fitted(preparation, manifold, prototypes, self._map, self.history_, state["summary"], links)
-        self._keep(fitted, self.embedding_)
+        return self.preparation_.undo(self.manifold_.denoise(rows))

@@ -6,7 +6,7 @@ from scipy import sparse
 from uncrumple._arrays.rows import blocks, in_threads, runs, unit_ranks
 from uncrumple._jit import kernel
 from uncrumple._neighbors.coarsening import Level
-from uncrumple._neighbors.space import FarDistances
+from uncrumple._neighbors.graph import FarDistances
 
 _TURNS = 8  # sets of landmarks, of which one acts in a step
 _PER_TURN = 32, 16  # for few rows, and for many: their groups are heavier, and are shaken less by the turns

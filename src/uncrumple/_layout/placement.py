@@ -1,18 +1,27 @@
-"""Placing a row on a laid-out map by its nearest training rows, and reading a row back from a place."""
+"""A laid-out map as a function: placing a row by its nearest training rows, and reading a row back from the map."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from uncrumple._arrays.duplicates import RowLookup
-from uncrumple._arrays.rows import sample_rows, squares
+from uncrumple import _limits as limits
+from uncrumple._arrays.pca import Affine, PrincipalComponents
+from uncrumple._arrays.rows import Matrix, blocks, dense, sample_rows, squares
+from uncrumple._arrays.sample import Sample
 from uncrumple._jit import kernel
 from uncrumple._layout.frame import drawn_in
+from uncrumple._layout.solver import Layout
+from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.cells import CellIndex
 from uncrumple._neighbors.exact import ExactIndex
+from uncrumple._neighbors.graph import Graph
+from uncrumple._neighbors.index import NeighborIndex
+from uncrumple._neighbors.links import Links
+from uncrumple._neighbors.pivots import PivotIndex
+from uncrumple._neighbors.precomputed import PrecomputedIndex
 
 N_NEIGHBORS = 15
 ROUNDS = 5  # of reweighted means
@@ -20,137 +29,165 @@ SOFTENING = 1e-12  # of a distance, in radii of the data; also the least weight,
 FAMILIAR = 2.0  # strangeness up to which a row is like its neighbours; unseen digits stay below 1.5
 FOREIGN = 6.0  # and from which it is unlike them
 _PROBED_ROWS = 400
+_GRID = 2.0**-30
 
-Encoder = Callable[[np.ndarray], np.ndarray]
+Function = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class Placement:
-    """Each neighbour proposes its own place, shifted by a share of what an encoder sees between the two rows.
+class Coordinates:
+    """What a map knows besides distances, where its rows have principal coordinates."""
 
-    The encoder is the linear map that fits the layout best.
-
-    The row goes to the mode of the proposals, so it never falls into the gap between two groups. A training row gives
-    itself all the weight, and lands on its own place.
-    """
-
-    index: CellIndex  # of the training rows' principal coordinates; the arrays below are in its order
-    rows: np.ndarray  # (n,) numbers in the source
-    places: np.ndarray  # (n, d)
-    encoded: np.ndarray  # (n, d) where the encoder alone puts them
-    width: float  # of the Cauchy kernel by which proposals support one another
+    pca: PrincipalComponents  # an update can give it more axes than the manifold's
+    encoder: Function  # the linear map that fits the layout best, or a network in a model of release 0.2
+    encoded: np.ndarray  # (n, d) where the encoder alone puts the training rows
     encoder_share: float  # near 1 in flat data and near 0 in rough data; foreign rows get 1, and land outside
     radius: float | None  # of the map, past which rows are drawn in; None lets them go any distance
-    n_shared_axes: int  # which every training row has; an update may add axes that the older rows lack
+    exit: Affine  # to the data's units
+    links: Links | None  # for updates
 
     @classmethod
-    def of(
-        cls,
-        index: CellIndex,
-        rows: np.ndarray,
-        places: np.ndarray,
-        encoded: np.ndarray,
-        width: float,
-        n_shared_axes: int,
-    ) -> "Placement":
-        radius = float(np.sqrt(squares(places).max()))
-        placement = cls(index, rows, places, encoded, width, 0.0, radius, n_shared_axes)
-        return replace(placement, encoder_share=placement._best_share())
+    def fit(cls, pca: PrincipalComponents, index: CellIndex, embedding: np.ndarray, links: Links) -> "Coordinates":
+        some = sample_rows(len(embedding), limits.AXES_ROWS)
+        points = index.points[some].astype(np.float64)
+        gram = points.T @ points
+        linear = np.linalg.solve(gram + 1e-6 * gram.trace() * np.eye(len(gram)), points.T @ embedding[some])
+        encoded = np.concatenate([index.points[part] @ linear for part in blocks(*index.points.shape)])
+        share, radius = _explained_share(index, embedding, encoded), float(np.sqrt(squares(embedding).max()))
+        return cls(pca, Affine.of(0, linear), encoded, share, radius, Affine.of(0, pca.scale), links)
+
+
+@dataclass(frozen=True, eq=False)
+class NeighborMap:
+    """Each of a row's nearest training rows proposes its own position, and the row goes to the mode of the proposals.
+
+    So it never falls into the gap between two groups, and a training row lands on its own position. With
+    `coordinates`, each proposal is shifted by a share of what a linear encoder sees between the two rows.
+    """
+
+    index: NeighborIndex  # of the training rows; the arrays below are in its order
+    rows: np.ndarray  # (n,) numbers in the source
+    embedding: np.ndarray  # (n, d)
+    width: float  # of the Cauchy kernel by which proposals support one another
+    coordinates: Coordinates | None = None
+    affinities: Affinities | None = None  # in true distances, where there are no coordinates to work them out from
+    decoder: Function | None = None  # the network of a model of release 0.2
+
+    @classmethod
+    def of_sample(cls, laid: Sample, index: CellIndex, graph: Graph, layout: Layout) -> "NeighborMap":
+        """The map of the rows `laid`, which are the points of `index`."""
+        embedding = on_grid(layout.embedding)
+        links = Links.of(graph.affinities, laid.residual, layout.scale)
+        return cls(index, laid.rows, embedding, layout.width, Coordinates.fit(laid.pca, index, embedding, links))
+
+    @classmethod
+    def of_distances(cls, rows: np.ndarray, index: NeighborIndex, graph: Graph, layout: Layout) -> "NeighborMap":
+        """The map of `rows` that have only distances."""
+        index = replace(index, matrix=None) if isinstance(index, PrecomputedIndex) else index
+        true = Affinities(graph.affinities.neighbors, graph.affinities.distances * np.float32(graph.unit))
+        return cls(index, rows, graph.unit * layout.embedding, graph.unit * layout.width, affinities=true)
 
     @property
     def n_neighbors(self) -> int:
         return min(N_NEIGHBORS, len(self.rows))
 
-    def place(self, points: np.ndarray, encoder: Encoder) -> np.ndarray:
-        """(m, d) places of `points` (m, W)."""
-        points = rounded(points)
-        copies = self.copies(points)
-        places = self.places[copies]
+    @cached_property
+    def spacing(self) -> np.ndarray:
+        """(n,) each training row's mean distance to its nearest, in a map with no coordinates."""
+        assert self.affinities is not None
+        return self.affinities.distances[:, :N_NEIGHBORS].mean(1, dtype=np.float64)
+
+    def laid_out(self) -> np.ndarray:
+        """(n, d) the positions of the training rows, in the data's units."""
+        return self._in_units(self.embedding)
+
+    def encode(self, rows: Matrix) -> np.ndarray:
+        return self.encode_and_mark_copies(rows)[:, :-1]
+
+    def encode_and_mark_copies(self, rows: Matrix) -> np.ndarray:
+        """(m, d + 1) each row's position, and then 1 for a training row and 0 for any other."""
+        queries = self._as_queries(rows)
+        copies = self.index.copies(queries)
+        embedding = self.embedding[copies]
         if len(others := np.flatnonzero(copies < 0)):
-            places[others] = self._between(points[others], encoder)
-        return places
+            embedding[others] = self._interpolated(queries[others])
+        return np.column_stack([self._in_units(embedding), copies >= 0])
 
-    def copies(self, points: np.ndarray) -> np.ndarray:
-        """(m,) the training row that each of the rounded `points` is, or -1."""
-        copies = np.full(len(points), -1)
-        for width, lookup in self._lookups.items():
-            found = lookup.find(points[:, :width])
-            copies = np.where(found >= 0, found, copies)
-        return copies
+    def neighbors(self, rows: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The distances to each row's nearest training rows, their positions and their weights, all (m, k)."""
+        return self._neighbors(self._as_queries(rows))
 
-    @cached_property
-    def widths(self) -> np.ndarray:
-        """(n,) how many axes each training row has. It is stored with zeros for those that were added after it."""
-        added = self.index.points[:, self.n_shared_axes :] != 0
-        return self.n_shared_axes + (added * np.arange(1, added.shape[1] + 1)).max(1, initial=0)
+    def decode(self, embedding: np.ndarray) -> np.ndarray:
+        """The weighted mean of the training rows that are drawn nearest to each position of `embedding`."""
+        if self.decoder:
+            return self.decoder(embedding)
+        held = self.held_rows()
+        embedding = self.coordinates.exit.inverse()(embedding) if self.coordinates else embedding
+        found = self._on_map.nearest(embedding, self.n_neighbors)
+        weights = decoding_weights((self.embedding[found] - embedding[:, None]) / self.width)
+        used, columns = np.unique(found.ravel(), return_inverse=True)
+        starts = self.n_neighbors * np.arange(len(found) + 1)
+        means = dense(sparse.csr_array((weights.ravel(), columns, starts), (len(found), len(used))) @ held[used])
+        return self.coordinates.pca.restore(means) if self.coordinates else means
 
-    @cached_property
-    def _lookups(self) -> dict[int, RowLookup]:
-        """Of the rows of each width, narrowest first."""
-        points = self.index.points
-        return {width: RowLookup(points[:, :width], self.widths == width) for width in np.unique(self.widths)}
-
-    def _between(self, points: np.ndarray, encoder: Encoder) -> np.ndarray:
-        found, weights, strangeness = self.neighborhoods(points)
-        shares = self.encoder_share + (1 - self.encoder_share) * foreignness(strangeness)
-        proposals = self.places[found]
-        if len(shifted := np.flatnonzero(shares)):
-            shifts = encoder(points[shifted])[:, None] - self.encoded[found[shifted]]
-            proposals[shifted] += shares[shifted, None, None] * shifts
-        places = self.width * modes(proposals / self.width, weights)
-        if self.n_shared_axes < points.shape[1]:
-            # Rounding can hide a training row from `copies`, and on axes that came after it, it is not at no distance.
-            own = found[:, 0]
-            gaps = (points - self.index.points[own]) * (np.arange(points.shape[1]) < self.widths[own, None])
-            places = np.where(squares(gaps)[:, None] < SOFTENING, self.places[own], places)
-        return drawn_in(places, self.radius) if self.radius else places
-
-    def decode(self, places: np.ndarray) -> np.ndarray:
-        """(m, W) the weighted mean of the training rows that are drawn nearest to each of `places` (m, d)."""
-        found = self._on_map.nearest(places, self.n_neighbors)
-        return np.einsum("mk,mkw->mw", decoding_weights(self.places[found] - places[:, None]), self.index.points[found])
+    def held_rows(self) -> Matrix:
+        """The training rows as the index holds them: their principal coordinates, or else whole."""
+        if not isinstance(self.index, CellIndex | PivotIndex):
+            raise ValueError('With metric="precomputed" the rows have no columns, so a place cannot be decoded.')
+        return self.index.points
 
     @cached_property
     def _on_map(self) -> ExactIndex:
-        return ExactIndex(self.places)
+        return ExactIndex(self.embedding)
 
-    def neighborhoods(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each point's nearest training rows (m, k), their weights (m, k), and its strangeness (m,).
+    def _as_queries(self, rows: Matrix) -> Matrix:
+        return rounded(self.coordinates.pca.project(rows)) if self.coordinates else self.index.as_queries(rows)
 
-        Strangeness is the mean squared distance to those rows over that among them, and is about 1 for a usual row.
-        """
-        # The search's float32 rounding depends on a row's companions. With a spare, exact distances settle a near tie.
-        candidates = self.index.query(points, min(N_NEIGHBORS + 1, len(self.rows)))
-        distances, found = (np.ascontiguousarray(part[:, :N_NEIGHBORS]) for part in candidates)
-        spreads = _spreads(self.index.points, found)
-        return found, neighbor_weights(distances), (distances**2).mean(1) / (2 * spreads + SOFTENING)
+    def _in_units(self, embedding: np.ndarray) -> np.ndarray:
+        return self.coordinates.exit(on_grid(embedding)) if self.coordinates else embedding
 
-    def state(self) -> dict[str, Any]:
-        return {
-            "index": self.index.state(),
-            "rows": self.rows,
-            "places": self.places,
-            "encoded": self.encoded,
-            "width": self.width,
-            "encoder_share": self.encoder_share,
-            "radius": self.radius,
-            "n_shared_axes": self.n_shared_axes,
-        }
+    def _neighbors(self, queries: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        # The cells' float32 rounding depends on a row's companions. With a spare, exact distances settle a near tie.
+        count, unit = (N_NEIGHBORS + 1, 1.0) if self.coordinates else (N_NEIGHBORS, self.spacing.mean() or 1.0)
+        distances, found = self.index.query(queries, min(count, len(self.rows)))
+        distances, found = distances[:, :N_NEIGHBORS].astype(np.float64), np.ascontiguousarray(found[:, :N_NEIGHBORS])
+        return distances, found, neighbor_weights(distances / unit)
 
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Placement":
-        fields: dict[str, Any] = state | {"index": CellIndex.from_state(state["index"])}
-        return cls(**fields)
+    def _interpolated(self, queries: Matrix) -> np.ndarray:
+        distances, found, weights = self._neighbors(queries)
+        proposals, index, own = self.embedding[found], self.index, self.coordinates
+        if own is None:
+            return self.width * modes(proposals / self.width, weights)
+        assert isinstance(index, CellIndex)
+        # The mean squared distance to the neighbours, over that among them, is about 1 for a usual row.
+        strangeness = (distances**2).mean(1) / (2 * _spreads(index.points, found) + SOFTENING)
+        foreignness = np.clip((strangeness - FAMILIAR) / (FOREIGN - FAMILIAR), 0, 1)
+        shares = own.encoder_share + (1 - own.encoder_share) * foreignness
+        if len(shifted := np.flatnonzero(shares)):
+            shifts = own.encoder(queries[shifted])[:, None] - own.encoded[found[shifted]]
+            proposals[shifted] += shares[shifted, None, None] * shifts
+        embedding = self.width * modes(proposals / self.width, weights)
+        if index.is_widened:
+            # Rounding can hide a training row from `copies`, and on axes that came after it, it is not at no distance.
+            nearest = found[:, 0]
+            offsets = (queries - index.points[nearest]) * (np.arange(queries.shape[1]) < index.widths[nearest, None])
+            embedding = np.where(squares(offsets)[:, None] < SOFTENING, self.embedding[nearest], embedding)
+        return drawn_in(embedding, own.radius) if own.radius else embedding
 
-    def _best_share(self) -> float:
-        """How much of a training row's offset from its neighbours on the map the encoder accounts for."""
-        probed = sample_rows(len(self.rows), _PROBED_ROWS)
-        found = self.index.query(self.index.points[probed], self.n_neighbors)[1]
-        refined = (self.places[found] - self.places[probed, None]).reshape(len(probed), -1)
-        encoded = (self.encoded[found] - self.encoded[probed, None]).reshape(len(probed), -1)
-        share = np.median(1 - squares(refined - encoded) / (squares(encoded) + SOFTENING**2))
-        # That flatters the encoder, which was fitted to these rows.
-        return float(np.clip(share, 0, 1) ** 2)
+
+def on_grid(embedding: np.ndarray) -> np.ndarray:
+    """A matrix product's last bits depend on a row's position in its block, which would part duplicates."""
+    return (embedding / _GRID).round() * _GRID
+
+
+def _explained_share(index: CellIndex, embedding: np.ndarray, encoded: np.ndarray) -> float:
+    """How much of a training row's offset from its neighbours on the map the encoder accounts for."""
+    probed = sample_rows(len(embedding), _PROBED_ROWS)
+    found = index.query(index.points[probed], min(N_NEIGHBORS, len(embedding)))[1]
+    drawn, linear = ((z[found] - z[probed, None]).reshape(len(probed), -1) for z in (embedding, encoded))
+    share = np.median(1 - squares(drawn - linear) / (squares(linear) + SOFTENING**2))
+    # That flatters the encoder, which was fitted to these rows.
+    return float(np.clip(share, 0, 1) ** 2)
 
 
 def rounded(points: np.ndarray) -> np.ndarray:
@@ -173,11 +210,6 @@ def decoding_weights(offsets: np.ndarray) -> np.ndarray:
     gaps = squares(offsets)
     weights = (1 - gaps / (gaps.max(1, keepdims=True) + SOFTENING**2)) ** 2 + SOFTENING
     return weights / weights.sum(1, keepdims=True)
-
-
-def foreignness(strangeness: np.ndarray) -> np.ndarray:
-    """From 0, for a row like its neighbours, to 1."""
-    return np.clip((strangeness - FAMILIAR) / (FOREIGN - FAMILIAR), 0, 1)
 
 
 @kernel

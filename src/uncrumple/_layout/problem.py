@@ -7,7 +7,7 @@ import numpy as np
 
 from uncrumple._layout.topology import OpenLoops
 from uncrumple._neighbors.affinities import Affinities
-from uncrumple._neighbors.space import FarDistances
+from uncrumple._neighbors.graph import FarDistances
 
 PICTURE_COMPONENTS = 3  # a wider map is for clustering, not for looking at
 
@@ -27,7 +27,7 @@ _LOOSE_ISOMETRY = 0.25  # is enough to keep the layers of a closed surface from 
 
 
 @dataclass(frozen=True, eq=False)
-class Pins:
+class Anchors:
     """An earlier map to keep."""
 
     places: np.ndarray  # (n, d) where the old rows are, and where the new ones start
@@ -51,7 +51,7 @@ class Problem:
         np.ndarray
     )  # (n, d + 1) principal components, or principal coordinates of the distances; d make the linear map
     find_loops: Callable[[], OpenLoops | None]  # runs beside the coarsening, which leaves a core free
-    pins: Pins | None = None
+    anchors: Anchors | None = None
 
 
 @dataclass(frozen=True)

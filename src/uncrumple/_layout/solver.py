@@ -44,7 +44,7 @@ _NEGLIGIBLE = 0.1  # a geometry term that weighs less is left out
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    places: np.ndarray  # (n, d) centred, and at the size that fits the far distances best
+    embedding: np.ndarray  # (n, d) centred, and at the size that fits the far distances best
     width: float  # within which two places count as neighbours
     scale: float  # the length, in those units, of the solver's 1
     order_share: float  # of the distance order that a fit sets out to hold
@@ -77,7 +77,7 @@ def lay_out(
     axes = problem.axes - problem.axes.mean(0, dtype=np.float64).astype(np.float32)
     linear = np.ascontiguousarray(axes[:, :-1].T, np.float32)
     picture = linear if n_components <= PICTURE_COMPONENTS else linear[:2]
-    known_scale = problem.pins.scale if problem.pins else None
+    known_scale = problem.anchors.scale if problem.anchors else None
     with in_background(n_threads) as start:
         found = start(problem.find_loops)
         measured = start(flatness, problem.graph, picture.T)
@@ -92,27 +92,27 @@ def lay_out(
         n, n_components, flatness=flat, order=order.linear_order, locality=locality, geometry_weight=geometry_weight
     )
     n_steps = float(np.interp(locality, [0.5, 1], [np.interp(n, _SMALL_AND_LARGE, _ROW_STEPS), _DETAILED_STEPS]))
-    anchors, tethers, kept = linear, np.full(n, weights.tether), np.full(n, flat)
+    targets, tethers, kept = linear, np.full(n, weights.tether), np.full(n, flat)
     wanted_order = min(weights.order * order.linear_order, 1)
-    if pins := problem.pins:
-        anchors = np.ascontiguousarray((pins.places - pins.places.mean(0)).T, np.float32)
-        tethers, kept = pins.tethers(flat * weights.tether), np.maximum(pins.is_old, flat)
-        weights = replace(weights, order=min(weights.order, order.order(anchors) / order.linear_order))
-    plans = _schedule(len(levels), _UPDATE_SHARE if pins else 1, n_steps)
+    if anchors := problem.anchors:
+        targets = np.ascontiguousarray((anchors.places - anchors.places.mean(0)).T, np.float32)
+        tethers, kept = anchors.tethers(flat * weights.tether), np.maximum(anchors.is_old, flat)
+        weights = replace(weights, order=min(weights.order, order.order(targets) / order.linear_order))
+    plans = _schedule(len(levels), _UPDATE_SHARE if anchors else 1, n_steps)
     if known_scale:
         plans = [[Step(1, 0, step.rate) for step in plans[0][_TOP_STEPS:]]]
 
     with ThreadPoolExecutor(n_threads) as pool, progress("Laying out", sum(map(len, plans)), shown=verbose) as advance:
         descent = Descent(problem, loops, terms, order, weights, rng, pool.map if n_threads > 1 else map, advance)
-        z = levels[-1].means(anchors)
+        z = levels[-1].means(targets)
         z /= known_scale or _radius(z, levels[-1]) or 1
         for level, coarser, steps in zip(levels[::-1], [None, *levels[:0:-1]], plans, strict=True):
-            own_anchors, (own_tethers, own_kept) = level.means(anchors), level.means(np.array([tethers, kept]))
-            z = _handed_down(z, coarser, level, own_anchors, own_kept, terms) if coarser else z
-            z = descent.run(z, level, Tether(own_anchors, own_tethers, level.masses), steps)
+            own_targets, (own_tethers, own_kept) = level.means(targets), level.means(np.array([tethers, kept]))
+            z = _handed_down(z, coarser, level, own_targets, own_kept, terms) if coarser else z
+            z = descent.run(z, level, Tether(own_targets, own_tethers, level.masses), steps)
 
-    if pins:
-        places, scale = laid_over(z.T.astype(np.float64), pins.places, pins.is_old)
+    if anchors:
+        places, scale = laid_over(z.T.astype(np.float64), anchors.places, anchors.is_old)
     else:
         places = framed(upright(z.T.astype(np.float64), linear.T))
         scale = _best_scale(places, problem, rng)
@@ -252,7 +252,7 @@ def _radius(z: np.ndarray, level: Level) -> np.float32:
 
 
 def _handed_down(
-    z: np.ndarray, coarse: Level, fine: Level, anchors: np.ndarray, kept: np.ndarray, terms: Terms
+    z: np.ndarray, coarse: Level, fine: Level, targets: np.ndarray, kept: np.ndarray, terms: Terms
 ) -> np.ndarray:
     """Each node starts at the mean of its neighbours' parents or, by its share `kept`, as its anchor lies."""
     parents = np.empty(len(fine), np.int32)
@@ -260,8 +260,8 @@ def _handed_down(
     z = z.take(parents, axis=1)
     terms.enter(fine)
     pulls, stiffness = map(terms.get, terms.attraction(terms.put(z), 0.0))
-    within = anchors - coarse.means(anchors.take(fine.nodes, axis=1)).take(parents, axis=1)
-    scale = _radius(z, fine) / (_radius(anchors, fine) or 1)
+    within = targets - coarse.means(targets.take(fine.nodes, axis=1)).take(parents, axis=1)
+    scale = _radius(z, fine) / (_radius(targets, fine) or 1)
     return z + (1 - kept) * pulls / stiffness + np.float32(scale) * kept * within
 
 

@@ -3,29 +3,29 @@
 import numpy as np
 
 from uncrumple._arrays.rows import blocks, sample_rows, squares
-from uncrumple._layout.problem import Pins
-from uncrumple._neighbors.space import Space
+from uncrumple._layout.problem import Anchors
+from uncrumple._neighbors.graph import Graph
 
 _LANDMARKS = 128
 _ROUNDS = 10
 
 
-def starting_places(pins: Pins, space: Space) -> np.ndarray:
-    """`pins.places` (n, d), with each row of a new region where its distances to the old rows put it.
+def starting_places(anchors: Anchors, graph: Graph) -> np.ndarray:
+    """`anchors.places` (n, d), with each row of a new region where its distances to the old rows put it.
 
     This is de Leeuw's majorisation with the old rows fixed, from the linear map laid over theirs.
     """
-    places, rows = pins.places.copy(), np.flatnonzero(pins.is_new_region)
+    places, rows = anchors.places.copy(), np.flatnonzero(anchors.is_new_region)
     if not len(rows):
         return places
-    landmarks = np.flatnonzero(pins.is_old)[sample_rows(int(pins.is_old.sum()), _LANDMARKS)]
+    landmarks = np.flatnonzero(anchors.is_old)[sample_rows(int(anchors.is_old.sum()), _LANDMARKS)]
     centre, width = places[landmarks].mean(0), places.shape[1]
     fixed = places[landmarks] - centre
-    linear = space.widest_axes(width)
+    linear = graph.widest_axes(width)
     origin = linear[landmarks].mean(0)
     left, _, right = np.linalg.svd((linear[landmarks] - origin).T @ fixed, full_matrices=False)
     for part in blocks(len(rows), _LANDMARKS):
-        true = space.far(landmarks, rows[part]).T
+        true = graph.far(landmarks, rows[part]).T
         z = (linear[rows[part]] - origin) @ left @ right
         for _ in range(_ROUNDS):
             ratios = true / np.sqrt(np.maximum(squares(z)[:, None] + squares(fixed) - 2 * z @ fixed.T, 1e-12))

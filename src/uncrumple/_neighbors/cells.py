@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -132,13 +131,6 @@ class CellIndex(NeighborIndex):
     @cached_property
     def _lookups(self) -> dict[int, RowLookup]:
         return {width: RowLookup(self.points[:, :width], self.widths == width) for width in np.unique(self.widths)}
-
-    def state(self) -> dict[str, Any]:
-        return {"points": self.points, "centres": self.centres, "starts": self.starts, "n_probes": self.n_probes}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "CellIndex":
-        return cls(state["points"], state["centres"], state["starts"], state["n_probes"])
 
     def _found(self, queries: np.ndarray, probes: np.ndarray, k: int) -> np.ndarray:
         """(m, k) the nearest points in the cells `probes`, with the very nearest first."""

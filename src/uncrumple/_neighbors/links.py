@@ -1,7 +1,6 @@
 """What a model keeps of its graph, so that adding rows needs a search from the new rows alone."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -16,20 +15,13 @@ _SEARCHED_ROWS = 4096  # in one thread's turn
 class Links:
     """The edges' lengths are not kept, as they would double the size and follow from the rows' coordinates."""
 
-    neighbors: np.ndarray  # (n, k) int32, nearest first
+    neighbors: np.ndarray  # (n, k) nearest first, in the smallest type that holds them
     residual: np.ndarray  # (n,) squared length that the coordinates leave out of a row
     scale: float  # of their layout
 
-    def state(self) -> dict[str, Any]:
-        return {
-            "neighbors": self.neighbors.astype(np.min_scalar_type(len(self.neighbors))),
-            "residual": self.residual,
-            "scale": self.scale,
-        }
-
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Links":
-        return cls(state["neighbors"].astype(np.int32), state["residual"], state["scale"])
+    def of(cls, affinities: Affinities, residual: np.ndarray, scale: float) -> "Links":
+        return cls(affinities.neighbors.astype(np.min_scalar_type(len(affinities))), residual, scale)
 
 
 def searched(

@@ -11,10 +11,10 @@ from sklearn.utils import assert_all_finite, check_array
 from uncrumple._arrays.duplicates import unique_rows
 from uncrumple._arrays.rows import Matrix, runs, sample_rows
 from uncrumple._arrays.sources import is_out_of_core, stacked, take_rows
+from uncrumple._neighbors.graph import Graph
 from uncrumple._neighbors.metrics import Metric
 from uncrumple._neighbors.pivots import PivotIndex
 from uncrumple._neighbors.precomputed import PrecomputedIndex, check_square
-from uncrumple._neighbors.space import Space
 
 _READ_CELLS = 1 << 22
 
@@ -50,7 +50,7 @@ def measured(X: Any, name: Any, take: Callable[[np.ndarray], Matrix] | None = No
 
 def linked(
     metric: Metric | None, rows: Matrix, k: int, seed: int, n_threads: int = 1, *, merge_copies: bool = True
-) -> tuple[Space, np.ndarray]:
+) -> tuple[Graph, np.ndarray]:
     """The graph of up to k neighbours of what `measured` gave, and each row's node (n,) in it."""
     is_graph = metric is None and sparse.issparse(rows)
     kept = nodes = np.arange(rows.shape[0])
@@ -60,8 +60,8 @@ def linked(
     if not k:
         raise ValueError("X needs at least 2 different rows.")
     if is_graph:
-        return Space.of_graph(rows, k), nodes
+        return Graph.of_graph(rows, k), nodes
     if metric is None:
-        return Space.of_index(PrecomputedIndex(kept, rows), k, n_threads), nodes
+        return Graph.of_index(PrecomputedIndex(kept, rows), k, n_threads), nodes
     index, order = PivotIndex.fit(metric, rows[kept], np.random.default_rng(seed), n_threads, k)
-    return Space.of_index(index, k, n_threads), np.argsort(order)[nodes]
+    return Graph.of_index(index, k, n_threads), np.argsort(order)[nodes]

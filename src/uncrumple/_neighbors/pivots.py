@@ -3,10 +3,8 @@ files of its own nearest pivots. Nothing is asked of the metric but distances be
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from uncrumple._arrays.duplicates import RowLookup
 from uncrumple._arrays.rows import Matrix, in_threads, runs, sample_rows, values_per_row
@@ -25,8 +23,8 @@ class PivotIndex(NeighborIndex):
     """Rows sorted by pivot."""
 
     metric: Metric
-    rows: Matrix  # (n, D), as the metric stores them
-    pivots: np.ndarray  # (C,) positions in `rows`
+    points: Matrix  # (n, D), as the metric stores them
+    pivots: np.ndarray  # (C,) positions in `points`
     starts: np.ndarray  # (C + 1,) pivot c has the rows from starts[c] to starts[c + 1]
     n_probes: int
 
@@ -48,8 +46,8 @@ class PivotIndex(NeighborIndex):
         return cls(metric, rows[order], np.argsort(order)[pivots], np.r_[0, np.cumsum(sizes)], n_probes), order
 
     def query(self, queries: Matrix, k: int) -> Neighbors:
-        m, width = queries.shape[0], max(values_per_row(queries), values_per_row(self.rows))
-        pivots = self.rows[self.pivots]
+        m, width = queries.shape[0], max(values_per_row(queries), values_per_row(self.points))
+        pivots = self.points[self.pivots]
         parts = runs(m, _PAIRS // max(len(self.pivots), width))
         probes = np.concatenate([smallest(self._block(queries[part], pivots), self.n_probes) for part in parts])
         askers = np.argsort(probes.ravel(), kind="stable") // self.n_probes
@@ -58,7 +56,7 @@ class PivotIndex(NeighborIndex):
         size = max(1, min(1024, 4 * _PAIRS // width))
         for start, stop, own in zip(self.starts, self.starts[1:], askers_by_cell, strict=False):
             for first in range(start, stop, size):
-                members = self.rows[first : min(first + size, stop)]
+                members = self.points[first : min(first + size, stop)]
                 for some in (own[part] for part in runs(len(own), size)):
                     distances = np.ascontiguousarray(self._block(queries[some], members))
                     offer(distances, np.zeros(len(some), np.float32), some, first, *lists)
@@ -68,9 +66,9 @@ class PivotIndex(NeighborIndex):
 
     def own_neighbors(self, k: int, n_threads: int = 1, positions: np.ndarray | None = None) -> Neighbors:
         """Of all its rows, or of those at `positions`."""
-        positions = np.arange(self.rows.shape[0]) if positions is None else positions
+        positions = np.arange(self.points.shape[0]) if positions is None else positions
         block_rows = min(_QUERY_BLOCK, -(-len(positions) // 4))
-        return others_of(lambda some: self.query(self.rows[some], k + 1), positions, block_rows, n_threads)
+        return others_of(lambda some: self.query(self.points[some], k + 1), positions, block_rows, n_threads)
 
     def as_queries(self, rows: Matrix) -> Matrix:
         return self.metric.stored(rows)
@@ -78,9 +76,9 @@ class PivotIndex(NeighborIndex):
     def far(self, rows: np.ndarray, others: np.ndarray | slice) -> np.ndarray:
         rows, repeats = np.unique(rows, return_inverse=True)  # a metric that is a function is dear
         if isinstance(others, slice):
-            return self._block(self.rows[rows], self.rows[others])[repeats]
+            return self._block(self.points[rows], self.points[others])[repeats]
         others, other_repeats = np.unique(others, return_inverse=True)
-        return self._block(self.rows[rows], self.rows[others])[np.ix_(repeats, other_repeats)]
+        return self._block(self.points[rows], self.points[others])[np.ix_(repeats, other_repeats)]
 
     def copies(self, queries: Matrix) -> np.ndarray:
         """A distance of 0 would not tell."""
@@ -88,25 +86,7 @@ class PivotIndex(NeighborIndex):
 
     @cached_property
     def _lookup(self) -> RowLookup:
-        return RowLookup(self.rows)
-
-    def state(self) -> dict[str, Any]:
-        if callable(self.metric.name):
-            raise ValueError(
-                "A model whose metric is a function cannot be saved, as the file holds no code. Use pickle."
-            )
-        rows = self.rows
-        if sparse.issparse(rows):
-            rows = {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr, "shape": list(rows.shape)}
-        metric = {"name": self.metric.name, "params": self.metric.params}
-        return {"metric": metric, "rows": rows, "pivots": self.pivots, "starts": self.starts, "n_probes": self.n_probes}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "PivotIndex":
-        rows = state["rows"]
-        if isinstance(rows, dict):
-            rows = sparse.csr_array((rows["data"], rows["indices"], rows["indptr"]), tuple(rows["shape"]))
-        return cls(Metric(**state["metric"]), rows, state["pivots"], state["starts"], state["n_probes"])
+        return RowLookup(self.points)
 
     def _block(self, first: Matrix, second: Matrix) -> np.ndarray:
         return np.ascontiguousarray(self.metric.between(first, second), np.float32)

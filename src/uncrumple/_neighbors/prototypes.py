@@ -1,7 +1,6 @@
 """Keeping rare groups in a bounded training sample, and summarising the data as prototypes."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -35,13 +34,6 @@ class Prototypes:
         spread = np.bincount(cells, squares(points - centres[cells]) + residual) / np.maximum(sizes, 1)
         kept = sizes >= min(_SMALLEST_CELL, sizes.max())
         return cls(centres[kept], np.sqrt(spread[kept]))
-
-    def state(self) -> dict[str, Any]:
-        return {"centres": self.centres, "radii": self.radii}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Prototypes":
-        return cls(state["centres"], state["radii"])
 
     def distances(self, pca: PrincipalComponents, rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
         """Each row's distance (n,) to its nearest prototype, in the pca's units, and that prototype's radius."""

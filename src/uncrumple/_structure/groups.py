@@ -158,12 +158,12 @@ def groups_by_distance(
     """The same for rows under another `metric`, or with none for a matrix of distances or a graph."""
     with serial_blas():
         space, nodes = linked(metric, rows, GROUP_NEIGHBORS, seed, n_threads)
-    pieces = np.zeros(len(space.graph), np.int64) if space.pieces is None else space.pieces
+    pieces = np.zeros(len(space.affinities), np.int64) if space.components is None else space.components
     is_large = np.bincount(pieces)[pieces] > GROUP_NEIGHBORS
     if not is_large.any():
         return np.zeros(len(nodes), np.int64), np.zeros(1, bool)
-    neighbors = (np.cumsum(is_large) - 1)[space.graph.neighbors[is_large]]
-    found, separate = partition(neighbors, space.graph.distances[is_large], seed)
+    neighbors = (np.cumsum(is_large) - 1)[space.affinities.neighbors[is_large]]
+    found, separate = partition(neighbors, space.affinities.distances[is_large], seed)
     labels = np.full(len(pieces), len(separate))
     labels[is_large] = found
     return _largest_first(labels[nodes], np.r_[separate, False])

@@ -10,10 +10,10 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from uncrumple._arrays.rows import Matrix, blocks, sample_rows
+from uncrumple._neighbors.graph import LANDMARKS, UNJOINED, Graph, principal_coordinates
 from uncrumple._neighbors.measured import linked, measured
 from uncrumple._neighbors.metrics import STRAIGHT, Metric, Metrics
 from uncrumple._neighbors.precomputed import both_ways
-from uncrumple._neighbors.space import LANDMARKS, UNJOINED, Space, principal_coordinates
 from uncrumple._structure.groups import groups_by_distance
 from uncrumple.metrics._distances import Distances, Straight, Tile, tile_runs
 from uncrumple.metrics._spaces import LazyRows, as_table, checked_map, checked_seed, take
@@ -37,7 +37,7 @@ class Source:
         return self.metric is None and sparse.issparse(self.rows)
 
     @cached_property
-    def space(self) -> Space:
+    def space(self) -> Graph:
         """Of a graph, whose rows are its nodes."""
         return linked(None, self.rows, _NEAR, 0)[0]
 
@@ -72,13 +72,15 @@ class Source:
     def _estimated_paths(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Along the edges to each node's nearest, and beyond those from the paths to landmarks."""
         space = self.space
-        assert space.pieces is not None
-        paths = np.maximum(space.far(first, second), np.nextafter(space.graph.radii[first, None], np.float32(np.inf)))
-        paths[space.pieces[first, None] != space.pieces[second]] = UNJOINED
-        near = space.graph.neighbors[first]
+        assert space.components is not None
+        paths = np.maximum(
+            space.far(first, second), np.nextafter(space.affinities.radii[first, None], np.float32(np.inf))
+        )
+        paths[space.components[first, None] != space.components[second]] = UNJOINED
+        near = space.affinities.neighbors[first]
         places = np.minimum(np.searchsorted(second, near), len(second) - 1)
         rows, ranks = np.nonzero(second[places] == near)
-        paths[rows, places[rows, ranks]] = space.graph.distances[first[rows], ranks]
+        paths[rows, places[rows, ranks]] = space.affinities.distances[first[rows], ranks]
         return paths * space.unit
 
 
@@ -114,7 +116,7 @@ class Measured(Distances):
         return labels, separate[present]
 
     def pieces(self) -> np.ndarray | None:
-        pieces = self._source.space.pieces if self._source.is_graph else None
+        pieces = self._source.space.components if self._source.is_graph else None
         return None if pieces is None or not pieces.any() else pieces[self._numbers]
 
     def body(self) -> np.ndarray:

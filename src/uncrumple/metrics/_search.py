@@ -13,7 +13,7 @@ ROUNDING = 1e-9  # squared distances that differ by a smaller share are a tie
 _TREE_DIMENSIONS = 8  # past this a tree visits most of its leaves
 
 
-class Found(NamedTuple):
+class Searched(NamedTuple):
     neighbours: np.ndarray  # (m, k) row numbers, nearest first and without the row itself
     squared: np.ndarray  # (m, k) to those
     picked: np.ndarray  # (m, p) squared, to the rows that were asked for by number
@@ -37,13 +37,13 @@ class Sweep:
         return iter(self._kept or self._space.to_all(self._rows))
 
 
-def search(space: Distances, rows: np.ndarray, k: int, picks: np.ndarray) -> Found:
+def search(space: Distances, rows: np.ndarray, k: int, picks: np.ndarray) -> Searched:
     """The k nearest of each of `rows`, and its distances to its own row of `picks`."""
     parts = [scan(space.to_all(rows[part]), rows[part], k, picks[part]) for part in batches(rows, space.n_rows)]
-    return Found(*map(np.concatenate, zip(*parts, strict=True)))
+    return Searched(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def scan(tiles: Iterable[Tile], rows: np.ndarray, k: int, picks: np.ndarray) -> Found:
+def scan(tiles: Iterable[Tile], rows: np.ndarray, k: int, picks: np.ndarray) -> Searched:
     """`search` within one batch."""
     least = np.full((len(rows), k + 1), np.inf)
     numbers = np.zeros(least.shape, np.int64)
@@ -60,7 +60,7 @@ def scan(tiles: Iterable[Tile], rows: np.ndarray, k: int, picks: np.ndarray) -> 
             least[hit] = np.take_along_axis(values, order, axis=1)
             numbers[hit] = np.take_along_axis(np.hstack([numbers[hit], columns + run.start]), order, axis=1)
     others = _others(numbers, rows)
-    return Found(np.take_along_axis(numbers, others, axis=1), np.take_along_axis(least, others, axis=1), picked)
+    return Searched(np.take_along_axis(numbers, others, axis=1), np.take_along_axis(least, others, axis=1), picked)
 
 
 def _candidates(squared: np.ndarray, k: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from uncrumple.nn._batches import draw_batches, prepared_ahead
 from uncrumple.nn._loop import Adam, Term, ramp, train
 from uncrumple.nn._map_objective import MapObjective, decoding_error
 from uncrumple.nn._networks import LinearPlusNetwork
-from uncrumple.nn._targets import Targets
+from uncrumple.nn._targets import TrainingTargets
 
 _ENCODER_LAYERS = (128, 128, 64)
 _DECODER_LAYERS = (128, 128)
@@ -45,7 +45,7 @@ class TrainingOptions:
 class Autoencoder:
     """Two float32 networks that begin as the linear maps between the rows and their leading axes."""
 
-    def __init__(self, targets: Targets, options: TrainingOptions, rng: np.random.Generator) -> None:
+    def __init__(self, targets: TrainingTargets, options: TrainingOptions, rng: np.random.Generator) -> None:
         self._targets = targets
         self._options = options
         self._rng = rng

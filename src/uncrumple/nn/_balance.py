@@ -3,7 +3,7 @@
 import numpy as np
 
 from uncrumple._arrays.rows import squares, unit_ranks
-from uncrumple.nn._targets import Targets
+from uncrumple.nn._targets import TrainingTargets
 
 _PAIRS = 2000
 _ROUGH_WEIGHT = 0.4
@@ -15,7 +15,7 @@ _GIVE = 8.0  # how far below its ceiling the weight may fall
 class Balance:
     """Neighbourhoods get as much weight as they can have while distances stay about as well ordered as PCA's."""
 
-    def __init__(self, targets: Targets, locality: float, n_steps: int, rng: np.random.Generator) -> None:
+    def __init__(self, targets: TrainingTargets, locality: float, n_steps: int, rng: np.random.Generator) -> None:
         self._reference = targets.reference
         self._rng = rng
         self._pace = min(0.2, 80 / n_steps)

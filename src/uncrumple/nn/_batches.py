@@ -11,7 +11,7 @@ import numpy as np
 from uncrumple._arrays.pca import leading_axes
 from uncrumple._arrays.rows import distances_within, squares
 from uncrumple._jit import kernel
-from uncrumple.nn._targets import Targets
+from uncrumple.nn._targets import TrainingTargets
 from uncrumple.topology._spanning_tree import spanning_tree
 
 _PROBES = 48  # seeds at which the distortion is measured
@@ -46,7 +46,7 @@ class Batch:
 
 
 def draw_batches(
-    targets: Targets, *, n_steps: int, size: int, n_tangents: int, jitter: float, rng: np.random.Generator
+    targets: TrainingTargets, *, n_steps: int, size: int, n_tangents: int, jitter: float, rng: np.random.Generator
 ) -> Iterator[Batch]:
     n, width = targets.noisy.shape
     size = min(size, n)

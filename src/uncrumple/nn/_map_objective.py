@@ -13,7 +13,7 @@ from uncrumple.nn._distortion import trace_ratio
 from uncrumple.nn._loop import Term
 from uncrumple.nn._pairwise import neighbor_loss, stress
 from uncrumple.nn._signature import SignatureLoss, edge_lengths
-from uncrumple.nn._targets import Targets
+from uncrumple.nn._targets import TrainingTargets
 from uncrumple.topology._spanning_tree import spanning_tree
 
 # The built-in balance, beside a distance term of weight 1.
@@ -38,7 +38,7 @@ class MapObjective:
     noisy: Tensor  # (n, W), on the training device
     unrolled_layout: Tensor | None  # (n, d): a sheet cannot find its way out of a roll by distances alone
     balance: Balance
-    targets: Targets
+    targets: TrainingTargets
     homology_dim: int
     topology_weight: float
     geometry_weight: float

@@ -1,63 +1,75 @@
 """`encoder_` and `decoder_`: a fitted model's arrays as torch modules, built on first use."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from uncrumple._arrays.pca import Affine
 from uncrumple._arrays.tensors import plain_torch
 from uncrumple._layout.frame import ROOM
-from uncrumple._layout.placement import FAMILIAR, FOREIGN, ROUNDS, SOFTENING, Placement
-from uncrumple.nn._networks import Affine, LinearPlusNetwork, gelu_network
-from uncrumple.nn._trained import Network
+from uncrumple._layout.placement import FAMILIAR, FOREIGN, ROUNDS, SOFTENING, Function, NeighborMap
+from uncrumple._neighbors.cells import CellIndex
+from uncrumple.nn._networks import AffineModule, LinearPlusNetwork, gelu_network
+from uncrumple.nn._trained import Layers, Network, NetworkMap
 
 _DISTANCES = 1 << 24  # held at once, outside an exported graph
 
 
-def as_module(network: Network, placement: Placement | None = None) -> nn.Sequential:
-    """Three stages in float64: into the network's units, the network with any placement, and back to the data's."""
+def as_encoder(fitted: NetworkMap | NeighborMap) -> nn.Sequential:
+    """Three stages in float64: into the map's own units, the network or the placement, and back to the data's."""
     with plain_torch():
-        core = _core(network)
-        return _between(network.entry, core if placement is None else PlacementModule(core, placement), network.exit)
+        if isinstance(fitted, NetworkMap):
+            return _network(fitted.encoder)
+        assert fitted.coordinates
+        return _between(fitted.coordinates.pca.as_affine(), PlacementModule(fitted), fitted.coordinates.exit)
 
 
-def as_decoder(encoder: Network, placement: Placement) -> nn.Sequential:
-    """The same three stages, from a laid-out map back to the rows."""
+def as_decoder(fitted: NetworkMap | NeighborMap) -> nn.Sequential:
+    """The same three stages, from the map back to the rows."""
     with plain_torch():
-        return _between(encoder.exit.inverse(), DecodingModule(placement), encoder.entry.inverse())
+        if isinstance(fitted.decoder, Network):
+            return _network(fitted.decoder)
+        assert isinstance(fitted, NeighborMap) and fitted.coordinates
+        own = fitted.coordinates
+        return _between(own.exit.inverse(), DecodingModule(fitted), own.pca.as_affine().inverse())
 
 
-def _between(entry: Any, middle: nn.Module, exit: Any) -> nn.Sequential:
-    first, last = (Affine(stage.before, stage.matrix, stage.after) for stage in (entry, exit))
+def _network(network: Network) -> nn.Sequential:
+    return _between(network.entry, _core(network.layers), network.exit)
+
+
+def _between(entry: Affine, middle: nn.Module, exit: Affine) -> nn.Sequential:
+    first, last = (AffineModule(stage.before, stage.matrix, stage.after) for stage in (entry, exit))
     return nn.Sequential(first, middle, last).requires_grad_(False).eval()
 
 
-def _core(network: Network) -> nn.Module:
-    if not network.layers:
-        return Affine(0.0, network.weights["linear"])
-    sizes = [network.layers[0][0].shape[1], *(len(bias) for _, bias in network.layers)]
+def _core(trained: Function) -> nn.Module:
+    if not isinstance(trained, Layers):
+        assert isinstance(trained, Affine)
+        return AffineModule(trained.before, trained.matrix, trained.after)
+    sizes = [trained.layers[0][0].shape[1], *(len(bias) for _, bias in trained.layers)]
     core: nn.Module
-    if "linear" in network.weights:
+    if trained.is_residual:
         core = LinearPlusNetwork(sizes, torch.Generator())
     else:
-        core = gelu_network(sizes, torch.Generator(), ends_in_sigmoid=network.ends_in_sigmoid)
-    core.double().load_state_dict({name: torch.tensor(value) for name, value in network.weights.items()})
+        core = gelu_network(sizes, torch.Generator(), ends_in_sigmoid=trained.ends_in_sigmoid)
+    core.double().load_state_dict({name: torch.tensor(value) for name, value in trained.weights.items()})
     return core
 
 
 class DecodingModule(nn.Module):
-    """`Placement.decode` in torch."""
+    """`NeighborMap.decode` in torch."""
 
     points: Tensor
     places: Tensor
 
-    def __init__(self, placement: Placement) -> None:
+    def __init__(self, fitted: NeighborMap) -> None:
         super().__init__()
-        self.n_neighbors = placement.n_neighbors
-        self.register_buffer("points", torch.tensor(placement.index.points))
-        self.register_buffer("places", torch.tensor(placement.places))
+        self.n_neighbors = fitted.n_neighbors
+        self.register_buffer("points", torch.tensor(fitted.held_rows()))
+        self.register_buffer("places", torch.tensor(fitted.embedding))
 
     def forward(self, z: Tensor) -> Tensor:
         return _in_blocks(self._decode, z, len(self.places))
@@ -71,7 +83,7 @@ class DecodingModule(nn.Module):
 
 
 class PlacementModule(nn.Module):
-    """`Placement.place` in torch. It measures the distance to every training row, and masks unprobed cells."""
+    """`NeighborMap.encode` in torch. It measures the distance to every training row, and masks unprobed cells."""
 
     points: Tensor
     widths: Tensor
@@ -80,22 +92,23 @@ class PlacementModule(nn.Module):
     places: Tensor
     encoded: Tensor
 
-    def __init__(self, network: nn.Module, placement: Placement) -> None:
+    def __init__(self, fitted: NeighborMap) -> None:
         super().__init__()
-        index = placement.index
-        self.network = network
-        self.n_neighbors = placement.n_neighbors
+        index, own = fitted.index, fitted.coordinates
+        assert isinstance(index, CellIndex) and own
+        self.network = _core(own.encoder)
+        self.n_neighbors = fitted.n_neighbors
         self.n_probes = index.n_probes
-        self.encoder_share = placement.encoder_share
-        self.width = placement.width
-        self.radius = placement.radius
-        self.is_widened = placement.n_shared_axes < index.points.shape[1]
-        self.register_buffer("widths", torch.tensor(placement.widths) if self.is_widened else None)
+        self.encoder_share = own.encoder_share
+        self.width = fitted.width
+        self.radius = own.radius
+        self.is_widened = index.is_widened
+        self.register_buffer("widths", torch.tensor(index.widths) if self.is_widened else None)
         self.register_buffer("points", torch.tensor(index.points))
         self.register_buffer("cells", torch.tensor(np.repeat(np.arange(len(index.centres)), np.diff(index.starts))))
         self.register_buffer("centres", torch.tensor(index.centres))
-        self.register_buffer("places", torch.tensor(placement.places))
-        self.register_buffer("encoded", torch.tensor(placement.encoded))
+        self.register_buffer("places", torch.tensor(fitted.embedding))
+        self.register_buffer("encoded", torch.tensor(own.encoded))
 
     def forward(self, x: Tensor) -> Tensor:
         if torch.compiler.is_compiling() or torch.onnx.is_in_onnx_export():

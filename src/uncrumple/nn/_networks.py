@@ -10,7 +10,7 @@ from torch import Tensor, nn
 _RIDGE = 1e-3  # of the features' mean square; a tenth of it fits 2% better, and decodes empty places wildly
 
 
-class Affine(nn.Module):
+class AffineModule(nn.Module):
     """The fixed map ``(x - before) @ matrix + after``. `matrix` may be a scalar."""
 
     before: Tensor

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,12 +15,20 @@ from uncrumple._data.labels import SAME_ROW, Labels, key_directions
 from uncrumple._data.preparation import Preparation
 from uncrumple._data.preprocessing import Preprocessing
 from uncrumple._files import replacing
-from uncrumple.nn._modules import as_module
+from uncrumple._layout.placement import NeighborMap
+from uncrumple.nn._modules import as_encoder
+from uncrumple.nn._trained import NetworkMap
 
 OPSET = 18  # the oldest that torch's exporter writes
 
 
-def export(stages: Preparation, fitted: Any, n_columns: int, path: str | os.PathLike[str], dtype: DTypeLike) -> None:
+def export(
+    stages: Preparation,
+    fitted: NetworkMap | NeighborMap,
+    n_columns: int,
+    path: str | os.PathLike[str],
+    dtype: DTypeLike,
+) -> None:
     refuse_unexportable(stages)
     with warnings.catch_warnings(), plain_torch():
         warnings.simplefilter("ignore", FutureWarning)  # about torch's own internals
@@ -46,11 +53,11 @@ def export(stages: Preparation, fitted: Any, n_columns: int, path: str | os.Path
 class _Transform(nn.Module):
     """`Preparation` and the encoder as one module. The network runs in float32, which every runtime has."""
 
-    def __init__(self, stages: Preparation, fitted: Any) -> None:
+    def __init__(self, stages: Preparation, fitted: NetworkMap | NeighborMap) -> None:
         super().__init__()
         self.stages = stages
-        self.entry, self.core, self.exit = as_module(fitted.encoder, fitted.placement)
-        self.is_refined = fitted.placement is not None
+        self.entry, self.core, self.exit = as_encoder(fitted)
+        self.is_refined = isinstance(fitted, NeighborMap)
         (self.core.network if self.is_refined else self.core).float()
 
     def forward(self, rows: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ _OFFSET_SHARE = 0.85  # of the typical distance to a close neighbour; the rest k
 
 
 @dataclass(frozen=True, eq=False)
-class Targets:
+class TrainingTargets:
     """The training targets. All arrays have one entry for each row of the sample."""
 
     noisy: np.ndarray  # (n, W) what the encoder is given
@@ -40,7 +40,7 @@ class Targets:
         n_neighbors: int,
         find_loops: bool,
         n_threads: int,
-    ) -> "Targets":
+    ) -> "TrainingTargets":
         smoothness = 1.0 if unroll else smoothness
         points = unrolled(denoised) if unroll else denoised
         spread = points.std(0)

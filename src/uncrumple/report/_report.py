@@ -290,7 +290,7 @@ def _noisy_and_clean(rows: Matrix, model: Any, metric: Metrics) -> tuple[np.ndar
         clean = denoised(noisy, 0)
     else:
         # `denoise` takes and gives raw rows, and there is no way back from those to the prepared ones.
-        moved = model._fitted.manifold.denoise(rows) if hasattr(model, "_fitted") else model._denoise(rows)
+        moved = model.manifold_.denoise(rows)
         noisy = in_metric(rows, metric)
         clean = in_metric(dense(moved), metric)
     view = view_in_3d(noisy)

@@ -26,7 +26,7 @@ _MEASURED_SHARE = 0.9  # of the edges; scanpy drops the distances of 0, between 
 _METHOD = "uncrumple"
 
 
-class Graph(NamedTuple):
+class StoredGraph(NamedTuple):
     key: str  # in `uns`
     lengths: Matrix
     description: str
@@ -37,7 +37,7 @@ class Graph(NamedTuple):
         return int(np.clip((self.lengths + self.lengths.T).nnz // self.lengths.shape[0], N_NEIGHBORS, _MOST_NEIGHBORS))
 
 
-def graph_to_draw(adata: "AnnData", key: str | None) -> Graph | None:
+def graph_to_draw(adata: "AnnData", key: str | None) -> StoredGraph | None:
     """The graph under `key`. With no key, the usual one, unless a plain call wrote it: that call can be repeated."""
     if key is None:
         if not _has_graph(adata, "neighbors") or _params(adata, "neighbors").get("is_plain"):
@@ -50,7 +50,9 @@ def graph_to_draw(adata: "AnnData", key: str | None) -> Graph | None:
         key = choose_key(keys, key, flag="neighbors_key", holder="adata")
     params = _params(adata, key)
     made = ", ".join(f"{name}={params[name]!r}" for name in ("use_rep", "n_pcs", "batch_key") if params.get(name))
-    return Graph(key, _lengths(adata, key), f"the graph in uns[{key!r}]" + f", which was made with {made}" * bool(made))
+    return StoredGraph(
+        key, _lengths(adata, key), f"the graph in uns[{key!r}]" + f", which was made with {made}" * bool(made)
+    )
 
 
 def has_other_graph(adata: "AnnData") -> bool:
@@ -102,8 +104,8 @@ def write_graph(adata: "AnnData", rows: PreparedRows, metric: Any, params: dict[
         else:
             space, nodes = linked(*measured(rows, metric, rows.take), k, 0, n_threads, merge_copies=False)
             distances, neighbors = (
-                space.unit * space.graph.distances[nodes],
-                np.argsort(nodes)[space.graph.neighbors[nodes]],
+                space.unit * space.affinities.distances[nodes],
+                np.argsort(nodes)[space.affinities.neighbors[nodes]],
             )
     name = "euclidean" if metric in STRAIGHT else metric if isinstance(metric, str) else "function"
     affinities = Affinities(neighbors, distances)

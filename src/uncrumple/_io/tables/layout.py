@@ -20,7 +20,7 @@ _ODD_STARTS = ' \t"#/%`\N{NO-BREAK SPACE}'
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     sep: str
     decimal: str | None  # None if no cell proves one.
     width: int
@@ -31,7 +31,7 @@ class Layout:
     skipped: list[int]  # Lines that are neither blank, nor the header, nor data.
 
 
-def decide_layout(lines: list[str], request: Request, *, scan: bool = False) -> Layout:
+def decide_layout(lines: list[str], request: Request, *, scan: bool = False) -> TextLayout:
     n_judged = sample.sample_length(lines)
     sep = request.sep or sample.separator(lines[:n_judged], request.na_values)
     records = fields.records(lines, sep)
@@ -68,7 +68,7 @@ def decide_layout(lines: list[str], request: Request, *, scan: bool = False) -> 
         raise ValueError("It has column names but no rows below them.")
     for line in np.flatnonzero(is_data & (widths != width)).tolist():
         records[line] = _of_width(records[line], line, sep, width)
-    return Layout(
+    return TextLayout(
         sep=sep,
         decimal=request.decimal or decimal_mark(cell for row in usual for cell in typical.values(row)),
         width=width,

@@ -23,7 +23,7 @@ from uncrumple._io.roles import Table, from_table
 from uncrumple._io.spreadsheet_text import guarded, unguarded
 from uncrumple._io.tables import fields
 from uncrumple._io.tables.fields import SPACES
-from uncrumple._io.tables.layout import Layout, decide_layout
+from uncrumple._io.tables.layout import TextLayout, decide_layout
 from uncrumple._io.tables.sample import DELIMITERS
 from uncrumple._io.tables.simulations import in_one_order, with_legends
 from uncrumple._limits import MAX_COLUMNS, check_size
@@ -65,7 +65,7 @@ def read_text(path: Path, request: Request) -> Dataset:
 
 @dataclass
 class TextTable:
-    layout: Layout
+    layout: TextLayout
     lines: list[str]
 
     def table(self, request: Request) -> Table:
@@ -149,7 +149,7 @@ class TextTable:
         return pd.concat([frame.drop(columns=verbatim), texts], axis=1)[list(positions)] if verbatim else frame
 
 
-def _with_arrow(content: bytes, layout: Layout, used: Sequence[int], text: Sequence[int], gaps: list[str]) -> Any:
+def _with_arrow(content: bytes, layout: TextLayout, used: Sequence[int], text: Sequence[int], gaps: list[str]) -> Any:
     from pyarrow import BufferReader, csv
 
     names = list(map(str, range(layout.width)))
@@ -166,7 +166,7 @@ def _with_arrow(content: bytes, layout: Layout, used: Sequence[int], text: Seque
     return table.to_pandas(use_threads=False).set_axis(used, axis=1)
 
 
-def _with_pandas(content: bytes, layout: Layout, used: Sequence[int], text: Sequence[int], gaps: list[str]) -> Any:
+def _with_pandas(content: bytes, layout: TextLayout, used: Sequence[int], text: Sequence[int], gaps: list[str]) -> Any:
     return pd.read_csv(
         io.BytesIO(content),
         sep=r"\s+" if layout.sep == SPACES else layout.sep,

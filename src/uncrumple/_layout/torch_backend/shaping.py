@@ -11,7 +11,7 @@ from uncrumple._layout.terms import Array
 from uncrumple._layout.topology import OpenLoops, sized_planes
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.coarsening import Level
-from uncrumple._neighbors.space import FarDistances, StraightDistances
+from uncrumple._neighbors.graph import FarDistances, StraightDistances
 
 
 class TorchOrder(DistanceOrder):

@@ -19,7 +19,7 @@ from uncrumple._layout.torch_backend.shaping import TorchIsometry, TorchLoops, T
 from uncrumple._neighbors import torch_backend
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.coarsening import Level
-from uncrumple._neighbors.space import FarDistances
+from uncrumple._neighbors.graph import FarDistances
 
 
 class TorchTerms(Terms):

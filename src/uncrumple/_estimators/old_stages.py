@@ -1,6 +1,7 @@
-"""The stages before denoising, as earlier releases saved and applied them."""
+"""Two stages as earlier releases applied them. Only saved models have them, and their results must never change."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,31 +9,89 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from uncrumple._arrays.pca import PrincipalComponents
-from uncrumple._arrays.rows import Matrix, sample_rows, squares
+from uncrumple._arrays.rows import Matrix, blocks, in_threads, sample_rows, squares
 from uncrumple._data.narrowing import in_basis
-from uncrumple._data.preparation import Preparation
+from uncrumple._neighbors.exact import ExactIndex
+
+_BLENDED = 7
+_GENTLE_SHARE = 0.5  # of the way to the patches, where no one dimension stood out
 
 _COMPARED_ROWS = 400
 
 
-def from_version_2(state: dict[str, Any]) -> None:
-    """Bring a model's `state` to format version 3, in place."""
-    context = state.get("context") or {}
-    if context.get("batches"):
-        context["batches"]["version"] = 2
+@dataclass(frozen=True, eq=False)
+class Version1Projection:
+    """Stands in for `Projection`. `saved` is the manifold's state, as format version 1 wrote it."""
+
+    saved: dict[str, Any]
+
+    def project(self, points: np.ndarray, residual: np.ndarray, n_threads: int) -> np.ndarray:
+        moved = points.copy()
+        if self.saved["signal_width"]:
+            moved[:, self.saved["signal_width"] :] *= 1 - self.dropped(points, residual)[:, None]
+        if self.saved["patches"]:
+            leading = moved[:, : self.saved["patches"]["centres"].shape[1]]
+            shift = self._contract(leading, n_threads) - leading
+            leading += shift if self.saved["is_smooth"] else _GENTLE_SHARE * shift
+        return moved
+
+    def dropped(self, points: np.ndarray, residual: np.ndarray) -> np.ndarray:
+        width = self.saved["signal_width"]
+        if not width:
+            return np.zeros(len(points))
+        length = np.sqrt(squares(points[:, width:]) + residual) / self.saved["noise"]
+        return _like_noise(length, len(self.saved["frame"]["centre"]) - width)
+
+    @cached_property
+    def _index(self) -> ExactIndex:
+        return ExactIndex(self.saved["patches"]["centres"])
+
+    def _contract(self, points: np.ndarray, n_threads: int) -> np.ndarray:
+        index = self._index
+        heights = self.saved["patches"]["heights"]
+        count = min(_BLENDED, len(heights))
+
+        def move(part: slice) -> np.ndarray:
+            return points[part] + self._shifts(points[part], index.nearest(points[part], count))
+
+        return np.concatenate(in_threads(move, blocks(len(points), count * heights[0].size), n_threads))
+
+    def _shifts(self, points: np.ndarray, found: np.ndarray) -> np.ndarray:
+        noise = self.saved["noise"]
+        near = {name: values[found] for name, values in self.saved["patches"].items()}
+        dim, width = near["frames"].shape[2:]
+        offsets = points[:, None] - near["centres"]
+        tangent = np.einsum("npdw,npw->npd", near["frames"], offsets)
+        shifts = np.einsum("npd,npdw->npw", tangent, near["frames"]) - offsets
+        scaled = tangent / near["radii"][..., None]
+        first, second = np.triu_indices(dim if near["heights"].shape[2] > dim + 1 else 0)
+        terms = np.concatenate([np.ones_like(scaled[..., :1]), scaled, scaled[..., first] * scaled[..., second]], -1)
+        shifts += np.einsum("npt,nptw->npw", terms, near["heights"])
+
+        gaps = squares(offsets)
+        nearness = (gaps.max(1, keepdims=True) - gaps) / (np.ptp(gaps, axis=1, keepdims=True) + 1e-300) + 1e-9
+        variances = np.maximum(near["misfits"], noise**2)
+        surprise = squares(shifts) / (3 * noise**2)
+        weights = nearness**2 * (noise**2 / variances) ** 2 * np.exp(surprise.min(1, keepdims=True) - surprise)
+        weights /= weights.sum(1, keepdims=True)
+        shift = np.einsum("np,npw->nw", weights, shifts)
+
+        trust = np.minimum(1, 3 * noise**2 / (weights * variances).sum(1))
+        trust *= _like_noise(np.sqrt(squares(shift)) / noise, width - dim)
+        return trust[:, None] * shift
 
 
-def restored_preparation(state: dict[str, Any]) -> Preparation:
-    saved = state["context"]["batches"]
-    if not saved or saved.get("version") != 2:
-        return Preparation.from_state(state)
-    stages = Preparation.from_state(state | {"context": state["context"] | {"batches": None}})
-    batches: Any = _BatchesOfVersion2(saved, saved["basis"] and PrincipalComponents.from_state(saved["basis"]))
-    return replace(stages, context=replace(stages.context, batches=batches))
+def _like_noise(length: np.ndarray, n_axes: int) -> np.ndarray:
+    """1 for an offset that noise could explain, and 0 for a stray. `length` is in standard deviations.
+
+    Noise on n axes is about sqrt(n) long, give or take 0.7. The factor allows for a noise level that was estimated
+    a third too low, and the share fades between four and six deviations beyond that.
+    """
+    return np.clip((1.5 * np.sqrt(n_axes) + 6 - length) / 2, 0, 1)
 
 
 @dataclass(frozen=True, eq=False)
-class _BatchesOfVersion2:
+class Version2Batches:
     """Stands in for `Batches`. All batches share one set of clusters. The numbers here are 0.2's, and must stay."""
 
     saved: dict[str, Any]
@@ -54,7 +113,7 @@ class _BatchesOfVersion2:
     def undo(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.basis is None else self.basis.restore(rows / self.basis.scale)
 
-    def including(self, name: str, rows: Matrix) -> "_BatchesOfVersion2":
+    def including(self, name: str, rows: Matrix) -> "Version2Batches":
         saved, centres = self.saved, self.saved["centres"]
         rng = np.random.default_rng(0)
         drawn = rng.choice(centres, _COMPARED_ROWS, p=saved["shares"])
@@ -73,9 +132,6 @@ class _BatchesOfVersion2:
         saved = saved | {key: np.concatenate([saved[key], [value]]) for key, value in added.items()}
         apart = self.apart + [name] * bool(is_familiar.mean() < 0.25)
         return replace(self, saved=saved | {"names": [*saved["names"], name]}, apart=apart)
-
-    def state(self) -> dict[str, Any]:
-        return self.saved
 
     def _memberships(self, points: np.ndarray, biases: np.ndarray) -> np.ndarray:
         centres = self.saved["centres"]

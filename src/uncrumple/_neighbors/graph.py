@@ -16,35 +16,39 @@ FarDistances = Callable[[np.ndarray, np.ndarray | slice], np.ndarray]
 
 LANDMARKS = 512
 _PATH_STEPS = 2e8  # edges visited in all, which bounds a large graph's landmarks
-_SMALL_PIECE = 0.05  # of the largest
+_SMALL_COMPONENT = 0.05  # of the largest
 _AXES = 24
 _PROBED_ROWS = 2000
-UNJOINED = 1.1  # times the longest path: the distance between pieces that no path joins
+UNJOINED = 1.1  # times the longest path: the distance between components that no path joins
 
 
 @dataclass(frozen=True, eq=False)
-class Space:
+class Graph:
     """All that the later stages know of n rows."""
 
-    graph: Affinities
+    affinities: Affinities
     far: FarDistances
     points: np.ndarray  # (n, T) float32, centred and widest axis first, whose distances are roughly the true ones
     unit: float = 1.0  # the true length of a distance of 1 here
-    pieces: np.ndarray | None = None  # (n,) each node's, in a given graph; no path joins two
+    components: np.ndarray | None = None  # (n,) each node's connected component, in a given graph; no path joins two
 
     @property
-    def n_pieces(self) -> int:
-        return 1 if self.pieces is None else int(self.pieces.max()) + 1
+    def n_components(self) -> int:
+        return 1 if self.components is None else int(self.components.max()) + 1
 
     @property
     def body(self) -> np.ndarray:
-        """The rows whose `points` mean something: all but those in a graph's small pieces."""
-        return np.arange(len(self.points)) if self.pieces is None else np.flatnonzero(~_in_small_piece(self.pieces))
+        """The rows whose `points` mean something: all but those in a graph's small components."""
+        return (
+            np.arange(len(self.points))
+            if self.components is None
+            else np.flatnonzero(~_in_small_component(self.components))
+        )
 
     def widest_axes(self, count: int) -> np.ndarray:
         """(n, count) principal components of all the `points`, whose axes may be a sample's and lean by chance."""
         turn = np.eye(self.points.shape[1], count, dtype=np.float32)
-        if self.pieces is None:  # a graph's small pieces are strewn in its first two axes
+        if self.components is None:  # a graph's small components are strewn in its first two axes
             centre = self.points.mean(0, dtype=np.float64).astype(np.float32)
             parts = (self.points[part] - centre for part in blocks(*self.points.shape))
             axes = np.linalg.eigh(sum((part.T @ part).astype(np.float64) for part in parts))[1][:, ::-1][:, :count]
@@ -52,22 +56,22 @@ class Space:
         return self.points @ turn
 
     @classmethod
-    def of_points(cls, points: np.ndarray, residual: np.ndarray | float, graph: Affinities) -> "Space":
+    def of_points(cls, points: np.ndarray, residual: np.ndarray | float, affinities: Affinities) -> "Graph":
         """`residual` (n,) is the squared length that the columns of `points` leave out of a row."""
-        return cls(graph, StraightDistances(points, residual), points)
+        return cls(affinities, StraightDistances(points, residual), points)
 
     @classmethod
-    def of_index(cls, index: PivotIndex | PrecomputedIndex, k: int, n_threads: int) -> "Space":
-        return cls._of_distances(*index.own_neighbors(k, n_threads), index.far, n_threads)
+    def of_index(cls, index: PivotIndex | PrecomputedIndex, k: int, n_threads: int) -> "Graph":
+        return cls.of_distances(*index.own_neighbors(k, n_threads), index.far, n_threads)
 
     @classmethod
-    def of_graph(cls, matrix: Matrix, k: int, *, by_length: bool = False) -> "Space":
+    def of_graph(cls, matrix: Matrix, k: int, *, by_length: bool = False) -> "Graph":
         """Far distances are shortest paths. Pieces that no path joins are set a little farther apart than that."""
         edges = both_ways(matrix, by_length=by_length)
         if not edges.nnz:
             raise ValueError("The graph has no edges.")
-        n_pieces, pieces = connected_components(edges, directed=False)
-        is_small = _in_small_piece(pieces)
+        n_components, components = connected_components(edges, directed=False)
+        is_small = _in_small_component(components)
         candidates = np.flatnonzero(~is_small)
         landmarks = candidates[sample_rows(len(candidates), int(np.clip(_PATH_STEPS / edges.nnz, 32, LANDMARKS / 2)))]
         paths = np.concatenate(
@@ -77,14 +81,14 @@ class Space:
         unit = float(max(paths[is_joined].max(), edges.data.max()))
         paths = np.where(is_joined, paths / np.float32(unit), np.float32(UNJOINED))
         points, residual = principal_coordinates(
-            lambda _, others: paths[:, others], landmarks, len(pieces), 1, ~is_small
+            lambda _, others: paths[:, others], landmarks, len(components), 1, ~is_small
         )
         distances, neighbors = graph_neighbors(edges, points, k)
         distances /= np.float32(unit)
-        # Small pieces would all be alike, and take the first axis. They are strewn round the rest instead.
+        # Small components would all be alike, and take the first axis. They are strewn round the rest instead.
         rim = np.quantile(squares(points[candidates, :2]), 0.99)
         rng = np.random.default_rng(0)
-        directions = rng.normal(size=(n_pieces, 2))[pieces[is_small], : points.shape[1]]
+        directions = rng.normal(size=(n_components, 2))[components[is_small], : points.shape[1]]
         points[is_small] = rng.normal(size=(is_small.sum(), points.shape[1])) * 1e-3 * np.sqrt(rim)
         points[is_small, :2] += directions * np.sqrt(rim / squares(directions))[:, None]
         residual[is_small] = 0
@@ -93,10 +97,10 @@ class Space:
         stretches = np.sqrt(squares(points[neighbors[some]] - points[some, None]).sum(1))
         stretch = np.median(stretches / np.maximum(np.sqrt(squares(distances[some])), 1e-15))
         far = StraightDistances(points, residual)
-        return cls(Affinities(neighbors, distances), far, points / np.float32(max(stretch, 1)), unit, pieces)
+        return cls(Affinities(neighbors, distances), far, points / np.float32(max(stretch, 1)), unit, components)
 
     @classmethod
-    def _of_distances(cls, distances: np.ndarray, neighbors: np.ndarray, true: FarDistances, n_threads: int) -> "Space":
+    def of_distances(cls, distances: np.ndarray, neighbors: np.ndarray, true: FarDistances, n_threads: int) -> "Graph":
         landmarks = sample_rows(len(neighbors), LANDMARKS)
         unit = float(true(landmarks, landmarks).mean()) or 1.0
 
@@ -107,9 +111,9 @@ class Space:
         return cls(graph, far, principal_coordinates(far, landmarks, len(neighbors), n_threads)[0], unit)
 
 
-def _in_small_piece(pieces: np.ndarray) -> np.ndarray:
-    sizes = np.bincount(pieces)
-    return sizes[pieces] < max(_SMALL_PIECE * sizes.max(), 2)
+def _in_small_component(components: np.ndarray) -> np.ndarray:
+    sizes = np.bincount(components)
+    return sizes[components] < max(_SMALL_COMPONENT * sizes.max(), 2)
 
 
 class StraightDistances:

@@ -1,0 +1,346 @@
+"""The whole method: `fit` lists its stages, and the functions after it hold their details.
+
+docs/how-it-works.md explains each stage.
+"""
+
+from concurrent.futures import Future
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from uncrumple import _limits as limits
+from uncrumple._arrays.duplicates import distinct_rows
+from uncrumple._arrays.pca import PrincipalComponents
+from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows, squares
+from uncrumple._arrays.sample import Sample
+from uncrumple._arrays.sources import is_out_of_core, stacked, take_rows
+from uncrumple._arrays.threads import in_background
+from uncrumple._data.preparation import Preparation, PreparationRecipe
+from uncrumple._data.prepared import PreparedRows
+from uncrumple._data.preprocessing import Preprocessing, checked_steps
+from uncrumple._data.stages import Grouping
+from uncrumple._data.training_rows import first_rows, rows_to_lay_out
+from uncrumple._denoise.denoising import Manifold
+from uncrumple._estimators.engines import engine
+from uncrumple._estimators.options import Options
+from uncrumple._layout import solver
+from uncrumple._layout.placement import N_NEIGHBORS, NeighborMap
+from uncrumple._layout.problem import Anchors, Problem, auto_neighbors
+from uncrumple._layout.topology import OpenLoops
+from uncrumple._limits import memory_size
+from uncrumple._neighbors.affinities import Affinities
+from uncrumple._neighbors.cells import CellIndex, approximate_nearest
+from uncrumple._neighbors.graph import Graph
+from uncrumple._neighbors.index import NeighborIndex
+from uncrumple._neighbors.metrics import Metric
+from uncrumple._neighbors.pivots import PivotIndex
+from uncrumple._neighbors.precomputed import PrecomputedIndex, check_square
+from uncrumple._neighbors.prototypes import Prototypes
+from uncrumple._neighbors.whole_rows import CANDIDATES, reranked
+from uncrumple._progress import announce
+from uncrumple._structure.search import search_loops
+from uncrumple.nn._trained import NetworkMap
+
+_SCORING_PROTOTYPES = 1024
+_INSPECTED_ROWS = 1000  # for discrete columns
+_HIDING_NOISE = 0.2  # of the data's radius
+_LOOP_ROWS = 100_000  # bounds the memory of the search
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """What a fit leaves. Rows that have distances but no coordinates have no manifold and no prototypes."""
+
+    map: NeighborMap | NetworkMap
+    history: dict[str, np.ndarray]
+    summary: str
+    manifold: Manifold | None = None
+    prototypes: Prototypes | None = None
+
+    @property
+    def pca(self) -> PrincipalComponents:
+        """The coordinates of the prototypes: the map's, to which an update may have added axes."""
+        if isinstance(self.map, NeighborMap) and self.map.coordinates:
+            return self.map.coordinates.pca
+        assert self.manifold
+        return self.manifold.pca
+
+
+def fit(rows: PreparedRows, sample: Sample, options: Options, rng: np.random.Generator) -> Fitted:
+    """The map of rows that have coordinates. `sample` holds some of them, in their principal components."""
+    # 1. Look for a manifold under the noise. That goes on beside the next stages, which seldom need it.
+    with in_background(options.n_threads) as start:
+        manifold = start(find_manifold, options, rows, sample, rng.spawn(1)[0])
+        prototypes = start(find_prototypes, sample, rng.spawn(1)[0])
+        if not options.refine:
+            from uncrumple._estimators.autoencoder_map import autoencoder_map
+
+            network, history = autoencoder_map(options, sample, manifold.result(), rng)
+            summary = f"An autoencoder drew the map, after training on {len(sample.rows):,} rows."
+            return Fitted(network, history, summary, manifold.result(), prototypes.result())
+        # 2. Link every row to its neighbours, after denoising if noise hides the shape.
+        announce("Finding neighbours and loops", shown=options.verbose)
+        laid, cells = index(options, rows_to_lay_out(rows, sample, rng, options.n_threads))
+        # 3. Find the loops, and lay the graph out from coarse to fine with them held open.
+        graph, layout = link_and_lay_out(options, laid, cells, rows, manifold, rng)
+    # 4. Keep the rows and their positions, by which other rows are placed.
+    fitted = NeighborMap.of_sample(laid, cells, graph, layout)
+    return Fitted(fitted, layout.history, layout.summary, manifold.result(), prototypes.result())
+
+
+def fit_distances(rows: PreparedRows, options: Options, rng: np.random.Generator) -> Fitted:
+    """The same under another metric, or from given distances. What needs coordinates is left out."""
+    announce("Finding neighbours and loops", shown=options.verbose)
+    graph, index, kept = link_by_distance(options, rows, rng)
+    layout = lay_out(options, graph, rng)
+    return Fitted(NeighborMap.of_distances(kept, index, graph, layout), layout.history, layout.summary)
+
+
+def find_manifold(options: Options, rows: PreparedRows, sample: Sample, rng: np.random.Generator) -> Manifold:
+    inspected = np.sort(sample.rows[sample_rows(len(sample.rows), _INSPECTED_ROWS)])
+    return Manifold.fit(
+        sample,
+        rng,
+        rows=rows.take(inspected) if sample.residual.any() else None,
+        noise=options.noise,
+        dim=options.intrinsic_dim,
+        noise_model=options.noise_model,
+        n_circles=rows.context.n_circles,
+        n_threads=options.n_threads,
+    )
+
+
+def find_prototypes(sample: Sample, rng: np.random.Generator) -> Prototypes:
+    return Prototypes.fit(sample.points, sample.residual, _SCORING_PROTOTYPES, rng)
+
+
+def index(options: Options, laid: Sample) -> tuple[Sample, CellIndex]:
+    """A search index of the rows, and the rows in its order, which keeps neighbours near each other in memory."""
+    k = max(CANDIDATES * n_neighbors(options, len(laid.rows)), N_NEIGHBORS + 1)
+    with engine(options) as on:
+        # Which few neighbours the search misses must not follow the seed, or a group could change sides with it.
+        cells, order = on.fit_index(laid.points, np.random.default_rng(0), k=k)
+    return Sample(laid.pca, cells.points, laid.residual[order], laid.rows[order]), cells
+
+
+def link_and_lay_out(
+    options: Options,
+    laid: Sample,
+    cells: CellIndex,
+    rows: PreparedRows,
+    manifold: Future[Manifold],
+    rng: np.random.Generator,
+) -> tuple[Graph, solver.Layout]:
+    """Work on the rows as they are until the `manifold` says otherwise. When it does so changes no result."""
+
+    def may_stay() -> bool:
+        return not _needs_denoising(options, manifold.result() if manifold.done() else None)
+
+    plain = link(options, laid, cells, rows) if may_stay() else None
+    layout = lay_out(options, plain, deepcopy(rng)) if plain and may_stay() else None
+    denoised = link_denoised(options, laid, manifold.result(), rng)
+    graph = denoised or plain or link(options, laid, cells, rows)
+    return graph, layout if layout and not denoised else lay_out(options, graph, rng)
+
+
+def link(options: Options, laid: Sample, cells: CellIndex, rows: PreparedRows) -> Graph:
+    """The graph of the rows `laid`. Where `rows` has more columns than they keep, it ranks their neighbours."""
+    points, k, n_threads = laid.points, n_neighbors(options, len(laid.rows)), options.n_threads
+    whole = _whole_rows(rows, laid) if laid.residual.mean() > 1e-4 else None
+    with engine(options) as on:
+        distances, neighbors = on.own_neighbors(cells, k if whole is None else min(CANDIDATES * k, len(points) - 1))
+    if whole is not None:
+        distances, neighbors = reranked(whole, neighbors, k, n_threads)
+    return Graph.of_points(points, laid.residual, Affinities(neighbors, distances))
+
+
+def link_denoised(options: Options, laid: Sample, manifold: Manifold, rng: np.random.Generator) -> Graph | None:
+    """The graph of `points_to_draw`, or None if those are the rows as they are."""
+    points = points_to_draw(options, laid, manifold)
+    if points is laid.points:
+        return None
+    with engine(options) as on:
+        distances, neighbors = on.approximate_nearest(points, n_neighbors(options, len(points)), rng)
+    return Graph.of_points(points, 0.0, Affinities(neighbors, distances))
+
+
+def points_to_draw(options: Options, laid: Sample, manifold: Manifold) -> np.ndarray:
+    """(n, T) float32, widest axis first: the rows, denoised and unrolled as far as the map gains by it."""
+    points = laid.points
+    if manifold.projection and _needs_denoising(options, manifold):
+        denoised = points.copy()
+        width = manifold.pca.axes.shape[1]  # an update may have added axes
+
+        def fill(part: slice) -> None:
+            noisy = points[part, :width].astype(np.float64)
+            left_out = laid.residual[part].astype(np.float64) + squares(points[part, width:])
+            denoised[part, :width] = manifold.project(noisy, left_out)
+
+        in_threads(fill, blocks(*points.shape), options.n_threads)
+        # Rows round a straight line fit in the map as they are, and denoised they would be drawn with no width.
+        is_line = points.shape[1] > 1 and 2 * denoised[:, 1].var() < points[:, 1].var()
+        points = points if is_line else denoised
+    if options.unroll:
+        from uncrumple._neighbors.geodesics import unrolled
+
+        points = unrolled(points.astype(np.float64)).astype(np.float32)
+    return points
+
+
+def lay_out(options: Options, graph: Graph, rng: np.random.Generator, anchors: Anchors | None = None) -> solver.Layout:
+    def find_loops() -> OpenLoops | None:
+        if not (options.homology_dim and options.topology_weight and options.n_components > 1):
+            return None
+        cycles = _cycles(graph, anchors, rng, n_threads)
+        return OpenLoops(cycles, graph.points, options.topology_weight) if cycles else None
+
+    n_threads = options.n_threads
+    axes = graph.widest_axes(options.n_components + 1)
+    with engine(options) as on:
+        layout = solver.lay_out(
+            Problem(graph.affinities, graph.far, axes, find_loops, anchors),
+            rng,
+            locality=options.locality,
+            geometry_weight=options.geometry_weight,
+            n_threads=n_threads,
+            verbose=options.verbose,
+            terms=on.terms(),
+        )
+    if graph.n_components > 1:
+        pieces = (
+            f" No path joins the graph's {graph.n_components:,} pieces, so the distances between them mean nothing."
+        )
+        layout = replace(layout, summary=layout.summary + pieces)
+    return layout
+
+
+def n_neighbors(options: Options, n_rows: int) -> int:
+    if n_rows < 2:
+        raise ValueError("A map needs at least 2 different rows; X has 1 (n_samples=1).")
+    wanted = options.n_neighbors or auto_neighbors(n_rows, options.n_components)
+    return int(min(wanted, max(1, n_rows // 3)))
+
+
+def _cycles(
+    graph: Graph, anchors: Anchors | None, rng: np.random.Generator, n_threads: int
+) -> list[tuple[np.ndarray, float]]:
+    """Each loop's path and its size. While an update's old rows are the most, their anchors hold their loops open."""
+    is_free = anchors.is_new_region if anchors and anchors.is_old.mean() > 1 / 2 else np.ones(len(graph.points), bool)
+    rows = np.flatnonzero(is_free)[sample_rows(int(is_free.sum()), _LOOP_ROWS)]
+    if len(rows) <= N_NEIGHBORS:
+        return []
+    points, neighbors = graph.points, graph.affinities.neighbors
+    if len(rows) < len(neighbors):
+        points = points[rows]
+        neighbors = approximate_nearest(points, N_NEIGHBORS, rng, n_threads)[1]
+    return [(rows[cycle.path], cycle.size) for cycle in search_loops(points, neighbors, n_threads=n_threads).cycles]
+
+
+def _needs_denoising(options: Options, manifold: Manifold | None) -> bool:
+    """Slight noise hides no shape, and rows that denoising had to leave would be drawn as outliers beside the rest."""
+    is_loud = manifold is not None and manifold.findings.moved_distance > _HIDING_NOISE
+    return bool(is_loud or options.unroll or options.noise)
+
+
+def _whole_rows(rows: PreparedRows, laid: Sample) -> Matrix | None:
+    """The rows `laid` in all their columns, in the components' units, or None if they would crowd the memory."""
+    numbers = np.sort(laid.rows)
+    first = rows.take(numbers[:64])
+    per_row = 4 * first.nnz / first.shape[0] if sparse.issparse(first) else first.shape[1]
+    if 4 * per_row * len(numbers) > memory_size() / 4:
+        return None
+    parts = runs(len(numbers), int(limits.PART_CELLS / max(per_row, 1)))
+    if sparse.issparse(first):
+        return (stacked([rows.take(numbers[part]) for part in parts]) / laid.pca.scale)[
+            np.searchsorted(numbers, laid.rows)
+        ]
+    whole = np.empty((len(numbers), first.shape[1]), np.float32)
+    positions = np.argsort(laid.rows)
+    for part in parts:
+        whole[positions[part]] = (rows.take(numbers[part]) - laid.pca.centre) / laid.pca.scale
+    return whole
+
+
+def prepare(
+    options: Options, names: Any, source: Any, y: Any, grouping: Grouping, rng: np.random.Generator
+) -> tuple[Preparation, PreparedRows, Sample]:
+    announce("Finding the manifold", shown=options.verbose)
+    recipe = PreparationRecipe(
+        steps=_steps(options),
+        unit_length=options.metric == "cosine",
+        are_counts=options.noise_model == "counts",
+        periodic=options.periodic,
+        names=names,
+        supervision=options.supervision,
+        n_threads=options.n_threads,
+    )
+    return recipe.fit(source, y, grouping, rng)
+
+
+def preprocess(
+    options: Options, source: Any, grouping: Grouping, rng: np.random.Generator
+) -> tuple[Preparation, PreparedRows]:
+    """The part of `prepare` that needs no coordinates. Options that do need them are refused."""
+    steps = _steps(options)
+    asked = {
+        "refine=False": not options.refine,
+        "unroll": options.unroll,
+        "periodic": options.periodic is not None,
+        "sequential": options.sequential,
+        "supervision": options.supervision,
+        "batch": grouping.batches is not None,
+        "noise": options.noise,
+        "noise_model": options.noise_model != "auto",
+        "preprocess": steps and options.metric == "precomputed",
+    }
+    if name := next((name for name, is_asked in asked.items() if is_asked), None):
+        raise ValueError(
+            f'{name} works on coordinates, so it needs metric="euclidean" or "cosine", not {options.metric!r}.'
+        )
+    preparation = Preparation(Preprocessing(keeps_gaps=options.metric == "nan_euclidean"))
+    if steps:
+        raw = take_rows(source, first_rows(source.shape[0], rng))
+        preparation = Preparation(Preprocessing.fit(raw, steps, unit_length=False))
+    return preparation, PreparedRows(source, preparation.rescaled)
+
+
+def stored_rows(metric: Metric, rows: PreparedRows) -> Matrix:
+    parts = runs(len(rows), limits.PART_CELLS // min(rows.shape[1], 4096))
+    return stacked([metric.stored(rows.take(np.arange(part.start, part.stop))) for part in parts])
+
+
+def _steps(options: Options) -> list[str]:
+    return checked_steps(options.preprocess)
+
+
+def link_by_distance(
+    options: Options, rows: PreparedRows, rng: np.random.Generator
+) -> tuple[Graph, NeighborIndex, np.ndarray]:
+    """The graph, the index that finds a new row's neighbours, and the source row of each of the graph's nodes."""
+    if options.metric != "precomputed":
+        metric = Metric.fit(
+            options.metric, rows.take(sample_rows(len(rows), 1 + limits.PART_CELLS // rows.shape[1], rng))
+        )
+        return link_stored(options, metric, stored_rows(metric, rows), np.arange(len(rows)), rng)
+    matrix = take_rows(rows.source, np.arange(len(rows))) if is_out_of_core(rows.source) else rows.source
+    check_square(matrix)
+    kept = np.arange(len(rows)) if sparse.issparse(matrix) else distinct_rows(matrix)
+    k, index = n_neighbors(options, len(kept)), PrecomputedIndex(kept, matrix)
+    return (
+        Graph.of_graph(matrix, k) if sparse.issparse(matrix) else Graph.of_index(index, k, options.n_threads),
+        index,
+        kept,
+    )
+
+
+def link_stored(
+    options: Options, metric: Metric, stored: Matrix, numbers: np.ndarray, rng: np.random.Generator
+) -> tuple[Graph, PivotIndex, np.ndarray]:
+    """The same as `link_by_distance`, for `stored` rows that have these `numbers` in the source."""
+    kept = distinct_rows(stored)
+    k = n_neighbors(options, len(kept))
+    pivots, order = PivotIndex.fit(metric, stored[kept], rng, options.n_threads, max(k, N_NEIGHBORS))
+    return Graph.of_index(pivots, k, options.n_threads), pivots, numbers[kept[order]]
