@@ -22,7 +22,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, Nearest
 from benchmarks.ordinary import Table, ordinary_table
 from benchmarks.races import tori
 from uncrumple import Uncrumple
-from uncrumple._data.fitting import in_context
+from uncrumple._data.data import Data
 
 Row = dict[str, Any]
 SEEN = 3000
@@ -196,7 +196,7 @@ def outcome(rows: np.ndarray, known: dict[str, Any], groups: np.ndarray) -> Row:
     """What the stages do to `rows`, against leaving them out."""
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
-        prepared = in_context(rows, **known)
+        prepared = Data.of(rows, **known).take_all()
     changed = not np.array_equal(prepared, rows)
     harmed = changed and purity(prepared, groups) < purity(rows, groups) - HARM
     return {"changed": changed, "warned": bool(warned), "harmed": harmed}

@@ -11,8 +11,8 @@ from click.testing import CliRunner
 from distributed import Client, LocalCluster
 
 from uncrumple import Uncrumple, datasets
+from uncrumple import _limits as limits
 from uncrumple._cli import main
-from uncrumple._io import stored
 from uncrumple._io.chunks import each_chunk, gathered
 from uncrumple._io.dataset import Request
 from uncrumple._io.reading import read
@@ -40,8 +40,8 @@ def model():
 @pytest.fixture
 def store(tmp_path, monkeypatch):
     """The points in a Zarr store of twelve chunks, which the commands take for a large one."""
-    monkeypatch.setattr(stored, "STREAM_ABOVE_BYTES", 0)
-    monkeypatch.setattr(stored, "CHUNK_BYTES", 1)
+    monkeypatch.setattr(limits, "STREAM_ABOVE_BYTES", 0)
+    monkeypatch.setattr(limits, "CHUNK_BYTES", 1)
     zarr.open_array(tmp_path / "points.zarr", mode="w", shape=POINTS.shape, chunks=(100, 3), dtype="f8")[:] = POINTS
     return tmp_path / "points.zarr"
 

@@ -14,6 +14,7 @@ from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
 
 import uncrumple
 from uncrumple import MRTG, Uncrumple, datasets
+from uncrumple._data.preparation import Preparation
 from uncrumple._tuning import search
 
 pytestmark = pytest.mark.slow
@@ -30,6 +31,7 @@ class Projection(Uncrumple):
 
     def fit(self, X, y=None):
         self.fits.append((self.get_params(), np.rint(self.prepare(X)[:, 2] * 1e6).astype(int)))
+        self.preparation_ = Preparation()
         return self
 
     def prepare(self, X):

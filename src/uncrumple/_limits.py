@@ -9,6 +9,16 @@ MAX_VALUE = 1e140
 
 HELD_CELLS = 1 << 24  # values that may be held at once, of rows that need not be in memory
 PART_CELLS = 1 << 22  # values that are read or made dense in one step, or looked at to judge all the rows
+TILE_CELLS = 1 << 21  # distances that are worked out at once
+WHOLE_ROWS = 20_000  # up to here a tile of distances can reach across all rows
+SAMPLE_ROWS = 16_000  # that the stages, the principal components and the manifold are fitted to
+ROW_BYTES = 2000  # at the peak of laying out a row of 64 columns
+
+CHUNK_BYTES = 32 * 2**20  # of rows on disk, read at once
+STREAM_ABOVE_BYTES = 256 * 2**20  # a smaller file is loaded whole
+LOADED_ROWS = 100_000  # of a larger one, for work that needs its rows in memory
+MAX_LOADED_BYTES = 16 * 2**30
+
 AXES_ROWS = 20_000  # more rows hardly change a column's spread or turn the leading axes
 
 
@@ -18,6 +28,14 @@ def check_size(n_rows: int, n_columns: int) -> None:
         raise ValueError(f"The input has {n_rows:,} rows; the limit is {MAX_ROWS:,}.")
     if n_columns > MAX_COLUMNS:
         raise ValueError(f"The input has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}. Is it transposed?")
+
+
+def check_loadable(nbytes: int) -> None:
+    if nbytes > MAX_LOADED_BYTES:
+        raise ValueError(
+            f"This needs {nbytes / 2**30:,.0f} GiB in memory at once; the limit is {MAX_LOADED_BYTES / 2**30:g} GiB. "
+            "embed and transform stream .npy, Zarr, Parquet and .h5ad files of any size."
+        )
 
 
 def memory_size() -> int:

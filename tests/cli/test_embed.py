@@ -14,8 +14,8 @@ from matplotlib.image import imread
 from scipy import sparse
 
 from uncrumple import MRTG, Uncrumple, metrics, report
+from uncrumple import _limits as limits
 from uncrumple._cli import main
-from uncrumple._io import stored
 
 pytestmark = pytest.mark.slow
 
@@ -27,13 +27,13 @@ def coordinates(path):
 
 
 def test_the_main_job(run, table):
-    result = run(f"embed data.csv --no-records --color group -o map.csv --plot map.png --report map.html --seed 3")
+    result = run("embed data.csv --no-records --color group -o map.csv --plot map.png --report map.html --seed 3")
     expected = Uncrumple(random_state=3).fit_transform(table[FEATURES].to_numpy())
     np.testing.assert_allclose(coordinates("map.csv"), expected, atol=1e-6)
     pd.testing.assert_frame_equal(pd.read_csv("map.csv").drop(columns=MAP), table[["name", "group"]])
     printed = dict(line.split()[:2] for line in result.stdout.splitlines()[1:])
     assert {name: float(value) for name, value in printed.items()} == pytest.approx(
-        metrics.evaluate(table[FEATURES], expected), rel=1e-3
+        metrics.evaluate(table[FEATURES], expected, records=False), rel=1e-3
     )
     for said in (
         "150 rows and 4 feature columns: a, b, c, d",
@@ -48,7 +48,7 @@ def test_the_main_job(run, table):
 
 def test_a_pipe_carries_only_the_map(run, table):
     content = table[[*FEATURES, "group"]].to_csv(header=False, index=False)
-    result = run(f"embed - --color -1 --quiet", stdin=content)
+    result = run("embed - --color -1 --quiet", stdin=content)
     assert pd.read_csv(io.StringIO(result.stdout))["column4"].tolist() == table["group"].tolist()
     assert result.stderr.startswith("Scores")
 
@@ -63,7 +63,7 @@ def test_other_dimensions_can_be_plotted(run, n_components):
 def test_a_saved_model_reads_columns_by_name_in_both_worlds(run, table):
     table = table.assign(b=table["b"].mask(table.index == 7))
     table.to_csv("data.csv", index=False)
-    run(f"embed data.csv --exclude group --standardize --missing impute --model m.safetensors -o map.csv")
+    run("embed data.csv --exclude group --standardize --missing impute --model m.safetensors -o map.csv")
     table.iloc[::-1, ::-1].rename(columns=str.upper).assign(extra=0.5).to_csv("new.csv", sep=";", decimal=",")
     run("transform m.safetensors new.csv -o placed.csv --color group --plot placed.png")
     np.testing.assert_allclose(coordinates("placed.csv")[::-1], coordinates("map.csv"), atol=1e-4)
@@ -80,7 +80,7 @@ def test_a_saved_model_reads_columns_by_name_in_both_worlds(run, table):
 def test_the_report_judges_the_rows_as_the_model_sees_them(run, table, monkeypatch):
     reports = []
     monkeypatch.setattr(report.Report, "save", lambda self, path: reports.append(self))
-    run(f"embed data.csv --color group --standardize -o map.csv --report map.html")
+    run("embed data.csv --color group --standardize -o map.csv --report map.html")
     scaled = table[FEATURES] / table[FEATURES].std(ddof=0)
     assert reports[0].diagnosis.scores == pytest.approx(metrics.evaluate(scaled, coordinates("map.csv")), rel=1e-3)
 
@@ -88,7 +88,7 @@ def test_the_report_judges_the_rows_as_the_model_sees_them(run, table, monkeypat
 def test_dropped_rows_keep_their_place(run, table):
     table.assign(a=table["a"].mask(table.index.isin([0, 70]))).to_csv("data.csv", index=False)
     assert "2 missing or infinite values in 2 rows" in run("embed data.csv --no-records", status=2).stderr
-    run(f"embed data.csv --missing drop --color group -o map.csv --plot map.png")
+    run("embed data.csv --missing drop --color group -o map.csv --plot map.png")
     assert np.flatnonzero(np.isnan(coordinates("map.csv")).any(axis=1)).tolist() == [0, 70]
     assert pd.read_csv("map.csv")["name"].tolist() == table["name"].tolist()
 
@@ -114,9 +114,9 @@ def test_anndata_in_and_out(run, monkeypatch, streamed):
     adata.obs["kind"] = pd.Categorical(["T", "B"] * 60)
     adata.write_h5ad("cells.h5ad")
     if streamed:
-        monkeypatch.setattr(stored, "STREAM_ABOVE_BYTES", 0)
-        monkeypatch.setattr(stored, "CHUNK_BYTES", 5000)
-    result = run(f"embed cells.h5ad --log-normalize --color kind -o out.h5ad")
+        monkeypatch.setattr(limits, "STREAM_ABOVE_BYTES", 0)
+        monkeypatch.setattr(limits, "CHUNK_BYTES", 5000)
+    result = run("embed cells.h5ad --log-normalize --color kind -o out.h5ad")
     assert ("Streaming" in result.stderr) == streamed
     written = anndata.read_h5ad("out.h5ad")
     expected = Uncrumple(preprocess=["log_normalize"], random_state=0).fit_transform(adata.X)

@@ -10,7 +10,7 @@ import trimesh
 from matplotlib.image import imread
 
 import uncrumple
-from uncrumple._io import stored
+from uncrumple import _limits as limits
 
 pytestmark = pytest.mark.slow
 
@@ -49,8 +49,8 @@ def test_a_denoised_table_keeps_its_units_and_its_gaps(run):
 def test_a_streamed_file_is_denoised_like_a_loaded_one(run, monkeypatch):
     np.save("ring.npy", RING)
     run("denoise ring.npy -o loaded.npy")
-    monkeypatch.setattr(stored, "STREAM_ABOVE_BYTES", 0)
-    monkeypatch.setattr(stored, "CHUNK_BYTES", 3000)
+    monkeypatch.setattr(limits, "STREAM_ABOVE_BYTES", 0)
+    monkeypatch.setattr(limits, "CHUNK_BYTES", 3000)
     assert "Streaming" in run("denoise ring.npy -o streamed.npy").stderr
     np.testing.assert_allclose(np.load("streamed.npy"), np.load("loaded.npy"), atol=1e-9)
 

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 from sklearn.neighbors import NearestNeighbors
 
+from uncrumple import _limits as limits
 from uncrumple import metrics
-from uncrumple._io import stored
-from uncrumple.metrics import _comparison, _spaces
+from uncrumple.metrics import _comparison
 
 SECRETS = {
     "text": lambda rng: rng.choice(["positive", "negative", "unknown"], 150),
@@ -57,9 +57,9 @@ def test_a_streamed_file_is_searched_whole(run, monkeypatch):
     X = np.random.default_rng(0).normal(size=(900, 5)) * [4, 3, 1, 1, 1]
     np.save("big.npy", X)
     np.save("map.npy", X[:, :2])
-    for name, limit in (("STREAM_ABOVE_BYTES", 1000), ("CHUNK_BYTES", 4000), ("SAMPLE_ROWS", 100)):
-        monkeypatch.setattr(stored, name, limit)
-    monkeypatch.setattr(_spaces, "_HELD_CELLS", 1000)
+    for name, limit in (("STREAM_ABOVE_BYTES", 1000), ("CHUNK_BYTES", 4000), ("LOADED_ROWS", 100)):
+        monkeypatch.setattr(limits, name, limit)
+    monkeypatch.setattr(limits, "HELD_CELLS", 1000)
     monkeypatch.setattr(_comparison, "QUICK_EXACT_ROWS", 100)
     result = run("embed big.npy -o ours.npy --standardize --report ours.html")
     assert "Streaming 900 rows" in result.stderr

@@ -4,7 +4,7 @@ from scipy import sparse
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 from uncrumple._data.batches import Batches, rows_to_fit
-from uncrumple._data.fitting import in_context
+from uncrumple._data.data import Data
 from uncrumple._data.overlap import isolated_batches
 
 NAMES = ["a", "b", "c"]
@@ -55,7 +55,7 @@ def test_batches_that_are_different_types_stay_apart_and_are_named():
     rows = rows[kind < 3]
     kind = kind[kind < 3]
     with pytest.warns(UserWarning, match="batches '.', '.' have little in common with the others"):
-        corrected = in_context(rows, batch=kind)
+        corrected = Data.of(rows, batch=kind).take_all()
     np.testing.assert_array_equal(corrected, rows)
     assert set(isolated_batches(corrected, kind)) == {"0", "1", "2"}
 
@@ -76,21 +76,21 @@ def gap_between(rows, first, second):
 @pytest.mark.parametrize("shift", [0, 1.5, 3.5])
 def test_only_the_shift_of_the_shared_type_is_taken_away(shift):
     rows, kind, batch = round_types([[0, 1], [0, 2]], 8, shift)
-    corrected = in_context(rows, batch=batch)
+    corrected = Data.of(rows, batch=batch).take_all()
     assert gap_between(corrected, kind == 1, kind == 2) == pytest.approx(8, abs=0.5)
     assert gap_between(corrected, (kind == 0) & (batch == 0), (kind == 0) & (batch == 1)) < 0.8
 
 
 def test_a_state_of_two_patients_in_six_survives():
     rows, kind, batch = round_types([[3, 1, 2]] * 2 + [[0, 1, 2]] * 4, 6, 2)
-    assert gap_between(in_context(rows, batch=batch), kind == 0, kind == 3) == pytest.approx(6, abs=0.5)
+    assert gap_between(Data.of(rows, batch=batch).take_all(), kind == 0, kind == 3) == pytest.approx(6, abs=0.5)
 
 
 def test_one_lineage_in_two_studies_mixes_and_keeps_its_ages():
     rng = np.random.default_rng(0)
     batch, age = np.arange(800) % 2, rng.uniform(0, 10, 800)
     rows = rng.normal(size=(800, 20)) + np.outer(age, np.eye(20)[0]) + 6 * np.eye(20)[1 + batch]
-    corrected = in_context(rows, batch=batch)
+    corrected = Data.of(rows, batch=batch).take_all()
     assert (batch[neighbors(corrected)] != batch[:, None]).mean() > 0.45
     assert np.corrcoef(corrected[:, 0], age)[0, 1] > np.corrcoef(rows[:, 0], age)[0, 1] - 0.01
 
@@ -131,7 +131,7 @@ def test_alternate_groups_in_a_row_are_not_taken_for_a_shift():
     kind = np.arange(600) % 6
     rows = np.random.default_rng(0).normal(size=(600, 4)) + np.outer(8 * kind, [1, 0, 0, 0])
     with pytest.warns(UserWarning, match="little in common"):
-        np.testing.assert_array_equal(in_context(rows, batch=kind % 2), rows)
+        np.testing.assert_array_equal(Data.of(rows, batch=kind % 2).take_all(), rows)
 
 
 def test_a_model_holds_none_of_its_rows():
@@ -155,8 +155,8 @@ def test_wide_rows_keep_their_columns_if_no_fitted_batch_has_an_effect():
 def test_few_rows_and_few_values_give_finite_rows(values, n_rows):
     rows = np.random.default_rng(0).integers(values, size=(n_rows, 2)).astype(float)
     batch = np.arange(n_rows) % 2
-    np.testing.assert_array_equal(in_context(rows, batch=batch), rows)
-    assert np.isfinite(in_context(rows + 5 * batch[:, None], batch=batch)).all()
+    np.testing.assert_array_equal(Data.of(rows, batch=batch).take_all(), rows)
+    assert np.isfinite(Data.of(rows + 5 * batch[:, None], batch=batch).take_all()).all()
 
 
 def test_wide_sparse_rows_are_corrected_in_their_components():

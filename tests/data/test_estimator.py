@@ -11,7 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from uncrumple import Uncrumple, to_onnx
-from uncrumple._data import training_rows
+from uncrumple import _limits as limits
+from uncrumple._data.preparation import Preparation
+from uncrumple._data.stage import Grouping
 from uncrumple.nn import _onnx as stage_modules
 
 pytestmark = pytest.mark.slow
@@ -77,7 +79,7 @@ def test_some_rows_are_prepared_as_they_are_among_all(everything):
 
 
 def test_a_streamed_and_sampled_fit_equals_that_in_memory(monkeypatch):
-    monkeypatch.setattr(training_rows, "SAMPLE_ROWS", 200)
+    monkeypatch.setattr(limits, "SAMPLE_ROWS", 200)
     chunked = da.from_array(TABLE.to_numpy(), chunks=(77, 3))
     model = quick(periodic={0: 360}, sequential=True)
     expected = model.fit_transform(TABLE.to_numpy(), **KNOWN)
@@ -100,9 +102,9 @@ def test_counts_are_denoised_to_rates(tmp_path):
     counts = np.random.default_rng(0).poisson(rates)
     quick(noise_model="counts", sequential=True).fit(counts, sequence=RUN).save(tmp_path / "m.safetensors")
     loaded = Uncrumple.load(tmp_path / "m.safetensors")
-    stages = loaded.preparation_
+    stages = Preparation(loaded.preparation_.stages[:2])  # those before the smoothing
     np.testing.assert_allclose(
-        stage_modules.prepared(torch.tensor(counts * 1.0), stages), stages.rescaled(counts * 1.0), atol=1e-9
+        stage_modules.prepared(torch.tensor(counts * 1.0), stages), stages(counts * 1.0, Grouping()), atol=1e-9
     )
     denoised = loaded.denoise(counts, sequence=RUN)
     assert denoised.min() >= 0

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.context import outcome, purity, trials
 from benchmarks.ordinary import ordinary_table
-from uncrumple._data.fitting import in_context
+from uncrumple._data.data import Data
 
 TABLES = [ordinary_table(seed, max_rows=300, max_columns=40) for seed in range(12)]
 
@@ -40,7 +40,9 @@ def test_a_true_shift_is_mostly_taken_away_and_never_enlarged():
     left = []
     for seed, table in enumerate(TABLES):
         rows, known = trials(table, seed)["shifted batches"]
-        after, before = ((values - table.points).var(axis=0).sum() for values in (in_context(rows, **known), rows))
+        after, before = (
+            (values - table.points).var(axis=0).sum() for values in (Data.of(rows, **known).take_all(), rows)
+        )
         left.append(np.sqrt(after / before))
     assert np.median(left) < 0.5
     assert max(left) < 1.05

@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.distance import pdist
 from sklearn.neighbors import NearestNeighbors
 
-from uncrumple import Uncrumple, diagnose, metrics, report, to_onnx, tune
+from uncrumple import ManifoldDenoiser, Uncrumple, diagnose, metrics, report, to_onnx, tune
 from uncrumple._data.records import Records
 
 
@@ -30,8 +30,8 @@ def model(people):
     return Uncrumple(random_state=0).fit(people)
 
 
-def encoded(frame, **options):
-    return Records.fit(frame, **options)(frame)
+def encoded(frame):
+    return Uncrumple(records=True).fit(frame).prepare(frame)
 
 
 def neighbours(rows):
@@ -69,10 +69,39 @@ def test_polars_gives_what_pandas_gives(people):
     )
 
 
-def test_numbers_alone_and_truths_alone_stay_as_they_are(people):
+def test_like_numbers_truths_and_arrays_stay_as_they_are(people):
     numbers = people[["age", "income"]][:40]
-    for frame in (numbers, numbers.astype(object), numbers > 40):
-        np.testing.assert_allclose(Uncrumple().fit(frame).prepare(frame), frame.to_numpy(float))
+    like = numbers / [1, 1000]
+    for table in (like, like.astype(object), numbers > 40, numbers.to_numpy(), numbers.set_axis(["x", "y"], axis=1)):
+        np.testing.assert_allclose(Uncrumple().fit(table).prepare(table), np.asarray(table, float))
+
+
+@pytest.mark.parametrize("option", [{"records": False}, {"metric": "manhattan"}, {"unroll": True}, {"noise": 0.1}])
+def test_an_option_that_treats_the_numbers_keeps_their_units(people, option):
+    numbers = people[["age", "income"]][:40]
+    np.testing.assert_array_equal(Uncrumple(**option).fit(numbers).prepare(numbers), numbers)
+
+
+@pytest.mark.parametrize("kind", [Uncrumple, ManifoldDenoiser])
+def test_records_of_numbers_alone_come_back_as_arrays(people, kind):
+    numbers = people[["age", "income"]].astype(np.float32)
+    for table in (numbers, numbers.to_numpy()):
+        model = kind(records=True, random_state=0).fit(table)
+        clean = model.denoise(table) if kind is Uncrumple else model.transform(table)
+        assert (type(clean), clean.dtype) == (np.ndarray, np.float32)
+        np.testing.assert_allclose(clean, numbers, rtol=0.2)
+
+
+def test_words_beside_like_numbers_are_labels(people, tmp_path):
+    frame = people[["plan", "age"]].assign(height=people["age"][::-1].to_numpy())
+    with pytest.warns(UserWarning, match="left out of the distances: 'plan'. records=True"):
+        Uncrumple(random_state=0).fit(frame).save(tmp_path / "model.safetensors")
+    model, numbers = Uncrumple.load(tmp_path / "model.safetensors"), frame.drop(columns="plan")
+    np.testing.assert_array_equal(model.embedding_, Uncrumple(random_state=0).fit_transform(numbers))
+    np.testing.assert_array_equal(model.transform(numbers), model.transform(frame))
+    assert (model.column_importances_ > 0).tolist() == [False, True, True]
+    assert list(model.inverse_transform(model.embedding_)) == list(frame)
+    pd.testing.assert_series_equal(model.denoise(frame)["plan"], frame["plan"])
 
 
 def test_the_encoding_is_saved_and_takes_unseen_levels(people, model, tmp_path):
@@ -93,7 +122,6 @@ def test_a_gap_is_filled_from_the_rest_of_its_row(people):
     truth, filled = (records(table)[::10, 4] for table in (people, frame))
     assert np.abs(filled - truth).mean() < 0.35 * np.abs(truth - truth.mean()).mean()
     np.testing.assert_allclose(records(frame[:1]), records(frame)[:1], atol=1e-12)
-    assert records.gaps(frame).sum(axis=0).tolist() == [0, 5, 40, 0]
 
 
 @pytest.mark.parametrize("kind", ["heavy tail", "one typo", "many levels", "identifier", "constant", "empty"])
@@ -126,7 +154,7 @@ def test_denoising_moves_only_the_numbers():
     turn = rng.uniform(0, 2 * np.pi, 1500)
     ring = np.column_stack([np.cos(turn), np.sin(turn)]) + rng.normal(0, 0.05, (1500, 2))
     frame = pd.DataFrame({"x": ring[:, 0], "side": rng.choice(["left", "right"], 1500), "y": 1000 * ring[:, 1]})
-    clean = Uncrumple(noise=0.025, random_state=0).fit(frame).denoise(frame)
+    clean = Uncrumple(records=True, noise=0.025, random_state=0).fit(frame).denoise(frame)
     pd.testing.assert_series_equal(clean["side"], frame["side"])
     assert np.hypot(clean["x"], clean["y"] / 1000).std() < 0.03
 
@@ -140,7 +168,9 @@ def test_an_angle_wraps_round(people):
 
 def test_mistakes_are_named(people, model):
     with pytest.raises(ValueError, match="'log_normalize' is for columns of like numbers, and the column 'plan'"):
-        Uncrumple(preprocess=["log_normalize"]).fit(people)
+        Uncrumple(preprocess=["log_normalize"]).fit(people[["plan"]])
+    with pytest.raises(ValueError, match="'log_normalize' is for columns of like numbers, so it cannot go with"):
+        Uncrumple(preprocess=["log_normalize"], records=True).fit(people)
     with pytest.raises(ValueError, match="'age' must hold numbers"):
         model.transform(people.assign(age="old"))
     with pytest.raises(ValueError, match="'tags' holds lists"):

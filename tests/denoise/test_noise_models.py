@@ -93,7 +93,7 @@ def test_sparse_counts_give_what_dense_ones_do():
 def test_the_count_scale_is_undone_without_bias(rate):
     scale = CountScale(0.2, np.ones(1))
     counts = np.random.default_rng(0).negative_binomial(5, 5 / (5 + rate), (200_000, 1)).astype(float)
-    assert scale.rates(scale(counts).mean(0, keepdims=True)).item() == pytest.approx(rate, rel=0.03)
+    assert scale.undo(scale(counts).mean(0, keepdims=True)).item() == pytest.approx(rate, rel=0.03)
 
 
 def test_angles_are_denoised_across_the_seam():

@@ -9,8 +9,8 @@ from scipy.spatial.distance import pdist
 from sklearn.neighbors import KNeighborsClassifier
 
 from uncrumple import MRTG, ManifoldDenoiser, Uncrumple, datasets
+from uncrumple import _limits as limits
 from uncrumple._arrays import pca, sample
-from uncrumple._data import training_rows
 from uncrumple._denoise import denoising
 from uncrumple._estimators import denoiser, mrtg
 from uncrumple._neighbors import exact as neighbors
@@ -89,7 +89,7 @@ def test_a_scan_far_from_the_origin_is_denoised_as_one_near_it():
 @pytest.mark.parametrize(
     ("make", "module", "name"),
     [
-        (MAKERS["map"], training_rows, "SAMPLE_ROWS"),
+        (MAKERS["map"], limits, "SAMPLE_ROWS"),
         (MAKERS["mrtg"], mrtg, "TRAINING_ROWS"),
         (MAKERS["denoiser"], sample, "PCA_ROWS"),
         (MAKERS["denoiser"], denoising, "SURVEY_ROWS"),

@@ -16,9 +16,11 @@ from sklearn.utils import estimator_checks
 
 from benchmarks.distances import fingerprints, jaccard_to_all
 from uncrumple import Uncrumple
-from uncrumple._neighbors import metrics, pivots
-from uncrumple._neighbors.measured import linked, measured
-from uncrumple._neighbors.metrics import METRICS
+from uncrumple import _limits as limits
+from uncrumple._arrays.sources import as_source, take_rows
+from uncrumple._data.data import Data
+from uncrumple._neighbors import pivots
+from uncrumple._neighbors.metrics import METRICS, Metric
 
 NAMES = [name for name in METRICS if name not in ("precomputed", "haversine")]
 RNG = np.random.default_rng(0)
@@ -46,24 +48,25 @@ def expected(rows, name):
 def test_every_name_gives_scikit_learns_distances(name, form, monkeypatch):
     counts = np.random.default_rng(1).poisson(1.0, (40, 14))
     truth = expected(1.0 * (counts > 0 if form == "boolean" else counts), name)
-    metric, rows = measured(FORMS[form](counts), name)
+    rows = take_rows(as_source(FORMS[form](counts)), slice(None))
+    metric = Metric.fit(name, rows)
+    rows = metric.stored(rows)
     off_diagonal = ~np.eye(40, dtype=bool)
     for cells in (1 << 22, 300):  # whole, and in parts as for wide rows
-        monkeypatch.setattr(metrics, "_DENSE_CELLS", cells)
+        monkeypatch.setattr(limits, "PART_CELLS", cells)
         np.testing.assert_allclose(metric.between(rows, rows)[off_diagonal], truth[off_diagonal], atol=1e-5)
 
 
 def test_correlation_keeps_its_digits_far_from_the_origin():
-    metric, rows = measured(COUNTS + 1e8, "correlation")
-    np.testing.assert_allclose(metric.between(rows, rows), cdist(COUNTS, COUNTS, "correlation"), atol=1e-6)
+    found = Data.of(COUNTS + 1e8, metric="correlation").distances.matrix()
+    np.testing.assert_allclose(found, cdist(COUNTS, COUNTS, "correlation"), atol=1e-6)
 
 
 @pytest.mark.parametrize("metric", ["jaccard", "manhattan", "precomputed"])
 def test_neighbours_are_those_of_brute_force(metric):
     truth = MATRIX if metric == "precomputed" else pairwise_distances(COUNTS > 0, metric=metric)
-    space, nodes = linked(
-        *measured(MATRIX if metric == "precomputed" else COUNTS > 0, metric), 10, 0, merge_copies=False
-    )
+    distances = Data.of(MATRIX if metric == "precomputed" else COUNTS > 0, metric=metric).distances
+    space, _, _, nodes = distances.graph(10, np.random.default_rng(0), merge_copies=False)
     found = np.argsort(nodes)[space.affinities.neighbors[nodes]]
     np.testing.assert_allclose(np.take_along_axis(truth, found, 1), np.sort(truth, 1)[:, 1:11], atol=1e-6)
     np.testing.assert_allclose(space.unit * space.affinities.distances[nodes], np.sort(truth, 1)[:, 1:11], atol=1e-5)
@@ -72,9 +75,10 @@ def test_neighbours_are_those_of_brute_force(metric):
 def test_approximate_search_finds_most_neighbours_of_fingerprints(monkeypatch):
     monkeypatch.setattr(pivots, "_EXACT_ROWS", 100)
     rows = fingerprints(3000)[0]
-    space, nodes = linked(*measured(rows, "jaccard"), 15, 0, merge_copies=False)
-    limits = np.sort(jaccard_to_all(rows, np.arange(200)), 1)[:, [15]]
-    assert np.mean(space.unit * space.affinities.distances[nodes[:200]] <= limits + 1e-5) > 0.9
+    distances = Data.of(rows, metric="jaccard").distances
+    space, _, _, nodes = distances.graph(15, np.random.default_rng(0), merge_copies=False)
+    radii = np.sort(jaccard_to_all(rows, np.arange(200)), 1)[:, [15]]
+    assert np.mean(space.unit * space.affinities.distances[nodes[:200]] <= radii + 1e-5) > 0.9
 
 
 @pytest.mark.parametrize("metric", ["tanimoto", "correlation", "hellinger", "russellrao", "seuclidean", "l2"])

@@ -9,8 +9,7 @@ from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
 from uncrumple import ManifoldDenoiser, Uncrumple, datasets
-from uncrumple._arrays import sources
-from uncrumple._data import training_rows
+from uncrumple import _limits as limits
 
 pytestmark = pytest.mark.slow
 
@@ -19,7 +18,7 @@ X = datasets.tree(2500, n_features=6).points
 
 @pytest.fixture(autouse=True)
 def small_runs(monkeypatch):
-    monkeypatch.setattr(sources, "_READ_CELLS", 4000)
+    monkeypatch.setattr(limits, "CHUNK_BYTES", 32_000)
 
 
 def as_memmap(folder):
@@ -50,7 +49,7 @@ STORES = {
 
 @pytest.mark.parametrize("store", STORES.values(), ids=STORES)
 def test_stored_arrays_give_the_in_memory_result(store, tmp_path, monkeypatch):
-    monkeypatch.setattr(training_rows, "SAMPLE_ROWS", 500)
+    monkeypatch.setattr(limits, "SAMPLE_ROWS", 500)
     source = store(tmp_path)
     streamed, local = (Uncrumple(random_state=0).fit(rows) for rows in (source, X))
     np.testing.assert_allclose(streamed.embedding_, local.embedding_, atol=1e-4)
@@ -69,8 +68,8 @@ def test_dask_results_are_lazy():
 
 
 def test_rows_too_rare_for_the_sample_get_a_place_of_their_own(monkeypatch):
-    monkeypatch.setattr(training_rows, "SAMPLE_ROWS", 1600)
-    monkeypatch.setattr(training_rows, "memory_size", lambda: 3000 * 2 * training_rows.ROW_BYTES)
+    monkeypatch.setattr(limits, "SAMPLE_ROWS", 1600)
+    monkeypatch.setattr(limits, "memory_size", lambda: 3000 * 2 * limits.ROW_BYTES)
     rng = np.random.default_rng(1)  # with a uniform sample alone, this draw scores 0.66
     centres = 4 * rng.normal(size=(6, 12)).astype(np.float32)
     points = centres[rng.integers(6, size=80_000)] + rng.standard_normal((80_000, 12), dtype=np.float32)

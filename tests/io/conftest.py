@@ -1,6 +1,6 @@
 import pytest
 
-from uncrumple._io import stored
+from uncrumple import _limits as limits
 from uncrumple._io.dataset import Request
 from uncrumple._io.reading import read
 from uncrumple._io.tables import text
@@ -21,8 +21,8 @@ def load(tmp_path):
 @pytest.fixture
 def streaming(monkeypatch):
     """Make small files behave as large ones do."""
-    monkeypatch.setattr(stored, "STREAM_ABOVE_BYTES", 0)
-    monkeypatch.setattr(stored, "CHUNK_BYTES", 200)
+    monkeypatch.setattr(limits, "STREAM_ABOVE_BYTES", 0)
+    monkeypatch.setattr(limits, "CHUNK_BYTES", 200)
 
 
 @pytest.fixture(params=["loaded", "streamed"])

@@ -11,9 +11,11 @@ import pytest
 import scipy.io
 from scipy import sparse
 
+from uncrumple._arrays.sources import dense_if_loadable, in_memory
+from uncrumple._data.preparation import ColumnProfile, Preparation
+from uncrumple._estimators.model_file import Provenance
 from uncrumple._io.advice import scaling_advice
 from uncrumple._io.models import in_model_order
-from uncrumple._io.stored import dense, in_memory
 
 RNG = np.random.default_rng(0)
 COUNTS = RNG.poisson(2, (12, 8)).astype(np.float32)
@@ -37,14 +39,14 @@ def test_kallisto(load, tmp_path, stem, n_cells):
         tmp_path, **{f"{stem}.mtx": COUNTS[:n_cells]}, **{f"{stem}.{role}.txt": lines for role, lines in lists.items()}
     )
     dataset = load(".")
-    np.testing.assert_array_equal(dense(dataset.points), COUNTS[:n_cells])
+    np.testing.assert_array_equal(dense_if_loadable(dataset.points), COUNTS[:n_cells])
     assert dataset.names == GENES
 
 
 def test_a_series_shares_its_genes_but_not_its_cells(load, tmp_path):
     matrices = {"GSM1_a_matrix.mtx": COUNTS.T, "GSM2_b_matrix.mtx": COUNTS.T}
     save(tmp_path, **matrices, **{"GSM1_a_barcodes.tsv": CELLS, "GSE9_features.tsv": GENES})
-    np.testing.assert_array_equal(dense(load("GSM1_a_matrix.mtx").points), COUNTS)
+    np.testing.assert_array_equal(dense_if_loadable(load("GSM1_a_matrix.mtx").points), COUNTS)
     with pytest.raises(ValueError, match=r"no GSM2_b_barcodes\.tsv"):
         load("GSM2_b_matrix.mtx")
 
@@ -53,7 +55,7 @@ def test_files_that_macos_leaves_are_ignored(load, tmp_path):
     save(tmp_path, **{"matrix.mtx": COUNTS.T, "barcodes.tsv": CELLS, "genes.tsv": GENES})
     for name in ("._matrix.mtx", "._genes.tsv"):
         (tmp_path / name).write_bytes(b"\0\5\26\7")
-    np.testing.assert_array_equal(dense(load(".").points), COUNTS)
+    np.testing.assert_array_equal(dense_if_loadable(load(".").points), COUNTS)
 
 
 @pytest.fixture
@@ -73,17 +75,17 @@ def test_a_genes_colour_comes_from_raw_unless_a_layer_is_chosen(load, cells):
     np.testing.assert_array_equal(load("a.h5ad", labels=("g1",), layer="twice").carried["g1"], 2 * COUNTS[:, 1])
 
 
-def fitted(names, importances, **attributes):
-    means = np.arange(len(names)) + 0.5
-    return SimpleNamespace(
-        feature_names_in_=names, column_means_=means, column_importances_=np.array(importances), **attributes
-    )
+def fitted(names, importances, layer=None):
+    preparation = Preparation(profile=ColumnProfile(np.arange(len(names)) + 0.5, np.array(importances), True))
+    return SimpleNamespace(feature_names_in_=names, preparation_=preparation, provenance_=Provenance(layer))
 
 
 def test_a_query_is_read_in_the_models_layer_and_genes(load, cells, streaming):
-    model = fitted(["g3", "g7", "g0"], [0.5, 0.1, 0.4], layer_="twice")
+    model = fitted(["g3", "g7", "g0"], [0.5, 0.1, 0.4], layer="twice")
     dataset = load("a.h5ad", model_columns=("g3", "g7", "g0"), fitted_model=model)
-    np.testing.assert_array_equal(dense(in_memory(dataset.points)), COUNTS[:, [3, 7, 0]] * [2, 0, 2] + [0, 1.5, 0])
+    np.testing.assert_array_equal(
+        dense_if_loadable(in_memory(dataset.points)), COUNTS[:, [3, 7, 0]] * [2, 0, 2] + [0, 1.5, 0]
+    )
     assert "lacks 1 of the model's 3 columns: g7" in dataset.notes[-1]
 
 
@@ -92,7 +94,7 @@ def test_a_query_is_read_in_the_models_layer_and_genes(load, cells, streaming):
 def test_absent_genes_take_their_means_unless_they_matter(kind):
     with pytest.warns(UserWarning, match="10% of the signal"):
         points = in_model_order(kind(COUNTS), GENES, fitted(["new", "g3", "g0"], [0.1, 0.5, 0.4]))
-    np.testing.assert_array_equal(dense(points), COUNTS[:, [0, 3, 0]] * [0, 1, 1] + [0.5, 0, 0])
+    np.testing.assert_array_equal(dense_if_loadable(in_memory(points)), COUNTS[:, [0, 3, 0]] * [0, 1, 1] + [0.5, 0, 0])
     with pytest.raises(ValueError, match="50% of the signal"):
         in_model_order(kind(COUNTS), GENES, fitted(["g3", "new"], [0.5, 0.5]))
 

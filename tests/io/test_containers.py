@@ -12,7 +12,7 @@ import pytest
 import scipy.io
 from scipy import sparse
 
-from uncrumple._io.stored import dense, in_memory
+from uncrumple._arrays.sources import dense_if_loadable, in_memory
 
 VALUES = np.random.default_rng(0).normal(10, 2, (24, 3)).round(3)
 TABLE = pd.DataFrame(VALUES, columns=list("abc"))
@@ -122,7 +122,7 @@ def test_matlab_73_cells_text_and_sparse_matrices(load, tmp_path):
     with path.open("r+b") as stream:
         stream.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
     dataset = load("a.mat")
-    np.testing.assert_array_equal(dense(dataset.points), matrix.toarray())
+    np.testing.assert_array_equal(dense_if_loadable(dataset.points), matrix.toarray())
     assert dataset.carried["cells"].tolist() == dataset.carried["chars"].tolist() == kinds
 
 

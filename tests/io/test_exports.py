@@ -13,11 +13,11 @@ import zarr
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
+from uncrumple._arrays.sources import in_memory
 from uncrumple._cli.known import RoleColumns
 from uncrumple._io import writing
 from uncrumple._io.maps import read_map
 from uncrumple._io.missing import Usable
-from uncrumple._io.stored import in_memory
 
 RNG = np.random.default_rng(5)
 VALUES = RNG.normal(10, 2, (30, 4)).round(2)

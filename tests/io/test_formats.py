@@ -16,7 +16,7 @@ import scipy.io
 import zarr
 from scipy import sparse
 
-from uncrumple._io.stored import StoredRows, dense, in_memory
+from uncrumple._arrays.sources import StoredRows, dense_if_loadable, in_memory
 from uncrumple._limits import MAX_COLUMNS, MAX_ROWS
 
 RNG = np.random.default_rng(0)
@@ -81,7 +81,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*[zZ]arr")
 def test_reading_and_rewriting(load, tmp_path, name):
     WRITERS[name](tmp_path / name)
     dataset = load(name)
-    np.testing.assert_allclose(dense(dataset.points), VALUES, rtol=1e-14)
+    np.testing.assert_allclose(dense_if_loadable(dataset.points), VALUES, rtol=1e-14)
     if name not in READ_ONLY:
         dataset.rewrite(tmp_path / f"out-{name}", VALUES + 1)
         again = load(f"out-{name}")
@@ -187,9 +187,9 @@ def test_anndata_matrices(load, tmp_path, streaming, kind):
     save_cells(tmp_path / "a.h5ad", kind(COUNTS))
     genes = load("a.h5ad", use_rep="X", labels=("kind",))
     assert sparse.issparse(in_memory(genes.points)) == (kind is not np.asarray)
-    np.testing.assert_array_equal(dense(in_memory(genes.points)), COUNTS)
+    np.testing.assert_array_equal(dense_if_loadable(in_memory(genes.points)), COUNTS)
     assert (genes.names, genes.labels, genes.carried["cell"].tolist()) == (GENES, ["kind"], CELLS)
-    np.testing.assert_array_equal(dense(load("a.h5ad", layer="twice").points), 2 * COUNTS)
+    np.testing.assert_array_equal(dense_if_loadable(load("a.h5ad", layer="twice").points), 2 * COUNTS)
     np.testing.assert_array_equal(load("a.h5ad", labels=("g7",)).carried["g7"], COUNTS[:, 7])
     assert load("a.h5ad", model_columns=("g3", "g1")).names == ["g3", "g1"]
     with pytest.raises(ValueError, match="--use-rep chooses among: X, X_pca"):

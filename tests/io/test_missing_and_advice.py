@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from uncrumple._arrays.sources import dense_if_loadable
 from uncrumple._io.advice import scaling_advice
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.missing import usable_rows
-from uncrumple._io.stored import dense
 
 RNG = np.random.default_rng(0)
 VALUES = RNG.normal(size=(30, 3))
@@ -29,7 +29,7 @@ def test_the_error_counts_them_and_names_the_first(dataset):
 
 def test_dropped_rows_keep_their_place(dataset):
     usable = usable_rows(dataset, "drop")
-    lined_up = usable.lined_up(dense(usable.points[:]))
+    lined_up = usable.lined_up(dense_if_loadable(usable.points[:]))
     np.testing.assert_array_equal(lined_up, np.where(COMPLETE[:, None], VALUES, np.nan))
 
 

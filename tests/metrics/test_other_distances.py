@@ -12,7 +12,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import kneighbors_graph
 
 from uncrumple import Uncrumple, datasets, diagnose, find_groups, find_loops, metrics, report, tune
-from uncrumple.metrics import _measured
+from uncrumple._data import distances as kinds
 
 X, KINDS = make_blobs([70, 50, 30], 6, shuffle=False, random_state=0)
 Z = X[:, :2]
@@ -55,7 +55,7 @@ def test_a_graph_is_judged_by_its_shortest_paths(monkeypatch):
     paths = shortest_path(graph, directed=False)
     expected = recall(paths, z, 15), spearmanr(squareform(paths, checks=False), pdist(z))[0]
     for tabled_rows, tolerance in ((5000, 1e-4), (0, 0.03)):  # a large graph's paths are estimated
-        monkeypatch.setattr(_measured, "_TABLED_ROWS", tabled_rows)
+        monkeypatch.setattr(kinds, "_TABLED_ROWS", tabled_rows)
         kept = metrics.knn_recall(graph, z, n_neighbors=15, metric="precomputed")
         assert (kept, metrics.distance_spearman(graph, z, metric="precomputed")) == pytest.approx(
             expected, abs=tolerance

@@ -12,9 +12,9 @@ from scipy.stats import spearmanr
 from sklearn import manifold
 from sklearn.preprocessing import normalize
 
+from uncrumple import _limits as limits
 from uncrumple import metrics
-from uncrumple._arrays import sources
-from uncrumple.metrics import _comparison, _distances, _search
+from uncrumple.metrics import _comparison
 
 
 def cloud_and_map(n_rows, n_columns=6, seed=0):
@@ -104,6 +104,8 @@ class OnDisk:
     def __init__(self, rows):
         self.rows, self.shape, self.chunks, self.longest = rows, rows.shape, (25, rows.shape[1]), 0
 
+    dtype = np.dtype(float)
+
     def __getitem__(self, run):
         self.longest = max(self.longest, run.stop - run.start)
         return self.rows[run]
@@ -113,11 +115,8 @@ class OnDisk:
 def test_rows_that_are_searched_a_run_at_a_time_score_as_the_whole(monkeypatch, form):
     X, Z = cloud_and_map(300)
     whole = metrics.evaluate(X, Z)
-    for module in (_distances, _search):
-        monkeypatch.setattr(module, "WHOLE_ROWS", 70)
-        monkeypatch.setattr(module, "TILE_CELLS", 300 * 41)
-    for module in (_distances, sources):
-        monkeypatch.setattr(module, "_READ_CELLS", 600)
+    for name, limit in {"WHOLE_ROWS": 70, "TILE_CELLS": 300 * 41, "HELD_CELLS": 600, "CHUNK_BYTES": 4800}.items():
+        monkeypatch.setattr(limits, name, limit)
     table = form(X)
     assert metrics.evaluate(table, Z) == pytest.approx(whole, rel=1e-6)
     assert form is not OnDisk or table.longest == 100

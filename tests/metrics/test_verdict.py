@@ -107,11 +107,12 @@ def test_many_dimensions_get_no_advice_to_add_one():
 def test_a_map_of_one_column_says_so_first_in_the_readers_words():
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(N, 3)) * [5, 800, 2], columns=["bill", "mass", "wing"])
     Z = table[["mass", "bill"]]
-    found = diagnose(table, Z)
+    assert "records=False" in str(diagnose(table, Z))
+    found = diagnose(table, Z, records=False)
     assert "“mass”" in found.verdict[0]
     assert "preprocess='standardize'" in found.verdict[0]
     assert "trusted" not in str(found)
-    assert "--standardize" in diagnose(table, Z, flags=True).verdict[0]
+    assert "--standardize" in diagnose(table, Z, records=False, flags=True).verdict[0]
     assert "makes up" not in str(diagnose(table.set_axis(list("xyz"), axis=1), Z))
 
 
@@ -125,7 +126,7 @@ def test_a_batch_with_little_in_common_is_named():
 def test_names_and_labels_of_other_lengths_are_refused():
     with pytest.raises(ValueError, match="each of the 400 rows"):
         diagnose(BLOBS, BLOBS, labels=TYPES[1:])
-    with pytest.raises(ValueError, match="for 2 columns"):
+    with pytest.raises(ValueError, match="there are 2 columns"):
         diagnose(BLOBS, BLOBS, feature_names=["one"])
 
 

@@ -132,7 +132,7 @@ def test_parts_of_other_lengths_are_refused():
         {"labels": {"kind": [1, 2]}},
         {"diagnosis": diagnose(X[:20], X[:20])},
     ):
-        with pytest.raises(ValueError, match="30 rows"):
+        with pytest.raises(ValueError, match=r"X has 30|30 rows"):
             report.build(X, X, **wrong)
 
 

@@ -144,7 +144,7 @@ def test_groups_that_would_share_a_name_get_the_column_that_tells_them_apart(rng
 @pytest.mark.parametrize(("count", "name"), [(95, "plan: gold"), (70, "plan: mostly gold"), (45, "plan: often gold")])
 def test_a_name_says_when_not_all_rows_have_the_value(count, name):
     plans = pd.DataFrame({"plan": np.where(np.arange(400) < count, "gold", "plain")})
-    assert Columns.of(plans).describe(np.arange(100)).name() == name
+    assert Columns.of(plans, ["plan"]).describe(np.arange(100)).name() == name
 
 
 def test_records_are_grouped_and_named_by_their_words(rng):

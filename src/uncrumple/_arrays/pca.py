@@ -3,13 +3,24 @@
 scikit-learn's PCA is slower on wide sparse counts, as ``python -m benchmarks.races pca`` shows.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 
-from uncrumple._arrays.rows import Matrix, blocks, dense, in_threads, runs, small_blocks, squared_distances_to
+from uncrumple import _limits as limits
+from uncrumple._arrays.rows import (
+    Matrix,
+    blocks,
+    dense,
+    in_threads,
+    runs,
+    sample_rows,
+    small_blocks,
+    squared_distances_to,
+)
 
 MAX_AXES = 64
 EXACT_COLUMNS = 1024  # up to here the covariance matrix is cheaper than a randomised range finder
@@ -129,3 +140,28 @@ class Affine:
         if sparse.issparse(rows):
             return rows @ self.matrix - self.before @ self.matrix + self.after
         return (rows - self.before) @ self.matrix + self.after
+
+
+def narrowing_basis(rows: Matrix) -> PrincipalComponents | None:
+    """The principal components of a sample of `rows`, or None if they have few columns already."""
+    return _of_sample(rows) if rows.shape[1] > MAX_AXES else None
+
+
+def in_basis(rows: Matrix, basis: PrincipalComponents | None) -> np.ndarray:
+    """Dense coordinates in the units of `rows`."""
+    return dense(rows) if basis is None else basis.scale * basis.project(rows)
+
+
+def principal_axes(rows: Matrix, count: int) -> PrincipalComponents:
+    """Up to `count` leading axes of a sample of `rows`, in their units."""
+    pca = _of_sample(rows)
+    return PrincipalComponents(pca.centre, pca.axes[:, :count], 1.0)
+
+
+def view_in_3d(rows: Matrix) -> Callable[[Matrix], np.ndarray]:
+    """What gives up to three coordinates for drawing rows like these."""
+    return principal_axes(rows, 3).project if rows.shape[1] > 3 else dense
+
+
+def _of_sample(rows: Matrix) -> PrincipalComponents:
+    return PrincipalComponents.fit(rows[sample_rows(rows.shape[0], limits.AXES_ROWS)], np.random.default_rng(0))

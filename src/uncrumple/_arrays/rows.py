@@ -1,6 +1,6 @@
 """Small operations on rows that hold for dense and sparse matrices alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
 
@@ -55,6 +55,10 @@ def dense(rows: Matrix) -> np.ndarray:
     return np.asarray(rows.toarray() if sparse.issparse(rows) else rows, dtype=np.float64)
 
 
+def stacked(parts: Sequence[Matrix]) -> Matrix:
+    return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+
+
 def values_per_row(rows: Matrix) -> int:
     """How many values a row holds, on average."""
     return 1 + rows.nnz // max(rows.shape[0], 1) if sparse.issparse(rows) else int(rows.shape[1])
@@ -88,3 +92,11 @@ def distances_within(points: np.ndarray) -> np.ndarray:
     matrix += lengths[:, None]
     np.fill_diagonal(matrix, 0)
     return np.sqrt(np.maximum(matrix, 0, out=matrix), out=matrix)
+
+
+def column_variances(rows: Matrix) -> np.ndarray:
+    if not sparse.issparse(rows):
+        return rows.var(axis=0)
+    mean, n_rows = rows.mean(axis=0), rows.shape[0]
+    stored = np.bincount(rows.indices, (rows.data - mean[rows.indices]) ** 2, len(mean))
+    return (stored + (n_rows - np.bincount(rows.indices, minlength=len(mean))) * mean**2) / n_rows

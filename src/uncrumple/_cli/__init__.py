@@ -37,7 +37,7 @@ class _Commands(click.Group):
                 publish_outputs()
         except BrokenPipeError:
             raise  # click ends quietly when the reader of a pipe has gone.
-        except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
+        except (ValueError, OSError, ImportError, MemoryError) as error:
             if ctx.params["traceback"]:
                 raise
             raise Mistake(str(error) or "There is not enough memory.") from error

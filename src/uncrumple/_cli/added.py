@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import uncrumple
 from uncrumple._cli.notes import note, say
 from uncrumple._cli.results import Mapped
+from uncrumple._cli.steps import as_input
 from uncrumple._io.content import format_of
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.maps import read_map
 from uncrumple._io.missing import Usable
+from uncrumple._io.models import columns_of
 from uncrumple._io.names import Lookup, counted
 
 _UNSURE = 0.5  # a confidence below which the other labels together are likelier
@@ -46,25 +49,18 @@ def training_labels(path: Path, column: str, model: Any) -> pd.Series:
 
 def transferred_labels(model: Any, usable: Usable, labels: pd.Series, arguments: dict[str, Any]) -> pd.DataFrame:
     say("Transferring labels ...")
-    found, confidence = model.transfer_labels(usable.points, labels.to_numpy(), **arguments)
+    found, confidence = model.transfer_labels(
+        as_input(usable.points, columns_of(model)), labels.to_numpy(), **arguments
+    )
     note(f"The confidence is below {_UNSURE} for {np.sum(confidence < _UNSURE):,} of {counted(len(found), 'row')}.")
     columns = {f"{labels.name}_predicted": pd.Series(found, dtype=object), f"{labels.name}_confidence": confidence}
     return pd.DataFrame(columns).set_axis(usable.input_rows(np.arange(len(found))))
 
 
 def loop_angles(mapped: Mapped, seed: int) -> pd.DataFrame:
-    from uncrumple._data.timeline import Timeline
-    from uncrumple._neighbors.measured import measured
-    from uncrumple._neighbors.metrics import STRAIGHT
-    from uncrumple._structure.public import data_loops, loops_by_distance
-
     say("Finding loops ...")
-    rows = mapped.judged_rows()
-    timeline = Timeline.of(len(rows), mapped.known.at(rows).sequence) if mapped.option("sequential") else None
-    points, metric = mapped.prepared(rows)
-    loops = (
-        data_loops(points, timeline, seed) if metric in STRAIGHT else loops_by_distance(*measured(points, metric), seed)
-    )
+    rows, data = mapped.searched()
+    loops = uncrumple.find_loops(data, random_state=seed)
     angles = {f"angle{at}": loop.angles for at, loop in enumerate(loops)}
     note(
         f"Found {counted(len(loops), 'loop')}. Each row's place round {'it' if len(loops) == 1 else 'them'} "

@@ -43,13 +43,13 @@ def demo(folder: Path | None, noise: float, n_jobs: int | None, random_state: in
     if n_jobs is not None:
         model.set_params(n_jobs=n_jobs)
     embedding = model.fit_transform(roll.points)
-    steps.note_fit(model)
+    dataset = Dataset(points=roll.points, names=_COLUMNS, carried=labels, labels=["position"])
+    steps.note_fit(model, dataset)
 
     writing.write_table(data, [roll.points], len(roll.points), _COLUMNS, labels)
     notes.note_written(data)
     writing.write_map(flat, embedding, labels, source=data)
     notes.note_written(flat)
-    dataset = Dataset(points=roll.points, names=_COLUMNS, carried=labels, labels=["position"])
     mapped = results.Mapped(dataset, Usable(roll.points), embedding, model=model)
 
     figure = Figure(figsize=(14, 3.8), layout="constrained")

@@ -29,10 +29,12 @@ def denoise(
 
     An output in the input's format keeps its layout, units and other fields. --plot shows the points before and after.
     """
+    from uncrumple._arrays.sources import StoredRows
     from uncrumple._cli import results, steps
     from uncrumple._cli.denoising import FileDenoiser
     from uncrumple._files import replacing
-    from uncrumple._io import advice, chunks, reading, stored, writing
+    from uncrumple._io import advice, chunks, reading, writing
+    from uncrumple._limits import check_loadable
 
     own_format = reading.format_of(source) if source.is_file() else ""
     formats = dict.fromkeys(filter(None, [own_format, *writing.TABLE_FORMATS]))
@@ -41,12 +43,12 @@ def denoise(
     dataset = steps.read_input(source, flags)
     n_rows, width = dataset.points.shape
     # A copy with some values replaced is made in memory. A large file is instead written anew as it streams.
-    streams = isinstance(dataset.points, stored.StoredRows) and own_format in (".npy", ".parquet") and not is_subset
+    streams = isinstance(dataset.points, StoredRows) and own_format in (".npy", ".parquet") and not is_subset
     rewrite = dataset.rewrite if own_format and reading.format_of(output) == own_format and not streams else None
     if rewrite is None:
         writing.check_outputs([(output, writing.TABLE_FORMATS)], [source])
-    if rewrite or not isinstance(dataset.points, stored.StoredRows):
-        stored.check_loadable(n_rows * width * 8)
+    if rewrite or not isinstance(dataset.points, StoredRows):
+        check_loadable(n_rows * width * 8)
 
     with chunks.connected(scheduler) as client:
         usable = steps.apply_missing(dataset, missing, client)

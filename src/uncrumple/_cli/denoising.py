@@ -6,10 +6,9 @@ import numpy as np
 
 from uncrumple import ManifoldDenoiser
 from uncrumple._arrays.rows import dense, sample_rows
-from uncrumple._arrays.sources import take_rows
+from uncrumple._arrays.sources import loadable_rows, mapped, take_rows
 from uncrumple._data.angles import Angles
 from uncrumple._data.preprocessing import Preprocessing
-from uncrumple._io.stored import loadable_rows, mapped
 
 _SHOWN_VALUES = 3_000_000  # a million points of a scan
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from uncrumple._arrays.sources import in_memory
 from uncrumple._cli.notes import note
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable
 from uncrumple._io.names import Lookup, counted, listing
 from uncrumple._io.reading import read
-from uncrumple._io.stored import in_memory
 
 _STRENGTH = re.compile(r"weight|simil|score|strength|count|affinity|corr", re.IGNORECASE)
 

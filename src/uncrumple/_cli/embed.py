@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ def embed(
     Without -o, the map of NAME.csv goes to NAME-map.csv in the current folder, unless that file exists.
     """
     from uncrumple._cli import added, groups, known, notes, results, steps
-    from uncrumple._io import chunks, models, writing
+    from uncrumple._io import chunks, writing
 
     output = output or writing.unused(steps.default_output(source, "map.csv"))
     if with_groups:
@@ -67,7 +68,7 @@ def embed(
         added.check_room(output, "--angles")
     if groups_table:
         added.check_room(output, "--groups")
-    layer = flags["layer"]
+    layer, exclude = flags["layer"], flags["exclude"]
     if method == "mrtg" and flags["records"] is None:  # The paper's recipe has its own scaling.
         flags["records"] = False
     columns = known.RoleColumns.taken_from(flags)
@@ -79,8 +80,8 @@ def embed(
         steps.advise(dataset, settings)
         model = steps.build_estimator(method, settings, dataset, columns)
         about_rows = columns.read(dataset, usable)
-        model.fit(steps.on_cluster(usable.points, client), **about_rows.arguments("y"))
-    steps.note_fit(model)
+        model.fit(steps.as_input(usable.points, dataset.names, client), **about_rows.arguments("y"))
+    steps.note_fit(model, dataset)
 
     mapped = results.Mapped(dataset, usable, model.embedding_, about_rows, model)
     more = added.loop_angles(mapped, settings["random_state"]) if angles else None
@@ -90,9 +91,10 @@ def embed(
         more = groups.each_rows_group(mapped).join([] if more is None else [more])
     steps.save_map(output, source, dataset, usable, model.embedding_, more)
     if model_path:
-        named = steps.named(model, dataset)
-        models.remember_layer(named, layer)
-        steps.save_model(named, model_path, output if steps.carried_columns(dataset).shape[1] else None)
+        model.provenance_ = replace(model.provenance_, layer=layer)
+        steps.save_model(
+            model, model_path, output if steps.carried_columns(dataset).shape[1] else None, dataset, exclude
+        )
     if plot:
         mapped.save_plot(plot, with_path=with_path)
     if report:

@@ -5,7 +5,7 @@ import click
 
 from uncrumple._cli import options
 
-_DISTANCE_FLAGS = ("metric", "unroll", "periodic", "sequential", "supervision")
+_DISTANCE_FLAGS = ("metric", "records", "unroll", "periodic", "sequential", "supervision")
 
 
 @click.command(short_help="Say where a map, ours or anyone's, can be trusted.")
@@ -55,7 +55,7 @@ def evaluate(
     if n_jobs is not None:  # The work is in matrix products, which otherwise take every core.
         click.get_current_context().with_resource(threadpool_limits(thread_count(n_jobs)))
     writing.check_outputs([(report, results.REPORT_FORMATS)], inputs=[source, map_path, model_path])
-    model = steps.load_model(model_path) if model_path else None
+    model = saved = steps.load_model(model_path) if model_path else None
     columns = known.RoleColumns.taken_from(flags)
     coordinates = maps.read_map(map_path, columns=map_columns, key=map_key, label=columns.color)
     preprocess = steps.take_preprocess(flags, flags["missing"])
@@ -63,7 +63,7 @@ def evaluate(
     if getattr(model, "metric", None) == "precomputed":  # INPUT holds all that such a model knows of the distances.
         model, given = None, given | {"metric": "precomputed"}
     if model is not None:
-        if flags["records"] not in (None, model._records is not None):
+        if given.get("records") not in (None, model.preparation_.records is not None):
             raise ValueError("The model says whether the rows are records. Leave out the flag that differs.")
         if set(preprocess) - set(getattr(model, "preprocess", None) or ()):
             raise ValueError("The model brings its own preprocessing. Leave out the flags that ask for another.")
@@ -74,7 +74,6 @@ def evaluate(
         if given.get("sequential") not in (None, getattr(model, "sequential", False)):
             raise ValueError("The model says whether the rows are in time order. Leave out the flags that differ.")
         dataset, usable = steps.read_for_model(source, flags, model, columns, known_labels=coordinates.left_out)
-        model = records.for_encoded_rows(model)
     else:
         columns.check_supervision(given.get("supervision"))
         missing = flags.pop("missing")
@@ -82,7 +81,8 @@ def evaluate(
         given["preprocess"] = preprocess
         dataset = steps.read_to_compare(source, flags, given, columns, **request)
         usable = steps.apply_missing(dataset, missing)
-        given["periodic"] = steps.by_position(given.get("periodic"), dataset)
+        given = steps.for_dataset(given, dataset)
+        dataset = steps.with_exclusions(dataset, saved) if saved else dataset
     if dataset.excluded and not (coordinates.left_out or map_columns or map_key):
         map_columns = _coordinates_without(map_path, (*dataset.excluded, *dataset.labels))
         coordinates = maps.read_map(map_path, columns=map_columns, label=columns.color)
@@ -90,6 +90,8 @@ def evaluate(
     steps.note(f"The map has {embedding.shape[1]} coordinates.", usable.note)
 
     mapped = results.Mapped(dataset, usable, embedding, columns.read(dataset, usable), model, given)
+    if model is None:
+        records.note_roles(dataset, mapped.data.preparation)
     diagnosis = mapped.diagnosis()
     if as_json:
         input_rows = None if usable.kept is None else usable.input_rows(np.arange(len(embedding))).tolist()

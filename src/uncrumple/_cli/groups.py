@@ -1,19 +1,18 @@
 """`embed --groups`: each row's group, and a table of the groups."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from uncrumple._arrays.threads import thread_count
+import uncrumple
 from uncrumple._cli.notes import note, note_written, say
 from uncrumple._cli.results import Mapped
 from uncrumple._cli.steps import default_output
 from uncrumple._io import writing
 from uncrumple._io.names import counted
-from uncrumple.metrics._distances import along_manifold
-from uncrumple.metrics._measured import distances_of
 
 if TYPE_CHECKING:
     from uncrumple import Group
@@ -32,11 +31,13 @@ def default_table(output: Path, source: Path) -> Path:
 def found_groups(mapped: Mapped, seed: int) -> list["Group"]:
     """By the distances that the map set out to keep, as the verdict finds them."""
     say("Finding groups ...")
-    rows = mapped.judged_rows()
-    data = distances_of(*mapped.prepared(rows))
-    data = along_manifold(data, seed) if mapped.option("unroll") else data
-    points = data.coordinates(np.arange(len(rows)))
-    groups = mapped.named(rows, *data.groups(points, seed, thread_count(mapped.option("n_jobs", -1))))
+    rows, data = mapped.searched()
+    own = mapped.own_columns
+    table = own.take(rows) if own.normalization or len(rows) < own.table.shape[0] else own.table
+    found = uncrumple.find_groups(
+        data, describe_by=table, feature_names=own.names, random_state=seed, n_jobs=mapped.model.n_jobs
+    )
+    groups = [replace(group, rows=rows[group.rows]) for group in found]
     n_separate = sum(group.separate for group in groups)
     note(
         f"Found {counted(len(groups), 'group')}. A real gap parts {n_separate or 'none'} of them from all the others."

@@ -10,21 +10,22 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from uncrumple._cli import records, steps
+from uncrumple._arrays.sources import in_memory
+from uncrumple._cli import steps
 from uncrumple._cli.distances import read_distances
 from uncrumple._cli.known import Flags, Known, RoleColumns
 from uncrumple._cli.notes import is_quiet, note
 from uncrumple._estimators.uncrumple import Uncrumple
+from uncrumple._estimators.update import check_updatable
 from uncrumple._io.advice import summary
 from uncrumple._io.content import format_of
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.maps import read_map
 from uncrumple._io.missing import Usable
-from uncrumple._io.models import columns_of, name_columns
+from uncrumple._io.models import columns_of
 from uncrumple._io.names import Lookup, listing
 from uncrumple._io.reading import read
 from uncrumple._io.single_cell import refuse_own_components
-from uncrumple._io.stored import in_memory
 
 _ROUNDING = 0.002  # of the map's width: a spreadsheet may have kept only a few digits
 
@@ -54,7 +55,7 @@ class Earlier:
         """The map that the user `named`, or the one that the model remembers, or the `output` if it is that map."""
         if named:
             return cls.read(named, model)
-        remembered = model._map_file and model_path.resolve().parent / model._map_file
+        remembered = model.provenance_.map_file and model_path.resolve().parent / model.provenance_.map_file
         remedy = "Name the earlier map with --map, or add --no-map to write the old rows without their names."
         problem = f"The model's map was written to {remembered}, which is gone."
         for path in (remembered, output):
@@ -123,6 +124,7 @@ def load_model(path: Path) -> Uncrumple:
     model = steps.load_model(path)
     if not isinstance(model, Uncrumple):
         raise ValueError(f"{path} holds a model of the method mrtg, whose map is a network and cannot grow.")
+    check_updatable(model.map_)
     return model
 
 
@@ -135,30 +137,20 @@ def read_rows(path: Path, flags: Flags, model: Any, columns: RoleColumns) -> tup
     is_matrix = table.points.shape[1] > 1 or table.positions is None
     dataset = _added_distances(table, old) if is_matrix else _added_edges(read_distances(path, request), old)
     note(*summary(dataset))
-    return dataset, Usable(dataset.points)
+    return steps.with_exclusions(dataset, model), Usable(dataset.points)
 
 
 def updated(model: Any, dataset: Dataset, usable: Usable, known: Known, n_jobs: int | None) -> Any:
     """A copy of `model` with the rows added, and with its own options."""
-    bare = records.for_encoded_rows(model)
-    bare.set_params(verbose=not is_quiet(), n_jobs=model.n_jobs if n_jobs is None else n_jobs)
+    grown = copy.copy(model).set_params(verbose=not is_quiet(), n_jobs=model.n_jobs if n_jobs is None else n_jobs)
+    names = columns_of(model) and (dataset.names if model.metric == "precomputed" else columns_of(model))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The map had")  # the command looks at the names too before it says so
-        bare.update(usable.points, **known.arguments())
-    copies = np.flatnonzero(bare.update_.is_copy) + bare.update_.n_old
-    refuse_own_components(
-        usable.points, dataset.names or (), bare.embedding_[copies], bare.embedding_[: bare.update_.n_old]
-    )
-    grown = copy.copy(model)
-    grown._keep(bare._fitted, bare.embedding_)
-    grown.preparation_ = bare.preparation_
-    grown._describe()
-    grown.update_ = bare.update_
-    if model.metric == "precomputed":
-        grown.n_features_in_ = bare.n_features_in_
-        vars(grown).pop("feature_names_in_", None)
-        name_columns(grown, dataset.names)
-    return grown
+        grown.update(steps.as_input(usable.points, names), **known.arguments())
+    copies = np.flatnonzero(grown.update_.is_copy) + grown.update_.n_old
+    old = grown.embedding_[: grown.update_.n_old]
+    refuse_own_components(usable.points, dataset.names or (), grown.embedding_[copies], old)
+    return grown.set_params(verbose=model.verbose, n_jobs=model.n_jobs)
 
 
 def _added_distances(table: Dataset, old: tuple[str, ...]) -> Dataset:

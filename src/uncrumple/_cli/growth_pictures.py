@@ -15,6 +15,7 @@ from uncrumple._arrays.rows import sample_rows
 from uncrumple._cli.growing import Whole
 from uncrumple._cli.notes import note, note_written, say
 from uncrumple._cli.results import save_figure
+from uncrumple._data.data import Data
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.missing import Usable
 from uncrumple._io.models import columns_of
@@ -75,25 +76,26 @@ class Shown:
             is_whole = pca.axes.shape[0] == pca.axes.shape[1]
             points = pca.restore(points) if is_whole else pca.scale * points
             names = None if is_whole else [f"component {at + 1}" for at in range(points.shape[1])]
-        if names is None and columns_of(self.model) and points.shape[1] == self.dataset.points.shape[1]:
-            names = self.model._records.labels if self.model._records else list(columns_of(self.model))
+        selection = self.model.preparation_.selection
+        own = selection.labels if selection else list(columns_of(self.model))
+        names = names or (own if len(own) == points.shape[1] else None)
         rows = numbers[order]
         lines = [str(self.model.update_)] if hasattr(self.model, "update_") else []
         lines.append(f"The map is judged against the {len(rows):,} distinct rows that the model holds, as prepared.")
         labels = {"update": pd.Series(pd.Categorical(self._states, list(_STATES))), **self._colors}
         places = self.model.embedding_[rows]
-        options = {"feature_names": names, "metric": metric, "unroll": self.model.unroll, "flags": True}
+        data = Data.of(points, feature_names=names, metric=metric, unroll=self.model.unroll)
         # The verdict names places by the user's classes. Old and new rows lie all over the map, and name none.
         classes = first_with_categories(values.iloc[rows] for values in self._colors.values())
         report.build(
-            points,
+            data,
             places,
             labels={name: values.iloc[rows] for name, values in labels.items()},
             names=self._names()[rows],
-            diagnosis=diagnose(points, places, labels=classes, prepared=True, **options),
+            diagnosis=diagnose(data, places, labels=classes, flags=True),
             title=title,
             notes=lines,
-            **options,
+            metric=metric,
         ).save(path)
         note_written(path)
 

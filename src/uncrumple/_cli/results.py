@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,25 +12,23 @@ import numpy as np
 import pandas as pd
 
 from uncrumple._arrays.rows import sample_rows
-from uncrumple._arrays.sources import take_rows
+from uncrumple._arrays.sources import loadable_rows
 from uncrumple._cli.describing import describing_columns
 from uncrumple._cli.known import Known
 from uncrumple._cli.notes import note, note_written, notes, say
-from uncrumple._data.angles import Angles
-from uncrumple._data.preprocessing import Preprocessing
+from uncrumple._cli.steps import as_input
+from uncrumple._data.columns import OwnColumns
+from uncrumple._data.data import Data
 from uncrumple._files import replacing
 from uncrumple._io.advice import summary
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.missing import Usable
+from uncrumple._io.models import columns_of
 from uncrumple._io.names import listing
-from uncrumple._io.stored import StoredRows, check_loadable, loadable_rows
-from uncrumple._structure.description import Columns
-from uncrumple._structure.groups import Group, group_labels, named_groups
+from uncrumple._structure.groups import Group, group_labels
 from uncrumple.metrics._comparison import asked_rows
-from uncrumple.metrics._context import Known as Context
 from uncrumple.metrics._labels import first_with_categories
 from uncrumple.metrics._scores import quick_scores
-from uncrumple.metrics._spaces import still_to_apply, take, worked_out
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -61,36 +59,31 @@ class Mapped:
     usable: Usable
     embedding: np.ndarray
     known: Known = field(default_factory=Known)
-    model: Any = None  # one that takes bare arrays
+    model: Any = None
     # The estimator's, where there is no model or they override it.
     options: dict[str, Any] = field(default_factory=dict)
     groups: list[Group] | None = None  # those of --groups
 
-    def option(self, name: str, default: Any = None) -> Any:
-        return self.options.get(name, getattr(self.model, name, default))
+    @cached_property
+    def data(self) -> Data:
+        """The rows that the map is judged against, which may stay on disk."""
+        names = self.dataset.names if self.model is None else columns_of(self.model)
+        X, known = as_input(self.usable.points, names), self.known.arguments("y")
+        data = Data.of(X, model=self.model, **known, **self.options)
+        return data if self.dataset.records is not None else replace(data, names=self.dataset.names)
 
-    def judged_rows(self) -> np.ndarray:
-        """The rows to look for structure in: all, or a sample of a file that is too large to load."""
-        return loadable_rows(self.usable.points)
+    @cached_property
+    def own_columns(self) -> OwnColumns:
+        """Those that describe groups and selections."""
+        return self.data.own_columns(*self._describing or ())
 
-    def prepared(self, rows: np.ndarray) -> tuple[Any, Any]:
-        """Some of the rows that the map is judged against, and the metric that is still to be applied to them."""
-        if len(rows) < len(self.embedding):
-            note(f"Using a seeded sample of {len(rows):,} rows.")
-        points, metric = self._judged
-        return take(points, rows), metric
-
-    def named(self, rows: np.ndarray, labels: np.ndarray, separate: np.ndarray) -> list[Group]:
-        """The groups that `labels` gives these rows, described by the file's own columns."""
-        table, names = self._describing or (self.usable.points, self.dataset.names)
-        known = np.arange(len(rows))
-        if isinstance(table, StoredRows):
-            known = sample_rows(len(rows), len(loadable_rows(table)))
-        table = take(table, rows[known])
-        if self._describing is None and "log_normalize" in (self.option("preprocess") or ()):
-            table = Preprocessing.fit(table, ["impute", "log_normalize"], unit_length=False)(table)
-        groups = named_groups(labels, separate, Columns.of(table, names), known)
-        return [replace(group, rows=rows[group.rows]) for group in groups]
+    def searched(self) -> tuple[np.ndarray, Data]:
+        """The rows to look for structure in, with their data: all, or a sample of a file that is too large to load."""
+        rows = loadable_rows(self.usable.points)
+        if len(rows) == len(self.data):
+            return rows, self.data
+        note(f"Using a seeded sample of {len(rows):,} rows.")
+        return rows, self.data.subset(rows)
 
     def group_of_each_row(self) -> pd.Categorical:
         names = pd.Index([group.name for group in self.groups or ()], dtype=object)
@@ -98,8 +91,7 @@ class Mapped:
 
     def print_quick_scores(self, *, err: bool) -> None:
         try:
-            points, metric = self._judged
-            scores = quick_scores(points, self.embedding, metric=metric, unroll=self.option("unroll", False))
+            scores = quick_scores(self.data, self.embedding)
         except ValueError as error:  # The map is written and good for use, so this is no failure.
             note(f"No scores: {error}")
             return
@@ -111,10 +103,10 @@ class Mapped:
         heading = ["Scores"]
         if n_asked < n_rows:
             heading.append(f"from {n_asked:,} seeded rows, each compared with all {n_rows:,}")
-        if self.option("unroll"):
+        if self.data.unroll:
             heading.append("by distances along the manifold")
-        if self._context.changes:
-            heading.append(f"after {self._context.changes}")
+        if self.data.changes:
+            heading.append(f"after {self.data.changes}")
         click.echo(f"{', '.join(heading)}:", err=err)
         for name, meaning in _MEANINGS.items():
             click.echo(f"  {name:<11}{scores[name]:>10.4g}  {meaning}", err=err)
@@ -123,21 +115,12 @@ class Mapped:
         from uncrumple.metrics import diagnose
 
         say("Judging the map ...")
-        points, metric = self._judged
-        has_own_columns = points.shape[1] == self.dataset.points.shape[1]
         return diagnose(
-            points,
+            self.data,
             self.embedding,
-            metric=metric,
-            unroll=self.option("unroll", False),
-            prepared=True,
-            sequential=self._context.sequential,
-            supervision=self._context.supervision,
             labels=first_with_categories(self._labels.values()),
-            feature_names=self.dataset.names if has_own_columns else None,
-            groups=self.groups if len(self.judged_rows()) == len(self.embedding) else None,
+            groups=self.groups if sum(len(group.rows) for group in self.groups or ()) == len(self.data) else None,
             flags=True,
-            sequence=self.known.sequence,
             batch=pd.factorize(self.known.batch)[0] + 1 if self._hidden_batches else self.known.batch,
         )
 
@@ -169,26 +152,10 @@ class Mapped:
 
         diagnosis = diagnosis or self.diagnosis()
         say("Drawing the report ...")
-        if self._describing and not diagnosis.group_names:
-            groups = self.named(diagnosis.rows, diagnosis.data_groups, diagnosis.separate)
-            diagnosis = replace(diagnosis, group_names=tuple(group.name for group in groups))
-        options = {name: self.option(name) for name in ("metric", "unroll")}
-        if self.model is None:
-            points = self._preprocessed
-            options |= {name: self.options[name] for name in ("sequential", "supervision") if name in self.options}
-            options |= self.known.arguments("y")
-        else:
-            points = self.usable.points
-            options |= {"model": self.model, **self.known.arguments()}
-        if self._describing:
-            table, columns = self._describing
-            options["features"] = self.dataset.records.readable(table) if self.dataset.records else table
-            options["feature_names"] = None if isinstance(table, pd.DataFrame) else columns
-        elif points.shape[1] == self.dataset.points.shape[1]:
-            options["feature_names"] = self.dataset.names
+        features, feature_names = self._describing or (None, None)
         names = self._row_names()
         report.build(
-            points,
+            self.data,
             self.embedding,
             labels=self._labels,
             names=names,
@@ -196,11 +163,14 @@ class Mapped:
             notes=self._shown_notes(),
             flags=True,
             diagnosis=diagnosis,
-            **options,
+            model=self.model,
+            metric=self.options.get("metric"),
+            features=features,
+            feature_names=feature_names,
         ).save(path)
         if held := list(dict.fromkeys(filter(None, [names.name, *self._labels]))):
             say(f"Beside the features, the page holds {listing(held, _MOST_LABELS + 1)}. --exclude keeps a column out.")
-        if self._describing and not self.dataset.records:
+        if self._describing:
             say(f"To describe groups and selections, it also draws on {listing(self._describing[1])}.")
         note_written(path)
 
@@ -209,44 +179,14 @@ class Mapped:
         return describing_columns(self.dataset, self.usable)
 
     @cached_property
-    def _context(self) -> Context:
-        """What changed the distances. Angles are wrapped before it, with the preprocessing."""
-        known = self.known
-        sequential, supervision = self.option("sequential", False), self.option("supervision", 0.0)
-        return Context(None, sequential, known.sequence, known.batch, supervision, known.y)
-
-    @cached_property
-    def _judged(self) -> tuple[Any, Any]:
-        """All the rows to judge the map against, which may stay on disk, and the metric still to be applied."""
-        metric = self.option("metric", "euclidean")
-        if self.model is None:
-            if self._context.is_any and isinstance(self.usable.points, StoredRows):
-                check_loadable(self.usable.points.nbytes)
-            return self._context.applied(self._preprocessed, metric, None, 0)
-        prepare = partial(self.model.prepare, self.usable.points, **self.known.arguments())
-        points = worked_out(len(self.embedding), lambda rows: prepare(rows=rows))
-        return points, still_to_apply(metric, self.model)
-
-    @cached_property
-    def _preprocessed(self) -> Any:
-        raw = take_rows(self.usable.points, self.judged_rows())
-        angles = Angles.fit(raw, self.option("periodic"))
-        steps = Preprocessing.fit(raw, self.option("preprocess", []), unit_length=False)
-        if angles is not None:
-            steps, angles = angles.after(replace(steps, unit_length=self.option("metric") == "cosine"), raw)
-
-        def processed(rows: np.ndarray) -> Any:
-            points = steps(take_rows(self.usable.points, rows))
-            return points if angles is None else angles(points)
-
-        return worked_out(len(self.embedding), processed)
-
-    @cached_property
     def _shown(self) -> Dataset:
         """The file without the columns of --exclude. Pictures and pages draw on this alone."""
         dataset = self.dataset
         for name in set(dataset.labels) & set(dataset.excluded):
-            say(f"{name!r} is not shown, as --exclude names it. --color alone keeps a column out of the features.")
+            say(
+                f"{name!r} is not shown, as --exclude names it, here or for the model. "
+                "--color alone keeps a column out of the features."
+            )
         return replace(
             dataset,
             carried=dataset.carried.drop(columns=list(dataset.excluded), errors="ignore"),

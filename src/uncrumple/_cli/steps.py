@@ -1,12 +1,12 @@
 """The steps that commands share: reading, building an estimator, placing rows."""
 
-import copy
 import json
 import os
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +14,23 @@ import numpy as np
 import pandas as pd
 
 import uncrumple
+from uncrumple._arrays.sources import NamedRows, StoredRows
 from uncrumple._cli import records
 from uncrumple._cli.distances import linked_rows, read_distances
 from uncrumple._cli.known import Flags, Known, RoleColumns
 from uncrumple._cli.notes import is_quiet, note, note_written, say
 from uncrumple._data.angles import likely_angles
+from uncrumple._data.options import DataOptions
 from uncrumple._data.preprocessing import ORDER, checked_steps
-from uncrumple._data.records import Records
+from uncrumple._estimators.options import check_options
 from uncrumple._io.advice import scaling_advice, summary
-from uncrumple._io.chunks import as_dask, each_chunk, gathered
+from uncrumple._io.chunks import each_chunk, gathered
 from uncrumple._io.content import format_of, is_packed
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable, usable_rows
-from uncrumple._io.models import columns_of, name_columns
+from uncrumple._io.models import columns_of
 from uncrumple._io.names import Lookup, counted, listing
 from uncrumple._io.reading import read
-from uncrumple._io.stored import StoredRows
 from uncrumple._io.writing import STANDARD_OUTPUT, write_map
 from uncrumple._progress import progress
 
@@ -37,7 +38,8 @@ _READING_FLAGS = [field.name for field in fields(Request)]
 _HINT_CELLS = 4_000_000  # a bound on time
 
 
-def note_fit(model: Any) -> None:
+def note_fit(model: Any, dataset: Dataset) -> None:
+    records.note_roles(dataset, model.preparation_)
     note(getattr(model, "denoising_summary_", None), getattr(model, "map_summary_", None))
     if width := getattr(model, "time_width_", None):
         note(f"Smoothed through time, with a width of {width:.3g} rows.")
@@ -83,24 +85,41 @@ def read_input(path: Path, flags: Flags) -> Dataset:
 
 
 def read_to_compare(path: Path, flags: Flags, options: Flags, columns: RoleColumns, **more: Any) -> Dataset:
-    """The same for rows that the estimator's `options` compare. Records take over the scaling and angles of those."""
+    """The same for rows that the estimator's `options` compare. Those are set to read them as the file was read."""
     request = _request(flags, labels=tuple(columns.names), **more)
-    wanted = records.wanted(flags.pop("records"), options)
+    wanted = records.wanted(DataOptions.of(options), names_metric="metric" in options)
     if options.get("metric") == "precomputed":
         return _told(read_distances(path, request))
     dataset = read(path, replace(request, words=None if wanted is False else ()))
-    table = records.as_records(dataset, wanted, is_listed=bool(request.columns))
+    table = records.with_feature_words(dataset, wanted, is_listed=bool(request.columns))
     if table is None:
         if wanted is None and (words := records.categories(dataset)):
             dataset.notes.append(f"The words in {listing(words)} are labels. --records makes features of them.")
         return _told(replace(dataset, words=None))
     table.notes.append("Each column has a fair weight, whatever its unit. --no-records takes the numbers as they are.")
-    options.pop("preprocess", None)
-    if (periodic := options.pop("periodic", None)) is None and table.points.shape[1]:
+    options.pop("preprocess", None)  # Records take over the scaling and the gaps.
+    if options.get("periodic") is None and table.points.shape[1]:
         table.notes.extend(filter(None, [angles_advice(table)]))
-    frame = records.frame_of(table, request.na_values)
-    encoding = Records.fit(frame, by_position(periodic, table))
-    return _told(records.encoded(table, frame, encoding))
+    return _told(records.as_records(table, records.frame_of(table, request.na_values)))
+
+
+def for_dataset(options: Flags, dataset: Dataset) -> Flags:
+    """`options` for the rows of a `dataset`, as `as_input` hands them over."""
+    periodic = by_position(options.get("periodic"), dataset)
+    if dataset.records is None:
+        return options if periodic is None else options | {"periodic": periodic}
+    if isinstance(periodic, dict):
+        periodic = {dataset.records.columns[at]: period for at, period in periodic.items()}
+    return options | {"records": True} | ({} if periodic is None else {"periodic": periodic})
+
+
+def as_input(points: Any, names: Sequence[str] | None, client: Any = None) -> Any:
+    """Usable rows as the library takes them. With a `client`, its workers read the file themselves."""
+    if isinstance(points, pd.DataFrame):
+        return points
+    return NamedRows(
+        replace(points, is_lazy=True) if client and isinstance(points, StoredRows) else points, names or None
+    )
 
 
 def _request(flags: Flags, **more: Any) -> Request:
@@ -113,8 +132,10 @@ def _told(dataset: Dataset) -> Dataset:
 
 
 def apply_missing(dataset: Dataset, policy: str, client: Any = None, *, remedy: str | None = None) -> Usable:
-    if dataset.described:  # Records have dealt with their gaps, and the model checks distances.
-        return records.usable(dataset) if dataset.records else Usable(dataset.points)
+    if dataset.records is not None:
+        return records.usable(dataset.records)
+    if dataset.described:  # The model checks distances.
+        return Usable(dataset.points)
     usable = usable_rows(dataset, policy, client, remedy=remedy)
     note(usable.note)
     return usable
@@ -127,7 +148,7 @@ def take_preprocess(flags: Flags, missing: str) -> list[str]:
 
 def read_for_fitting(path: Path, flags: Flags, missing: str, columns: RoleColumns) -> tuple[Dataset, Flags]:
     """The file, and the estimator's options."""
-    reading = {name: flags.pop(name) for name in (*_READING_FLAGS, "records") if name in flags}
+    reading = {name: flags.pop(name) for name in _READING_FLAGS if name in flags}
     settings = _settings(flags, missing)
     columns.check_supervision(settings.get("supervision"))
     counts = "log_normalize" in (settings.get("preprocess") or ()) or settings.get("noise_model") == "counts"
@@ -145,6 +166,12 @@ def _settings(flags: Flags, missing: str) -> Flags:
         if not isinstance(saved, dict):
             raise ValueError(f'{path} must hold one JSON object, such as {{"locality": 0.7}}.')
         options |= saved
+        for model in (uncrumple.Uncrumple(), uncrumple.MRTG()):
+            if set(saved) <= set(model.get_params()):
+                check_options(model.set_params(**saved))
+                break
+        else:
+            raise ValueError(f"{path} has options that no method takes together: {listing(saved)}.")
     wanted = [*checked_steps(options.get("preprocess")), *take_preprocess(flags, missing)]
     if wanted:
         options["preprocess"] = [step for step in ORDER if step in wanted]
@@ -184,18 +211,7 @@ def build_estimator(method: str, options: Flags, dataset: Dataset, columns: Role
             else ""
         )
         raise ValueError(f"The method {method} has no option {flags}{advice}.")
-    if "periodic" in options:
-        options = options | {"periodic": by_position(options["periodic"], dataset)}
-    return estimator.set_params(**options | {"verbose": not is_quiet()})
-
-
-def named(model: Any, dataset: Dataset) -> Any:
-    """A model that was fitted to `dataset`'s points, as one that takes the file's columns."""
-    if dataset.records:
-        return records.with_encoding(model, dataset.records)
-    model = copy.copy(model)
-    name_columns(model, dataset.names)
-    return model
+    return estimator.set_params(**for_dataset(options, dataset) | {"verbose": not is_quiet()})
 
 
 def load_model(path: Path) -> Any:
@@ -212,19 +228,20 @@ def read_for_model(
 ) -> tuple[Dataset, Usable]:
     """Read the model's columns, and treat missing values as the model does."""
     _check_columns(columns, model)
-    steps = checked_steps(getattr(model, "preprocess", None))
+    steps, preparation = checked_steps(getattr(model, "preprocess", None)), model.preparation_
     missing = flags.pop("missing")
-    if missing == "impute" and "impute" not in steps and not model._records:
+    if missing == "impute" and "impute" not in steps and not preparation.records:
         raise ValueError("The model was fitted without --missing impute, so it cannot impute. Use --missing drop.")
     request = _request(flags, labels=tuple(columns.names), model_columns=columns_of(model), fitted_model=model, **more)
-    if model._records:
-        dataset = _told(records.read_for_encoding(path, request, model._records))
-        return dataset, records.usable(dataset)
+    if preparation.records and columns_of(model):
+        dataset = _told(with_exclusions(records.read_for_encoding(path, request, preparation.selection), model))
+        records.note_roles(dataset, preparation)
+        return dataset, records.usable(dataset.records, preparation.records.usual_count)
     is_precomputed = getattr(model, "metric", None) == "precomputed"
-    dataset = _told((read_distances if is_precomputed else read)(path, request))
-    if dataset.points.shape[1] != model.n_features_in_:
+    dataset = _told(with_exclusions((read_distances if is_precomputed else read)(path, request), model))
+    if dataset.points.shape[1] != (width := len(columns_of(model)) or model.n_features_in_):
         raise ValueError(
-            f"The model takes {model.n_features_in_:,} columns and {path} has {dataset.points.shape[1]:,}. "
+            f"The model takes {width:,} columns and {path} has {dataset.points.shape[1]:,}. "
             "Choose them with --columns, --exclude or --color."
         )
     if bool(dataset.names) != bool(columns_of(model)):
@@ -232,6 +249,14 @@ def read_for_model(
     if is_precomputed:
         return dataset, linked_rows(dataset)
     return dataset, apply_missing(dataset, missing_policy(missing, steps), client, remedy="Add --missing drop.")
+
+
+def with_exclusions(dataset: Dataset, model: Any) -> Dataset:
+    """What --exclude kept out of a model's first page stays out of every later one."""
+    remembered = model.provenance_.excluded
+    return replace(
+        dataset, excluded=(*dataset.excluded, *remembered, *Lookup(list(dataset.carried)).present(remembered))
+    )
 
 
 def _check_columns(columns: RoleColumns, model: Any) -> None:
@@ -251,15 +276,16 @@ def uses_companions(model: Any) -> bool:
     return getattr(model, "sequential", False) or getattr(model, "batches_", None) is not None
 
 
-def on_cluster(points: Any, client: Any) -> Any:
-    return as_dask(points) if client and isinstance(points, StoredRows) else points
-
-
 def placed(model: Any, usable: Usable, known: Known, client: Any) -> np.ndarray:
     if not uses_companions(model):
-        return gathered(with_progress(model.transform, usable.points, client, doing="Placing"), usable.points.shape[0])
+        chunks = with_progress(partial(_placed_chunk, model), usable.points, client, doing="Placing")
+        return gathered(chunks, usable.points.shape[0])
     say("Placing ...")  # The model streams the rows itself, and carries what is needed over the chunks' borders.
-    return np.asarray(model.transform(on_cluster(usable.points, client), **known.arguments()))
+    return np.asarray(model.transform(as_input(usable.points, columns_of(model), client), **known.arguments()))
+
+
+def _placed_chunk(model: Any, points: Any) -> np.ndarray:
+    return model.transform(as_input(points, columns_of(model)))
 
 
 def with_progress(
@@ -285,11 +311,17 @@ def carried_columns(dataset: Dataset) -> pd.DataFrame:
     return dataset.carried.drop(columns=[name for name in dataset.words or () if name not in dataset.labels])
 
 
-def save_model(model: Any, path: Path, map_path: Path | None) -> None:
-    """The model remembers where its map is, so that `update` finds the rows' names, which the model does not hold."""
-    model._map_file = None
+def save_model(model: Any, path: Path, map_path: Path | None, dataset: Dataset, exclude: Sequence[str]) -> None:
+    """The model remembers where its map is, so that `update` finds the rows' names, which the model does not hold.
+
+    It also remembers the columns that `exclude` matched, and its patterns, which may match others in a later file.
+    """
+    map_file = None
     if map_path and map_path != STANDARD_OUTPUT and format_of(map_path) != ".npy":
         with suppress(ValueError):  # no relative path leads to another drive
-            model._map_file = Path(os.path.relpath(map_path.resolve(), path.resolve().parent)).as_posix()
+            map_file = Path(os.path.relpath(map_path.resolve(), path.resolve().parent)).as_posix()
+    patterns = [name for name in Lookup(dataset.excluded).split(exclude) if "*" in name]
+    excluded = tuple(dict.fromkeys([*dataset.excluded, *patterns]))
+    model.provenance_ = replace(model.provenance_, map_file=map_file, excluded=excluded)
     model.save(path)
     note_written(path)

@@ -1,3 +1,4 @@
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ def transform(
 
     RoleColumns are matched by name, and the model applies its own preprocessing.
     """
-    from uncrumple._cli import added, known, records, results, steps
+    from uncrumple._cli import added, known, results, steps
     from uncrumple._io import chunks, single_cell, writing
 
     output = output or writing.unused(steps.default_output(source, "map.csv"))
@@ -57,7 +58,7 @@ def transform(
         added.check_room(output, "--transfer-labels")
         labels = added.training_labels(labels_from, transfer_labels, model)
     columns = known.RoleColumns.taken_from(flags)
-    placer = records.for_encoded_rows(model)
+    placer = copy(model)
     del placer.embedding_  # The training rows' map may be large, and need not travel to the workers.
     with chunks.connected(scheduler) as client:
         dataset, usable = steps.read_for_model(source, flags, model, columns, client)
@@ -66,7 +67,7 @@ def transform(
     single_cell.refuse_own_components(usable.points, dataset.names or (), embedding, model.embedding_)
     more = None
     if labels is not None:
-        more = added.transferred_labels(records.for_encoded_rows(model), usable, labels, about_rows.arguments())
+        more = added.transferred_labels(model, usable, labels, about_rows.arguments())
     steps.save_map(output, source, dataset, usable, embedding, more)
     if plot:
         results.Mapped(dataset, usable, embedding, about_rows).save_plot(plot, with_path=with_path)

@@ -41,16 +41,18 @@ def tune(
     import pandas as pd
 
     import uncrumple
+    from uncrumple._arrays.sources import loadable_rows
     from uncrumple._cli import known, notes, steps
+    from uncrumple._data.columns import take_table
     from uncrumple._files import replacing
-    from uncrumple._io import stored, writing
+    from uncrumple._io import writing
 
     writing.check_outputs([(output, [".json"]), (storage, ())], inputs=[source, flags["settings"]])
     columns = known.RoleColumns.taken_from(flags)
     dataset, settings = steps.read_for_fitting(source, flags, missing, columns)
     usable = steps.apply_missing(dataset, steps.missing_policy(missing, settings.get("preprocess")))
     steps.advise(dataset, settings)
-    rows = stored.loadable_rows(usable.points)
+    rows = loadable_rows(usable.points)
     if len(rows) < usable.points.shape[0]:
         if settings.get("sequential"):  # a sample would have no time order
             rows = np.arange(len(rows))
@@ -62,7 +64,7 @@ def tune(
 
     best = uncrumple.tune(
         steps.build_estimator("uncrumple", settings, dataset, columns).set_params(verbose=False),
-        usable.points[rows],
+        take_table(usable.points, rows),
         **about_rows.arguments("y"),
         cv=cv,
         groups=groups,
@@ -72,8 +74,6 @@ def tune(
         random_state=settings["random_state"],
         verbose=not quiet,
     )
-    if dataset.records and dataset.records.periods:
-        settings["periodic"] = dataset.records.periods
     with replacing(output) as draft:
         draft.write_text(json.dumps(settings | best, indent=2) + "\n", encoding="utf-8")
     notes.note_written(output)

@@ -66,7 +66,7 @@ def update(
         inputs=[source, earlier.path if earlier.path and format_of(earlier.path) == ".h5ad" else None],
     )
 
-    columns = known.RoleColumns.taken_from(flags)
+    columns, exclude = known.RoleColumns.taken_from(flags), flags["exclude"]
     dataset, usable = growing.read_rows(source, flags, model, columns)
     columns.check_savable(dataset)
     grown = growing.updated(model, dataset, usable, columns.read(dataset, usable), n_jobs)
@@ -81,7 +81,7 @@ def update(
 
     writing.write_map(output or writing.unused(target), whole.places, whole.carried, source=writing.STANDARD_OUTPUT)
     notes.note_written(target)
-    steps.save_model(grown, new_model_path, target if whole.carried.shape[1] else None)
+    steps.save_model(grown, new_model_path, target if whole.carried.shape[1] else None, dataset, exclude)
     shown = growth_pictures.Shown(grown, whole, dataset, usable, columns.color)
     if plot:
         shown.save_plot(plot)

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from uncrumple._arrays.rows import Matrix, dense, sample_rows
 from uncrumple._data.preprocessing import Preprocessing
+from uncrumple._data.stage import RowStage
 
 USUAL_PERIODS = (360.0, 2 * np.pi)
 _ROUNDING = 1e-3  # of a period: files give pi as 3.142
@@ -18,7 +19,7 @@ _HINT_ROWS = 20_000  # enough to meet a rare state at the seam
 
 
 @dataclass(frozen=True, eq=False)
-class Angles:
+class Angles(RowStage):
     """Turns (n, D) rows into (n, D + k): the other columns, then the k cosines, then the k sines."""
 
     columns: np.ndarray  # (k,) rising
@@ -77,12 +78,6 @@ class Angles:
         result = by_column.copy()
         result[self.columns] = by_angle
         return result
-
-
-def on_circles(rows: Matrix, periodic: Any, names: Sequence[str] | None = None) -> Matrix:
-    """`rows` with the angles that `periodic` names put on circles, for a caller that has no need to go back."""
-    angles = Angles.fit(rows, periodic, names)
-    return rows if angles is None else angles(rows)
 
 
 def checked_periods(periodic: Any, n_columns: int, names: Sequence[str] | None) -> tuple[np.ndarray, np.ndarray]:

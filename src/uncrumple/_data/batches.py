@@ -11,11 +11,11 @@ import numpy as np
 from scipy.special import chdtri, softmax
 
 from uncrumple._arrays.duplicates import distinct_rows
-from uncrumple._arrays.pca import PrincipalComponents, inliers
+from uncrumple._arrays.pca import PrincipalComponents, in_basis, inliers, narrowing_basis
 from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares
 from uncrumple._data.groups import rows_by_group, stratified_rows
-from uncrumple._data.narrowing import in_basis, narrowing_basis
 from uncrumple._data.overlap import ROUNDS, cloud_like, common_shift, gaps
+from uncrumple._data.stage import BatchStage
 from uncrumple._neighbors.kmeans import cell_centres
 
 _ALIGNED_ROWS = 2000  # of a batch, and of the reference that it is aligned to
@@ -49,14 +49,14 @@ class Effect:
 
 
 @dataclass(frozen=True, eq=False)
-class Batches:
+class Batches(BatchStage):
     """Turns (n, D) rows into dense corrected rows: (n, D), or their 64 principal components if they are wider."""
 
     basis: PrincipalComponents | None
     origin: np.ndarray  # (W,) of the effects' coordinates
     reference: np.ndarray  # (m, W) random rows like the corrected ones, so that a model need hold no training row
     effects: dict[str, Effect]
-    apart: list[str]  # batches whose effect cannot be told from a real difference, and which stay put
+    apart: list[str]
     keeps_columns: bool  # as the fit moved no batch
     by_type: bool  # False if no fitted effect differs by type. In a new batch, that is then likelier a mix of types
 
@@ -88,6 +88,10 @@ class Batches:
         unmoved = not any(effect.offset.any() for effect in effects.values())
         return cls(basis, origin, reference, {name: effects[name] for name in names}, apart, unmoved, by_type)
 
+    @property
+    def names(self) -> list[str]:
+        return list(self.effects)
+
     def __call__(self, rows: Matrix, codes: np.ndarray, names: list[str]) -> Matrix:
         if self.keeps_columns and not any(effect.offset.any() for effect in self.effects.values()):
             return rows
@@ -104,7 +108,6 @@ class Batches:
         return rows if self.basis is None or self.keeps_columns else self.basis.restore(rows / self.basis.scale)
 
     def including(self, name: str, rows: Matrix) -> "Batches":
-        """A copy that also corrects the new batch `rows`, or has it among those left `apart`."""
         rows = rows[sample_rows(rows.shape[0], _ALIGNED_ROWS)]
         effect = _effect(in_basis(rows[inliers(rows)], self.basis) - self.origin, self.reference, self.by_type)
         effects = self.effects | {name: effect or Effect.whole(np.zeros_like(self.origin))}

@@ -1,46 +1,56 @@
-"""What a model remembers of its input's columns, to stand in for absent ones and to notice a wrong kind of value."""
+"""The user's own columns: their names, whether they are a model's, and their values for describing rows."""
 
-import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
+from sklearn.utils.validation import validate_data
 
-from uncrumple._arrays.rows import Matrix, squares
-
-PROFILED_ROWS = 4000
-CHECKED_ROWS = 100
+from uncrumple._arrays.sources import NamedRows, StoredRows, as_source, is_dask_frame, take_rows
+from uncrumple._data.preprocessing import Preprocessing
+from uncrumple._data.tables import as_pandas, is_frame
 
 
 @dataclass(frozen=True, eq=False)
-class ColumnProfile:
-    means: np.ndarray  # (D,) of the raw rows
-    importances: np.ndarray  # (D,) shares of the signal
-    are_counts: bool
+class OwnColumns:
+    """The columns by which groups and selections are described. They may hold gaps and, in a frame, words."""
+
+    table: Any  # a pandas frame, or a `Source`
+    names: list[str] | None
+    normalization: Preprocessing | None = None  # of counts, which say more once their depth is gone
 
     @classmethod
-    def of(cls, raw: Matrix, means: np.ndarray, processed: Matrix, points: np.ndarray) -> "ColumnProfile":
-        """The same rows as `raw`, as `processed` in the same columns, and as principal coordinates `points`.
+    def of(cls, table: Any, names: Sequence[str] | None, n_rows: int, argument: str) -> "OwnColumns":
+        own = as_pandas(table) if is_frame(table) else as_source(table, argument)
+        if own.shape[0] != n_rows:
+            raise ValueError(f"{argument} has {own.shape[0]:,} rows, but X has {n_rows:,}.")
+        return cls(own, column_names(table, names, own.shape[1]))
 
-        A column's importance is its squared covariance with the coordinates, in which noise counts for little.
-        """
-        covariances = processed.T @ (points - points.mean(axis=0))
-        strengths = squares(covariances / (np.abs(covariances).max() or 1.0))
-        return cls(
-            means, strengths / (strengths.sum() or 1.0), _are_counts(raw[:: 1 + raw.shape[0] // (4 * CHECKED_ROWS)])
-        )
-
-    def warn_if_normalized(self, raw: Matrix) -> None:
-        if self.are_counts and not _are_counts(raw):
-            warnings.warn(
-                "The model was fitted on counts and normalises them itself, but these values are not whole numbers. "
-                "If they are normalised already, the map will be wrong: give the raw counts, such as a counts layer.",
-                stacklevel=4,
-            )
+    def take(self, rows: np.ndarray) -> Any:
+        """The rising `rows`, in memory."""
+        return self.normalization(take_rows(self.table, rows)) if self.normalization else take_table(self.table, rows)
 
 
-def _are_counts(raw: Matrix) -> bool:
-    """Whether most values are whole. Those below 1 are passed over, since the means of absent genes mostly are."""
-    values = raw.data if sparse.issparse(raw) else raw
-    judged = values[values >= 1] if (values >= 1).any() else values[values > 0]
-    return bool(2 * (judged == judged.round()).sum() >= len(judged))
+def take_table(table: Any, rows: np.ndarray) -> Any:
+    """The rising `rows` of a frame or a `Source`, in memory and in the type that they have."""
+    if isinstance(table, pd.DataFrame):
+        return table.iloc[rows]
+    return table if len(rows) == table.shape[0] and not isinstance(table, StoredRows) else table[rows]
+
+
+def column_names(X: Any, given: Sequence[str] | None, width: int) -> list[str] | None:
+    """The names that were `given`, or else those that X has."""
+    names = getattr(X, "columns", None) if given is None else given
+    if names is not None and len(names) != width:
+        raise ValueError(f"feature_names has {len(names):,} names, but there are {width:,} columns to name.")
+    return None if names is None else [str(name) for name in names]
+
+
+def check_columns(model: Any, X: Any, read: Any, *, reset: bool = False) -> None:
+    """scikit-learn's check of the columns of X, which was `read` as this table. With `reset`, the model notes them."""
+    header = X if is_frame(X) else read
+    if (isinstance(X, NamedRows) and X.columns is not None) or is_dask_frame(X):
+        header = pd.DataFrame(np.empty((0, len(X.columns))), columns=X.columns)
+    validate_data(model, header, reset=reset, skip_check_array=True)

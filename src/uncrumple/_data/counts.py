@@ -8,6 +8,7 @@ from scipy import sparse, special
 
 from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.rows import Matrix, blocks, dense, sample_rows
+from uncrumple._data.stage import RowStage
 from uncrumple._neighbors.exact import ExactIndex
 
 _OFFSET = 3 / 8  # Anscombe's, which evens out the variance best at a few counts
@@ -24,7 +25,7 @@ _TABLED_COUNTS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class CountScale:
+class CountScale(RowStage):
     """Anscombe's transform for counts whose variance is ``rate + dispersion * rate**2``, with unit noise.
 
     It keeps zeros, and so keeps sparse rows sparse.
@@ -76,7 +77,7 @@ class CountScale:
         values = _anscombe(rows.data, self.dispersion) / self.spread[rows.indices]
         return sparse.csr_array((values, rows.indices, rows.indptr), rows.shape)
 
-    def rates(self, stabilized: np.ndarray) -> np.ndarray:
+    def undo(self, stabilized: np.ndarray) -> np.ndarray:
         """The rates (n, D), never negative, whose counts have the mean `stabilized` on this scale."""
         values = np.maximum(stabilized * self.spread, 0)
         means = self._tabled_means

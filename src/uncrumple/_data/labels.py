@@ -15,6 +15,7 @@ from scipy.special import log_softmax, softmax
 from uncrumple._arrays.pca import PrincipalComponents, inliers
 from uncrumple._arrays.rows import Matrix, blocks, squares
 from uncrumple._data.ridge import KernelRidge, fit_ridge
+from uncrumple._data.stage import RowStage
 from uncrumple._data.targets import Targets
 
 # Standard errors, as if rows were independent. Each pair of rows predicts both ways, which doubles the true variance,
@@ -30,7 +31,7 @@ _LOG_GAINS = (-5.0, 5.0)
 
 
 @dataclass(frozen=True, eq=False)
-class Labels:
+class Labels(RowStage):
     """Turns (n, D) rows into (n, D + C), with a column for each class or each column of numbers."""
 
     basis: PrincipalComponents

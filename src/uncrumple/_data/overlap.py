@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from uncrumple._arrays.duplicates import distinct_rows
+from uncrumple._arrays.pca import in_basis, narrowing_basis
 from uncrumple._arrays.rows import Matrix, sample_rows, squares
 from uncrumple._data.groups import group_codes, rows_by_group
-from uncrumple._data.narrowing import narrowed
 from uncrumple._neighbors.kmeans import cell_centres
 
 _COMPARED_ROWS = 400  # of each side; gives a share to within 0.025
@@ -72,7 +72,8 @@ def isolated_batches(rows: Matrix, batch: Any) -> dict[str, float]:
     if len(names) == 1:
         return {}
     members = [own[sample_rows(len(own), _COMPARED_ROWS)] for own in rows_by_group(codes)]
-    points = narrowed(rows[np.concatenate(members)])
+    rows = rows[np.concatenate(members)]
+    points = in_basis(rows, narrowing_basis(rows))
     owners = np.repeat(np.arange(len(names)), [len(own) for own in members])
     points, none = points - points.mean(axis=0), np.zeros(points.shape[1])
     shares = [_Side(points[owners == at], points[owners != at]).among(none).mean() for at in range(len(names))]

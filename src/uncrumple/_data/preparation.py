@@ -1,119 +1,203 @@
-"""Everything between raw rows and the rows that a map keeps: preprocessing, the count scale and the context."""
+"""Everything between a user's table and the rows that a map keeps: a list of fitted stages, and how each is fitted."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
 
 import numpy as np
+from scipy import sparse
 
-from uncrumple._arrays.rows import Matrix, sample_rows
-from uncrumple._arrays.sample import Sample
-from uncrumple._arrays.sources import take_rows
+from uncrumple._arrays.rows import Matrix, sample_rows, squares
 from uncrumple._data.angles import Angles
-from uncrumple._data.columns import CHECKED_ROWS, PROFILED_ROWS, ColumnProfile
+from uncrumple._data.batches import Batches, rows_to_fit
 from uncrumple._data.counts import CountScale
-from uncrumple._data.fitting import with_fitted_stages, with_new_batches
-from uncrumple._data.prepared import PreparedRows
+from uncrumple._data.groups import rows_by_group
+from uncrumple._data.labels import Labels
+from uncrumple._data.options import DataOptions
 from uncrumple._data.preprocessing import Preprocessing
-from uncrumple._data.stages import Context, Grouping
-from uncrumple._data.training_rows import first_rows, thinned_rows, with_unusual_rows
+from uncrumple._data.records import Records
+from uncrumple._data.smoothing import Smoothing
+from uncrumple._data.stage import BatchStage, Grouping, Stage
+from uncrumple._data.tables import Selection
+from uncrumple._data.targets import Targets
+from uncrumple._data.timeline import Timeline
+from uncrumple._neighbors.metrics import Metric
+
+Take = Callable[[np.ndarray], Matrix]  # from rising row numbers to those rows, as the stages so far give them
+Kind = TypeVar("Kind", bound=Stage)
+
+_NEW_BATCH_ROWS = 10_000
+_FOLD_ROWS = 200  # of labelled rows in a row: long beside most autocorrelation, and a small system to solve
+_LEAST_FOLDS = 10
+_NAMED_BATCHES = 5
+CHECKED_ROWS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnProfile:
+    means: np.ndarray  # (D,) of the raw rows
+    importances: np.ndarray  # (D,) shares of the signal
+    are_counts: bool
+
+    @classmethod
+    def of(cls, raw: Matrix, means: np.ndarray, processed: Matrix, points: np.ndarray) -> "ColumnProfile":
+        """The same rows as `raw`, as `processed` in the same columns, and as principal coordinates `points`.
+
+        A column's importance is its squared covariance with the coordinates, in which noise counts for little.
+        """
+        covariances = processed.T @ (points - points.mean(axis=0))
+        strengths = squares(covariances / (np.abs(covariances).max() or 1.0))
+        return cls(
+            means, strengths / (strengths.sum() or 1.0), _are_counts(raw[:: 1 + raw.shape[0] // (4 * CHECKED_ROWS)])
+        )
+
+    def warn_if_normalized(self, raw: Matrix) -> None:
+        if self.are_counts and not _are_counts(raw):
+            warnings.warn(
+                "The model was fitted on counts and normalises them itself, but these values are not whole numbers. "
+                "If they are normalised already, the map will be wrong: give the raw counts, such as a counts layer.",
+                stacklevel=4,
+            )
+
+
+def _are_counts(raw: Matrix) -> bool:
+    """Whether most values are whole. Those below 1 are passed over, since the means of absent genes mostly are."""
+    values = raw.data if sparse.issparse(raw) else raw
+    judged = values[values >= 1] if (values >= 1).any() else values[values > 0]
+    return bool(2 * (judged == judged.round()).sum() >= len(judged))
 
 
 @dataclass(frozen=True, eq=False)
 class Preparation:
-    """Fitted stages, applied in the order of the first three fields."""
+    """A table's `selection`, then each of the `stages` in turn. The `metric` compares the rows that come out."""
 
-    preprocessing: Preprocessing = field(default_factory=Preprocessing)
-    counts: CountScale | None = None
-    context: Context = field(default_factory=Context)
+    stages: tuple[Stage, ...] = ()
+    metric: Metric = field(default_factory=lambda: Metric("euclidean"))  # for "cosine", a stage gives rows length 1
+    selection: Selection | None = None
+    profile: ColumnProfile | None = None
     n_sequences: int | None = None
-    columns: ColumnProfile | None = None
 
-    def rescaled(self, raw: Matrix) -> Matrix:
-        """`raw` after the stages that keep its columns and treat each row alone."""
-        rows = self.preprocessing(raw)
-        return self.counts(rows) if self.counts else rows
-
-    def of(self, source: Any, batch: Any = None, sequence: Any = None) -> PreparedRows:
-        """The prepared rows of a `source` that comes after the fit."""
-        n_rows = source.shape[0]
-        if self.context.reach and n_rows == 1:
-            raise ValueError("This model smooths in time, so it needs a sequence of rows, and X has only one.")
-        if self.columns and self.preprocessing.depth is not None:
-            self.columns.warn_if_normalized(take_rows(source[:CHECKED_ROWS], np.arange(min(n_rows, CHECKED_ROWS))))
-        grouping = Grouping.of(n_rows, sequential=self.context.smoothing is not None, sequence=sequence, batch=batch)
-        return with_new_batches(PreparedRows(source, self.rescaled, self.context, grouping))
+    def __call__(self, rows: Matrix, grouping: Grouping) -> Matrix:
+        for stage in self.stages:
+            rows = stage.apply(rows, grouping)
+        return rows
 
     def undo(self, rows: np.ndarray) -> np.ndarray:
-        """Dense prepared rows back to the input's columns and units."""
-        rows = self.context.undo(rows)
-        return self.preprocessing.undo(self.counts.rates(rows) if self.counts else rows)
+        for stage in reversed(self.stages):
+            rows = stage.undo(rows)
+        return rows
+
+    def stage(self, kind: Callable[..., Kind]) -> Kind | None:
+        """The first stage of this class, if there is one."""
+        return next((cast(Kind, stage) for stage in self.stages if isinstance(stage, cast(type, kind))), None)
+
+    @property
+    def records(self) -> Records | None:
+        return self.selection.records if self.selection else None
+
+    @property
+    def reach(self) -> int:
+        """How many steps of time away a row can affect another."""
+        smoothing = self.stage(Smoothing)
+        return smoothing.reach if smoothing else 0
+
+    @property
+    def n_circles(self) -> int:
+        angles = self.stage(Angles)
+        return len(angles.columns) if angles else 0
+
+    @property
+    def log_normalization(self) -> Preprocessing | None:
+        """That step alone, if the rows go through it."""
+        steps = self.stage(Preprocessing)
+        return Preprocessing(steps.fill, steps.depth) if steps and steps.depth is not None else None
 
     def fitted_attributes(self) -> dict[str, Any]:
-        batches = self.context.batches
+        smoothing, batches = self.stage(Smoothing), self.stage(BatchStage)
+        means, importances = (self.profile.means, self.profile.importances) if self.profile else (None, None)
+        if self.records:
+            means, importances = None, self.records.shares
+        if self.selection and importances is not None:
+            importances = self.selection.by_column(importances, 0.0)
+            means = None if means is None else self.selection.by_column(means, np.nan)
         return {
-            "time_width_": self.context.smoothing and self.context.smoothing.width,
+            "time_width_": smoothing and smoothing.width,
             "n_sequences_": self.n_sequences,
-            "batches_": batches and np.array(list(batches.effects), dtype=object),
+            "batches_": batches and np.array(batches.names, dtype=object),
             "batches_apart_": batches and np.array(batches.apart, dtype=object),
-            "column_means_": self.columns and self.columns.means,
-            "column_importances_": self.columns and self.columns.importances,
+            "column_means_": means,
+            "column_importances_": importances,
         }
 
 
-@dataclass(frozen=True)
-class PreparationRecipe:
-    """Uncrumple's options for the stages before denoising."""
+def fit_columns(
+    raw: Matrix, options: DataOptions, angles: Angles | None, rng: np.random.Generator
+) -> tuple[Stage, ...]:
+    """The stages that need nothing but a sample of `raw` rows."""
+    steps = Preprocessing.fit(raw, options.preprocess, unit_length=options.metric == "cosine")
+    if angles:
+        return angles.after(steps, raw)
+    return (steps, CountScale.fit(steps(raw), rng)) if options.noise_model == "counts" else (steps,)
 
-    steps: Sequence[str]
-    unit_length: bool
-    are_counts: bool
-    periodic: Any
-    names: Sequence[str] | None
-    supervision: float
-    n_threads: int
 
-    def fit(
-        self, source: Any, y: Any, grouping: Grouping, rng: np.random.Generator
-    ) -> tuple[Preparation, PreparedRows, Sample]:
-        """The fitted stages, the rows of `source` after them, and the sample of those to find the manifold in."""
-        chosen = first_rows(source.shape[0], rng)
-        raw = take_rows(source, chosen)
-        stages = self._row_stages(raw, rng)
-        rows = with_fitted_stages(
-            PreparedRows(source, stages.rescaled, stages.context, grouping), y, self.supervision, rng
-        )
-        if rows.stride > 1:
-            chosen = thinned_rows(rows, rng)
-            raw = take_rows(source, chosen)
-        sample = with_unusual_rows(rows, chosen, rows.take(chosen, raw), rng, self.n_threads)
-        if len(sample.points) < 2:
-            raise ValueError(f"A map needs at least 2 different rows; X has 1 (n_samples={source.shape[0]}).")
+def fit_smoothing(take: Take, timeline: Timeline) -> Smoothing:
+    smoothing = Smoothing.fit_from(take, timeline)
+    if not smoothing.is_ordered:
+        _warn("Rows that follow each other are no more alike than others of their sequence, so none is smoothed.")
+    return smoothing
 
-        _, in_raw, in_sample = np.intersect1d(chosen, sample.rows, return_indices=True)
-        some = sample_rows(len(in_raw), PROFILED_ROWS)
-        raw = raw[in_raw[some]]
-        columns = ColumnProfile.of(raw, self._means(raw), stages.rescaled(raw), sample.points[in_sample[some]])
-        n_sequences = len(grouping.timeline.bounds) - 1 if grouping.timeline else None
-        return replace(stages, context=rows.context, n_sequences=n_sequences, columns=columns), rows, sample
 
-    def _row_stages(self, raw: Matrix, rng: np.random.Generator) -> Preparation:
-        """The stages that need nothing but a sample of raw rows."""
-        preprocessing, angles = self._with_angles(Preprocessing.fit(raw, self.steps, unit_length=self.unit_length), raw)
-        if not self.are_counts:
-            return Preparation(preprocessing, context=Context(angles))
-        if angles or self.unit_length or set(self.steps) - {"impute"}:
-            raise ValueError(
-                'noise_model="counts" needs the counts as they are. It cannot be combined with periodic, '
-                'metric="cosine", or a preprocess step other than "impute".'
-            )
-        return Preparation(preprocessing, CountScale.fit(preprocessing(raw), rng))
+def fit_batches(take: Take, codes: np.ndarray, names: list[str], rng: np.random.Generator) -> Batches:
+    chosen = rows_to_fit(codes, rng)
+    batches = Batches.fit(take(chosen), codes[chosen], names, rng)
+    _warn_of_batches(batches.apart, "the others")
+    return batches
 
-    def _with_angles(self, preprocessing: Preprocessing, raw: Matrix) -> tuple[Preprocessing, Angles | None]:
-        angles = Angles.fit(raw, self.periodic, self.names)
-        return angles.after(preprocessing, raw) if angles else (preprocessing, None)
 
-    def _means(self, raw: Matrix) -> np.ndarray:
-        means = self._with_angles(Preprocessing.fit(raw, ["impute"], unit_length=False), raw)[0].fill
-        assert means is not None
-        return means
+def fit_labels(
+    take: Take, targets: Targets, supervision: float, grouping: Grouping, rng: np.random.Generator
+) -> Labels | None:
+    labels = Labels.fit(take(targets.rows), targets, supervision, _folds(grouping, targets.rows), rng)
+    if labels is None:
+        _warn("The rows predict y no better than chance, so it does not shape the map.")
+    return labels
+
+
+def with_new_batches(batches: BatchStage, take: Take, grouping: Grouping) -> BatchStage:
+    """`batches`, with each batch that the fit did not see aligned to the reference."""
+    if grouping.batches is None:
+        raise ValueError("This model was fitted with batch, so it needs each row's batch: pass batch=. It may be new.")
+    known, n_apart = set(batches.names), len(batches.apart)
+    for name, own in zip(grouping.batch_names, rows_by_group(grouping.batches), strict=True):
+        if name in known:
+            continue
+        if len(own) == 1:
+            raise ValueError(f"The batch {name!r} is new and has only one row. A batch needs several to be aligned.")
+        batches = batches.including(name, take(own[sample_rows(len(own), _NEW_BATCH_ROWS)]))
+    _warn_of_batches(batches.apart[n_apart:], "the reference")
+    return batches
+
+
+def _folds(grouping: Grouping, labelled: np.ndarray) -> np.ndarray | None:
+    """Stretches of time. A row's neighbours in time are near copies of it, and would give its label away."""
+    if not grouping.timeline:
+        return None
+    ranks = np.argsort(np.argsort(grouping.timeline.positions[labelled]))
+    return ranks // int(np.clip(len(labelled) // _LEAST_FOLDS, 1, _FOLD_ROWS))
+
+
+def _warn_of_batches(names: list[str], others: str) -> None:
+    if not names:
+        return
+    more = f" and {len(names) - _NAMED_BATCHES:,} more" if len(names) > _NAMED_BATCHES else ""
+    listed = ", ".join(map(repr, names[:_NAMED_BATCHES])) + more
+    subject = f"batch {listed} has" if len(names) == 1 else f"batches {listed} have"
+    _warn(
+        f"The {subject} little in common with {others}. A batch effect cannot then be told from a real difference, "
+        "so those rows are left where they are."
+    )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, UserWarning, stacklevel=3)

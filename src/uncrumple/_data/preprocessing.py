@@ -1,12 +1,14 @@
 """The steps that turn raw rows into the rows that a model maps. Sparse rows stay sparse."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.rows import Matrix, squared_distances_to
+from uncrumple._arrays.rows import Matrix, column_variances, squared_distances_to
+from uncrumple._data.stage import RowStage
 from uncrumple._limits import MAX_VALUE
 
 ORDER = ("impute", "log_normalize", "arcsinh", "standardize")
@@ -19,7 +21,7 @@ _ZERO_SHARE_OF_ION_COUNTS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Preprocessing:
+class Preprocessing(RowStage):
     """Fitted steps, applied in the order of these fields. A field is None where its step is off."""
 
     fill: np.ndarray | None = None  # (D,) column means, for missing and infinite values
@@ -81,7 +83,8 @@ class Preprocessing:
 
 
 def checked_steps(preprocess: str | Sequence[str] | None) -> list[str]:
-    steps = [preprocess] if isinstance(preprocess, str) else [] if preprocess is None else list(preprocess)
+    is_list = isinstance(preprocess, Iterable) and not isinstance(preprocess, str)
+    steps: list[Any] = [] if preprocess is None else list(preprocess) if is_list else [preprocess]
     if steps != [step for step in ORDER if step in steps]:
         raise ValueError(f"preprocess takes steps from {list(ORDER)}, each once and in that order; got {preprocess!r}.")
     return steps
@@ -90,7 +93,10 @@ def checked_steps(preprocess: str | Sequence[str] | None) -> list[str]:
 def _check_values(values: np.ndarray) -> None:
     largest = np.maximum(values.max(initial=0), -values.min(initial=0))
     if not np.isfinite(largest):
-        raise ValueError('The input holds NaN or infinite values. Drop those rows, or use preprocess=["impute"].')
+        raise ValueError(
+            "The input holds NaN or infinite values, or masked ones. Drop the rows with missing values, "
+            'or fit a model with preprocess=["impute"].'
+        )
     if largest > MAX_VALUE:
         raise ValueError(f"The input holds values too large to square ({largest:.3g}); the limit is {MAX_VALUE:g}.")
 
@@ -126,11 +132,5 @@ def _cofactor(rows: Matrix) -> float:
 
 
 def _moments(rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
-    mean = rows.mean(axis=0)
-    if sparse.issparse(rows):
-        zeros = rows.shape[0] - np.bincount(rows.indices, minlength=len(mean))
-        stored = np.bincount(rows.indices, (rows.data - mean[rows.indices]) ** 2, len(mean))
-        spread = np.sqrt((stored + zeros * mean**2) / rows.shape[0])
-    else:
-        spread = rows.std(axis=0)
+    mean, spread = rows.mean(axis=0), np.sqrt(column_variances(rows))
     return mean, np.where(spread > 1e-12 * np.abs(mean), spread, 1.0)  # a constant column stays as it is

@@ -3,7 +3,6 @@
 As in Gower's distance (1971), two levels of a category lie 1 apart, and so do the two ends of a number's range.
 """
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from uncrumple import _limits as limits
 from uncrumple._arrays.rows import blocks, sample_rows
 from uncrumple._data.angles import checked_periods
 from uncrumple._data.gaps import GapFiller
@@ -20,9 +20,8 @@ _FEW_LEVELS = 20
 _COMMON = 0.02  # of the rows. Of many levels, the rarer ones would each be drawn as an island.
 _LINEAR = 3 * 1.4826  # median deviations, which for normal values are three standard deviations
 _TAIL = 0.005  # of the values at each end, and at least one, lie outside a column's range
-_LIMIT = 1.0  # ranges from the median, which for normal values is five standard deviations
+LIMIT = 1.0  # ranges from the median, which for normal values is five standard deviations
 _LEVEL = 0.5**0.5
-_FITTED_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -58,10 +57,10 @@ class Number:
 
     def encode(self, column: pd.Series) -> np.ndarray:
         bent = np.arcsinh((self.values(column) - self.centre) / self.bend)
-        return (self.weight * bent).clip(-_LIMIT, _LIMIT)[:, None]
+        return (self.weight * bent).clip(-LIMIT, LIMIT)[:, None]
 
     def decode(self, block: np.ndarray) -> Any:
-        return self.centre + self.bend * np.sinh(block[:, 0].clip(-_LIMIT, _LIMIT) / (self.weight or np.inf))
+        return self.centre + self.bend * np.sinh(block[:, 0].clip(-LIMIT, LIMIT) / (self.weight or np.inf))
 
 
 class Date(Number):
@@ -155,7 +154,7 @@ class Records:
         names = list(map(str, frame.columns))
         periods = dict(zip(*checked_periods(periodic, len(names), names), strict=True))
         columns = [_fitted(column, periods.get(at)) for at, (_, column) in enumerate(frame.items())]
-        parts = _encoded(columns, frame.iloc[sample_rows(len(frame), _FITTED_ROWS)])
+        parts = _encoded(columns, frame.iloc[sample_rows(len(frame), limits.AXES_ROWS)])
         filler = GapFiller.fit(np.hstack(parts))
         variances = np.array([np.ma.masked_invalid(part).var(axis=0).filled(0).sum() for part in parts])
         counts = sum(~np.isnan(part[:, 0]) for part in parts)
@@ -166,32 +165,12 @@ class Records:
         """The names of the encoded columns."""
         return [label for name, column in zip(self.names, self.columns, strict=True) for label in column.labels(name)]
 
-    @property
-    def periods(self) -> dict[str, float]:
-        pairs = zip(self.names, self.columns, strict=True)
-        return {name: column.period for name, column in pairs if isinstance(column, Angle)}
-
     def __call__(self, frame: pd.DataFrame) -> np.ndarray:
         """(n, W) encoded rows, with their gaps filled."""
         rows = np.empty((len(frame), len(self.labels)))
         for part in blocks(*rows.shape):
             rows[part] = self.filler(np.hstack(_encoded(self.columns, frame.iloc[part])))
         return rows
-
-    def gaps(self, frame: pd.DataFrame) -> np.ndarray:
-        """(n, D) which cells are missing."""
-        pairs = zip(self.columns, frame.items(), strict=True)
-        return np.column_stack([np.isnan(column.encode(cells)[:, 0]) for column, (_, cells) in pairs])
-
-    def readable(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The columns to show a person: numbers in their own units, and 1 or 0 for each level."""
-        shown: dict[Any, Any] = {}
-        for name, column, (_, cells) in zip(self.names, self.columns, frame.items(), strict=True):
-            if isinstance(column, Category):
-                shown |= dict(zip(column.labels(name), column.encode(cells).T / _LEVEL, strict=True))
-            else:
-                shown[name] = (Date if column.role == "date" else Number).values(cells)
-        return pd.DataFrame(shown)
 
     def decode(self, rows: np.ndarray) -> pd.DataFrame:
         decoded = [column.decode(block) for column, block in zip(self.columns, self._blocks(rows), strict=True)]
@@ -203,64 +182,17 @@ class Records:
         for at, (column, block) in enumerate(zip(self.columns, self._blocks(rows), strict=True)):
             if column.role in ("number", "angle"):
                 before = column.encode(frame.iloc[:, at])
-                has_moved = (np.abs(before) < _LIMIT).all(axis=1) & ~np.isclose(before, block, 0, 1e-12).all(axis=1)
+                has_moved = (np.abs(before) < LIMIT).all(axis=1) & ~np.isclose(before, block, 0, 1e-12).all(axis=1)
                 if has_moved.any():
                     frame.isetitem(at, np.where(has_moved, column.decode(block), Number.values(frame.iloc[:, at])))
         return frame
-
-    def fitted_attributes(self) -> dict[str, Any]:
-        return {"column_means_": None, "column_importances_": self.shares}
 
     def _blocks(self, rows: np.ndarray) -> list[np.ndarray]:
         return np.split(rows, np.cumsum([len(column.labels("")) for column in self.columns])[:-1], axis=1)
 
 
-def records_for(X: Any, options: dict[str, Any]) -> Records | None:
-    """The encoding for a data frame that mixes kinds of column or has words, under an estimator's `options`."""
-    if is_numeric_table(X):
-        return None
-    frame = as_pandas(X)
-    roles = {_role(column) for _, column in frame.items()}
-    if frame.empty or roles in ({"number"}, {"truth"}):
-        return None
-    if not (option := option_for_like_numbers(options)):
-        return Records.fit(frame, options.get("periodic"))
-    if roles == {"number", "truth"}:
-        return None
-    name = next(name for name, column in frame.items() if _role(column) not in ("number", "truth"))
-    raise ValueError(f"{option} is for columns of like numbers, and the column {name!r} holds none. Leave one out.")
-
-
-def option_for_like_numbers(options: dict[str, Any]) -> str | None:
-    """The first of an estimator's options that would mean nothing for encoded records."""
-    steps = options.get("preprocess") or ()
-    if options.get("metric", "euclidean") not in ("euclidean", "manhattan"):
-        return f"The metric {options['metric']!r}"
-    if options.get("noise_model") == "counts":
-        return "The noise model 'counts'"
-    return next((f"The step {step!r}" for step in ("log_normalize", "arcsinh") if step in steps), None)
-
-
-def is_numeric_table(X: Any) -> bool:
-    """Whether X is anything but a pandas or polars frame with a column whose type is not a number's."""
-    if isinstance(X, pd.DataFrame):
-        return all(dtype.kind in "fiuc" for dtype in set(X.dtypes))
-    return not _is_polars(X) or all(dtype.is_numeric() for dtype in X.dtypes)
-
-
-def as_pandas(X: Any) -> pd.DataFrame:
-    if not _is_polars(X):
-        return X if isinstance(X, pd.DataFrame) else pd.DataFrame(np.asarray(X, object))
-    polars = sys.modules["polars"]  # Its own conversion needs pyarrow.
-    kinds = {name: "category" for name, dtype in X.schema.items() if dtype in (polars.Categorical, polars.Enum)}
-    return pd.DataFrame({column.name: column.to_numpy() for column in X}).astype(kinds)
-
-
-def _is_polars(X: Any) -> bool:
-    return "polars" in sys.modules and isinstance(X, sys.modules["polars"].DataFrame)
-
-
-def _role(column: pd.Series) -> str:
+def role_of(column: pd.Series) -> str:
+    """What a column holds: "number", "truth", "date" or "word"."""
     inferred = infer_dtype(column)
     if inferred in ("boolean", "categorical"):
         return "truth" if inferred == "boolean" else "word"
@@ -272,7 +204,7 @@ def _role(column: pd.Series) -> str:
 def _fitted(column: pd.Series, period: float | None) -> Column:
     if period is not None:
         return Angle.fit(column, float(period))
-    role = _role(column)
+    role = role_of(column)
     return Number.fit(column) if role == "number" else Date.fit(column) if role == "date" else Category.fit(column)
 
 

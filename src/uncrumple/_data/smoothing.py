@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.pca import EXACT_COLUMNS, inliers
-from uncrumple._arrays.rows import Matrix, blocks, dense, squares
-from uncrumple._arrays.sources import stacked
-from uncrumple._data.narrowing import in_basis, narrowing_basis
+from uncrumple._arrays.pca import EXACT_COLUMNS, in_basis, inliers, narrowing_basis
+from uncrumple._arrays.rows import Matrix, blocks, dense, squares, stacked
+from uncrumple._data.stage import Grouping, Stage
 from uncrumple._data.timeline import Timeline
 
 Reader = Callable[[np.ndarray], Matrix]  # rising row numbers to those rows
@@ -26,7 +25,7 @@ _ABOVE_NOISE = 2  # a direction with this many times the noise's variance holds 
 
 
 @dataclass(frozen=True, eq=False)
-class Smoothing:
+class Smoothing(Stage):
     """`width` is the Gaussian's standard deviation in steps. At 0 the rows stay as they are.
 
     With `filters`, only the P series ``rows @ filters`` are smoothed, and `patterns` turns their change into columns.
@@ -78,6 +77,11 @@ class Smoothing:
     def __call__(self, rows: Matrix, timeline: Timeline) -> Matrix:
         """All of `rows` (n, D), smoothed. Sparse rows stay sparse, unless there are `filters`."""
         return self.at(np.arange(rows.shape[0]), rows, timeline) if self.width else rows
+
+    def apply(self, rows: Matrix, grouping: Grouping) -> Matrix:
+        if grouping.wanted is None or grouping.timeline is None:  # nothing is within reach
+            return rows
+        return self.at(grouping.wanted, rows, grouping.timeline)
 
     def at(self, wanted: np.ndarray, rows: Matrix, timeline: Timeline, *, leave_out: bool = False) -> Matrix:
         """The smoothed rows `wanted`. With `leave_out`, each comes from the rows around it alone."""

@@ -1,58 +1,75 @@
-"""Choosing the rows that a map is learnt from, of a source that may not fit in memory."""
+"""Choosing the rows that a map is learnt from, of data that may not fit in memory."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from uncrumple import _limits as limits
 from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.pca import PrincipalComponents, inliers
-from uncrumple._arrays.rows import Matrix, sample_rows
+from uncrumple._arrays.rows import Matrix, sample_rows, stacked
 from uncrumple._arrays.sample import Sample
-from uncrumple._arrays.sources import map_rows, stacked
-from uncrumple._data.prepared import PreparedRows, Step
-from uncrumple._limits import memory_size
+from uncrumple._arrays.sources import take_rows
+from uncrumple._data.counts import CountScale
+from uncrumple._data.data import Data, Seen
+from uncrumple._data.preparation import ColumnProfile
+from uncrumple._data.preprocessing import Preprocessing
+from uncrumple._data.smoothing import Smoothing
 from uncrumple._neighbors.prototypes import Prototypes, unusual_rows
 
-SAMPLE_ROWS = 16_000  # for the preprocessing, the principal components and the manifold
-ROW_BYTES = 2000  # at the peak of laying out a row of 64 columns
 _UNUSUAL_SHARE = 0.05
 _NOVELTY_PROTOTYPES = 192
-_READ_CELLS = 1 << 24  # of the raw rows, held at once
+_PROFILED_ROWS = 4000
+_LEAST_THINNED_ROWS = 300  # fewer would not show a manifold
 
 
-def first_rows(n_rows: int, rng: np.random.Generator) -> np.ndarray:
-    """The rising numbers of every row or, of many, a uniform sample."""
-    return sample_rows(n_rows, SAMPLE_ROWS, rng)
+def training_sample(data: Data, seen: Seen, rng: np.random.Generator, n_threads: int) -> tuple[Sample, ColumnProfile]:
+    """The rows to find the manifold in, and what they say of the raw columns."""
+    chosen, raw = seen.rows, seen.values
+    if _stride(data) > 1:
+        chosen = _thinned(data, limits.SAMPLE_ROWS, rng)
+        raw = take_rows(data.source, chosen)
+    sample = _with_unusual_rows(data, chosen, data.take(chosen, raw), rng, n_threads)
+    if len(sample.points) < 2:
+        raise ValueError(f"A map needs at least 2 different rows; X has 1 (n_samples={len(data)}).")
+    _, in_raw, in_sample = np.intersect1d(chosen, sample.rows, return_indices=True)
+    some = sample_rows(len(in_raw), _PROFILED_ROWS)
+    rescaled = raw = raw[in_raw[some]]
+    for stage in data.preparation.stages:
+        rescaled = stage(rescaled) if isinstance(stage, Preprocessing | CountScale) else rescaled
+    filling = Preprocessing.fit(raw, ["impute"], unit_length=False)
+    means = (seen.angles.after(filling, raw)[0] if seen.angles else filling).fill
+    assert means is not None
+    return sample, ColumnProfile.of(raw, means, rescaled, sample.points[in_sample[some]])
 
 
-def thinned_rows(source: PreparedRows, rng: np.random.Generator) -> np.ndarray:
-    """The same among the rows that smoothing in time has left distinct."""
-    return source.sample(SAMPLE_ROWS, rng)
+def rows_that_fit(data: Data, rng: np.random.Generator) -> np.ndarray:
+    """The rising numbers of as many rows as half the memory can lay out."""
+    return _thinned(data, limits.memory_size() // (2 * limits.ROW_BYTES), rng)
 
 
-def with_unusual_rows(
-    source: PreparedRows, chosen: np.ndarray, rows: Matrix, rng: np.random.Generator, n_threads: int
+def _with_unusual_rows(
+    data: Data, chosen: np.ndarray, rows: Matrix, rng: np.random.Generator, n_threads: int
 ) -> Sample:
-    """The `chosen` rows, given as `rows`, and those of `source` that they describe badly."""
+    """The `chosen` rows, given as `rows`, and those of `data` that they describe badly."""
     sample = Sample.of(rows, rng, chosen, n_threads)
-    if source.n_thinned == len(chosen):
+    if _n_thinned(data) == len(chosen):
         return sample
     prototypes = Prototypes.fit(sample.points, sample.residual, _NOVELTY_PROTOTYPES, rng)
-    novelty = source.map(lambda block: prototypes.novelty(sample.pca, block), (), np.float32, n_threads)
-    rare = unusual_rows(np.asarray(novelty), chosen, int(_UNUSUAL_SHARE * SAMPLE_ROWS), rng)
+    novelty = data.map_blocks(lambda block: prototypes.novelty(sample.pca, block), (), np.float32, n_threads)
+    rare = unusual_rows(np.asarray(novelty), chosen, int(_UNUSUAL_SHARE * limits.SAMPLE_ROWS), rng)
     if not len(rare):
         return sample
-    return Sample.of(stacked([rows, source.take(rare)]), rng, np.concatenate([chosen, rare]), n_threads)
+    return Sample.of(stacked([rows, data.take(rare)]), rng, np.concatenate([chosen, rare]), n_threads)
 
 
-def rows_to_lay_out(source: PreparedRows, sample: Sample, rng: np.random.Generator, n_threads: int) -> Sample:
-    """Every distinct row of `source`, or as many as half the memory holds, in the sample's coordinates and float32."""
-    if source.n_thinned > SAMPLE_ROWS:
-        is_laid = np.zeros(len(source), bool)
-        is_laid[source.sample(memory_size() // (2 * ROW_BYTES), rng)] = is_laid[sample.rows] = True
+def rows_to_lay_out(data: Data, sample: Sample, rng: np.random.Generator, n_threads: int) -> Sample:
+    """Every distinct row of `data`, or as many as half the memory holds, in the sample's coordinates and float32."""
+    if _n_thinned(data) > limits.SAMPLE_ROWS:
+        is_laid = np.zeros(len(data), bool)
+        is_laid[rows_that_fit(data, rng)] = is_laid[sample.rows] = True
         rows = np.flatnonzero(is_laid)
-        laid = Sample(sample.pca, *coordinates_of(source, rows, sample.pca, n_threads), rows)
+        laid = Sample(sample.pca, *coordinates_of(data, rows, sample.pca, n_threads), rows)
     else:
         laid = Sample(sample.pca, sample.points.astype(np.float32), sample.residual.astype(np.float32), sample.rows)
     kept = distinct_rows(laid.points)
@@ -60,27 +77,31 @@ def rows_to_lay_out(source: PreparedRows, sample: Sample, rng: np.random.Generat
 
 
 def coordinates_of(
-    source: PreparedRows, rows: np.ndarray, pca: PrincipalComponents, n_threads: int
+    data: Data, rows: np.ndarray, pca: PrincipalComponents, n_threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The float32 principal coordinates (m, W) of some `rows`, and the squared length (m,) that they leave out."""
-    table = map_some(source, rows, partial(_coordinates, pca), pca.axes.shape[1] + 1, np.float32, n_threads)
+    table = data.map_some(rows, partial(_coordinates, pca), pca.axes.shape[1] + 1, np.float32, n_threads)
     return table[:, :-1], table[:, -1]
-
-
-def map_some(
-    source: PreparedRows, rows: np.ndarray, function: Step, width: int, dtype: Any, n_threads: int
-) -> np.ndarray:
-    """(m, width) `function` of the prepared rows at the rising numbers `rows`, read a part at a time."""
-    if 2 * len(rows) > len(source):
-        whole = np.asarray(source.map(function, (width,), dtype, n_threads))
-        return whole if len(rows) == len(source) else whole[rows]
-    result = np.empty((len(rows), width), dtype)
-    size = max(1, _READ_CELLS // max(source.shape[1], 64))
-    for at in range(0, len(rows), size):
-        result[at : at + size] = map_rows(source.take(rows[at : at + size]), function, (width,), dtype, n_threads)
-    return result
 
 
 def _coordinates(pca: PrincipalComponents, rows: Matrix) -> np.ndarray:
     points = pca.project(rows)
     return np.column_stack([points, pca.residual(rows, points)]).clip(-1e18, 1e18)  # float32 can still square that
+
+
+def _stride(data: Data) -> int:
+    """Rows fewer steps apart than this are near copies after smoothing, and would pass for a smooth curve."""
+    smoothing = data.preparation.stage(Smoothing)
+    if smoothing is None or smoothing.filters is not None:  # what is not smoothed keeps the rows distinct
+        return 1
+    return max(1, min(int(smoothing.width), len(data) // _LEAST_THINNED_ROWS))
+
+
+def _n_thinned(data: Data) -> int:
+    return -(-len(data) // _stride(data))
+
+
+def _thinned(data: Data, count: int, rng: np.random.Generator) -> np.ndarray:
+    """The rising numbers of up to `count` random rows, at least a stride apart in time."""
+    chosen, timeline = sample_rows(_n_thinned(data), count, rng), data.grouping.timeline
+    return np.sort(timeline.order[_stride(data) * chosen]) if timeline and _stride(data) > 1 else chosen

@@ -1,31 +1,21 @@
 """Denoising alone, as a scikit-learn transformer."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from uncrumple._arrays.rows import Matrix, dense, sample_rows
 from uncrumple._arrays.sample import Sample
-from uncrumple._arrays.sources import is_out_of_core, take_rows
+from uncrumple._arrays.sources import Source, StoredRows
 from uncrumple._arrays.threads import serial_blas, thread_count
-from uncrumple._data.angles import Angles
-from uncrumple._data.counts import CountScale
-from uncrumple._data.preparation import Preparation
-from uncrumple._data.stages import Context
+from uncrumple._data.options import DataOptions
+from uncrumple._data.preprocessing import Preprocessing
 from uncrumple._denoise.denoising import Manifold
 from uncrumple._denoise.noise_models import NOISE_MODELS
 from uncrumple._estimators.base import Estimator
-from uncrumple._estimators.options import (
-    AUTO,
-    COUNT,
-    NOT_NEGATIVE,
-    PERIODS,
-    Allowed,
-    one_of,
-    unless_auto,
-)
+from uncrumple._estimators.options import AUTO, COUNT, NOT_NEGATIVE, PERIODS, Allowed, one_of
 
 STREAMED_CELLS = 100_000_000  # of an array that is not in memory, `fit` reads a sample of this many values
 _STREAMED_ROWS = 10_000  # and at least this many rows
@@ -52,6 +42,9 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
     periodic : float, dict or None, default=None
         The period of every column, or a dict from a column's name or position to its period. Those columns are
         denoised as angles, and come back in the input's range.
+    records : "auto" or bool, default="auto"
+        True gives each column of a table a fair weight, whatever its kind or unit, and False takes the numbers as they
+        are. "auto" is as in `Uncrumple`, but takes a table of numbers alone as it is.
     n_jobs : int or None, default=-1
         Threads; -1 is every core.
     random_state : int, RandomState or None, default=None
@@ -107,6 +100,7 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
         intrinsic_dim: int | str = "auto",
         noise_model: str = "auto",
         periodic: float | Mapping[Any, float] | None = None,
+        records: bool | str = "auto",
         n_jobs: int | None = -1,
         random_state: Any = None,
     ) -> None:
@@ -114,6 +108,7 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
         self.intrinsic_dim = intrinsic_dim
         self.noise_model = noise_model
         self.periodic = periodic
+        self.records = records
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -147,40 +142,32 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
         denoised : ndarray of shape (n_samples, n_features)
             Dense, and lazy if X is a Dask array.
         """
-        return self._each_block(self._source(X), ManifoldDenoiser._denoise, self.n_features_in_)
+        data = self._data(X)
+        if not self.manifold_.projection:  # the way through the other stages and back would round the values
+            data = replace(data, preparation=replace(data.preparation, stages=(Preprocessing(),)))
+        return self._denoised(data)
 
-    def _fit(self, source: Any, rng: np.random.Generator) -> None:
-        n_rows, n_columns = source.shape
-        count = min(n_rows, max(_STREAMED_ROWS, STREAMED_CELLS // n_columns)) if is_out_of_core(source) else n_rows
+    def _fit(self, X: Any, rng: np.random.Generator) -> None:
+        options = DataOptions.of(self.get_params(), keeps_units=True)
+        data, seen = self._fit_data(X, options, rng, sample_size=_sample_size)
+        assert seen
         with serial_blas():
-            rows = self._preprocessing(take_rows(source, sample_rows(n_rows, count, rng)))
-            angles = Angles.fit(rows, self.periodic, getattr(self, "feature_names_in_", None))
-            if angles and self.noise_model == "counts":
-                raise ValueError('periodic cannot be combined with noise_model="counts": angles are not counts.')
-            counts = CountScale.fit(rows, rng) if self.noise_model == "counts" else None
-            self.preparation_ = Preparation(counts=counts, context=Context(angles))
-            rows = self._encoded(rows)
-            manifold = Manifold.fit(
+            rows = data.take(seen.rows, seen.values)
+            self.manifold_ = Manifold.fit(
                 Sample.of(rows, rng),
                 rng,
-                noise=unless_auto(self.noise),
-                dim=unless_auto(self.intrinsic_dim),
-                noise_model=self.noise_model,
-                n_circles=len(angles.columns) if angles else 0,
+                noise=options.noise,
+                dim=None if isinstance(self.intrinsic_dim, str) else self.intrinsic_dim,
+                noise_model=options.noise_model,
+                n_circles=data.preparation.n_circles,
                 rows=rows,
                 n_threads=thread_count(self.n_jobs),
             )
-        self.manifold_ = manifold
-
-    def _encoded(self, rows: Matrix) -> Matrix:
-        stage = self.preparation_.context.angles or self.preparation_.counts
-        return stage(rows) if stage else rows
-
-    def _denoise(self, rows: Matrix) -> np.ndarray:
-        moved = self.manifold_.denoise(self._encoded(rows))
-        if not self.manifold_.projection:
-            return dense(rows)
-        return self.preparation_.undo(moved)
 
     def _describe(self) -> None:
         self.__dict__.update(self.manifold_.fitted_attributes())
+
+
+def _sample_size(source: Source) -> int:
+    n_rows, n_columns = source.shape
+    return max(_STREAMED_ROWS, STREAMED_CELLS // n_columns) if isinstance(source, StoredRows) else int(n_rows)

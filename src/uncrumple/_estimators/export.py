@@ -14,7 +14,7 @@ def to_onnx(model: Mapper, path: str | os.PathLike[str], *, dtype: DTypeLike = n
     """Write one ONNX file that does what ``model.transform`` does, preprocessing included.
 
     The graph takes "X" (n_samples, n_features) and gives "map" (n_samples, n_components). It cannot raise errors,
-    so rows that `transform` would refuse come out as NaN or as nonsense.
+    so rows that `transform` would refuse come out as NaN or as nonsense, and records with gaps as NaN.
 
     The file of a refined model holds the training rows' principal coordinates, and measures each row's distance to
     all of them, so give it a few thousand rows at a time. With ``refine=False`` it holds the network alone.
@@ -40,8 +40,6 @@ def to_onnx(model: Mapper, path: str | os.PathLike[str], *, dtype: DTypeLike = n
     if not isinstance(model, Mapper):
         raise TypeError(f"to_onnx takes an Uncrumple or an MRTG, not a {type(model).__name__}.")
     check_is_fitted(model)
-    if model._records:
-        raise ValueError("to_onnx cannot export a model of records, as the graph takes numbers alone.")
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {dtype!r}.")
     require("torch", extra="onnx", purpose="Export to ONNX")

@@ -6,38 +6,28 @@ docs/how-it-works.md explains each stage.
 from concurrent.futures import Future
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from uncrumple import _limits as limits
-from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.pca import PrincipalComponents
-from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows, squares
+from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows, squares, stacked
 from uncrumple._arrays.sample import Sample
-from uncrumple._arrays.sources import is_out_of_core, stacked, take_rows
 from uncrumple._arrays.threads import in_background
-from uncrumple._data.preparation import Preparation, PreparationRecipe
-from uncrumple._data.prepared import PreparedRows
-from uncrumple._data.preprocessing import Preprocessing, checked_steps
-from uncrumple._data.stages import Grouping
-from uncrumple._data.training_rows import first_rows, rows_to_lay_out
+from uncrumple._data.data import Data
+from uncrumple._data.training_rows import rows_to_lay_out
 from uncrumple._denoise.denoising import Manifold
 from uncrumple._estimators.engines import engine
 from uncrumple._estimators.options import Options
 from uncrumple._layout import solver
-from uncrumple._layout.placement import N_NEIGHBORS, NeighborMap
+from uncrumple._layout.placement import NeighborMap
 from uncrumple._layout.problem import Anchors, Problem, auto_neighbors
 from uncrumple._layout.topology import OpenLoops
-from uncrumple._limits import memory_size
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.cells import CellIndex, approximate_nearest
 from uncrumple._neighbors.graph import Graph
-from uncrumple._neighbors.index import NeighborIndex
-from uncrumple._neighbors.metrics import Metric
-from uncrumple._neighbors.pivots import PivotIndex
-from uncrumple._neighbors.precomputed import PrecomputedIndex, check_square
+from uncrumple._neighbors.index import N_NEIGHBORS
 from uncrumple._neighbors.prototypes import Prototypes
 from uncrumple._neighbors.whole_rows import CANDIDATES, reranked
 from uncrumple._progress import announce
@@ -69,11 +59,11 @@ class Fitted:
         return self.manifold.pca
 
 
-def fit(rows: PreparedRows, sample: Sample, options: Options, rng: np.random.Generator) -> Fitted:
+def fit(data: Data, sample: Sample, options: Options, rng: np.random.Generator) -> Fitted:
     """The map of rows that have coordinates. `sample` holds some of them, in their principal components."""
     # 1. Look for a manifold under the noise. That goes on beside the next stages, which seldom need it.
     with in_background(options.n_threads) as start:
-        manifold = start(find_manifold, options, rows, sample, rng.spawn(1)[0])
+        manifold = start(find_manifold, options, data, sample, rng.spawn(1)[0])
         prototypes = start(find_prototypes, sample, rng.spawn(1)[0])
         if not options.refine:
             from uncrumple._estimators.autoencoder_map import autoencoder_map
@@ -83,32 +73,33 @@ def fit(rows: PreparedRows, sample: Sample, options: Options, rng: np.random.Gen
             return Fitted(network, history, summary, manifold.result(), prototypes.result())
         # 2. Link every row to its neighbours, after denoising if noise hides the shape.
         announce("Finding neighbours and loops", shown=options.verbose)
-        laid, cells = index(options, rows_to_lay_out(rows, sample, rng, options.n_threads))
+        laid, cells = index(options, rows_to_lay_out(data, sample, rng, options.n_threads))
         # 3. Find the loops, and lay the graph out from coarse to fine with them held open.
-        graph, layout = link_and_lay_out(options, laid, cells, rows, manifold, rng)
+        graph, layout = link_and_lay_out(options, laid, cells, data, manifold, rng)
     # 4. Keep the rows and their positions, by which other rows are placed.
     fitted = NeighborMap.of_sample(laid, cells, graph, layout)
     return Fitted(fitted, layout.history, layout.summary, manifold.result(), prototypes.result())
 
 
-def fit_distances(rows: PreparedRows, options: Options, rng: np.random.Generator) -> Fitted:
+def fit_distances(data: Data, options: Options, rng: np.random.Generator) -> Fitted:
     """The same under another metric, or from given distances. What needs coordinates is left out."""
     announce("Finding neighbours and loops", shown=options.verbose)
-    graph, index, kept = link_by_distance(options, rows, rng)
+    distances = data.distances
+    graph, index, rows, _ = distances.graph(n_neighbors(options, distances.n_distinct), rng, options.n_threads)
     layout = lay_out(options, graph, rng)
-    return Fitted(NeighborMap.of_distances(kept, index, graph, layout), layout.history, layout.summary)
+    return Fitted(NeighborMap.of_distances(rows, index, graph, layout), layout.history, layout.summary)
 
 
-def find_manifold(options: Options, rows: PreparedRows, sample: Sample, rng: np.random.Generator) -> Manifold:
+def find_manifold(options: Options, data: Data, sample: Sample, rng: np.random.Generator) -> Manifold:
     inspected = np.sort(sample.rows[sample_rows(len(sample.rows), _INSPECTED_ROWS)])
     return Manifold.fit(
         sample,
         rng,
-        rows=rows.take(inspected) if sample.residual.any() else None,
+        rows=data.take(inspected) if sample.residual.any() else None,
         noise=options.noise,
         dim=options.intrinsic_dim,
         noise_model=options.noise_model,
-        n_circles=rows.context.n_circles,
+        n_circles=data.preparation.n_circles,
         n_threads=options.n_threads,
     )
 
@@ -130,7 +121,7 @@ def link_and_lay_out(
     options: Options,
     laid: Sample,
     cells: CellIndex,
-    rows: PreparedRows,
+    data: Data,
     manifold: Future[Manifold],
     rng: np.random.Generator,
 ) -> tuple[Graph, solver.Layout]:
@@ -139,17 +130,17 @@ def link_and_lay_out(
     def may_stay() -> bool:
         return not _needs_denoising(options, manifold.result() if manifold.done() else None)
 
-    plain = link(options, laid, cells, rows) if may_stay() else None
+    plain = link(options, laid, cells, data) if may_stay() else None
     layout = lay_out(options, plain, deepcopy(rng)) if plain and may_stay() else None
     denoised = link_denoised(options, laid, manifold.result(), rng)
-    graph = denoised or plain or link(options, laid, cells, rows)
+    graph = denoised or plain or link(options, laid, cells, data)
     return graph, layout if layout and not denoised else lay_out(options, graph, rng)
 
 
-def link(options: Options, laid: Sample, cells: CellIndex, rows: PreparedRows) -> Graph:
-    """The graph of the rows `laid`. Where `rows` has more columns than they keep, it ranks their neighbours."""
+def link(options: Options, laid: Sample, cells: CellIndex, data: Data) -> Graph:
+    """The graph of the rows `laid`. Where `data` has more columns than they keep, it ranks their neighbours."""
     points, k, n_threads = laid.points, n_neighbors(options, len(laid.rows)), options.n_threads
-    whole = _whole_rows(rows, laid) if laid.residual.mean() > 1e-4 else None
+    whole = _whole_rows(data, laid) if laid.residual.mean() > 1e-4 else None
     with engine(options) as on:
         distances, neighbors = on.own_neighbors(cells, k if whole is None else min(CANDIDATES * k, len(points) - 1))
     if whole is not None:
@@ -245,102 +236,20 @@ def _needs_denoising(options: Options, manifold: Manifold | None) -> bool:
     return bool(is_loud or options.unroll or options.noise)
 
 
-def _whole_rows(rows: PreparedRows, laid: Sample) -> Matrix | None:
+def _whole_rows(data: Data, laid: Sample) -> Matrix | None:
     """The rows `laid` in all their columns, in the components' units, or None if they would crowd the memory."""
     numbers = np.sort(laid.rows)
-    first = rows.take(numbers[:64])
+    first = data.take(numbers[:64])
     per_row = 4 * first.nnz / first.shape[0] if sparse.issparse(first) else first.shape[1]
-    if 4 * per_row * len(numbers) > memory_size() / 4:
+    if 4 * per_row * len(numbers) > limits.memory_size() / 4:
         return None
     parts = runs(len(numbers), int(limits.PART_CELLS / max(per_row, 1)))
     if sparse.issparse(first):
-        return (stacked([rows.take(numbers[part]) for part in parts]) / laid.pca.scale)[
+        return (stacked([data.take(numbers[part]) for part in parts]) / laid.pca.scale)[
             np.searchsorted(numbers, laid.rows)
         ]
     whole = np.empty((len(numbers), first.shape[1]), np.float32)
     positions = np.argsort(laid.rows)
     for part in parts:
-        whole[positions[part]] = (rows.take(numbers[part]) - laid.pca.centre) / laid.pca.scale
+        whole[positions[part]] = (data.take(numbers[part]) - laid.pca.centre) / laid.pca.scale
     return whole
-
-
-def prepare(
-    options: Options, names: Any, source: Any, y: Any, grouping: Grouping, rng: np.random.Generator
-) -> tuple[Preparation, PreparedRows, Sample]:
-    announce("Finding the manifold", shown=options.verbose)
-    recipe = PreparationRecipe(
-        steps=_steps(options),
-        unit_length=options.metric == "cosine",
-        are_counts=options.noise_model == "counts",
-        periodic=options.periodic,
-        names=names,
-        supervision=options.supervision,
-        n_threads=options.n_threads,
-    )
-    return recipe.fit(source, y, grouping, rng)
-
-
-def preprocess(
-    options: Options, source: Any, grouping: Grouping, rng: np.random.Generator
-) -> tuple[Preparation, PreparedRows]:
-    """The part of `prepare` that needs no coordinates. Options that do need them are refused."""
-    steps = _steps(options)
-    asked = {
-        "refine=False": not options.refine,
-        "unroll": options.unroll,
-        "periodic": options.periodic is not None,
-        "sequential": options.sequential,
-        "supervision": options.supervision,
-        "batch": grouping.batches is not None,
-        "noise": options.noise,
-        "noise_model": options.noise_model != "auto",
-        "preprocess": steps and options.metric == "precomputed",
-    }
-    if name := next((name for name, is_asked in asked.items() if is_asked), None):
-        raise ValueError(
-            f'{name} works on coordinates, so it needs metric="euclidean" or "cosine", not {options.metric!r}.'
-        )
-    preparation = Preparation(Preprocessing(keeps_gaps=options.metric == "nan_euclidean"))
-    if steps:
-        raw = take_rows(source, first_rows(source.shape[0], rng))
-        preparation = Preparation(Preprocessing.fit(raw, steps, unit_length=False))
-    return preparation, PreparedRows(source, preparation.rescaled)
-
-
-def stored_rows(metric: Metric, rows: PreparedRows) -> Matrix:
-    parts = runs(len(rows), limits.PART_CELLS // min(rows.shape[1], 4096))
-    return stacked([metric.stored(rows.take(np.arange(part.start, part.stop))) for part in parts])
-
-
-def _steps(options: Options) -> list[str]:
-    return checked_steps(options.preprocess)
-
-
-def link_by_distance(
-    options: Options, rows: PreparedRows, rng: np.random.Generator
-) -> tuple[Graph, NeighborIndex, np.ndarray]:
-    """The graph, the index that finds a new row's neighbours, and the source row of each of the graph's nodes."""
-    if options.metric != "precomputed":
-        metric = Metric.fit(
-            options.metric, rows.take(sample_rows(len(rows), 1 + limits.PART_CELLS // rows.shape[1], rng))
-        )
-        return link_stored(options, metric, stored_rows(metric, rows), np.arange(len(rows)), rng)
-    matrix = take_rows(rows.source, np.arange(len(rows))) if is_out_of_core(rows.source) else rows.source
-    check_square(matrix)
-    kept = np.arange(len(rows)) if sparse.issparse(matrix) else distinct_rows(matrix)
-    k, index = n_neighbors(options, len(kept)), PrecomputedIndex(kept, matrix)
-    return (
-        Graph.of_graph(matrix, k) if sparse.issparse(matrix) else Graph.of_index(index, k, options.n_threads),
-        index,
-        kept,
-    )
-
-
-def link_stored(
-    options: Options, metric: Metric, stored: Matrix, numbers: np.ndarray, rng: np.random.Generator
-) -> tuple[Graph, PivotIndex, np.ndarray]:
-    """The same as `link_by_distance`, for `stored` rows that have these `numbers` in the source."""
-    kept = distinct_rows(stored)
-    k = n_neighbors(options, len(kept))
-    pivots, order = PivotIndex.fit(metric, stored[kept], rng, options.n_threads, max(k, N_NEIGHBORS))
-    return Graph.of_index(pivots, k, options.n_threads), pivots, numbers[kept[order]]

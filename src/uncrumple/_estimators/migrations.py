@@ -44,14 +44,15 @@ def _from_version_3(header: Header) -> None:
     header["state"] = state = {
         "n_features_in_": old["columns"]["count"],
         "feature_names_in_": old["columns"]["names"],
-        "layer_": old["input_layer"],
-        "_map_file": old["map_file"],
-        "_records": _records(old.get("records")),
+        "provenance_": _built("Provenance", {"layer": old["input_layer"], "map_file": old["map_file"]}),
         "preparation_": _preparation(old),
         "manifold_": _built("PaperLayer", old.get("layer")) or _manifold(old["manifold"]),
     }
     if "embedding" in old:
         state |= {"embedding_": old["embedding"], "history_": old["history"], "map_": _map(old)}
+    if "distance_map" in old:
+        index = state["map_"]["index"]
+        state["preparation_"]["metric"] = index.get("metric", _built("Metric", {"name": "precomputed"}))
     if "summary" in old:
         state |= {"map_summary_": old["summary"], "prototypes_": _built("Prototypes", old["prototypes"])}
 
@@ -61,28 +62,32 @@ def _built(name: str, old: Node, **changed: Any) -> Node:
     return None if old is None else {"$class": name, **old, **changed}
 
 
-def _records(old: Node) -> Node:
-    if old is None:
+def _selection(records: Node) -> Node:
+    if records is None:
         return None
-    columns = [_built(role.title(), fields) for role, fields in old["columns"]]
-    return _built("Records", old, columns=columns, filler=_built("GapFiller", old["filler"]))
+    columns = [_built(role.title(), fields) for role, fields in records["columns"]]
+    encoding = _built("Records", records, columns=columns, filler=_built("GapFiller", records["filler"]))
+    return _built(
+        "Selection", {"names": records["names"], "features": list(range(len(columns)))}, records=encoding, is_mixed=True
+    )
 
 
 def _preparation(old: dict[str, Any]) -> Node:
     context = old.get("context", {"angles": old.get("angles")})
-    stages = {
-        "angles": _built("Angles", context["angles"]),
-        "smoothing": _built("Smoothing", context.get("smoothing")),
-        "batches": _batches(context.get("batches")),
-        "labels": _labels(context.get("labels")),
-    }
+    stages = [
+        _built("Preprocessing", old.get("preprocessing", {})),
+        _built("CountScale", old.get("counts")),
+        _built("Angles", context["angles"]),
+        _built("Smoothing", context.get("smoothing")),
+        _batches(context.get("batches")),
+        _labels(context.get("labels")),
+    ]
     return _built(
         "Preparation",
         {"n_sequences": old.get("n_sequences")},
-        preprocessing=_built("Preprocessing", old.get("preprocessing", {})),
-        counts=_built("CountScale", old.get("counts")),
-        context=_built("Context", stages),
-        columns=_built("ColumnProfile", old.get("column_profile")),
+        stages={"$tuple": list(filter(None, stages))},
+        selection=_selection(old.get("records")),
+        profile=_built("ColumnProfile", old.get("column_profile")),
     )
 
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,16 +17,15 @@ from uncrumple import __version__
 from uncrumple._arrays.pca import Affine, PrincipalComponents
 from uncrumple._data.angles import Angles
 from uncrumple._data.batches import Batches, Effect
-from uncrumple._data.columns import ColumnProfile
 from uncrumple._data.counts import CountScale
 from uncrumple._data.gaps import GapFiller
 from uncrumple._data.labels import Labels
-from uncrumple._data.preparation import Preparation
+from uncrumple._data.preparation import ColumnProfile, Preparation
 from uncrumple._data.preprocessing import Preprocessing
 from uncrumple._data.records import Angle, Category, Date, Number, Records
 from uncrumple._data.ridge import KernelRidge
 from uncrumple._data.smoothing import Smoothing
-from uncrumple._data.stages import Context
+from uncrumple._data.tables import Selection
 from uncrumple._denoise.cylinders import PaperLayer
 from uncrumple._denoise.denoising import Manifold
 from uncrumple._denoise.findings import Findings
@@ -50,15 +49,25 @@ FORMAT_VERSION = 4
 _HEADER_KEY = "uncrumple"
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
+
+@dataclass(frozen=True)
+class Provenance:
+    """What the command and `tl` note in a model about where its rows came from."""
+
+    layer: str | None = None  # of an AnnData
+    map_file: str | None = None  # where a command wrote the map, from the model file's folder
+    excluded: tuple[str, ...] = ()  # the names and patterns of columns that no page or picture may show
+
+
 # All that a file can make us build. Their names and those of their fields are part of the format.
 _CLASSES = {
     kind.__name__: kind
     for kind in (
-        *(Preparation, Context, ColumnProfile, Preprocessing, CountScale, Angles, Smoothing, Batches, Effect, Labels),
+        *(Preparation, Selection, ColumnProfile, Preprocessing, CountScale, Angles, Smoothing, Batches, Effect, Labels),
         *(KernelRidge, Records, Number, Date, Angle, Category, GapFiller, Metric, PrincipalComponents, Affine),
         *(Manifold, Findings, Projection, Subspace, Patches, PaperLayer, Prototypes),
         *(NeighborMap, Coordinates, Links, Affinities, CellIndex, PivotIndex, PrecomputedIndex),
-        *(NetworkMap, Network, Layers, Version1Projection, Version2Batches),
+        *(NetworkMap, Network, Layers, Provenance, Version1Projection, Version2Batches),
     )
 }
 

@@ -1,16 +1,15 @@
 """Wang and Zhou's model, as published."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from uncrumple._arrays.pca import Affine
-from uncrumple._arrays.rows import Matrix, dense
-from uncrumple._arrays.sources import take_rows
-from uncrumple._data.preparation import Preparation
-from uncrumple._data.prepared import PreparedRows
+from uncrumple._arrays.rows import dense
+from uncrumple._data.options import DataOptions
 from uncrumple._denoise.cylinders import PaperLayer
 from uncrumple._estimators.mapper import Mapper
 from uncrumple._estimators.options import (
@@ -65,6 +64,9 @@ class MRTG(Mapper):
         Rows in a step.
     learning_rate : float, default=0.001
         Adam's step size.
+    records : "auto" or bool, default="auto"
+        True gives each column of a table a fair weight, whatever its kind or unit, and False takes the numbers as they
+        are. "auto" is as in `Uncrumple`, but takes a table of numbers alone as it is.
     device : str or torch.device, default="auto"
         Where to train; "auto" is the CPU.
     n_jobs : int or None, default=-1
@@ -131,6 +133,7 @@ class MRTG(Mapper):
         epochs: int = 100,
         batch_size: int = 128,
         learning_rate: float = 1e-3,
+        records: bool | str = "auto",
         device: "str | torch.device" = "auto",
         n_jobs: int | None = -1,
         random_state: Any = None,
@@ -148,6 +151,7 @@ class MRTG(Mapper):
         self.epochs = epochs
         self.batch_size = batch_size
         self.learning_rate = learning_rate
+        self.records = records
         self.device = device
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -170,13 +174,14 @@ class MRTG(Mapper):
         """
         return self._fit_atomically(X)
 
-    def _fit(self, source: Any, rng: np.random.Generator) -> None:
+    def _fit(self, X: Any, rng: np.random.Generator) -> None:
         require_torch("Fitting MRTG")
         from uncrumple._arrays.tensors import plain_torch, resolve_device
         from uncrumple.nn._paper_recipe import PaperRecipe
 
+        data, _ = self._fit_data(X, DataOptions.of(self.get_params(), keeps_units=True), deepcopy(rng))
         seed = int(rng.integers(2**62))
-        rows = self._preprocessing(take_rows(source, np.sort(rng.permutation(source.shape[0])[:TRAINING_ROWS])))
+        rows = data.take(np.sort(rng.permutation(len(data))[:TRAINING_ROWS]))
         n_rows, n_columns = rows.shape
         low = float(rows.min())
         span = float(rows.max() - low) or 1.0
@@ -200,12 +205,11 @@ class MRTG(Mapper):
         stored = rng.permutation(n_rows)[: max(self.batch_size, REFERENCE_CELLS // n_columns)]
         reference = dense(rows[np.sort(stored)]) if self.reconstruct_manifold else None
         self.manifold_ = PaperLayer(radii, self.smoothness, span, reference)
-        self.preparation_ = Preparation()
         self.map_ = NetworkMap(
             Network(Affine.of(low, 1 / span), Layers.of(encoder), Affine.of(0, span)),
             Network(Affine.of(0, 1 / span), Layers.of(decoder, ends_in_sigmoid=True), Affine.of(0, span, low)),
         )
-        self.embedding_ = self._embedded(self.map_, PreparedRows(source, self._preprocessing))
+        self.embedding_ = self._embedded(self.map_, data)
 
     def _describe(self) -> None:
         super()._describe()
@@ -218,6 +222,3 @@ class MRTG(Mapper):
         if not all(isinstance(size, Integral) and size > 0 for size in self.hidden_layers):
             raise ValueError(f"hidden_layers must be positive integers, not {self.hidden_layers!r}.")
         return list(self.hidden_layers)
-
-    def _denoise(self, rows: Matrix) -> np.ndarray:
-        return self.manifold_.denoise(rows)

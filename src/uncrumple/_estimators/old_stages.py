@@ -8,9 +8,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from uncrumple._arrays.pca import PrincipalComponents
+from uncrumple._arrays.pca import PrincipalComponents, in_basis
 from uncrumple._arrays.rows import Matrix, blocks, in_threads, sample_rows, squares
-from uncrumple._data.narrowing import in_basis
+from uncrumple._data.stage import BatchStage
 from uncrumple._neighbors.exact import ExactIndex
 
 _BLENDED = 7
@@ -91,7 +91,7 @@ def _like_noise(length: np.ndarray, n_axes: int) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Version2Batches:
+class Version2Batches(BatchStage):
     """Stands in for `Batches`. All batches share one set of clusters. The numbers here are 0.2's, and must stay."""
 
     saved: dict[str, Any]
@@ -102,6 +102,10 @@ class Version2Batches:
     def effects(self) -> dict[str, tuple[np.ndarray, ...]]:
         effects = zip(*(self.saved[key] for key in ("offsets", "shifts", "biases")), strict=True)
         return dict(zip(self.saved["names"], effects, strict=True))
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.saved["names"])
 
     def __call__(self, rows: Matrix, codes: np.ndarray, names: list[str]) -> np.ndarray:
         points = in_basis(rows, self.basis) - self.saved["origin"]

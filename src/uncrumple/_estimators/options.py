@@ -1,16 +1,17 @@
 """What each option may be, and the record of them that a fit reads."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from uncrumple._arrays.threads import thread_count
+from uncrumple._data.options import DataOptions
 from uncrumple._extras import require_torch
-from uncrumple._neighbors.metrics import Metrics
+from uncrumple._neighbors.metrics import STRAIGHT
 
 
 @dataclass(frozen=True)
@@ -51,28 +52,17 @@ LIST = Allowed("a list", lambda value: hasattr(value, "__len__") and not isinsta
 PERIODS = kind("a period, or a dict from columns to periods", Real, Mapping) | NONE
 
 
-def check_options(estimator: Any, allowed: Mapping[str, Allowed]) -> None:
+def check_options(estimator: Any) -> None:
+    allowed = estimator._allowed
     for name, value in estimator.get_params(deep=False).items():
         if name in allowed and not allowed[name].admits(value):
             raise ValueError(f"{type(estimator).__name__}'s {name} must be {allowed[name].words}, not {value!r}.")
 
 
-def unless_auto(option: Any) -> Any:
-    return None if isinstance(option, str) else option
-
-
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(DataOptions):
     """Uncrumple's options as one fit or update reads them. None stands for "auto"."""
 
-    metric: Metrics
-    preprocess: Sequence[str] | None
-    periodic: Any
-    sequential: bool
-    supervision: float
-    unroll: bool
-    noise: float | None
-    noise_model: str
     n_components: int
     refine: bool
     locality: float
@@ -88,14 +78,16 @@ class Options:
     n_threads: int
     verbose: bool
 
+    _auto = (*DataOptions._auto, "intrinsic_dim", "n_neighbors", "max_steps", "batch_size")
+
     @classmethod
-    def of(cls, params: Mapping[str, Any]) -> "Options":
-        """From an estimator's checked ``get_params()``."""
-        given = {field.name: params[field.name] for field in fields(cls) if field.name in params}
-        for name in ("noise", "intrinsic_dim", "n_neighbors", "max_steps", "batch_size"):
-            given[name] = unless_auto(given[name])
-        given["device"] = "cpu" if params["device"] == "auto" else str(params["device"])
-        return cls(**given, n_threads=thread_count(params["n_jobs"]))
+    def of(cls, params: Mapping[str, Any], **more: Any) -> Self:
+        device = "cpu" if params["device"] == "auto" else str(params["device"])
+        return super().of(params, device=device, n_threads=thread_count(params["n_jobs"]), **more)
+
+    def refuse_conflicts(self, *, has_batches: bool) -> None:
+        self._refuse_without_coordinates({"refine=False": not self.refine and self.metric not in STRAIGHT})
+        super().refuse_conflicts(has_batches=has_batches)
 
     def warn_of_unused(self) -> None:
         is_set = {

@@ -4,17 +4,16 @@ import copy
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from uncrumple._arrays.rows import Matrix
 from uncrumple._arrays.threads import serial_blas
 from uncrumple._data.batches import Batches
-from uncrumple._data.prepared import PreparedRows
-from uncrumple._data.stages import Grouping
+from uncrumple._data.training_rows import training_sample
 from uncrumple._denoise.noise_models import NOISE_MODELS
 from uncrumple._estimators import fit as method
 from uncrumple._estimators.fit import Fitted
@@ -37,7 +36,7 @@ from uncrumple._estimators.options import (
     whole,
 )
 from uncrumple._neighbors.metrics import METRICS, STRAIGHT
-from uncrumple.nn._trained import NetworkMap
+from uncrumple._progress import announce
 
 if TYPE_CHECKING:
     import torch
@@ -72,6 +71,9 @@ class Uncrumple(Mapper):
         Only it and "euclidean" can be denoised, or combined with batches, time, labels, angles and `unroll`.
     preprocess : sequence of {"impute", "log_normalize", "arcsinh", "standardize"}, in that order, default=None
         Steps that belong to the model and are saved with it. The map and `noise_` are in the processed units.
+    records : "auto" or bool, default="auto"
+        True gives each column of a table a fair weight, whatever its kind or unit, and False takes the numbers as they
+        are. "auto" decides for a data frame as the command does for its file, and takes an array as it is.
     periodic : float or dict, default=None
         The period of every column, such as 360, or a dict from a column's name or position to its period.
     sequential : bool, default=False
@@ -188,6 +190,7 @@ class Uncrumple(Mapper):
         unroll: bool = False,
         metric: str | Callable[[np.ndarray, np.ndarray], float] = "euclidean",
         preprocess: Sequence[str] | None = None,
+        records: bool | str = "auto",
         periodic: float | Mapping[Any, float] | None = None,
         sequential: bool = False,
         supervision: float = 0.0,
@@ -212,6 +215,7 @@ class Uncrumple(Mapper):
         self.unroll = unroll
         self.metric = metric
         self.preprocess = preprocess
+        self.records = records
         self.periodic = periodic
         self.sequential = sequential
         self.supervision = supervision
@@ -238,7 +242,7 @@ class Uncrumple(Mapper):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             An array on disk, or a Dask array, is read a block at a time. A data frame may hold words, categories,
-            truths and dates too, and then its columns are weighed alike and may have gaps.
+            truths and dates too, and records may have gaps. See `records`.
         y : array-like of shape (n_samples,) or (n_samples, n_targets), default=None
             With `supervision`: classes (missing: None, NaN or -1), or floats (missing: NaN). Otherwise ignored.
         batch : array-like of shape (n_samples,), default=None
@@ -287,7 +291,7 @@ class Uncrumple(Mapper):
         ndarray of shape (n_samples, n_components)
             A Dask array gives a lazy one.
         """
-        return self._placed(self._rows(X, batch, sequence))
+        return self._placed(self._data(X, batch, sequence))
 
     def denoise(self, X: Any, *, batch: Any = None, sequence: Any = None) -> Any:
         """Move rows onto the manifold, after any smoothing in time and removal of batch effects.
@@ -303,7 +307,8 @@ class Uncrumple(Mapper):
         ndarray of shape (n_samples, n_features)
             In the input's units, with angles in the input's range. A Dask array gives a lazy one.
         """
-        return self._denoised(self._rows(X, batch, sequence), X)
+        self._map_of_coordinates("denoise", ValueError)
+        return self._denoised(self._data(X, batch, sequence))
 
     def prepare(self, X: Any, *, rows: Any = None, batch: Any = None, sequence: Any = None) -> Any:
         """The rows whose distances the map sets out to keep, and so the rows to judge it against.
@@ -322,7 +327,7 @@ class Uncrumple(Mapper):
             In memory: preprocessed, smoothed and free of batch effects. Each angle is two columns, `supervision` adds
             columns, and with batches more than 64 columns become their 64 principal components.
         """
-        return self._taken(self._rows(X, batch, sequence), rows)
+        return self._taken(self._data(X, batch, sequence), rows)
 
     def score(self, X: Any, y: Any = None, *, batch: Any = None, sequence: Any = None) -> float:
         """How well the map of X keeps the neighbours and distances of ``prepare(X)``.
@@ -340,7 +345,7 @@ class Uncrumple(Mapper):
             `uncrumple.metrics.map_quality`. Higher is better. New rows of a precomputed matrix are judged by their
             distances to the fitted ones.
         """
-        return self._scored(self._rows(X, batch, sequence))
+        return self._scored(self._data(X, batch, sequence))
 
     def update(self, X: Any, y: Any = None, *, batch: Any = None, sequence: Any = None) -> Self:
         """Add rows to the map. The old rows stay near their places, and a new kind of row gets a place of its own.
@@ -362,27 +367,23 @@ class Uncrumple(Mapper):
         -------
         self
         """
-        from uncrumple._estimators.update import updated
+        from uncrumple._estimators.update import check_updatable, updated
 
         check_is_fitted(self)
-        check_options(self, self._allowed)
-        if isinstance(self.map_, NetworkMap):
-            raise ValueError(
-                "This model holds none of its rows, as it was fitted with refine=False or by release 0.1, "
-                "so no rows can be added to them. Fit it again with refine=True."
-            )
+        check_options(self)
+        check_updatable(self.map_)
         if self.n_components != (width := self.embedding_.shape[1]):
             raise ValueError(f"The map has {width} columns, and an update cannot change n_components.")
         draft = copy.copy(self)
         if self.metric == "precomputed":
             draft._widen(X)
-        rows = draft._rows(X, batch, sequence)
+        rows = draft._data(X, batch, sequence)
         with serial_blas():
             fitted, embedding, draft.update_ = updated(
-                self._fitted, self.embedding_, rows, self._options(), self._generator()
+                self._fitted, self.embedding_, rows, Options.of(self.get_params()), self._generator()
             )
         draft._keep(fitted, embedding.astype(self.embedding_.dtype))
-        draft.preparation_ = replace(self.preparation_, context=rows.context)  # a new batch keeps its alignment
+        draft.preparation_ = rows.preparation  # a new batch keeps its alignment
         draft._describe()
         if draft.update_.is_copy.all():
             warnings.warn(f"{draft.update_} Was X added before?", stacklevel=2)
@@ -408,7 +409,14 @@ class Uncrumple(Mapper):
         confidence : ndarray of shape (n_samples,)
             From 0 to 1. It is low for a row between groups, and for a row unlike any training row.
         """
-        return self._transferred(self._rows(X, batch, sequence), labels)
+        data = self._data(X, batch, sequence)
+        transfer = LabelTransfer(self._fitted, self.embedding_, labels)
+        found, confidence = transfer.decoded(np.asarray(self._each_block(data, transfer.votes, 2)))
+        before, now = self.preparation_.stage(Batches), data.preparation.stage(Batches)
+        if before and now:  # a new batch that matches nothing in the reference has no known label
+            strangers = np.isin(data.grouping.batch_names, now.apart[len(before.apart) :])
+            confidence[strangers[data.grouping.batches]] = 0
+        return found, confidence
 
     def score_samples(self, X: Any, *, batch: Any = None, sequence: Any = None) -> Any:
         """How like the training data each row is.
@@ -424,36 +432,32 @@ class Uncrumple(Mapper):
         ndarray of shape (n_samples,)
             Minus the distance to the nearest prototype, a mean of a few training rows. Higher is more like them.
         """
-        return self._each_block(self._rows(X, batch, sequence), lambda model, rows: likeness(model._fitted, rows))
+        return self._each_block(self._data(X, batch, sequence), partial(likeness, self._fitted))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = isinstance(self.preprocess, list | tuple | str) and "impute" in self.preprocess
         tags.input_tags.allow_nan |= self.metric == "nan_euclidean"
+        tags.input_tags.allow_nan |= self.records is True
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
 
-    def _fit(
-        self, source: Any, rng: np.random.Generator, y: Any = None, batch: Any = None, sequence: Any = None
-    ) -> None:
-        options = self._options()
+    def _fit(self, X: Any, rng: np.random.Generator, **known: Any) -> None:
+        options = Options.of(self.get_params())
         options.warn_of_unused()
         options.check_torch()
-        grouping = Grouping.of(source.shape[0], sequential=self.sequential, sequence=sequence, batch=batch)
+        announce("Finding the manifold", shown=options.verbose and options.metric in STRAIGHT)
+        data, seen = self._fit_data(X, options, rng, **known)
         with serial_blas():
-            if options.metric in STRAIGHT:
-                names = getattr(self, "feature_names_in_", None)
-                self.preparation_, rows, sample = method.prepare(options, names, source, y, grouping, rng)
-                fitted = method.fit(rows, sample, options, rng)
+            if seen and data.has_coordinates:
+                sample, profile = training_sample(data, seen, rng, options.n_threads)
+                del seen  # whose raw rows may be large
+                self.preparation_ = replace(data.preparation, profile=profile)
+                fitted = method.fit(data, sample, options, rng)
             else:
-                self.preparation_, rows = method.preprocess(options, source, grouping, rng)
-                fitted = method.fit_distances(rows, options, rng)
+                fitted = method.fit_distances(data, options, rng)
         self.__dict__.pop("update_", None)  # an earlier map's
-        self._keep(fitted, self._embedded(fitted.map, rows))
-
-    def _options(self) -> Options:
-        options = Options.of(self.get_params())
-        return replace(options, preprocess=None, periodic=None) if self._records else options
+        self._keep(fitted, self._embedded(fitted.map, data))
 
     @property
     def _fitted(self) -> Fitted:
@@ -467,7 +471,6 @@ class Uncrumple(Mapper):
         super()._describe()
         self.__dict__.update(self.preparation_.fitted_attributes())
         self.__dict__.update(self.manifold_.fitted_attributes() if self.manifold_ else _NOT_DENOISED)
-        self.__dict__.update(self._records.fitted_attributes() if self._records else {})
 
     def _widen(self, X: Any) -> None:
         """Given distances have a column for each row, and so gain some with each update."""
@@ -478,22 +481,7 @@ class Uncrumple(Mapper):
                 f"and then to the new ones, but X has the shape {shape}."
             )
         self.n_features_in_ = shape[1]
-        if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
+        if getattr(X, "columns", None) is not None and hasattr(self, "feature_names_in_"):
             self.feature_names_in_ = np.r_[self.feature_names_in_, np.array(X.columns[-shape[0] :], dtype=object)]
         else:
             self.__dict__.pop("feature_names_in_", None)
-
-    def _transferred(self, source: PreparedRows, labels: Any) -> tuple[np.ndarray, np.ndarray]:
-        transfer = LabelTransfer(self._fitted, self.embedding_, labels)
-        found, confidence = transfer.decoded(
-            np.asarray(self._each_block(source, lambda _, rows: transfer.votes(rows), 2))
-        )
-        before, now = self.preparation_.context.batches, source.context.batches
-        if isinstance(before, Batches) and now:  # a new batch that matches nothing in the reference has no known label
-            strangers = np.isin(source.grouping.batch_names, now.apart[len(before.apart) :])
-            confidence[strangers[source.grouping.batches]] = 0
-        return found, confidence
-
-    def _denoise(self, rows: Matrix) -> np.ndarray:
-        self._map_of_coordinates("denoise", ValueError)
-        return self.preparation_.undo(self.manifold_.denoise(rows))

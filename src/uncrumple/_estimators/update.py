@@ -6,42 +6,51 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from uncrumple import _limits as limits
 from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.pca import inliers
-from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares
+from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares, stacked
 from uncrumple._arrays.sample import Sample
-from uncrumple._arrays.sources import stacked, take_rows
+from uncrumple._arrays.sources import take_rows
 from uncrumple._arrays.threads import in_background
-from uncrumple._data.prepared import PreparedRows
-from uncrumple._data.training_rows import ROW_BYTES, SAMPLE_ROWS, coordinates_of, map_some
+from uncrumple._data.data import Data
+from uncrumple._data.training_rows import coordinates_of, rows_that_fit
 from uncrumple._estimators import fit
 from uncrumple._estimators.changes import Update, new_regions
-from uncrumple._estimators.fit import Fitted, stored_rows
+from uncrumple._estimators.fit import Fitted
 from uncrumple._estimators.options import Options
 from uncrumple._estimators.widening import widened
-from uncrumple._layout.placement import N_NEIGHBORS, Coordinates, NeighborMap
+from uncrumple._layout.placement import Coordinates, NeighborMap
 from uncrumple._layout.problem import Anchors
 from uncrumple._layout.solver import Layout
 from uncrumple._layout.start import starting_places
-from uncrumple._limits import memory_size
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.cells import CellIndex
 from uncrumple._neighbors.exact import ExactIndex
 from uncrumple._neighbors.graph import Graph
-from uncrumple._neighbors.index import NeighborIndex
+from uncrumple._neighbors.index import N_NEIGHBORS, NeighborIndex
 from uncrumple._neighbors.links import Links, joined, measured, searched
 from uncrumple._neighbors.metrics import Metric
 from uncrumple._neighbors.pivots import PivotIndex
 from uncrumple._neighbors.precomputed import PrecomputedIndex, check_distances, nearest_given
 from uncrumple._neighbors.prototypes import Prototypes
+from uncrumple.nn._trained import NetworkMap
 
-_LARGE = SAMPLE_ROWS  # old rows, from which an update saves work that is no longer cheap
+_LARGE = limits.SAMPLE_ROWS  # old rows, from which an update saves work that is no longer cheap
 _FEW = 100  # rows in new regions, which then find their places with no coarse level
 _REFIT_ORDER = 0.9  # of the distance order that a refit would hold
 
 
+def check_updatable(fitted: NeighborMap | NetworkMap) -> None:
+    if isinstance(fitted, NetworkMap):
+        raise ValueError(
+            "This model holds none of its rows, as it was fitted with refine=False or by release 0.1, "
+            "so no rows can be added to them. Fit it again with refine=True."
+        )
+
+
 def updated(
-    old: Fitted, embedding: np.ndarray, rows: PreparedRows, options: Options, rng: np.random.Generator
+    old: Fitted, embedding: np.ndarray, rows: Data, options: Options, rng: np.random.Generator
 ) -> tuple[Fitted, np.ndarray, Update]:
     """The stages, the whole map and the changes, once `rows` are added to the map `embedding`."""
     assert isinstance(old.map, NeighborMap)
@@ -50,7 +59,7 @@ def updated(
     # 1. Place the rows on the old map, which is where they start.
     known = _to_fitted_rows(rows, n_old) if isinstance(old.map.index, PrecomputedIndex) else rows
     place = old.map.encode_and_mark_copies
-    table = map_some(known, np.arange(n_added), place, n_components + 1, np.float64, n_threads)
+    table = known.map_some(np.arange(n_added), place, n_components + 1, np.float64, n_threads)
     growth = _Growth(options, old, old.map, rows, np.vstack([embedding, table[:, :-1]]), rng)
     is_copy = table[:, -1] > 0
 
@@ -71,7 +80,7 @@ def updated(
             nearest = leaders[ExactIndex(growth.guesses[leaders]).nearest(growth.guesses[others], 1)[:, 0]]
             whole[others] += whole[nearest] - growth.guesses[nearest]
         if len(others := np.flatnonzero(~is_laid[n_old:])):
-            whole[n_old + others] = placed = map_some(rows, others, new.encode, n_components, np.float64, n_threads)
+            whole[n_old + others] = placed = rows.map_some(others, new.encode, n_components, np.float64, n_threads)
             is_new_region[n_old + others] = is_new_region[new.rows[ExactIndex(laid_out).nearest(placed, 1)[:, 0]]]
         old = Fitted(new, grown.layout.history, grown.layout.summary, old.manifold, grown.prototypes)
     is_new_region[growth.outliers] = True
@@ -95,7 +104,7 @@ class _Growth:
     options: Options
     fitted: Fitted
     old: NeighborMap
-    rows: PreparedRows  # to add
+    rows: Data  # to add
     guesses: np.ndarray  # the positions on the old map of its rows, and then of `rows`
     rng: np.random.Generator
 
@@ -124,7 +133,7 @@ class _Growth:
         numbers, index, known = np.r_[self.old.rows, self.n_old + fresh], self.old.index, self.old.affinities
         assert known is not None
         if isinstance(index, PivotIndex):
-            added = stored_rows(index.metric, self.rows)[fresh]
+            added = self.rows.for_metric()[fresh]
             both = stacked([index.points, sparse.csr_array(added) if sparse.issparse(index.points) else dense(added)])
             graph, index, numbers = self._linked_by_metric(known, index.metric, both, numbers)
         else:
@@ -137,7 +146,7 @@ class _Growth:
     def _coordinates(self, index: CellIndex, own: Coordinates, is_copy: np.ndarray) -> Sample:
         """The old rows in the order of their index, and then the distinct new ones that are no outliers."""
         pca, links = own.pca, own.links
-        wanted = self.rows.sample(memory_size() // (2 * ROW_BYTES), self.rng)
+        wanted = rows_that_fit(self.rows, self.rng)
         added = Sample(pca, *coordinates_of(self.rows, wanted, pca, self.n_threads), wanted)
         # A model of release 0.2 does not say how much the axes leave out of its rows.
         residual = links.residual if links else np.full(len(self.old.rows), np.median(added.residual))
@@ -185,7 +194,7 @@ class _Growth:
         """The graph of `stored` rows that begin with the `known` ones, its index, and each node's number."""
         kept = distinct_rows(stored)
         k = fit.n_neighbors(self.options, len(kept))
-        index, order = PivotIndex.fit(metric, stored[kept], self.rng, self.n_threads, max(k, N_NEIGHBORS))
+        index, order = PivotIndex.fit(metric, stored[kept], self.rng, self.n_threads, k)
         if known.neighbors.shape[1] < k or len(kept) > 2 * len(known):
             return Graph.of_index(index, k, self.n_threads), index, numbers[kept[order]]
         is_old = order < len(known)
@@ -213,12 +222,14 @@ class _Growth:
         old = self.fitted.prototypes
         assert old
         if anchors.is_old.sum() < _LARGE or anchors.is_old.mean() < 1 / 2:
-            return fit.find_prototypes(laid.take(sample_rows(len(laid.rows), SAMPLE_ROWS, self.rng)), self.rng)
+            return fit.find_prototypes(laid.take(sample_rows(len(laid.rows), limits.SAMPLE_ROWS, self.rng)), self.rng)
         centres = np.pad(old.centres, [(0, 0), (0, laid.points.shape[1] - old.centres.shape[1])])
         rows = np.flatnonzero(anchors.is_new_region)
         if len(rows) < N_NEIGHBORS:
             return Prototypes(centres, old.radii)
-        added = fit.find_prototypes(laid.take(rows[sample_rows(len(rows), SAMPLE_ROWS // 16, self.rng)]), self.rng)
+        added = fit.find_prototypes(
+            laid.take(rows[sample_rows(len(rows), limits.SAMPLE_ROWS // 16, self.rng)]), self.rng
+        )
         is_tight = added.radii < 2 * old.radii.max()  # the mean of scattered outliers stands for none of them
         return Prototypes(np.vstack([centres, added.centres[is_tight]]), np.r_[old.radii, added.radii[is_tight]])
 
@@ -231,7 +242,7 @@ def _lie_on(places: np.ndarray, others: np.ndarray, width: float) -> np.ndarray:
     return np.abs(places - nearest).max(1) <= 1e-6 * width
 
 
-def _to_fitted_rows(rows: PreparedRows, n_old: int) -> PreparedRows:
+def _to_fitted_rows(rows: Data, n_old: int) -> Data:
     """The new rows' distances to the old. A row with no edge to any is given a long one, for a place to start from."""
     known: Any = take_rows(rows.source, np.arange(len(rows)))[:, :n_old]
     if sparse.issparse(known):

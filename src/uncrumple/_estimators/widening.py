@@ -8,14 +8,14 @@ from sklearn.utils.extmath import randomized_svd
 from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.rows import dense, sample_rows, squares
 from uncrumple._arrays.sample import Sample
-from uncrumple._data.prepared import PreparedRows
+from uncrumple._data.data import Data
 
 _CELLS = 1 << 22  # of the rows that are looked at
 _MOST_AXES = 8  # in one update
 _UNUSUAL = 0.95  # the quantile of the old rows' residuals past which a new row is looked at
 
 
-def widened(old: Sample, n_first_axes: int, added: Sample, rows: PreparedRows) -> PrincipalComponents:
+def widened(old: Sample, n_first_axes: int, added: Sample, rows: Data) -> PrincipalComponents:
     """The axes of `old`, and those along which the `added` ones of `rows` spread more than old rows can have done.
 
     Old rows spread less along any direction that the first fit left out than along the last that it kept.

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from uncrumple._arrays.sources import StoredRows
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.names import counted, listing
-from uncrumple._io.stored import StoredRows
 
 _SAMPLE_CELLS = 4_000_000
 _DOMINANT_SHARE = 0.8

@@ -8,24 +8,11 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from uncrumple._data.headings import IDENTIFIER, NEVER_MEASURED, is_identifier, plain_words
+from uncrumple._data.tables import are_dummies
 from uncrumple._io.numerals import are_codes, is_boolean, to_numbers
 
-# What a row is, or belongs to. In the singular: `trials` and `samples` are counts.
-_THING = (
-    "subject|subj|participant|patient|respondent|person|individual|donor|animal|mouse|rat|student|customer|user|"
-    "sample|specimen|case|record|item|entry|observation|obs|row|serial|run|trial|session|visit|block|frame|step|"
-    "replicate|rep|batch|lot|plate|well|site|station|experiment|label|class|cluster|group|category|target|"
-    "zip|postal|postcode|fips|barcode|entrez|gene|flight|ticket|invoice"
-)
-_NUMBERING = "id|no|nr|num|number|code|index|idx|names?|#"
-# These match a name in small letters, with single spaces between its words.
-_IDENTIFIER = re.compile(
-    rf"(({_THING}) ?({_NUMBERING})?|.* ({_THING}) ?({_NUMBERING})|.* id|id .*|"
-    r"id|no|nr|#|index|idx|level \d|unnamed \d+)"
-)
-_NEVER_MEASURED = re.compile(  # Even with fractions: run 1.1 and run 1.10.
-    rf"(.* )?(id|date|datetime|timestamp)|({_THING}) ?(id|no|nr|code|name|#)|batch|run|subject|unnamed 0( \d+)?"
-)
+# These match a name as `plain_words` spells it.
 _CLOCK = re.compile(r"time( .*)?")
 _CORNER = re.compile(r"(.* )?(name|country|region|state|compound|drug|dose|treatment|species|year|time|wavelength)")
 _ANNOTATION = re.compile(
@@ -37,13 +24,11 @@ _NO_MARKER = re.compile(
     r"(.*[ _])?(v?fsc|v?ssc|bsc)(\b|\d|_).*|v?[fs]s(\b|_).*|.*[-. _](w|width)|(hdr-)?t|time(\W.*)?|"
     r"(event|cell)s?[ _.]?(length|#|count|number)?|center|offset|width|residual"
 )
-_CYTOMETER = re.compile(r"[fs]sc[-._ ]?[ahw]|fsc|fs (lin|int)|(event|cell)[ _]length", re.IGNORECASE)
 COMPENSATED = re.compile(r"(?:fj)?comp[-.](.+)", re.IGNORECASE)  # FlowJo's name for a channel without spillover.
 _NUMBERED = re.compile(r"(.*\D)(\d+)\]?")
 _COMPONENT = re.compile(r"(x )?(pca?|ica?|dc|lsi|harmony|scvi|latent|component|embedding)")
 _MAP_AXIS = re.compile(r"(x )?(umap|t ?sne|uncrumple)")
-_WORD_BREAK = re.compile(r"(?:[^\w#]|_)+|(?<=[a-z])(?=I[dD]$|[A-Z][a-z])")
-_SUSPECT = re.compile("|".join(rule.pattern for rule in (_IDENTIFIER, _NEVER_MEASURED, _CLOCK)))
+_SUSPECT = re.compile("|".join(rule.pattern for rule in (IDENTIFIER, NEVER_MEASURED, _CLOCK)))
 _ROWS_JUDGED = 100
 _FEWEST_COUNTED = 5  # Fewer numbers may rise by one by chance.
 _FEWEST_WORDS = 20
@@ -59,7 +44,7 @@ def bookkeeping_columns(frame: pd.DataFrame, names: dict[int, str]) -> set[int]:
     # Most columns of a wide table are cleared by their names and first rows, without a look at the rest.
     with np.errstate(invalid="ignore"):
         is_plain = (np.diff(first, axis=0) != 1).any(axis=0) & (np.abs(first) <= _LARGEST_EXACT).all(axis=0)
-    words = {at: _words(name) for at, name in names.items()}
+    words = {at: plain_words(name) for at, name in names.items()}
     if _is_vocabulary(list(names.values()), head):  # Then `case` and `date` are words, unless they stand at an edge.
         is_sorted = sorted(names.values()) == list(names.values())
         inner = [at for at in names if is_sorted or not _SUSPECT.fullmatch(words[at])] or [-1]
@@ -69,12 +54,9 @@ def bookkeeping_columns(frame: pd.DataFrame, names: dict[int, str]) -> set[int]:
 
 
 def dummies(frame: pd.DataFrame, n_numeric: int) -> list[int]:
-    """The Boolean columns, if they are most of the table or two neighbours are never both true. Else none."""
+    """The Boolean columns, if they are features. Else none."""
     found = [at for at, dtype in enumerate(frame.dtypes) if dtype.kind in "bO" and is_boolean(frame.iloc[:, at])]
-    if len(found) < 2 or len(found) > n_numeric:
-        return found if found[1:] else []
-    truths = np.array([to_numbers(frame.iloc[:, at]) == 1 for at in found])
-    return [] if (truths[1:] & truths[:-1]).any(axis=1).all() else found
+    return found if are_dummies([to_numbers(frame.iloc[:, at]) == 1 for at in found], n_numeric) else []
 
 
 def family_columns(frame: pd.DataFrame, names: Sequence[str], measured: list[int]) -> list[int]:
@@ -89,7 +71,7 @@ def family_columns(frame: pd.DataFrame, names: Sequence[str], measured: list[int
         if len(numbers) >= _SMALL_FAMILY and set(np.diff(numbers)) == {1}:
             is_one_hot = np.count_nonzero(_head(frame, list(positions)), axis=1).max() <= 1
             families[stem] = () if is_one_hot else positions
-    components = {at for stem in families if _COMPONENT.fullmatch(_words(stem)) for at in families[stem]}
+    components = {at for stem in families if _COMPONENT.fullmatch(plain_words(stem)) for at in families[stem]}
     large = [at for positions in families.values() if len(positions) >= _LARGE_FAMILY for at in positions]
     if len(components.intersection(measured)) * _LARGE_FAMILY > len(measured):  # Among genes, they are covariates.
         return [at for at in measured if at in components]
@@ -97,10 +79,6 @@ def family_columns(frame: pd.DataFrame, names: Sequence[str], measured: list[int
         # pandas and R number the repeats of a name, but not the first.
         return [at for at in measured if names[at].rstrip("0123456789]") in families or names[at] + "." in families]
     return measured
-
-
-def is_cytometry(names: Sequence[str]) -> bool:
-    return any(map(_CYTOMETER.fullmatch, names))
 
 
 def instrument_channels(names: Sequence[str]) -> frozenset[int]:
@@ -111,32 +89,20 @@ def instrument_channels(names: Sequence[str]) -> frozenset[int]:
     return frozenset(at for at, name in enumerate(channels) if name in repeats or _NO_MARKER.fullmatch(name))
 
 
-def is_identifier(name: object) -> bool:
-    return _IDENTIFIER.fullmatch(_words(str(name))) is not None
-
-
 def is_coordinate(name: str) -> bool:
     """Whether the column is a component or an axis of a map, such as PC_1 or UMAP2, and so tells a person nothing."""
     match = _NUMBERED.fullmatch(name)
-    return match is not None and any(rule.fullmatch(_words(match[1])) for rule in (_COMPONENT, _MAP_AXIS))
-
-
-def is_never_measured(name: str) -> bool:
-    return _NEVER_MEASURED.fullmatch(_words(name)) is not None
+    return match is not None and any(rule.fullmatch(plain_words(match[1])) for rule in (_COMPONENT, _MAP_AXIS))
 
 
 def names_things(name: str) -> bool:
     """Whether this is a usual heading for a column of row names."""
-    return not re.search(r"\d", name) and bool(is_identifier(name) or _CORNER.fullmatch(_words(name)))
+    return not re.search(r"\d", name) and bool(is_identifier(name) or _CORNER.fullmatch(plain_words(name)))
 
 
 def is_annotation(name: str) -> bool:
     """Whether, in a table with a row for each gene or peak, the column describes those and is no sample."""
-    return _ANNOTATION.fullmatch(_words(name)) is not None
-
-
-def _words(name: str) -> str:
-    return _WORD_BREAK.sub(" ", name).strip().lower()
+    return _ANNOTATION.fullmatch(plain_words(name)) is not None
 
 
 def _head(frame: pd.DataFrame, positions: list[int]) -> np.ndarray:
@@ -155,7 +121,7 @@ def _is_vocabulary(names: list[str], head: np.ndarray) -> bool:
 
 
 def _is_bookkeeping(name: str, column: pd.Series) -> bool:
-    if _NEVER_MEASURED.fullmatch(name) or (column.dtype.kind == "O" and are_codes(column.dropna().astype(str))):
+    if NEVER_MEASURED.fullmatch(name) or (column.dtype.kind == "O" and are_codes(column.dropna().astype(str))):
         return True
     if column.dtype.kind in "iu" and column.max() > _LARGEST_EXACT:
         return True
@@ -163,7 +129,7 @@ def _is_bookkeeping(name: str, column: pd.Series) -> bool:
         values = to_numbers(column).astype(np.float64)
         if _CLOCK.fullmatch(name) and np.sum(np.diff(values) > 0) >= _MOST * (len(values) - 1):
             return True
-        if _IDENTIFIER.fullmatch(name):
+        if IDENTIFIER.fullmatch(name):
             return bool((values == np.round(values))[~np.isnan(values)].all())
         return len(values) >= _FEWEST_COUNTED and values[0].is_integer() and bool((np.diff(values) == 1).all())
-    return _IDENTIFIER.fullmatch(name) is not None  # Such as 7, 8, 8b.
+    return IDENTIFIER.fullmatch(name) is not None  # Such as 7, 8, 8b.

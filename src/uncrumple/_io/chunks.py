@@ -1,14 +1,14 @@
 """Running a function over all rows a chunk at a time, here or on a Dask cluster."""
 
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from uncrumple._arrays.sources import StoredRows, as_task
 from uncrumple._extras import require
-from uncrumple._io.stored import StoredRows, check_loadable
+from uncrumple._limits import check_loadable
 
 _ROWS_IN_MEMORY_CHUNK = 100_000
 _CHUNKS_PER_THREAD = 4
@@ -42,13 +42,10 @@ def each_chunk(points: Any, function: Callable[[Any], Any], client: Any = None) 
     if client is None:
         yield from map(function, _chunks(points))
         return
-    import dask
-
-    chunks = _delayed_chunks(points)
-    work = dask.delayed(function, name=f"work-{uuid.uuid4().hex}")
+    chunks = list(points.tasks.values() if isinstance(points, StoredRows) else map(as_task, _chunks(points)))
     window = _CHUNKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
     # As a node of the graph, the function and its model reach each worker once, and survive a worker's death.
-    work = client.persist(work)
+    work = client.persist(as_task(function))
     for start in range(0, len(chunks), window):
         yield from client.compute([work(chunk) for chunk in chunks[start : start + window]], sync=True)
 
@@ -66,30 +63,7 @@ def gathered(chunks: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
     return whole
 
 
-def as_dask(points: StoredRows) -> Any:
-    """A Dask array whose chunks the workers read from the file themselves."""
-    import dask.array
-
-    meta = points[:0][:, :0]
-    sizes = points.sizes[points.sizes > 0]
-    shapes = ((int(size), points.width) for size in sizes)
-    chunks = zip(_delayed_chunks(points), shapes, strict=True)
-    return dask.array.concatenate([dask.array.from_delayed(*chunk, points.dtype, meta) for chunk in chunks])
-
-
 def _chunks(points: Any) -> Iterator[Any]:
     if isinstance(points, StoredRows):
-        return map(points.chunk, np.flatnonzero(points.sizes).tolist())
+        return map(points.chunk, points.runs)
     return (points[start : start + _ROWS_IN_MEMORY_CHUNK] for start in range(0, points.shape[0], _ROWS_IN_MEMORY_CHUNK))
-
-
-def _delayed_chunks(points: Any) -> list[Any]:
-    import dask
-
-    def node(value: Any) -> Any:
-        return dask.delayed(value, name=f"rows-{uuid.uuid4().hex}", traverse=False)
-
-    if not isinstance(points, StoredRows):
-        return list(map(node, _chunks(points)))
-    source = node(points)
-    return [dask.delayed(StoredRows.chunk)(source, index) for index in np.flatnonzero(points.sizes).tolist()]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uncrumple._io.bookkeeping import is_identifier
+from uncrumple._data.headings import is_identifier
 from uncrumple._io.numerals import typed
 
 Rewriter = Callable[[Path, np.ndarray], None]
@@ -55,8 +55,7 @@ class Dataset:
     labels: list[str] = field(default_factory=list)  # The carried columns that answer `Request.labels`.
     excluded: tuple[str, ...] = ()  # The columns that `Request.exclude` matched, which no page may show.
     words: list[str] | None = None  # The carried columns that may be features, if the rows may be records.
-    cells: Any = None  # Of records, a data frame of the numbers and the `words`,
-    records: Any = None  # and the encoding that made `points` of it.
+    records: pd.DataFrame | None = None  # The numbers and the `words`, if the rows are records.
     described: str | None = None  # What `points` holds, where its columns are not the file's.
     read_genes: Callable[[], tuple[Any, list[str]]] | None = None  # With their names, if `points` are components.
     notes: list[str] = field(default_factory=list)

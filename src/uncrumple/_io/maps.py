@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from uncrumple._arrays.sources import dense_if_loadable, in_memory, keep_rows
 from uncrumple._io.content import format_of
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable
 from uncrumple._io.names import Lookup
 from uncrumple._io.reading import read
 from uncrumple._io.single_cell import MAP_KEY
-from uncrumple._io.stored import dense, in_memory, keep_rows
 
 _COORDINATE = re.compile(r"uncrumple\d+")
 
@@ -41,7 +41,9 @@ def read_map(path: Path, *, columns: tuple[str, ...] = (), key: str | None = Non
         if dataset.carried[name].dtype.kind == "O":  # As categories, labels such as 1.10 stay as they are spelt.
             dataset.carried[name] = dataset.named(name).astype("category")
     is_ours = request.use_rep == MAP_KEY or (not columns and _COORDINATE.fullmatch(dataset.feature_name(0)))
-    return MapFile(dense(in_memory(dataset.points)), dataset.carried, tuple(dataset.carried) if is_ours else ())
+    return MapFile(
+        dense_if_loadable(in_memory(dataset.points)), dataset.carried, tuple(dataset.carried) if is_ours else ()
+    )
 
 
 def paired(dataset: Dataset, usable: Usable, map_file: MapFile) -> tuple[Usable, np.ndarray]:

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from uncrumple._arrays.sources import dense_if_loadable, in_memory, keep_columns
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.models import matched_to_model
 from uncrumple._io.names import Lookup, listing, made_unique
 from uncrumple._io.numerals import mostly_numeric
-from uncrumple._io.stored import dense, in_memory, keep_columns
 from uncrumple._limits import check_size
 
 
@@ -35,7 +35,7 @@ def from_matrix(whole: Dataset, request: Request, annotations: pd.DataFrame | No
             continue
         labels.append(own.find(label, others=beside.names))
         label_names.append(own.names[labels[-1]])
-        carried[label_names[-1]] = dense(in_memory(keep_columns(whole.points, labels[-1:])))[:, 0]
+        carried[label_names[-1]] = dense_if_loadable(in_memory(keep_columns(whole.points, labels[-1:])))[:, 0]
 
     both = Lookup([*own.names, *beside.names])
     listed = both.split(request.exclude)  # A position counts the matrix's columns alone.
@@ -60,7 +60,7 @@ def from_matrix(whole: Dataset, request: Request, annotations: pd.DataFrame | No
     if rewrite := whole.rewrite:
 
         def rewrite_chosen(path: Path, points: np.ndarray) -> None:
-            matrix = dense(in_memory(whole.points))
+            matrix = dense_if_loadable(in_memory(whole.points))
             matrix = matrix.astype(np.result_type(matrix, points))
             matrix[:, features] = points
             rewrite(path, matrix)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from uncrumple._arrays.sources import keep_rows, mapped
 from uncrumple._io.chunks import each_chunk
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.names import counted, listing
 from uncrumple._io.numerals import value_of
-from uncrumple._io.stored import keep_rows, mapped
 
 
 @dataclass(frozen=True)

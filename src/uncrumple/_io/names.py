@@ -76,6 +76,11 @@ class Lookup:
     def matching(self, wanted: Iterable[str]) -> tuple[str, ...]:
         return tuple(self.names[at] for at in self.find_all(wanted))
 
+    def present(self, wanted: Iterable[str]) -> tuple[str, ...]:
+        """Those of the names that some `wanted` name or pattern fits. It is no error if one fits none."""
+        found = (at for name in wanted for at in [*self._fitting(name), self.get(name)])
+        return tuple(self.names[at] for at in found if at is not None)
+
     def split(self, wanted: Iterable[str]) -> list[str]:
         return [part.strip() for entry in wanted for part in ([entry] if entry in self._exact else entry.split(","))]
 

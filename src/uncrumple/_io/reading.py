@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from uncrumple._arrays.sources import dense_if_loadable, loaded_if_small
 from uncrumple._io.arrays.matlab import read_mat
 from uncrumple._io.arrays.numpy_files import read_npy, read_npz
 from uncrumple._io.arrays.stores import opened_store, read_store
@@ -20,7 +21,6 @@ from uncrumple._io.scans.las import read_las
 from uncrumple._io.scans.obj import read_obj
 from uncrumple._io.scans.pcd import read_pcd
 from uncrumple._io.scans.ply import read_ply
-from uncrumple._io.stored import dense, loaded_if_small
 from uncrumple._io.tables.json_rows import LINES_FORMATS, read_json
 from uncrumple._io.tables.parquet import PARQUET_FORMATS, parquet_parts, read_parquet
 from uncrumple._io.tables.sheets import read_sheet
@@ -83,7 +83,7 @@ def read(path: Path, request: Request) -> Dataset:
 
 def _refuse_distances(points: Any) -> None:
     if points.shape[0] == points.shape[1] > 2:
-        corner = dense(points[:_ROWS_JUDGED][:, :_ROWS_JUDGED])
+        corner = dense_if_loadable(points[:_ROWS_JUDGED][:, :_ROWS_JUDGED])
         is_hollow = (np.abs(corner.diagonal()) < _ROUNDING * corner.max()).all()
         if is_hollow and np.allclose(corner, np.abs(corner.T), atol=_ROUNDING * corner.max()):
             raise ValueError(

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from uncrumple._data.headings import is_cytometry
 from uncrumple._io import bookkeeping
 from uncrumple._io.dataset import Dataset, Request, positional_name
 from uncrumple._io.matrix import from_matrix, left_out, listed_features
@@ -103,7 +104,7 @@ def from_table(table: Table, request: Request, *, scan: bool = False) -> Dataset
         words=[names[at] for at in words] if may_be_records else None,
         excluded=lookup.matching(request.exclude),
         has_normals=scan and _has_normals(table.frame.iloc[:_ROWS_JUDGED, [present[at] for at in beside]], carried),
-        is_cytometry=bookkeeping.is_cytometry(headings),
+        is_cytometry=is_cytometry(headings),
     )
     dataset.notes = notes + _with_units(carried.drop(columns=[*dataset.labels, *dataset.excluded]))
     if write := table.write:
@@ -119,7 +120,7 @@ def _measured(
     numeric = {at: names[at] for at in np.flatnonzero(is_numeric).tolist() if at not in unwanted}
     unmeasured = bookkeeping.bookkeeping_columns(frame, numeric) | row_names | table.unmeasured
     measured = [at for at in numeric if at not in unmeasured]
-    if bookkeeping.is_cytometry(names):
+    if is_cytometry(names):
         return set(measured) - bookkeeping.instrument_channels(names) or set(measured)
     measured += set(bookkeeping.dummies(frame, len(measured))) - unwanted - unmeasured
     is_complete = table.is_complete or len(measured) == len(frame)  # Distances name each row in a column.

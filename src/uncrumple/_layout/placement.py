@@ -18,12 +18,11 @@ from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.cells import CellIndex
 from uncrumple._neighbors.exact import ExactIndex
 from uncrumple._neighbors.graph import Graph
-from uncrumple._neighbors.index import NeighborIndex
+from uncrumple._neighbors.index import N_NEIGHBORS, NeighborIndex
 from uncrumple._neighbors.links import Links
 from uncrumple._neighbors.pivots import PivotIndex
 from uncrumple._neighbors.precomputed import PrecomputedIndex
 
-N_NEIGHBORS = 15
 ROUNDS = 5  # of reweighted means
 SOFTENING = 1e-12  # of a distance, in radii of the data; also the least weight, for a row that is equally far from all
 FAMILIAR = 2.0  # strangeness up to which a row is like its neighbours; unseen digits stay below 1.5

@@ -7,6 +7,7 @@ import numpy as np
 
 from uncrumple._arrays.rows import Matrix, in_threads, runs
 
+N_NEIGHBORS = 15  # that a fitted index is asked for, to place a new row
 Neighbors = tuple[np.ndarray, np.ndarray]  # distances and positions, both (m, k) and nearest first
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
+from uncrumple import _limits as limits
 from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares
 
 Metrics: TypeAlias = str | Callable[[np.ndarray, np.ndarray], float]
@@ -24,9 +25,7 @@ _BOOLEAN = ("jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "y
 _BLIND_TO_ZEROS = ("braycurtis", "canberra", "chebyshev", "cityblock", "minkowski", "sqeuclidean")
 _OTHERS = ("correlation", "hamming", "haversine", "hellinger", "mahalanobis", "nan_euclidean", "seuclidean")
 METRICS = tuple(sorted({*STRAIGHT, *_ALIASES, *_BOOLEAN, *_BLIND_TO_ZEROS, *_OTHERS, "precomputed"}))
-_FITTED_ROWS = 20_000
 _ROUNDING = 1e-6  # what single precision leaves of a distance of 0
-_DENSE_CELLS = 1 << 22  # of rows that are made dense at once
 _SPARSE_SHARE = 0.1  # of the values; with fewer than these, sparse products beat dense ones
 
 
@@ -42,11 +41,9 @@ class Metric:
         """Some metrics need the columns' spread or middle, which must not change from one block to the next."""
         if callable(name):
             return cls(name)
-        if name not in METRICS:
-            raise ValueError(f"metric must be a function or one of {', '.join(METRICS)}, not {name!r}.")
         if name not in ("seuclidean", "mahalanobis", "nan_euclidean"):
             return cls(_ALIASES.get(name, name))
-        some = dense(rows[sample_rows(rows.shape[0], _FITTED_ROWS)])
+        some = dense(rows[sample_rows(rows.shape[0], limits.AXES_ROWS)])
         if name == "nan_euclidean":  # it comes from products, which lose digits far from the origin
             return cls(name, {"origin": np.ma.median(np.ma.masked_invalid(some), axis=0).filled(0)})
         if name == "seuclidean":
@@ -83,7 +80,7 @@ class Metric:
 
                 return manhattan_distances(first, second)
         m, n = first.shape[0], second.shape[0]
-        if max(m, n) > 1 and (m + n) * first.shape[1] > _DENSE_CELLS:
+        if max(m, n) > 1 and (m + n) * first.shape[1] > limits.PART_CELLS:
             if m > n:
                 return np.vstack([self.between(half, second) for half in (first[: m // 2], first[m // 2 :])])
             return np.hstack([self.between(first, half) for half in (second[: n // 2], second[n // 2 :])])
@@ -126,8 +123,8 @@ def _products(first: Matrix, second: Matrix) -> np.ndarray:
     if first.shape[0] < second.shape[0]:
         return _products(second, first).T
     if sparse.issparse(first) and first.nnz > _SPARSE_SHARE * np.prod(first.shape):
-        first = first.toarray() if np.prod(first.shape) <= _DENSE_CELLS else first
-    if sparse.issparse(second) and np.prod(second.shape) > _DENSE_CELLS:
+        first = first.toarray() if np.prod(first.shape) <= limits.PART_CELLS else first
+    if sparse.issparse(second) and np.prod(second.shape) > limits.PART_CELLS:
         products = first @ second.T
         return products.toarray() if sparse.issparse(products) else products
     return np.asarray(first @ (second.T.toarray(order="C") if sparse.issparse(second) else second.T))

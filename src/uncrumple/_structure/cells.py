@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from uncrumple._arrays.rows import sample_rows, squares
+from uncrumple._data.groups import rows_by_group
 from uncrumple._jit import kernel
 from uncrumple._neighbors.exact import ExactIndex
 from uncrumple.topology._loops import farthest_points
@@ -110,9 +111,7 @@ def _joined(pieces: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
 
 def _large_sets(labels: np.ndarray) -> Iterator[np.ndarray]:
     """The rising rows of each label that has enough."""
-    sizes, rows = np.bincount(labels), np.argsort(labels, kind="stable")
-    ends = sizes.cumsum()
-    return (rows[ends[label] - sizes[label] : ends[label]] for label in np.flatnonzero(sizes >= FEWEST_ROWS))
+    return (rows for rows in rows_by_group(labels) if len(rows) >= FEWEST_ROWS)
 
 
 def _noise_filter(points: np.ndarray, sample: np.ndarray, neighbors: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

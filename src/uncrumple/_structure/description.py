@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import check_array
 
 from uncrumple._arrays.rows import Matrix, blocks, dense
 
@@ -64,24 +63,14 @@ class Columns:
     values: list[str | None]  # (D + V,)
 
     @classmethod
-    def of(cls, table: Any, feature_names: Sequence[Any] | None = None) -> "Columns":
+    def of(cls, table: Any, feature_names: Sequence[str] | None) -> "Columns":
         """`table` is an array, a sparse matrix or a data frame."""
-        is_frame = isinstance(table, pd.DataFrame)
-        if feature_names is None:
-            feature_names = getattr(table, "columns", None)
-        if not is_frame:
-            table = check_array(table, accept_sparse="csr", ensure_all_finite="allow-nan")
         n_rows, width = table.shape
-        names = [f"column {at}" for at in range(width)] if feature_names is None else list(map(str, feature_names))
-        if len(names) != width:
-            raise ValueError(f"feature_names has {len(names):,} names, but there are {width:,} columns to name.")
-        if not is_frame:
-            return cls(table, sparse.csr_array((n_rows, 0)), names, [None] * width)
-
+        names = [f"column {at}" for at in range(width)] if feature_names is None else list(feature_names)
+        if not isinstance(table, pd.DataFrame):
+            return cls(_checked(table), sparse.csr_array((n_rows, 0)), names, [None] * width)
         is_number = np.array([kind.kind in "iuf" for kind in table.dtypes], bool)
-        numbers = table.loc[:, is_number].to_numpy(float, na_value=np.nan)
-        if np.isinf(numbers).any():
-            raise ValueError("The columns that describe the groups hold an infinite value.")
+        numbers = _checked(table.loc[:, is_number].to_numpy(float, na_value=np.nan))
         marks = [sparse.csr_array((n_rows, 0))]
         owners = [names[at] for at in np.flatnonzero(is_number)]
         values: list[str | None] = [None] * len(owners)
@@ -170,3 +159,9 @@ def _effects(inside: np.ndarray, total: np.ndarray) -> np.ndarray:
     is_known = counts.all(axis=0) & ~np.isclose(means[0], means[1], rtol=1e-9, atol=0)
     spread = np.sqrt(variance + (difference / _LARGEST_EFFECT) ** 2)
     return np.divide(difference, spread, np.zeros_like(difference), where=is_known)
+
+
+def _checked(numbers: Matrix) -> Matrix:
+    if np.isinf(numbers.data if sparse.issparse(numbers) else numbers).any():
+        raise ValueError("The columns that describe the groups hold an infinite value.")
+    return numbers

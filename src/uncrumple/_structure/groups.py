@@ -6,17 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from uncrumple._arrays.duplicates import unique_rows
-from uncrumple._arrays.rows import Matrix
-from uncrumple._arrays.threads import serial_blas, thread_count
-from uncrumple._data.records import as_pandas, records_for
-from uncrumple._neighbors.cells import CellIndex
-from uncrumple._neighbors.measured import linked
-from uncrumple._neighbors.metrics import STRAIGHT, Metric, Metrics
-from uncrumple._neighbors.precomputed import given_names
+from uncrumple._arrays.sources import loadable_rows
+from uncrumple._arrays.threads import thread_count
+from uncrumple._data.data import Data
+from uncrumple._data.distances import Distances
+from uncrumple._data.groups import rows_by_group
+from uncrumple._neighbors.metrics import Metrics
 from uncrumple._structure.description import Columns
 from uncrumple._structure.partition import GROUP_NEIGHBORS, partition
-from uncrumple._structure.points import compared_rows, measured_rows, narrowed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,10 +61,13 @@ def find_groups(
     *,
     describe_by: Any = None,
     feature_names: Sequence[str] | None = None,
-    metric: Metrics = "euclidean",
+    model: Any = None,
+    metric: Metrics | None = None,
+    records: bool | str = "auto",
     periodic: Any = None,
     sequential: bool = False,
     sequence: Any = None,
+    batch: Any = None,
     random_state: int = 0,
     n_jobs: int | None = -1,
 ) -> list[Group]:
@@ -78,22 +78,28 @@ def find_groups(
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
-        Numbers, or a data frame of records as `Uncrumple` takes it. All rows are searched, in up to 64 principal
-        components.
+        Anything that `Uncrumple` takes. All rows are searched, in up to 64 principal components.
     describe_by : array, sparse matrix or data frame of shape (n_samples, n_columns), default=None
         The columns that name the groups, in place of those of `X`: the genes, say, where `X` holds their components.
         Its rows are matched by position. Values may be missing, and a data frame may hold text.
     feature_names : sequence of str, default=None
         Names for the columns of `describe_by`, or else of `X`. A data frame has its own.
-    metric : str or callable, default="euclidean"
+    model : fitted Uncrumple or MRTG, default=None
+        The rows are then seen as that model sees them. It brings its options, and needs only `sequence` and `batch`.
+    metric : str or callable, default=None
         How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
+        By default the model's, or else "euclidean".
         A graph's pieces of up to 15 nodes are listed together, as one group.
+    records : "auto" or bool, default="auto"
+        Whether each column gets a fair weight, as in `Uncrumple`.
     periodic : float or dict, default=None
         A period for every column, or a dict from a column's name or position to its period.
     sequential : bool, default=False
         The rows are in time order, and noise is smoothed away.
     sequence : array of shape (n_samples,), default=None
         Each row's trial or trajectory, with ``sequential=True``. Nothing crosses from one to the next.
+    batch : array of shape (n_samples,), default=None
+        Each row's sample, donor or instrument, whose effect is removed.
     random_state : int, default=0
         Seed of the neighbour search and of the order in which rows are grouped.
     n_jobs : int, default=-1
@@ -116,62 +122,42 @@ def find_groups(
     >>> [group.name for group in find_groups(flowers) if group.separate and 0 in group.rows]
     ['petal length (cm) and petal width (cm) low']
     """
-    compared = X
-    if records := records_for(X, {"metric": metric, "periodic": periodic}):
-        X = as_pandas(X)
-        compared, periodic = records(X), None
-    if metric in STRAIGHT:
-        rows = compared_rows(compared, metric, periodic, sequential, sequence)[0]
+    data = Data.of(
+        X,
+        feature_names=feature_names if describe_by is None else None,
+        model=model,
+        metric=metric,
+        records=records,
+        periodic=periodic,
+        sequential=sequential,
+        sequence=sequence,
+        batch=batch,
+        random_state=random_state,
+    )
+    own = data.own_columns(describe_by, feature_names, "describe_by")
+    labels, separate = group_numbers(data.mapped_distances, random_state, thread_count(n_jobs))
+    known = loadable_rows(own.table)
+    return named_groups(labels, separate, Columns.of(own.take(known), own.names), known)
+
+
+def group_numbers(distances: Distances, seed: int, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's group, with the largest first, and whether each group is separate."""
+    labels, separate = np.zeros(distances.n_rows, np.int64), np.zeros(1, bool)
+    if distances.n_distinct <= GROUP_NEIGHBORS:
+        return labels, separate
+    graph, _, _, nodes = distances.graph(GROUP_NEIGHBORS, np.random.default_rng(seed), n_threads)
+    neighbors, lengths = graph.affinities.neighbors, graph.affinities.distances
+    if graph.components is None:
+        labels, separate = partition(neighbors, lengths, seed)
+    elif (is_large := np.bincount(graph.components)[graph.components] > GROUP_NEIGHBORS).any():
+        found, separate = partition((np.cumsum(is_large) - 1)[neighbors[is_large]], lengths[is_large], seed)
+        labels = np.full(len(is_large), len(separate))  # a graph's small components are one group
+        labels[is_large], separate = found, np.r_[separate, False]
     else:
-        measure, rows = measured_rows(compared, metric, periodic, sequential, sequence)
-    if metric == "precomputed" and describe_by is None:
-        feature_names = given_names(rows, getattr(X, "columns", None) if feature_names is None else feature_names)
-    columns = Columns.of(X if describe_by is None else describe_by, feature_names)
-    if columns.numbers.shape[0] != rows.shape[0]:
-        raise ValueError(f"describe_by has {columns.numbers.shape[0]:,} rows, but X has {rows.shape[0]:,}.")
-    if metric in STRAIGHT:
-        labels, separate = group_numbers(narrowed(rows, random_state), random_state, thread_count(n_jobs))
-    else:
-        labels, separate = groups_by_distance(measure, rows, random_state, thread_count(n_jobs))
-    return named_groups(labels, separate, columns)
-
-
-def group_numbers(points: np.ndarray, seed: int, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """`partition` for `points` (n, W), of which some may be equal."""
-    distinct, copies = unique_rows(points)
-    if len(distinct) <= GROUP_NEIGHBORS:
-        return np.zeros(len(points), np.int64), np.zeros(1, bool)
-    points = points[distinct]
-    points -= points.mean(axis=0)
-    points /= max(points.max(), -points.min())  # the search works in float32
-    with serial_blas():
-        index, order = CellIndex.fit(points, np.random.default_rng(seed), n_threads, GROUP_NEIGHBORS)
-        distances, neighbors = index.own_neighbors(GROUP_NEIGHBORS, n_threads)
-    labels, separate = partition(neighbors, distances, seed)  # in the index's order, neighbours are near in memory
-    labels = labels[np.argsort(order)]
-    return _largest_first(labels[copies], separate)
-
-
-def groups_by_distance(
-    metric: Metric | None, rows: Matrix, seed: int, n_threads: int = 1
-) -> tuple[np.ndarray, np.ndarray]:
-    """The same for rows under another `metric`, or with none for a matrix of distances or a graph."""
-    with serial_blas():
-        space, nodes = linked(metric, rows, GROUP_NEIGHBORS, seed, n_threads)
-    pieces = np.zeros(len(space.affinities), np.int64) if space.components is None else space.components
-    is_large = np.bincount(pieces)[pieces] > GROUP_NEIGHBORS
-    if not is_large.any():
-        return np.zeros(len(nodes), np.int64), np.zeros(1, bool)
-    neighbors = (np.cumsum(is_large) - 1)[space.affinities.neighbors[is_large]]
-    found, separate = partition(neighbors, space.affinities.distances[is_large], seed)
-    labels = np.full(len(pieces), len(separate))
-    labels[is_large] = found
-    return _largest_first(labels[nodes], np.r_[separate, False])
-
-
-def _largest_first(labels: np.ndarray, separate: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    order = np.argsort(-np.bincount(labels), kind="stable")
-    return np.argsort(order)[labels], separate[order]
+        return labels, separate
+    sizes = np.bincount(labels[nodes])
+    order = np.argsort(-sizes, kind="stable")
+    return np.argsort(order)[labels[nodes]], separate[order[: np.count_nonzero(sizes)]]
 
 
 def group_labels(groups: Sequence[Group], n_rows: int) -> np.ndarray:
@@ -190,7 +176,7 @@ def named_groups(
     """The groups that `partition` numbered, described by `columns`, which may hold only the `known` rows."""
     descriptions, names = columns.describe_groups(labels if known is None else labels[known], len(separate))
     names = names if len(separate) > 1 else ["all rows"]
-    members = np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()[:-1])
+    members = rows_by_group(labels)
     return [
         Group(rows, name, is_separate, found.columns, found.effects, found.values)
         for rows, name, is_separate, found in zip(members, names, separate.tolist(), descriptions, strict=True)

@@ -5,13 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from uncrumple._arrays.rows import Matrix
-from uncrumple._data.timeline import Timeline
-from uncrumple._neighbors.measured import linked
-from uncrumple._neighbors.metrics import STRAIGHT, Metric, Metrics
+from uncrumple._data.data import Data
+from uncrumple._neighbors.metrics import Metrics
 from uncrumple._structure.finder import loops_with_angles
-from uncrumple._structure.partition import GROUP_NEIGHBORS
-from uncrumple._structure.points import compared_rows, measured_rows, narrowed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,10 +46,13 @@ class DataLoop:
 def find_loops(
     X: Any,
     *,
-    metric: Metrics = "euclidean",
+    model: Any = None,
+    metric: Metrics | None = None,
+    records: bool | str = "auto",
     periodic: Any = None,
     sequential: bool = False,
     sequence: Any = None,
+    batch: Any = None,
     random_state: int = 0,
 ) -> list[DataLoop]:
     """Find the loops of the data that chance cannot explain, and each row's angle round them. No map is needed.
@@ -65,14 +64,21 @@ def find_loops(
     ----------
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
         Up to 20,000 rows are searched, in up to 64 principal components. Every row gets its angles.
-    metric : str or callable, default="euclidean"
+    model : fitted Uncrumple or MRTG, default=None
+        The rows are then seen as that model sees them. It brings its options, and needs only `sequence` and `batch`.
+    metric : str or callable, default=None
         How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
+        By default the model's, or else "euclidean".
+    records : "auto" or bool, default="auto"
+        Whether each column gets a fair weight, as in `Uncrumple`.
     periodic : float or dict, default=None
         A period for every column, or a dict from a column's name or position to its period.
     sequential : bool, default=False
         The rows are in time order. Noise is smoothed away, and a loop must be gone round more than once.
     sequence : array of shape (n_samples,), default=None
         Each row's trial or trajectory, with ``sequential=True``. Nothing crosses from one to the next.
+    batch : array of shape (n_samples,), default=None
+        Each row's sample, donor or instrument, whose effect is removed.
     random_state : int, default=0
         Seed of the samples and of the pooling.
 
@@ -96,24 +102,22 @@ def find_loops(
     >>> bool(max(abs(np.exp(1j * (loop.angles - way * ring.labels)).mean()) for way in (1, -1)) > 0.95)
     True
     """
-    if metric not in STRAIGHT:
-        return loops_by_distance(*measured_rows(X, metric, periodic, sequential, sequence), random_state)
-    return data_loops(*compared_rows(X, metric, periodic, sequential, sequence), random_state)
-
-
-def loops_by_distance(metric: Metric | None, rows: Matrix, seed: int) -> list[DataLoop]:
-    """The loops of the distances' principal coordinates. The small pieces of a graph have none, and get no angle."""
-    space, nodes = linked(metric, rows, GROUP_NEIGHBORS, seed)
-    body = np.flatnonzero(np.isin(nodes, space.body))
+    data = Data.of(
+        X,
+        model=model,
+        metric=metric,
+        records=records,
+        periodic=periodic,
+        sequential=sequential,
+        sequence=sequence,
+        batch=batch,
+        random_state=random_state,
+    )
+    body = data.distances.body()  # the small components of a graph have no coordinates, and get no angle
+    points = data.distances.points if len(body) == len(data) else data.distances.points[body]
     loops = []
-    for loop in data_loops(space.points[nodes[body]], None, seed):
-        angles = np.full(len(nodes), np.nan)
+    for loop in loops_with_angles(points, data.grouping.timeline, random_state)[0]:
+        angles = np.full(len(data), np.nan)
         angles[body] = loop.angles
-        loops.append(DataLoop(body[loop.rows], angles, body[loop.path], loop.clearness))
+        loops.append(DataLoop(body[loop.rows], angles, body[loop.path], loop.cycle.clearness))
     return loops
-
-
-def data_loops(rows: Matrix, timeline: Timeline | None, seed: int) -> list[DataLoop]:
-    """The loops of rows that are prepared already, so that their straight distances are the ones that count."""
-    loops = loops_with_angles(narrowed(rows, seed), timeline, seed)[0]
-    return [DataLoop(loop.rows, loop.angles, loop.path, loop.cycle.clearness) for loop in loops]

@@ -10,12 +10,14 @@ from scipy import sparse
 from sklearn.model_selection import GroupKFold, GroupShuffleSplit, ShuffleSplit, check_cv
 from sklearn.utils import _safe_indexing
 
-from uncrumple._arrays.rows import Matrix, sample_rows
-from uncrumple._data.stages import Grouping
-from uncrumple._neighbors.measured import checked_matrix
+from uncrumple._arrays.rows import sample_rows
+from uncrumple._arrays.sources import as_source, in_memory
+from uncrumple._data.columns import take_table
+from uncrumple._data.data import Data
+from uncrumple._data.distances import Distances
+from uncrumple._data.stage import Grouping
+from uncrumple._neighbors.precomputed import check_square
 from uncrumple.metrics import map_quality
-from uncrumple.metrics._measured import Measured
-from uncrumple.metrics._spaces import still_to_apply, take, target_space
 
 _HELD_OUT_SHARE = 0.25
 _SCORED_ROWS = 5000
@@ -25,14 +27,14 @@ _STRETCHES = 4  # a sample of rows in time order is this many unbroken runs
 
 
 @dataclass(frozen=True, eq=False)
-class Data:
+class Rows:
     """The rows to tune on, and what else is known about them."""
 
     X: Any
     y: Any
     grouping: Grouping
 
-    def arguments(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+    def arguments(self, rows: np.ndarray) -> dict[str, Any]:
         """`batch` and `sequence` for the rising `rows`. A gap in time starts a new sequence."""
         known = {} if self.grouping.batches is None else {"batch": self.grouping.batches[rows]}
         if self.grouping.timeline:
@@ -57,43 +59,40 @@ class Data:
 
 @dataclass
 class Fold:
-    data: Data
+    data: Rows
     train: np.ndarray
     test: np.ndarray
-    target: Matrix | None = None  # the held-out rows in the space to judge by, which no searched option changes
+    target: Distances | None = None  # among the held-out rows, which no searched option changes
 
     def score(self, model: Any) -> float:
-        metric = still_to_apply(getattr(model, "metric", "euclidean"), model)
-        if metric == "precomputed":
+        if getattr(model, "metric", None) == "precomputed":
             return self._score_of_given(model)
         y = None if self.data.y is None else _safe_indexing(self.data.y, self.train)
-        model.fit(take(self.data.X, self.train), y, **self.data.arguments(self.train))
+        model.fit(take_table(self.data.X, self.train), y, **self.data.arguments(self.train))
         if self.target is None:
             self.target = self._target(model)
-        image = np.asarray(self._call(model.transform, self.test))
-        return map_quality(self.target, image, metric=metric) if np.isfinite(image).all() else -1.0
+        embedding = np.asarray(model.transform(take_table(self.data.X, self.test), **self.data.arguments(self.test)))
+        return map_quality(self.target, embedding) if np.isfinite(embedding).all() else -1.0
 
     def _score_of_given(self, model: Any) -> float:
         """Held-out rows are placed by their distances to the others. In a graph, those that have an edge to any."""
-        matrix = checked_matrix(self.data.X)
+        matrix = in_memory(as_source(self.data.X))
+        check_square(matrix)
         unseen = matrix[self.test][:, self.train]
         is_placed = np.diff(unseen.indptr) > 0 if sparse.issparse(unseen) else np.ones(len(self.test), bool)
         if self.target is None:
-            self.target = Measured.of(matrix, "precomputed").among(self.test[is_placed])
+            self.target = Data.of(matrix, metric="precomputed").distances.among(self.test[is_placed])
         return map_quality(self.target, model.fit(matrix[self.train][:, self.train]).transform(unseen[is_placed]))
 
-    def _target(self, model: Any) -> Matrix:
-        if not getattr(model, "unroll", False):
-            return self._call(model.prepare, self.test)
-        # The held-out rows alone may be too sparse to follow the manifold.
-        rows = np.union1d(self.test, self.data.sample(self.train, _UNROLLED_ROWS, 0))
-        return target_space(self._call(model.prepare, rows), "euclidean", True, 0)[np.isin(rows, self.test)]
-
-    def _call(self, method: Any, rows: np.ndarray) -> Any:
-        return method(take(self.data.X, rows), **self.data.arguments(rows))
+    def _target(self, model: Any) -> Distances:
+        rows = self.test
+        if getattr(model, "unroll", False):  # the held-out rows alone may be too sparse to follow the manifold
+            rows = np.union1d(self.test, self.data.sample(self.train, _UNROLLED_ROWS, 0))
+        seen = Data.of(take_table(self.data.X, rows), model=model, **self.data.arguments(rows))
+        return seen.mapped_distances.among(np.searchsorted(rows, self.test))
 
 
-def make_folds(data: Data, cv: Any, groups: Any, seed: int) -> Iterator[Fold]:
+def make_folds(data: Rows, cv: Any, groups: Any, seed: int) -> Iterator[Fold]:
     everyone = np.arange(data.X.shape[0])
     for parts in _splits(data, cv, groups, seed):
         train, test = (np.unique(everyone[part]) for part in parts)
@@ -107,7 +106,7 @@ def make_folds(data: Data, cv: Any, groups: Any, seed: int) -> Iterator[Fold]:
         yield Fold(data, data.usable(train), test)
 
 
-def _splits(data: Data, cv: Any, groups: Any, seed: int) -> Any:
+def _splits(data: Rows, cv: Any, groups: Any, seed: int) -> Any:
     timeline = data.grouping.timeline
     if cv is None and groups is None and timeline:
         late = timeline.positions >= (1 - _HELD_OUT_SHARE) * len(timeline.order)

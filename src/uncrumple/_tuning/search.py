@@ -15,13 +15,14 @@ import pandas as pd
 from sklearn.base import clone
 
 from uncrumple._arrays.rows import sample_rows
-from uncrumple._data.records import as_pandas, is_numeric_table
-from uncrumple._data.stages import Grouping
+from uncrumple._arrays.sources import as_source
+from uncrumple._data.columns import take_table
+from uncrumple._data.stage import Grouping
+from uncrumple._data.tables import as_pandas, is_frame, is_numeric_table
 from uncrumple._estimators.mrtg import MRTG
 from uncrumple._estimators.uncrumple import Uncrumple
 from uncrumple._extras import require
-from uncrumple._tuning.folds import Data, Fold, make_folds
-from uncrumple.metrics._spaces import take
+from uncrumple._tuning.folds import Fold, Rows, make_folds
 
 _HASHED_ROWS = 1000
 _RANDOM_TRIALS = 6  # before the sampler starts to follow the scores
@@ -145,8 +146,8 @@ def tune(
         return dict(study.best_trial.user_attrs["settings"])
 
 
-def _checked_data(estimator: Any, X: Any, y: Any, batch: Any, sequence: Any) -> Data:
-    X = X if hasattr(X, "shape") else np.asarray(X)
+def _checked_data(estimator: Any, X: Any, y: Any, batch: Any, sequence: Any) -> Rows:
+    X = as_pandas(X) if is_frame(X) else as_source(X)
     if isinstance(estimator, MRTG) and (batch is not None or sequence is not None):
         raise ValueError("MRTG takes no batch and no sequence. Use Uncrumple, or pass them as groups.")
     if not getattr(estimator, "supervision", 0):
@@ -156,7 +157,7 @@ def _checked_data(estimator: Any, X: Any, y: Any, batch: Any, sequence: Any) -> 
     sequential = getattr(estimator, "sequential", False)
     grouping = Grouping.of(X.shape[0], sequential=sequential, sequence=sequence, batch=batch)
     grouping.refuse_single_rows()
-    return Data(X, y, grouping)
+    return Rows(X, y, grouping)
 
 
 def _ranges(estimator: Any) -> dict[str, Any]:
@@ -186,13 +187,13 @@ def _check_budget(time_budget: float | None, n_trials: int | None) -> None:
         raise ValueError(f"n_trials must be a whole number that is not negative, not {n_trials!r}.")
 
 
-def _study_name(base: Any, data: Data, folds: list[Fold]) -> str:
+def _study_name(base: Any, data: Rows, folds: list[Fold]) -> str:
     """Trials are comparable only for one estimator, data set and split, so each of those has a study of its own."""
     options = {name: value for name, value in base.get_params().items() if name not in ("device", "n_jobs")}
     if callable(metric := options.get("metric")):  # its repr holds an address, which differs in each run
         options["metric"] = getattr(metric, "__qualname__", type(metric).__qualname__)
     rows = sample_rows(data.X.shape[0], _HASHED_ROWS, 0)
-    some = take(data.X, rows)
+    some = take_table(data.X, rows)
     if not is_numeric_table(some):
         some = pd.util.hash_pandas_object(as_pandas(some), index=False)
     values = some.tocsr().data if hasattr(some, "tocsr") else np.ascontiguousarray(some, dtype=np.float64)

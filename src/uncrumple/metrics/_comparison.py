@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from uncrumple import _limits as limits
 from uncrumple._arrays.rows import sample_rows
-from uncrumple.metrics._distances import WHOLE_ROWS, Distances, Straight
+from uncrumple._data.distances import Distances, Straight
 from uncrumple.metrics._search import ROUNDING, Sweep, batches, map_neighbours, scan
 
-EXACT_ROWS = WHOLE_ROWS
+EXACT_ROWS = limits.WHOLE_ROWS
 QUICK_EXACT_ROWS = 700  # exact scores cost rows squared, and must stay a small part of a fit
 _QUICK_ROWS = 300
 _ASKED_ROWS = (100, 500)  # recall then has a standard error of about 0.015 and 0.007

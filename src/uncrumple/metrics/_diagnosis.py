@@ -6,25 +6,25 @@ from typing import Any
 
 import numpy as np
 
+from uncrumple import _limits as limits
+from uncrumple._arrays.pca import principal_axes
 from uncrumple._arrays.rows import sample_rows
+from uncrumple._data.data import Data
+from uncrumple._data.distances import Distances, Straight, tile_runs
 from uncrumple._data.groups import one_per_row
-from uncrumple._data.timeline import Timeline
+from uncrumple._data.stage import Grouping
 from uncrumple._denoise.denoising import denoised
 from uncrumple._neighbors.metrics import Metrics
-from uncrumple._structure.groups import Group, group_labels
-from uncrumple.metrics._context import Known
+from uncrumple._structure.groups import Group, group_labels, group_numbers
 from uncrumple.metrics._dimension import local_shape
-from uncrumple.metrics._distances import Distances, Straight, along_manifold, tile_runs
 from uncrumple.metrics._findings import Diagnosis, Gap, Loop
 from uncrumple.metrics._gaps import find_borders
 from uncrumple.metrics._labels import label_column
 from uncrumple.metrics._loops import Judged, judge_loops
-from uncrumple.metrics._measured import paired
 from uncrumple.metrics._neighbourhoods import AFFECTED, COMMON, Side, neighbourhoods, typical
 from uncrumple.metrics._picture import longer_side, patches
-from uncrumple.metrics._scores import all_scores
+from uncrumple.metrics._scores import all_scores, checked_map, checked_seed
 from uncrumple.metrics._search import nearest_of
-from uncrumple.metrics._spaces import AXES_ROWS, as_table, column_names, principal_axes
 from uncrumple.metrics._verdict import findings
 from uncrumple.metrics._verdict.evidence import Evidence, Outline
 from uncrumple.metrics._verdict.headline import headline
@@ -42,8 +42,10 @@ def diagnose(
     X: Any,
     Z: Any,
     *,
-    metric: Metrics = "euclidean",
-    unroll: bool = False,
+    model: Any = None,
+    metric: Metrics | None = None,
+    records: bool | str = "auto",
+    unroll: bool | None = None,
     periodic: Any = None,
     sequential: bool = False,
     sequence: Any = None,
@@ -70,10 +72,15 @@ def diagnose(
         The data, one point to a row.
     Z : array of shape (n_samples, n_components)
         The map, with its rows in the order of the data's.
-    metric : str or callable, default="euclidean"
+    model : fitted Uncrumple or MRTG, default=None
+        The rows are then seen as that model sees them. It brings its options, and needs only `sequence` and `batch`.
+    metric : str or callable, default=None
         How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
-    unroll : bool, default=False
-        Judge by distances along the manifold instead of straight ones.
+        By default the model's, or else "euclidean".
+    records : "auto" or bool, default="auto"
+        Whether each column gets a fair weight, as in `Uncrumple`.
+    unroll : bool, default=None
+        Judge by distances along the manifold instead of straight ones. By default as the model does, or else not.
     periodic : float or dict, default=None
         A period for every column, or for the columns that the dict names. Those wrap round.
     sequential : bool, default=False
@@ -115,24 +122,31 @@ def diagnose(
     >>> [loop.status for loop in diagnose(ring.points, cut_open).loops]
     ['lost']
     """
-    known = Known(periodic, sequential, sequence, batch, supervision, y)
-    names = None
-    if not isinstance(X, Distances):
-        X = as_table(X, "X")
-        names = column_names(X, feature_names)
-        n_columns = X.shape[1]
-        if not prepared:
-            X, metric = known.applied(X, metric, names, random_state)
-        names = names if X.shape[1] == n_columns else None
-    as_given, image = paired(X, Z, metric, random_state)
-    n_rows = len(image)
+    options: dict[str, Any] = {
+        "metric": metric,
+        "unroll": unroll,
+        "feature_names": feature_names,
+        "random_state": checked_seed(random_state),
+    }
+    if prepared and model is not None:
+        raise ValueError("A model prepares the rows itself. Give it the raw rows, and leave out prepared.")
+    if prepared:
+        table = Data.of(X, records=False, **options)
+        grouping = Grouping.of(
+            len(table), sequential=sequential, sequence=sequence if sequential else None, batch=batch
+        )
+        table = replace(table, grouping=grouping, is_supervised=supervision > 0)
+    else:
+        options |= {"records": records, "periodic": periodic, "sequential": sequential, "supervision": supervision}
+        table = Data.of(X, model=model, sequence=sequence, batch=batch, y=y, **options)
+    n_rows, image = len(table), checked_map(Z, len(table))
     if n_rows < _FEWEST_ROWS:
         raise ValueError(f"A diagnosis needs at least {_FEWEST_ROWS} rows, not {n_rows}.")
     column = None if labels is None else label_column(labels, n_rows)
     given_groups = group_labels(groups or (), n_rows)
     if groups is not None and given_groups.min() < 0:
         raise ValueError(f"groups must come from find_groups on the same {n_rows:,} rows, so that each row is in one.")
-    data = along_manifold(as_given, random_state) if unroll else as_given
+    as_given, data = table.distances, table.mapped_distances
     baseline = _principal_map(as_given, image.shape[1])
     (scores, pca_scores), pairs = all_scores(data, [image, baseline], random_state, is_quick=True)
     spreads = typical(pairs[:, 0]), typical(pairs[:, 1])
@@ -144,8 +158,7 @@ def diagnose(
     reference = body[sample_rows(len(body), REFERENCE_ROWS, random_state)]
     numbers = rows[reference]
     coarse = neighbourhoods(asked.among(reference), image[numbers], baseline[numbers], np.arange(len(numbers)), spreads)
-    coordinates = asked.coordinates(np.arange(len(rows)))
-    points = coordinates[reference]
+    points = asked.points[reference]
     outline = Outline(
         reference,
         Side(denoised(points, random_state), points, coarse.in_data, coarse.torn),
@@ -155,12 +168,12 @@ def diagnose(
     near = coarse
     if len(numbers) < n_rows:
         near = neighbourhoods(data, image, baseline, rows, spreads, coarse.far_squared[outline.in_data])
-    if (pieces := data.pieces()) is not None:
+    if (pieces := data.components()) is not None:
         near = near.within(pieces, rows)
-    timeline = Timeline.from_codes(Timeline.of(n_rows, sequence).sequences[numbers]) if sequential else None
+    timeline = table.grouping.subset(numbers).timeline
     loops, data_diagram, map_diagram = judge_loops(outline.data, outline.map, timeline, random_state)
     if groups is None:
-        data_groups, separate = asked.groups(coordinates, random_state)
+        data_groups, separate = group_numbers(asked, random_state)
     else:
         present, data_groups = np.unique(given_groups[rows], return_inverse=True)
         groups = [groups[at] for at in present]
@@ -205,10 +218,11 @@ def diagnose(
         outline=outline,
         shape=shape,
         variances=as_given.column_variances(),
-        feature_names=names,
+        feature_names=table.names if table.width == table.shape[1] else None,
         batch=None if batch is None else one_per_row(batch, n_rows, "batch")[rows],
-        changes=known.changes,
-        unroll=unroll,
+        changes=table.changes,
+        chose_records=table.chose_records,
+        unroll=table.unroll,
         flags=flags,
     )
     entries = findings(evidence)
@@ -218,7 +232,7 @@ def diagnose(
 
 def _principal_map(data: Distances, n_components: int) -> np.ndarray:
     """PCA's map of all rows, to compare with."""
-    axes = principal_axes(data.coordinates(sample_rows(data.n_rows, AXES_ROWS)), n_components)
+    axes = principal_axes(data.coordinates(sample_rows(data.n_rows, limits.AXES_ROWS)), n_components)
     return np.vstack(
         [axes.project(data.coordinates(np.arange(run.start, run.stop))) for run in tile_runs(1, data.n_rows)]
     )

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from uncrumple._arrays.rows import blocks, squares
+from uncrumple._data.distances import Distances
 from uncrumple._neighbors.exact import ExactIndex
-from uncrumple.metrics._distances import Distances
 from uncrumple.metrics._search import ROUNDING, map_neighbours, search
 
 AFFECTED = 0.25  # the share of a point's neighbours that must be torn away, or false, for the point to count

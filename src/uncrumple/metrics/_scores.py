@@ -6,21 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn.utils import assert_all_finite
 
+from uncrumple._arrays.rows import dense
+from uncrumple._arrays.sources import as_source, in_memory
+from uncrumple._data.data import Data
+from uncrumple._data.distances import Distances, Straight
 from uncrumple._neighbors.metrics import Metrics
 from uncrumple.metrics._comparison import Comparison, compare, rank_correlations, sampled_pairs
-from uncrumple.metrics._context import Known
-from uncrumple.metrics._distances import Distances, Straight, along_manifold
-from uncrumple.metrics._measured import paired
-from uncrumple.metrics._spaces import column_names
 
 
 def evaluate(
     X: Any,
     Z: Any,
     *,
-    metric: Metrics = "euclidean",
-    unroll: bool = False,
+    model: Any = None,
+    metric: Metrics | None = None,
+    records: bool | str = "auto",
+    unroll: bool | None = None,
     periodic: Any = None,
     sequential: bool = False,
     sequence: Any = None,
@@ -40,10 +43,15 @@ def evaluate(
         The data, one point to a row.
     Z : array of shape (n_samples, n_components)
         The map, from any method, with its rows in the order of `X`.
-    metric : str or callable, default="euclidean"
+    model : fitted Uncrumple or MRTG, default=None
+        The rows are then seen as that model sees them. It brings its options, and needs only `sequence` and `batch`.
+    metric : str or callable, default=None
         How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
-    unroll : bool, default=False
-        Judge by distances along the manifold instead of straight ones.
+        By default the model's, or else "euclidean".
+    records : "auto" or bool, default="auto"
+        Whether each column gets a fair weight, as in `Uncrumple`.
+    unroll : bool, default=None
+        Judge by distances along the manifold instead of straight ones. By default as the model does, or else not.
     periodic : float or dict, default=None
         A period for every column, or for the columns that the dict names. Those wrap round.
     sequential : bool, default=False
@@ -66,8 +74,7 @@ def evaluate(
 
     Notes
     -----
-    With a fitted model, pass ``model.prepare(X)`` as `X` and no option but `unroll` and `metric`: it has applied the
-    others. With "cosine", distances are those between the rows scaled to length 1. In a graph they are shortest paths.
+    With "cosine", distances are those between the rows scaled to length 1. In a graph they are shortest paths.
 
     Examples
     --------
@@ -78,10 +85,21 @@ def evaluate(
     >>> round(metrics.evaluate(degrees, ring, periodic=360)["spearman"], 2)
     1.0
     """
-    known = Known(periodic, sequential, sequence, batch, supervision, y)
-    X, metric = known.applied(X, metric, column_names(X, None), random_state)
-    data, image = _spaces(X, Z, metric, unroll, random_state)
-    return all_scores(data, [image], random_state).scores[0]
+    data = Data.of(
+        X,
+        model=model,
+        metric=metric,
+        records=records,
+        periodic=periodic,
+        sequential=sequential,
+        sequence=sequence,
+        batch=batch,
+        unroll=unroll,
+        supervision=supervision,
+        y=y,
+        random_state=checked_seed(random_state),
+    )
+    return all_scores(data.mapped_distances, [checked_map(Z, len(data))], random_state).scores[0]
 
 
 class Scored(NamedTuple):
@@ -108,13 +126,20 @@ def all_scores(data: Distances, maps: Sequence[np.ndarray], seed: int, *, is_qui
     return Scored(scores, np.column_stack(pairs))
 
 
-def quick_scores(X: Any, Z: Any, *, metric: Metrics, unroll: bool) -> dict[str, float]:
+def quick_scores(data: Data, Z: Any) -> dict[str, float]:
     """The scores of `diagnose`, without the rest of it."""
-    data, image = _spaces(X, Z, metric, unroll, 0)
-    return all_scores(data, [image], 0, is_quick=True).scores[0]
+    return all_scores(data.mapped_distances, [checked_map(Z, len(data))], 0, is_quick=True).scores[0]
 
 
-def map_quality(X: Any, Z: Any, *, metric: Metrics = "euclidean", unroll: bool = False, random_state: int = 0) -> float:
+def map_quality(
+    X: Any,
+    Z: Any,
+    *,
+    metric: Metrics = "euclidean",
+    records: bool | str = "auto",
+    unroll: bool = False,
+    random_state: int = 0,
+) -> float:
     """The mean of `knn_recall` and `distance_spearman`: one figure for both scales.
 
     It is the objective of `uncrumple.tune` and the estimators' `score`.
@@ -127,10 +152,12 @@ def map_quality(X: Any, Z: Any, *, metric: Metrics = "euclidean", unroll: bool =
         The map, with its rows in the order of the data's.
     metric : str or callable, default="euclidean"
         How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
+    records : "auto" or bool, default="auto"
+        Whether each column gets a fair weight, as in `Uncrumple`.
     unroll : bool, default=False
         Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
-        These three are as in `evaluate`.
+        Seed of the samples.
 
     Returns
     -------
@@ -144,7 +171,7 @@ def map_quality(X: Any, Z: Any, *, metric: Metrics = "euclidean", unroll: bool =
     >>> round(metrics.map_quality(X, 2 * X), 2)
     1.0
     """
-    data, image = _spaces(X, Z, metric, unroll, random_state)
+    data, image = _spaces(X, Z, metric, records, unroll, random_state)
     recall = knn_recall(data, image, random_state=random_state)
     return (recall + distance_spearman(data, image, random_state=random_state)) / 2
 
@@ -163,6 +190,7 @@ def knn_recall(
     *,
     n_neighbors: int | None = None,
     metric: Metrics = "euclidean",
+    records: bool | str = "auto",
     unroll: bool = False,
     random_state: int = 0,
 ) -> float:
@@ -178,10 +206,12 @@ def knn_recall(
         Under half of the rows. By default the score is the mean over 10, 20, ..., 100.
     metric : str or callable, default="euclidean"
         How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
+    records : "auto" or bool, default="auto"
+        Whether each column gets a fair weight, as in `Uncrumple`.
     unroll : bool, default=False
         Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
-        These three are as in `evaluate`.
+        Seed of the samples.
 
     Returns
     -------
@@ -195,7 +225,7 @@ def knn_recall(
     >>> round(metrics.knn_recall(X, 2 * X, n_neighbors=15), 2)
     1.0
     """
-    return Comparison.recall(*_ranks(X, Z, n_neighbors, metric, unroll, random_state))
+    return Comparison.recall(*_ranks(X, Z, n_neighbors, metric, records, unroll, random_state))
 
 
 def trustworthiness(
@@ -204,6 +234,7 @@ def trustworthiness(
     *,
     n_neighbors: int | None = None,
     metric: Metrics = "euclidean",
+    records: bool | str = "auto",
     unroll: bool = False,
     random_state: int = 0,
 ) -> float:
@@ -219,10 +250,12 @@ def trustworthiness(
         Under half of the rows. By default the score is the mean over 10, 20, ..., 100.
     metric : str or callable, default="euclidean"
         How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
+    records : "auto" or bool, default="auto"
+        Whether each column gets a fair weight, as in `Uncrumple`.
     unroll : bool, default=False
         Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
-        These three are as in `evaluate`.
+        Seed of the samples.
 
     Returns
     -------
@@ -240,7 +273,7 @@ def trustworthiness(
     >>> round(metrics.trustworthiness(X, 2 * X), 2)
     1.0
     """
-    return Comparison.trust(*_ranks(X, Z, n_neighbors, metric, unroll, random_state))
+    return Comparison.trust(*_ranks(X, Z, n_neighbors, metric, records, unroll, random_state))
 
 
 def continuity(
@@ -249,6 +282,7 @@ def continuity(
     *,
     n_neighbors: int | None = None,
     metric: Metrics = "euclidean",
+    records: bool | str = "auto",
     unroll: bool = False,
     random_state: int = 0,
 ) -> float:
@@ -264,10 +298,12 @@ def continuity(
         Under half of the rows. By default the score is the mean over 10, 20, ..., 100.
     metric : str or callable, default="euclidean"
         How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
+    records : "auto" or bool, default="auto"
+        Whether each column gets a fair weight, as in `Uncrumple`.
     unroll : bool, default=False
         Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
-        These three are as in `evaluate`.
+        Seed of the samples.
 
     Returns
     -------
@@ -285,11 +321,18 @@ def continuity(
     >>> round(metrics.continuity(X, 2 * X), 2)
     1.0
     """
-    return Comparison.continuity(*_ranks(X, Z, n_neighbors, metric, unroll, random_state))
+    return Comparison.continuity(*_ranks(X, Z, n_neighbors, metric, records, unroll, random_state))
 
 
 def density_kl(
-    X: Any, Z: Any, *, sigma: float = 0.1, metric: Metrics = "euclidean", unroll: bool = False, random_state: int = 0
+    X: Any,
+    Z: Any,
+    *,
+    sigma: float = 0.1,
+    metric: Metrics = "euclidean",
+    records: bool | str = "auto",
+    unroll: bool = False,
+    random_state: int = 0,
 ) -> float:
     """The Kullback-Leibler divergence of the rows' densities in the map from those in the data.
 
@@ -303,10 +346,12 @@ def density_kl(
         A row's density is the sum of exp(-(distance / diameter)**2 / sigma) over all rows.
     metric : str or callable, default="euclidean"
         How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
+    records : "auto" or bool, default="auto"
+        Whether each column gets a fair weight, as in `Uncrumple`.
     unroll : bool, default=False
         Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
-        These three are as in `evaluate`.
+        Seed of the samples.
 
     Returns
     -------
@@ -322,12 +367,18 @@ def density_kl(
     """
     if not 0 < sigma < np.inf:
         raise ValueError(f"sigma must be a positive number, not {sigma!r}.")
-    data, image = _spaces(X, Z, metric, unroll, random_state)
+    data, image = _spaces(X, Z, metric, records, unroll, random_state)
     return compare(data, [image], random_state, sigmas=(sigma,))[0].kl(0)
 
 
 def distance_rmse(
-    X: Any, Z: Any, *, metric: Metrics = "euclidean", unroll: bool = False, random_state: int = 0
+    X: Any,
+    Z: Any,
+    *,
+    metric: Metrics = "euclidean",
+    records: bool | str = "auto",
+    unroll: bool = False,
+    random_state: int = 0,
 ) -> float:
     """The root mean squared difference of the two distance matrices.
 
@@ -339,10 +390,12 @@ def distance_rmse(
         The map, with its rows in the order of the data's.
     metric : str or callable, default="euclidean"
         How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
+    records : "auto" or bool, default="auto"
+        Whether each column gets a fair weight, as in `Uncrumple`.
     unroll : bool, default=False
         Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
-        These three are as in `evaluate`.
+        Seed of the samples.
 
     Returns
     -------
@@ -356,12 +409,18 @@ def distance_rmse(
     >>> round(metrics.distance_rmse(X, X + 5), 2)
     0.0
     """
-    data, image = _spaces(X, Z, metric, unroll, random_state)
+    data, image = _spaces(X, Z, metric, records, unroll, random_state)
     return compare(data, [image], random_state)[0].rmse()
 
 
 def distance_spearman(
-    X: Any, Z: Any, *, metric: Metrics = "euclidean", unroll: bool = False, random_state: int = 0
+    X: Any,
+    Z: Any,
+    *,
+    metric: Metrics = "euclidean",
+    records: bool | str = "auto",
+    unroll: bool = False,
+    random_state: int = 0,
 ) -> float:
     """The rank correlation of the distances among 1000 seeded rows.
 
@@ -373,10 +432,12 @@ def distance_spearman(
         The map, with its rows in the order of the data's.
     metric : str or callable, default="euclidean"
         How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
+    records : "auto" or bool, default="auto"
+        Whether each column gets a fair weight, as in `Uncrumple`.
     unroll : bool, default=False
         Judge by distances along the manifold instead of straight ones.
     random_state : int, default=0
-        These three are as in `evaluate`.
+        Seed of the samples.
 
     Returns
     -------
@@ -390,19 +451,30 @@ def distance_spearman(
     >>> round(metrics.distance_spearman(X, 2 * X), 2)
     1.0
     """
-    data, image = _spaces(X, Z, metric, unroll, random_state)
+    data, image = _spaces(X, Z, metric, records, unroll, random_state)
     return rank_correlations(sampled_pairs(data, random_state), sampled_pairs(Straight(image), random_state))[0]
 
 
-def _spaces(X: Any, Z: Any, metric: Metrics, unroll: bool, seed: int) -> tuple[Distances, np.ndarray]:
-    data, image = paired(X, Z, metric, seed)
-    return along_manifold(data, seed) if unroll else data, image
+def checked_map(Z: Any, n_rows: int) -> np.ndarray:
+    if np.ndim(Z) != 2:
+        raise ValueError(f"Z must have one row per point and two axes, but its shape is {np.shape(Z)}.")
+    embedding = dense(in_memory(as_source(Z, "Z")))
+    if len(embedding) != n_rows:
+        raise ValueError(f"X has {n_rows} rows and Z has {len(embedding)}. A map needs one row for each row of X.")
+    assert_all_finite(embedding, input_name="Z")
+    return embedding
+
+
+def _spaces(X: Any, Z: Any, metric: Metrics, records: Any, unroll: bool, seed: int) -> tuple[Distances, np.ndarray]:
+    if not isinstance(X, Distances):
+        X = Data.of(X, metric=metric, records=records, unroll=unroll, random_state=checked_seed(seed)).mapped_distances
+    return X, checked_map(Z, X.n_rows)
 
 
 def _ranks(
-    X: Any, Z: Any, n_neighbors: int | None, metric: Metrics, unroll: bool, seed: int
+    X: Any, Z: Any, n_neighbors: int | None, metric: Metrics, records: Any, unroll: bool, seed: int
 ) -> tuple[Comparison, list[int]]:
-    data, image = _spaces(X, Z, metric, unroll, seed)
+    data, image = _spaces(X, Z, metric, records, unroll, seed)
     sizes = _sizes(len(image), n_neighbors)
     return compare(data, [image], seed, n_neighbors=max(sizes, default=0))[0], sizes
 
@@ -415,3 +487,11 @@ def _sizes(n_rows: int, n_neighbors: int | None) -> list[int]:
     if not isinstance(n_neighbors, Integral) or not 1 <= n_neighbors <= most:
         raise ValueError(f"n_neighbors must be a whole number from 1 to under half of the rows, not {n_neighbors!r}.")
     return [int(n_neighbors)]
+
+
+def checked_seed(seed: Any) -> int:
+    if not isinstance(seed, Integral) or int(seed) < 0:
+        raise ValueError(
+            f"random_state must be a whole number from 0 up, so that X and Z are sampled alike, not {seed!r}."
+        )
+    return int(seed)

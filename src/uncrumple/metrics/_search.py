@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from uncrumple.metrics._distances import TILE_CELLS, WHOLE_ROWS, Distances, Straight, Tile
+from uncrumple import _limits as limits
+from uncrumple._data.distances import Distances, Straight, Tile
 
 ROUNDING = 1e-9  # squared distances that differ by a smaller share are a tie
 _TREE_DIMENSIONS = 8  # past this a tree visits most of its leaves
@@ -21,7 +22,7 @@ class Searched(NamedTuple):
 
 def batches(rows: np.ndarray, n_rows: int) -> list[slice]:
     """Where there are few rows, as many of `rows` as fill one tile. Else all, so that a file is read through once."""
-    size = TILE_CELLS // n_rows if n_rows <= WHOLE_ROWS else len(rows)
+    size = limits.TILE_CELLS // n_rows if n_rows <= limits.WHOLE_ROWS else len(rows)
     return [slice(start, start + size) for start in range(0, len(rows), size)]
 
 
@@ -31,7 +32,7 @@ class Sweep:
     def __init__(self, space: Distances, rows: np.ndarray) -> None:
         self._space = space
         self._rows = rows
-        self._kept = list(space.to_all(rows)) if len(rows) * space.n_rows <= TILE_CELLS else None
+        self._kept = list(space.to_all(rows)) if len(rows) * space.n_rows <= limits.TILE_CELLS else None
 
     def __iter__(self) -> Iterator[Tile]:
         return iter(self._kept or self._space.to_all(self._rows))

@@ -2,6 +2,8 @@
 
 import os
 import warnings
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +16,9 @@ from uncrumple._data.counts import _OFFSET, CountScale
 from uncrumple._data.labels import SAME_ROW, Labels, key_directions
 from uncrumple._data.preparation import Preparation
 from uncrumple._data.preprocessing import Preprocessing
+from uncrumple._data.records import LIMIT, Angle, Column, Number
+from uncrumple._data.smoothing import Smoothing
+from uncrumple._data.stage import BatchStage
 from uncrumple._files import replacing
 from uncrumple._layout.placement import NeighborMap
 from uncrumple.nn._modules import as_encoder
@@ -29,7 +34,7 @@ def export(
     path: str | os.PathLike[str],
     dtype: DTypeLike,
 ) -> None:
-    refuse_unexportable(stages)
+    _refuse_unexportable(stages)
     with warnings.catch_warnings(), plain_torch():
         warnings.simplefilter("ignore", FutureWarning)  # about torch's own internals
         program = torch.onnx.export(
@@ -65,21 +70,36 @@ class _Transform(nn.Module):
         return self.exit(self.core(x if self.is_refined else x.float())).to(rows.dtype)
 
 
-def refuse_unexportable(stages: Preparation) -> None:
-    if stages.context.reach:
+def _refuse_unexportable(preparation: Preparation) -> None:
+    if preparation.selection and preparation.selection.is_mixed:
+        raise ValueError("to_onnx cannot export a model of records that hold words, as the graph takes numbers alone.")
+    if preparation.reach:
         raise ValueError("to_onnx cannot export sequential=True: a row's place depends on the rows around it in time.")
-    if stages.context.batches:
+    if preparation.stage(BatchStage):
         raise ValueError("to_onnx cannot export a model fitted with batch: a row's place depends on its batch.")
 
 
-def prepared(x: Tensor, stages: Preparation) -> Tensor:
-    """Raw float64 rows after `stages`."""
-    x = _preprocessed(x, stages.preprocessing)
-    if stages.counts:
-        x = _stabilized(x, stages.counts)
-    if stages.context.angles:
-        x = _on_circles(x, stages.context.angles)
-    return _with_labels(x, stages.context.labels) if stages.context.labels else x
+def prepared(x: Tensor, preparation: Preparation) -> Tensor:
+    """Raw float64 rows after every stage."""
+    if preparation.records:
+        x = torch.cat([_encoded(x[:, at : at + 1], own) for at, own in enumerate(preparation.records.columns)], dim=1)
+    for stage in preparation.stages:
+        x = _IN_TORCH[type(stage)](x, stage)
+    return x
+
+
+def _encoded(x: Tensor, column: Column) -> Tensor:
+    """Gaps are not filled, and so give NaN."""
+    if isinstance(column, Angle):
+        return _on_unit_circle(x * torch.tensor([2 * np.pi / column.period], dtype=torch.float64)) / 2
+    assert isinstance(column, Number)
+    centre, bend, weight = torch.tensor([[column.centre], [column.bend], [column.weight]], dtype=torch.float64)
+    return (weight * _arcsinh((x - centre) / bend)).clamp(-LIMIT, LIMIT)
+
+
+def _on_unit_circle(radians: Tensor) -> Tensor:
+    """The cosines, and then the sines. Not every runtime has Cos in float64."""
+    return torch.cat([radians + torch.tensor([np.pi / 2], dtype=torch.float64), radians], dim=1).sin()
 
 
 def _preprocessed(x: Tensor, steps: Preprocessing) -> Tensor:
@@ -112,10 +132,9 @@ def _arcsinh(x: Tensor) -> Tensor:
 def _on_circles(x: Tensor, angles: Angles) -> Tensor:
     radii = torch.tensor(angles.periods / (2 * np.pi))
     radians = x[:, torch.tensor(angles.columns)] / radii
-    cosines = (radians + torch.tensor([np.pi / 2], dtype=torch.float64)).sin()  # not every runtime has Cos in float64
     others = angles.others(x.shape[1])
     kept = [x[:, torch.tensor(others)]] if len(others) else []
-    return torch.cat([*kept, radii * cosines, radii * radians.sin()], dim=1)
+    return torch.cat([*kept, torch.cat([radii, radii]) * _on_unit_circle(radians)], dim=1)
 
 
 def _with_labels(x: Tensor, labels: Labels) -> Tensor:
@@ -133,3 +152,12 @@ def _with_labels(x: Tensor, labels: Labels) -> Tensor:
 
 def _squared_gaps(x: Tensor, others: np.ndarray) -> Tensor:
     return (x * x).sum(1, keepdim=True) + torch.tensor((others**2).sum(1)) - x @ torch.tensor(2 * others.T)
+
+
+_IN_TORCH: dict[type, Callable[[Tensor, Any], Tensor]] = {
+    Preprocessing: _preprocessed,
+    CountScale: _stabilized,
+    Angles: _on_circles,
+    Smoothing: lambda x, _: x,  # one that reaches other rows was refused
+    Labels: _with_labels,
+}

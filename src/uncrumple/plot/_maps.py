@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils import check_array
 
+from uncrumple._arrays.pca import view_in_3d
+from uncrumple._data.data import Data
 from uncrumple._data.timeline import Timeline
 from uncrumple.metrics import Diagnosis
-from uncrumple.metrics._spaces import checked_data, view_in_3d
 from uncrumple.plot._axes import axes_for, finish
 from uncrumple.plot._colours import Colouring, colouring, diagnostics
 from uncrumple.plot._marks import marks, path_mark
@@ -100,7 +101,7 @@ def cloud(X: Any, color: Any = None, ax: Axes | None = None, title: str | None =
     >>> ring = datasets.circle(100, n_features=3)
     >>> ax = plot.cloud(ring.points, color=ring.labels)
     """
-    data = checked_data(X)
+    data = Data.of(X, records=False).take_all()
     return embedding(view_in_3d(data)(data), color, ax, title)
 
 
@@ -131,8 +132,8 @@ def denoising(X: Any, denoised: Any, color: Any = None, ax: Axes | None = None, 
     >>> ring = datasets.circle(100, n_features=3)
     >>> ax = plot.denoising(ring.points, ring.clean)
     """
-    before = checked_data(X)
-    after = checked_data(denoised)
+    before = Data.of(X, records=False).take_all()
+    after = Data.of(denoised, records=False).take_all()
     if before.shape != after.shape:
         raise ValueError(f"X has shape {before.shape} and denoised has {after.shape}. They must be the same rows.")
     view = view_in_3d(before)

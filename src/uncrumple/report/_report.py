@@ -4,35 +4,21 @@ import html
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
-from sklearn.utils import check_array
 
-from uncrumple._arrays.rows import Matrix, dense, sample_rows
-from uncrumple._data.narrowing import narrowed
-from uncrumple._data.timeline import checked_timeline
+from uncrumple._arrays.pca import view_in_3d
+from uncrumple._arrays.rows import sample_rows
+from uncrumple._data.data import Data
 from uncrumple._denoise.denoising import denoised
 from uncrumple._files import replacing
-from uncrumple._neighbors.metrics import STRAIGHT, Metrics
-from uncrumple._neighbors.precomputed import given_names
+from uncrumple._neighbors.metrics import Metrics
 from uncrumple.metrics import Diagnosis, diagnose
-from uncrumple.metrics._context import Known
 from uncrumple.metrics._labels import first_with_categories, label_column
-from uncrumple.metrics._measured import Measured
-from uncrumple.metrics._spaces import (
-    as_table,
-    checked_data,
-    column_names,
-    in_metric,
-    still_to_apply,
-    take,
-    view_in_3d,
-    worked_out,
-)
+from uncrumple.metrics._scores import checked_map
 from uncrumple.plot._colours import colouring
 from uncrumple.report import _content
 from uncrumple.report._charts import charts
@@ -101,6 +87,7 @@ def build(
     feature_names: Sequence[str] | None = None,
     model: Any = None,
     metric: Metrics | None = None,
+    records: bool | str = "auto",
     unroll: bool | None = None,
     periodic: Any = None,
     sequential: bool = False,
@@ -136,6 +123,8 @@ def build(
         raw rows that it takes. It brings its own options, and needs only `sequence` and `batch`.
     metric : str or callable, default=None
         As in `uncrumple.metrics.evaluate`. By default the model's, or else "euclidean".
+    records : "auto" or bool, default="auto"
+        Whether each column gets a fair weight, as in `Uncrumple`.
     unroll : bool, default=None
         As in `uncrumple.metrics.evaluate`. By default the model's, or else False.
     periodic : float or dict, default=None
@@ -172,67 +161,49 @@ def build(
     >>> "<h1>A ring</h1>" in page.html
     True
     """
-    settings = model.get_params() if model is not None else {}
-    metric = metric or settings.get("metric", "euclidean")
-    unroll = settings.get("unroll", False) if unroll is None else unroll
-    sequential = settings.get("sequential", sequential)
-    X = as_table(X, "X")
-    n_rows = X.shape[0]
-    image = check_array(Z, dtype=np.float64, input_name="Z")
-    own_names = column_names(X, feature_names if features is None else None)
-    if metric == "precomputed" and features is None:
-        feature_names = given_names(X, own_names or names)
-    described = X if features is None else as_table(features, "features")
-    with_words = described, column_names(described, feature_names)
-    described, described_names = as_numbers(*with_words)
-    if described.shape[0] != n_rows:
-        raise ValueError(f"features needs one row for each of the {n_rows} rows of X, but has {described.shape[0]}.")
+    data = Data.of(
+        X,
+        feature_names=feature_names if features is None else None,
+        model=model,
+        metric=metric,
+        records=records,
+        unroll=unroll,
+        periodic=periodic,
+        sequential=sequential,
+        sequence=sequence,
+        batch=batch,
+        supervision=supervision,
+        y=y,
+    )
+    n_rows, image = len(data), checked_map(Z, len(data))
+    own = data.own_columns(features, names if features is None else feature_names, "features")
     labels = {} if labels is None else labels
     label_columns = [label_column(values, n_rows).rename(str(name)) for name, values in labels.items()]
     if names is not None and np.shape(names) != (n_rows,):
         raise ValueError(f"names needs one entry for each of the {n_rows} rows, but has shape {np.shape(names)}.")
-
-    known = Known(periodic, sequential, sequence, batch, supervision, y)
-    judged, remaining_metric = _judged(X, model, known, metric, own_names)
     if diagnosis is None:
-        diagnosis = diagnose(
-            judged,
-            image,
-            metric=remaining_metric,
-            unroll=unroll,
-            sequential=sequential,
-            sequence=sequence,
-            batch=batch,
-            supervision=settings.get("supervision", supervision),
-            prepared=True,
-            labels=first_with_categories(label_columns),
-            feature_names=own_names if judged.shape == X.shape else None,
-            flags=flags,
-        )
-    if len(image) != n_rows or diagnosis.n_rows != n_rows:
+        diagnosis = diagnose(data, image, batch=batch, labels=first_with_categories(label_columns), flags=flags)
+    if diagnosis.n_rows != n_rows:
         raise ValueError(f"Z and the diagnosis must both be of the {n_rows} rows of X.")
 
     drawn = _content.Drawn(diagnosis, _drawing_order(diagnosis), image)
     rows = drawn.rows
-    solid = rows[: min(_SOLID_POINTS, max(_FEWEST_SOLID_POINTS, _SOLID_CELLS // X.shape[1]))]
-    if has_coordinates := metric in STRAIGHT:
-        noisy, clean = _noisy_and_clean(checked_data(take(judged, np.sort(solid))), model, remaining_metric)
-    else:
-        noisy = clean = Measured.of(judged, metric).coordinates(np.sort(solid))[:, :3]
+    solid = rows[: min(_SOLID_POINTS, max(_FEWEST_SOLID_POINTS, _SOLID_CELLS // data.shape[1]))]
+    noisy, clean = _noisy_and_clean(data, np.sort(solid), model)
     back = np.searchsorted(np.sort(solid), solid)
-    steps = settings.get("preprocess") if features is None else None
-    log_normalize = steps is not None and "log_normalize" in steps
-    table = columns(described, rows, described_names, log_normalize=log_normalize)
-    groups = list(diagnosis.group_names) or group_names(*with_words, diagnosis, log_normalize=log_normalize)
+    shown = as_numbers(own)
+    groups = list(diagnosis.group_names) or group_names(own, diagnosis)
+    settings = {} if model is None else model.get_params()
+    settings |= {"metric": metric or settings.get("metric", "euclidean"), "unroll": data.unroll}
     content = {
-        **_content.the_map(drawn, checked_timeline(n_rows, sequential, sequence)),
+        **_content.the_map(drawn, data.grouping.timeline),
         "names": None if names is None else [str(name) for name in np.asarray(names, dtype=object)[rows]],
         "solid": _content.solid(noisy=noisy[back], denoised=clean[back]),
         "colourings": [
             *(_content.colours(colouring(column, n_rows), drawn, "label") for column in label_columns),
             *_content.found_colourings(drawn, groups),
         ],
-        "columns": table | {"areMapped": features is None},
+        "columns": columns(shown, rows) | {"areMapped": features is None},
     }
     page = _templates().get_template("page.html")
     text = page.render(
@@ -243,37 +214,27 @@ def build(
         scores=list(_scores(diagnosis)),
         counts={"rows": n_rows, "shown": len(rows), "judged": len(diagnosis.rows), "solid": len(solid)},
         widths={
-            "data": X.shape[1],
-            "judged": judged.shape[1],
-            "described": described.shape[1],
+            "data": len(selection.features) if (selection := data.preparation.selection) else data.shape[1],
+            "judged": data.width,
+            "described": shown.table.shape[1],
             "map": image.shape[1],
         },
         held={
             "names": None if names is None else getattr(names, "name", None),
             "labels": [column.name for column in label_columns],
         },
-        is_prepared=model is not None or known.is_any,
-        unroll=unroll,
-        has_coordinates=has_coordinates,
-        is_given=metric == "precomputed",
+        is_prepared=model is not None or bool(data.changes or data.preparation.n_circles),
+        unroll=data.unroll,
+        has_coordinates=data.has_coordinates,
+        is_given=data.is_precomputed,
         gaps=diagnosis.gaps,
         group_names=groups,
         charts=list(charts(diagnosis, model)),
-        settings=settings | {"metric": metric, "unroll": unroll} | _estimates(model),
+        settings=settings | _estimates(model),
         method=type(model).__name__ if model is not None else None,
         content=content,
     )
     return Report(text, diagnosis)
-
-
-def _judged(X: Any, model: Any, known: Known, metric: Metrics, names: Sequence[str] | None) -> tuple[Any, Metrics]:
-    """The rows to judge by, and the metric still to be applied to them."""
-    if model is None:
-        return known.applied(X, metric, names, 0)
-    given = {"sequence": known.sequence, "batch": known.batch}
-    prepare = partial(model.prepare, X, **{name: column for name, column in given.items() if column is not None})
-    judged = worked_out(X.shape[0], lambda rows: prepare(rows=rows))
-    return judged, still_to_apply(metric, model)
 
 
 def _drawing_order(diagnosis: Diagnosis) -> np.ndarray:
@@ -283,16 +244,16 @@ def _drawing_order(diagnosis: Diagnosis) -> np.ndarray:
     return np.r_[rng.permutation(diagnosis.rows), rng.permutation(others)][:MOST_POINTS]
 
 
-def _noisy_and_clean(rows: Matrix, model: Any, metric: Metrics) -> tuple[np.ndarray, np.ndarray]:
-    """The judged `rows` before and after denoising, in one view of up to three dimensions."""
-    if model is None or getattr(model, "metric", "euclidean") not in STRAIGHT:
-        noisy = narrowed(in_metric(rows, metric))
+def _noisy_and_clean(data: Data, rows: np.ndarray, model: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Some judged `rows` before and after denoising, in one view of up to three dimensions."""
+    if not data.has_coordinates:
+        return (points := data.distances.coordinates(rows)[:, :3]), points
+    if model is None or model.manifold_ is None or len(data.preparation.stages) > len(model.preparation_.stages):
+        noisy = data.distances.among(rows).points
         clean = denoised(noisy, 0)
     else:
-        # `denoise` takes and gives raw rows, and there is no way back from those to the prepared ones.
-        moved = model.manifold_.denoise(rows)
-        noisy = in_metric(rows, metric)
-        clean = in_metric(dense(moved), metric)
+        noisy = data.take(rows)
+        clean = model.manifold_.denoise(noisy)
     view = view_in_3d(noisy)
     # The page's second axis points up. That is where a scan's z belongs, and the second of the components.
     upright = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])

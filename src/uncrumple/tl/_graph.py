@@ -1,27 +1,20 @@
 """Reading and writing neighbour graphs in the form that `sc.pp.neighbors` leaves."""
 
-from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.rows import Matrix, sample_rows
-from uncrumple._arrays.threads import serial_blas
-from uncrumple._data.narrowing import in_basis, narrowing_basis
-from uncrumple._data.prepared import PreparedRows
+from uncrumple._arrays.rows import Matrix
+from uncrumple._data.data import Data
 from uncrumple._io.keys import choose_key
 from uncrumple._neighbors.affinities import Affinities
-from uncrumple._neighbors.cells import approximate_nearest
-from uncrumple._neighbors.measured import linked, measured
-from uncrumple._neighbors.metrics import STRAIGHT
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 N_NEIGHBORS = 15  # scanpy's default, which counts the cell itself
 _MOST_NEIGHBORS = 100
-_BASIS_ROWS = 10_000
 _MEASURED_SHARE = 0.9  # of the edges; scanpy drops the distances of 0, between copies of a cell
 _METHOD = "uncrumple"
 
@@ -93,21 +86,13 @@ def _lengths(adata: "AnnData", key: str) -> sparse.csr_array:
     return sparse.csr_array((1 + logs.max(initial=0) - logs, weights.indices, weights.indptr), weights.shape)
 
 
-def write_graph(adata: "AnnData", rows: PreparedRows, metric: Any, params: dict[str, Any], n_threads: int) -> None:
+def write_graph(adata: "AnnData", data: Data, metric: Any, params: dict[str, Any], n_threads: int) -> None:
     """Set `obsp["distances"]`, `obsp["connectivities"]` and `uns["neighbors"]`, to which `params` are added."""
-    n_rows = len(rows)
+    n_rows = len(data)
     k = min(N_NEIGHBORS, n_rows) - 1
-    with serial_blas():
-        if metric in STRAIGHT:  # for "cosine" the rows have length 1 already
-            points = _coordinates(rows, n_threads)
-            distances, neighbors = approximate_nearest(points, k, np.random.default_rng(0), n_threads)
-        else:
-            space, nodes = linked(*measured(rows, metric, rows.take), k, 0, n_threads, merge_copies=False)
-            distances, neighbors = (
-                space.unit * space.affinities.distances[nodes],
-                np.argsort(nodes)[space.affinities.neighbors[nodes]],
-            )
-    name = "euclidean" if metric in STRAIGHT else metric if isinstance(metric, str) else "function"
+    graph, _, rows, nodes = data.distances.graph(k, np.random.default_rng(0), n_threads, merge_copies=False)
+    distances, neighbors = graph.unit * graph.affinities.distances[nodes], rows[graph.affinities.neighbors[nodes]]
+    name = "euclidean" if data.has_coordinates else metric if isinstance(metric, str) else "function"
     affinities = Affinities(neighbors, distances)
     # Copies of a cell are neighbours too, and a stored 0 would read as no edge.
     lengths = np.maximum(distances, np.finfo(distances.dtype).tiny).ravel()
@@ -119,10 +104,3 @@ def write_graph(adata: "AnnData", rows: PreparedRows, metric: Any, params: dict[
         "connectivities_key": "connectivities",
         "params": {"n_neighbors": k + 1, "method": _METHOD, "metric": name, "n_obs": n_rows, **params},
     }
-
-
-def _coordinates(rows: PreparedRows, n_threads: int) -> np.ndarray:
-    some = rows.take(sample_rows(len(rows), _BASIS_ROWS))
-    basis = narrowing_basis(some)
-    width = some.shape[1] if basis is None else basis.axes.shape[1]
-    return np.asarray(rows.map(partial(in_basis, basis=basis), (width,), np.float64, n_threads))

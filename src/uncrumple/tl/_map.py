@@ -1,13 +1,15 @@
 """Choosing a matrix of an AnnData, mapping it, and storing the results where scanpy looks for them."""
 
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from uncrumple._arrays.sources import NamedRows
 from uncrumple._io.keys import choose_key
-from uncrumple._io.models import columns_of, for_arrays, in_model_order, layer_of, name_columns, remember_layer
+from uncrumple._io.models import columns_of, in_model_order, layer_of
 from uncrumple._io.names import made_unique
 from uncrumple._io.single_cell import MAP_KEY, component_names, default_representation, refuse_own_components
 
@@ -95,7 +97,7 @@ def uncrumple(
     """
     from uncrumple import Uncrumple
     from uncrumple._arrays.threads import thread_count
-    from uncrumple._estimators.mapper import Mapper
+    from uncrumple._data.data import Data
     from uncrumple.tl._graph import graph_to_draw, has_other_graph, write_graph
     from uncrumple.tl._groups import write_groups
 
@@ -120,7 +122,7 @@ def uncrumple(
         params = _storable(model.get_params() | {"neighbors_key": graph.key})
         adata.uns[key] = {"params": params, "source": graph.description}
         if groups:
-            write_groups(adata, key, graph.lengths, "precomputed", model)
+            write_groups(adata, key, Data.of(graph.lengths, model=model), model)
         return adata if copy else None
 
     known = {} if batch_key is None else {"batch": _column(adata, batch_key, "batch_key")}
@@ -130,25 +132,18 @@ def uncrumple(
     rep = _representation(adata, "X" if needs_counts and not use_rep else use_rep, n_pcs, layer, columns_of(model))
     points, names = _matrix(adata, rep, n_pcs, layer)
 
-    is_fitted = hasattr(model, "n_features_in_")
-    if is_fitted:
-        points = in_model_order(points, names, model, holder="adata")
+    if is_fitted := hasattr(model, "n_features_in_"):
+        points, names = in_model_order(points, names, model, holder="adata"), list(columns_of(model))
     else:
-        model.fit(points, None if labels_key is None else _column(adata, labels_key, "labels_key"), **known)
-        name_columns(model, names)
-        remember_layer(model, layer)
-    bare = for_arrays(model)
+        y = None if labels_key is None else _column(adata, labels_key, "labels_key")
+        model.fit(NamedRows(points, names), y, **known)
+        model.provenance_ = replace(model.provenance_, layer=layer)
     # Prepared once, so that a new batch is aligned once for the map, the labels and the graph.
-    rows = bare._rows(points, **known) if isinstance(model, Mapper) else None
-    if not is_fitted:
-        embedding = model.embedding_
-    elif rows is None:
-        embedding = bare.transform(points)
-    else:
-        embedding = bare._placed(rows)
-    if is_fitted and rows is not None:
-        refuse_own_components(points, columns_of(model), embedding, model.embedding_)
-    transferred = None if reference_labels is None else bare._transferred(rows, reference_labels)
+    data = Data.of(NamedRows(points, names or None), model=model, **known)
+    embedding = np.asarray(model.transform(data)) if is_fitted else model.embedding_
+    if is_fitted:
+        refuse_own_components(points, names, embedding, model.embedding_)
+    transferred = None if reference_labels is None else model.transfer_labels(data, reference_labels)
 
     adata = _target(adata, copy)
     adata.obsm[key_added or MAP_KEY] = np.array(embedding)
@@ -157,14 +152,13 @@ def uncrumple(
     estimates = {name: getattr(model, f"{name}_", None) for name in ("noise", "intrinsic_dim")}
     adata.uns[key] = {"params": _storable(model.get_params() | choices), "source": source} | _storable(estimates)
     if groups:
-        compared = points if rows is None else rows.take(np.arange(len(rows)))
-        write_groups(adata, key, compared, getattr(model, "metric", "euclidean"), model)
+        write_groups(adata, key, data, model)
     if transferred is not None:
         adata.obs[f"{key}_label"] = pd.Categorical(transferred[0], dtype=pd.Categorical(reference_labels).dtype)
         adata.obs[f"{key}_confidence"] = transferred[1]
-    if rows is not None and len(rows) > 1 and not has_other_graph(adata):
+    if len(data) > 1 and not has_other_graph(adata):
         params = _storable(choices | {"n_pcs": n_pcs or None, "is_plain": not asked})
-        write_graph(adata, rows, getattr(model, "metric", "euclidean"), params, thread_count(model.n_jobs))
+        write_graph(adata, data, getattr(model, "metric", None), params, thread_count(model.n_jobs))
     return adata if copy else None
 
 

@@ -15,7 +15,7 @@ from uncrumple._io.arrays.named import from_named_arrays
 from uncrumple._io.arrays.stores import opened_store
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.keys import choose_matrix
-from uncrumple._io.stored import check_loadable
+from uncrumple._limits import check_loadable
 
 _HEADER_BYTES = 128
 _WORKSPACE_OFFSET = slice(116, 124)  # Where the header says that the contents of objects are.

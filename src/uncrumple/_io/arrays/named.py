@@ -13,7 +13,7 @@ from uncrumple._io.arrays.shapes import check_array, flat, flattening, like
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.keys import choose_matrix
 from uncrumple._io.matrix import from_matrix
-from uncrumple._io.stored import check_loadable
+from uncrumple._limits import check_loadable
 
 Shapes = Mapping[str, tuple[int, ...]]
 

@@ -14,7 +14,7 @@ from uncrumple._io.arrays.shapes import check_array, flat, flattening, like, sto
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.matrix import from_matrix
 from uncrumple._io.roles import Table, from_table
-from uncrumple._io.stored import check_loadable
+from uncrumple._limits import check_loadable
 
 
 def read_npy(path: Path, request: Request) -> Dataset:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from uncrumple._io.stored import StoredRows
+from uncrumple._arrays.sources import StoredRows
 from uncrumple._limits import check_size
 
 

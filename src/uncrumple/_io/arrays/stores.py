@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from uncrumple._arrays.sources import StoredRows
 from uncrumple._extras import require
 from uncrumple._io.arrays.shapes import check_array, flat, flattening, stored_rows
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.keys import choose_matrix
 from uncrumple._io.matrix import from_matrix
 from uncrumple._io.missing import blanked
-from uncrumple._io.stored import StoredRows
 from uncrumple._limits import check_size
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from uncrumple._arrays.sources import dense_if_loadable, in_memory, keep_columns
 from uncrumple._extras import require
 from uncrumple._io.arrays.stores import opened_store, stored_array, stored_sparse
 from uncrumple._io.dataset import Dataset, Request
@@ -17,8 +18,7 @@ from uncrumple._io.matrix import from_matrix
 from uncrumple._io.models import layer_of
 from uncrumple._io.names import Lookup, made_unique
 from uncrumple._io.single_cell import component_names, default_representation
-from uncrumple._io.stored import check_loadable, dense, in_memory, keep_columns
-from uncrumple._limits import check_size
+from uncrumple._limits import check_loadable, check_size
 
 
 def read_anndata(path: Path, request: Request) -> Dataset:
@@ -87,7 +87,9 @@ def _expression(path: Path, root: Any, gene: str, layer_key: str | None) -> dict
         if key in root:
             lookup = Lookup(made_unique(anndata.io.read_elem(root[genes]).index, "-"))
             if (at := lookup.get(gene)) is not None:
-                return {lookup.names[at]: dense(in_memory(keep_columns(_matrix(path, root, key), [at])))[:, 0]}
+                return {
+                    lookup.names[at]: dense_if_loadable(in_memory(keep_columns(_matrix(path, root, key), [at])))[:, 0]
+                }
     return {}
 
 

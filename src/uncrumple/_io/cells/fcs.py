@@ -12,8 +12,7 @@ from uncrumple._io.bookkeeping import COMPENSATED, instrument_channels
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.names import Lookup, listing, made_unique
 from uncrumple._io.roles import Table, from_table
-from uncrumple._io.stored import check_loadable
-from uncrumple._limits import check_size
+from uncrumple._limits import check_loadable, check_size
 
 Keywords = dict[str, str]  # In small letters, without `$`.
 

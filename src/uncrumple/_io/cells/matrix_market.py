@@ -13,8 +13,7 @@ from uncrumple._io.cells.cell_ranger import from_counts
 from uncrumple._io.content import format_of, is_hidden
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.names import listing
-from uncrumple._io.stored import check_loadable
-from uncrumple._limits import check_size
+from uncrumple._limits import check_loadable, check_size
 
 _LIST = re.compile(r"(?P<stem>.*?)[-_.]?(?:(?P<cells>barcodes|cells)|features|genes)\.(?:tsv|txt|csv)(?:\.gz)?", re.I)
 _MATRIX_ENDING = re.compile(r"[-_.]?(matrix|counts?)?\.mtx(\.gz)?$", re.IGNORECASE)

@@ -8,8 +8,7 @@ import pandas as pd
 from uncrumple._extras import require
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.roles import Table, from_table
-from uncrumple._io.stored import check_loadable
-from uncrumple._limits import check_size
+from uncrumple._limits import check_loadable, check_size
 
 
 def read_las(path: Path, request: Request) -> Dataset:

@@ -16,8 +16,7 @@ from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.names import made_unique
 from uncrumple._io.roles import Table, from_table
 from uncrumple._io.scans.records import with_fields, with_words
-from uncrumple._io.stored import check_loadable
-from uncrumple._limits import check_size
+from uncrumple._limits import check_loadable, check_size
 
 Fields = list[tuple[str, str, int]]  # Name, type and count. Padding is named `_`, and only some writers store it.
 

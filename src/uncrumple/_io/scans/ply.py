@@ -12,8 +12,7 @@ import pandas as pd
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.roles import Table, from_table
 from uncrumple._io.scans.records import with_fields, with_words
-from uncrumple._io.stored import check_loadable
-from uncrumple._limits import check_size
+from uncrumple._limits import check_loadable, check_size
 
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}

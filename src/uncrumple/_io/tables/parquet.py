@@ -11,14 +11,15 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 
+from uncrumple import _limits as limits
+from uncrumple._arrays.sources import StoredRows
 from uncrumple._extras import require
-from uncrumple._io import stored
 from uncrumple._io.content import is_hidden
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.names import made_unique
 from uncrumple._io.roles import Table, from_table
 from uncrumple._io.tables.vectors import from_vectors, stacked_vectors, vector_column
-from uncrumple._limits import check_size
+from uncrumple._limits import check_loadable, check_size
 
 PARQUET_FORMATS = (".parquet", ".pq", ".parq")
 _UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__|")
@@ -82,16 +83,16 @@ def read_parquet(path: Path, request: Request) -> Dataset:
         check_size(n_rows, len(first))
         dtype = np.dtype(np.float64 if first.dtype == np.float64 else np.float32)
         read = partial(_row_group, groups, [vectors], dtype, len(first))
-        points = stored.StoredRows(read, bounds, len(first), dtype, n_rows * first.nbytes)
+        points = StoredRows(read, bounds, len(first), dtype, n_rows * first.nbytes)
         return from_vectors(points, vectors, load([at for at, name in enumerate(headings) if name != vectors]), request)
-    if request.transpose or n_rows * len(names) * 8 <= stored.STREAM_ABOVE_BYTES:
-        stored.check_loadable(n_rows * len(names) * 8)
+    if request.transpose or n_rows * len(names) * 8 <= limits.STREAM_ABOVE_BYTES:
+        check_loadable(n_rows * len(names) * 8)
         return from_table(replace(table, frame=load(range(len(headings)))), request)
 
     dataset = from_table(table, replace(request, totals="keep"))  # The first rows decide the columns' roles.
     features = [[*names, *implied][at] for at in dataset.positions or []]
     read = partial(_row_group, groups, features, dataset.points.dtype, len(features))
-    dataset.points = stored.StoredRows(read, bounds, len(features), dataset.points.dtype, n_rows * len(features) * 8)
+    dataset.points = StoredRows(read, bounds, len(features), dataset.points.dtype, n_rows * len(features) * 8)
     dataset.carried = load([headings.index(name) for name in dataset.carried])
     return dataset
 

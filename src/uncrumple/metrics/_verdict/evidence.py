@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
+from uncrumple._data.distances import Distances
 from uncrumple._neighbors.exact import ExactIndex
 from uncrumple.metrics._dimension import LocalShape
-from uncrumple.metrics._distances import Distances
 from uncrumple.metrics._findings import Diagnosis
 from uncrumple.metrics._neighbourhoods import COMMON, Neighbourhoods, Side, graph
 from uncrumple.metrics._verdict.places import ENRICHED, Places, regions
@@ -44,6 +44,7 @@ class Evidence:
     feature_names: Sequence[str] | None
     batch: np.ndarray | None
     changes: str
+    chose_records: bool
     unroll: bool
     flags: bool
 

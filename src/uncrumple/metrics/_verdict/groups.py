@@ -43,7 +43,7 @@ def batches(evidence: Evidence) -> Iterator[Finding]:
     if evidence.batch is None:
         return
     codes, names = group_codes(evidence.batch, len(evidence.image), "batch")
-    points = evidence.data.coordinates(np.arange(len(codes)))
+    points = evidence.data.points
     isolated = sorted(isolated_batches(points, evidence.batch).items(), key=lambda item: item[1])
     if isolated:
         rows = np.flatnonzero(np.isin(codes, [names.index(name) for name, _ in isolated]))

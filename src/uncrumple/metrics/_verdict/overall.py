@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from uncrumple._arrays.rows import sample_rows
-from uncrumple.metrics._distances import Straight
+from uncrumple._data.distances import Straight
 from uncrumple.metrics._findings import Finding, Tone
 from uncrumple.metrics._neighbourhoods import AFFECTED
 from uncrumple.metrics._verdict.evidence import Evidence
@@ -45,6 +45,12 @@ def dominant_column(evidence: Evidence) -> Iterator[Finding]:
 
 
 def changes(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.chose_records:
+        text = (
+            "The columns differ widely in spread, so the map is judged with a fair weight for each. "
+            "If it was drawn from the numbers as they are, pass records=False."
+        )
+        yield Finding("changes", "note", text, NO_ROWS)
     if evidence.changes:
         text = (
             f"The map is judged by distances after {evidence.changes}. "

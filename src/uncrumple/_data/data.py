@@ -1,0 +1,370 @@
+"""The one door for the data. Fits, updates, scores, groups, loops and reports all read their rows through `Data`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from uncrumple import _limits as limits
+from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows, stacked
+from uncrumple._arrays.sources import NamedRows, Source, StoredRows, as_source, as_task, in_memory, take_rows
+from uncrumple._arrays.threads import serial_blas
+from uncrumple._data.angles import Angles
+from uncrumple._data.columns import OwnColumns, check_columns, column_names
+from uncrumple._data.distances import ByMetric, Distances, Paths, Precomputed, Straight, Unrolled
+from uncrumple._data.options import DataOptions
+from uncrumple._data.preparation import (
+    CHECKED_ROWS,
+    Preparation,
+    fit_batches,
+    fit_columns,
+    fit_labels,
+    fit_smoothing,
+    with_new_batches,
+)
+from uncrumple._data.preprocessing import Preprocessing
+from uncrumple._data.smoothing import Smoothing
+from uncrumple._data.stage import BatchStage, Grouping, Stage
+from uncrumple._data.tables import Selection, is_numeric_table
+from uncrumple._data.targets import Targets
+from uncrumple._neighbors.metrics import STRAIGHT, Metric, Metrics
+from uncrumple._neighbors.precomputed import check_square, given_names
+
+Function = Callable[[Matrix], np.ndarray]
+Advance = Callable[[int], object] | None  # is told how many more rows are done
+
+
+class Seen(NamedTuple):
+    """The raw rows that the first stages were fitted to."""
+
+    rows: np.ndarray  # their rising numbers
+    values: Matrix
+    angles: Angles | None  # in the raw units
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """The prepared rows, worked out as they are read. No result depends on how the source is stored or cut."""
+
+    source: Source  # numbers, before the stages
+    preparation: Preparation = field(default_factory=Preparation)
+    grouping: Grouping = field(default_factory=Grouping)
+    names: list[str] | None = None  # of the source's columns
+    frame: pd.DataFrame | None = None  # the user's table, if the source was made from one
+    unroll: bool = False
+    is_supervised: bool = False
+    chose_records: bool = False  # unasked, for a table of numbers alone
+    seed: int = 0  # for finding the manifold to unroll
+
+    @classmethod
+    def of(
+        cls,
+        X: Any,
+        *,
+        model: Any = None,
+        y: Any = None,
+        batch: Any = None,
+        sequence: Any = None,
+        feature_names: Sequence[str] | None = None,
+        random_state: int = 0,
+        **options: Any,
+    ) -> "Data":
+        """X as a fitted `model` sees it or, with none, as a fit with these `options` would. A `Data` stays as it is."""
+        if isinstance(X, Data):
+            return X
+        if model is None:
+            known = {"y": y, "batch": batch, "sequence": sequence, "feature_names": feature_names}
+            data = cls.fit(X, DataOptions.of(options), np.random.default_rng(random_state), **known)[0]
+        else:
+            data = cls._seen_by(model, X, batch, sequence, feature_names)._with_options(model.get_params(), options)
+        return replace(data, seed=random_state)
+
+    @classmethod
+    def fit(
+        cls,
+        X: Any,
+        options: DataOptions,
+        rng: np.random.Generator,
+        *,
+        y: Any = None,
+        batch: Any = None,
+        sequence: Any = None,
+        feature_names: Sequence[str] | None = None,
+        sample_size: Callable[[Source], int] = lambda _: limits.SAMPLE_ROWS,
+    ) -> tuple["Data", Seen | None]:
+        """X after the stages that `options` ask for and the rows bear out, each fitted to what the earlier give."""
+        # 1. A table's features become numbers. Records take over the scaling, the gaps and the angles.
+        data = cls._read(X, Preparation(selection=Selection.fit(X, options)), feature_names)
+        if data.preparation.records:
+            data = replace(data, chose_records=options.records is None and is_numeric_table(X))
+            options = replace(options, preprocess=(), periodic=None)
+        elif data.preparation.selection:
+            options = replace(options, periodic=data.preparation.selection.periods(options.periodic))
+        grouping = Grouping.of(len(data), sequential=options.sequential, sequence=sequence, batch=batch)
+        options.refuse_conflicts(has_batches=grouping.batches is not None)
+        grouping.refuse_single_rows()
+        data = replace(data, grouping=grouping, unroll=options.unroll, is_supervised=options.supervision > 0)
+        with serial_blas():
+            # 2. Columns are filled and scaled, and angles are put on circles.
+            seen = None
+            if options.metric in STRAIGHT or options.preprocess:
+                chosen = sample_rows(len(data), sample_size(data.source), rng)
+                raw = take_rows(data.source, chosen)
+                seen = Seen(chosen, raw, Angles.fit(raw, options.periodic, data.names))
+                data = data.then(*fit_columns(raw, options, seen.angles, rng))
+            elif options.metric != "precomputed":
+                data = data.then(Preprocessing(keeps_gaps=options.metric == "nan_euclidean"))
+            if options.metric not in STRAIGHT:
+                return data._compared_by(options.metric, rng), seen
+            # 3. Time, batches and labels have their say. One that finds nothing must leave the map exactly as it is.
+            rng = deepcopy(rng)
+            targets = Targets.of(y, len(data), rng) if options.supervision else None
+            if timeline := grouping.timeline:
+                data = data.then(fit_smoothing(data.take, timeline))._with(n_sequences=len(timeline.bounds) - 1)
+            if grouping.batches is not None:
+                data = data.then(fit_batches(data.take, grouping.batches, grouping.batch_names, rng))
+            if targets and (labels := fit_labels(data.take, targets, options.supervision, grouping, rng)):
+                data = data.then(labels)
+        return data, seen
+
+    def __len__(self) -> int:
+        return int(self.source.shape[0])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Before the stages."""
+        return len(self), self.source.shape[1]
+
+    @cached_property
+    def width(self) -> int:
+        """After the stages."""
+        return int(self.take(np.arange(1)).shape[1])
+
+    @property
+    def dtype(self) -> type:
+        """Of results."""
+        is_encoded = self.preparation.records and self.frame is not None and set(self.frame.dtypes) == {np.dtype("f4")}
+        return np.float32 if is_encoded or self.source.dtype == np.float32 else np.float64
+
+    @property
+    def has_coordinates(self) -> bool:
+        return self.preparation.metric.name == "euclidean"
+
+    @property
+    def is_precomputed(self) -> bool:
+        return self.preparation.metric.name == "precomputed"
+
+    @property
+    def changes(self) -> str:
+        """What was done to the rows before they were compared, to follow "after". Empty if nothing was."""
+        steps = {
+            "batch effects were removed": self.grouping.batches is not None,
+            "the rows were smoothed through time": self.grouping.timeline is not None,
+            "the labels pulled like rows together": self.is_supervised,
+        }
+        return " and ".join(step for step, was_taken in steps.items() if was_taken)
+
+    @cached_property
+    def distances(self) -> Distances:
+        """Between the prepared rows."""
+        if self.is_precomputed:
+            check_square(matrix := in_memory(self.source))
+            return Paths(matrix) if sparse.issparse(matrix) else Precomputed(matrix)
+        if not self.has_coordinates:
+            return ByMetric(self.preparation.metric, self.for_metric())
+        is_small = len(self) * self.shape[1] <= limits.HELD_CELLS
+        return Straight(self.take_all()) if is_small else Straight(self.source, self.take)
+
+    @cached_property
+    def mapped_distances(self) -> Distances:
+        """Those that a map sets out to keep: the same or, with `unroll`, those along the manifold."""
+        return Unrolled.of(self.distances, self.seed) if self.unroll else self.distances
+
+    def own_columns(self, table: Any = None, names: Sequence[str] | None = None, argument: str = "") -> OwnColumns:
+        """Those of the `table` that a caller gave as this `argument`, or else the features as the user has them."""
+        if table is not None:
+            return OwnColumns.of(table, names, len(self), argument)
+        selection, normalization = self.preparation.selection, self.preparation.log_normalization
+        if self.is_precomputed:
+            return OwnColumns(self.source, given_names(self.source, self.names or names))
+        if self.frame is None or normalization:
+            return OwnColumns(self.source, self.names, normalization)
+        if selection:
+            return OwnColumns(
+                self.frame.iloc[:, selection.features], [selection.names[at] for at in selection.features]
+            )
+        return OwnColumns(self.frame, self.names)
+
+    def then(self, *stages: Stage) -> "Data":
+        return self._with(stages=(*self.preparation.stages, *stages))
+
+    def subset(self, rows: np.ndarray) -> "Data":
+        """The rising `rows`, prepared as they are among all, and in memory."""
+        preparation, grouping = Preparation(metric=self.preparation.metric), self.grouping.subset(rows)
+        return replace(self, source=self.take(rows), preparation=preparation, grouping=grouping, names=None, frame=None)
+
+    def take(self, rows: np.ndarray, raw: Matrix | None = None) -> Matrix:
+        """The prepared rows at the rising numbers `rows`, in memory. Passing them `raw` may save reading them again."""
+        if not (reach := self.preparation.reach):
+            return self.preparation(take_rows(self.source, rows) if raw is None else raw, self.grouping.subset(rows))
+        parts = runs(len(rows), limits.HELD_CELLS // ((2 * reach + 1) * self.shape[1]))
+        return stacked([self._prepared(rows[part]) for part in parts])
+
+    def take_all(self) -> Matrix:
+        return self.take(np.arange(len(self)))
+
+    def for_metric(self) -> Matrix:
+        """All the prepared rows, in the compact form that the metric compares."""
+        parts = runs(len(self), limits.PART_CELLS // min(self.shape[1], 4096))
+        return stacked([self.preparation.metric.stored(self._prepared(part)) for part in parts])
+
+    def map_blocks(
+        self, function: Function, shape: tuple[int, ...], dtype: Any, n_threads: int, advance: Advance = None
+    ) -> Any:
+        """`function` of each block of prepared rows, where a row's result has `shape`. Lazy if the source is."""
+        work = partial(_map_in_memory, function, shape, dtype, self.preparation)
+        if not isinstance(self.source, StoredRows):
+            return work(self.grouping, self.source, None, n_threads, advance)
+        if self.source.is_lazy:
+            import dask.array
+
+            shared, tasks, parts = as_task(work), self.source.tasks, []
+            for run in self.source.runs.values():
+                needed, grouping, wanted = self._surroundings(run)
+                done = shared(as_task(grouping), self.source.take_lazily(needed, tasks), wanted)
+                parts.append(dask.array.from_delayed(done, (run.stop - run.start, *shape), dtype))
+            return dask.array.concatenate(parts)
+        result = np.empty((len(self), *shape), dtype)
+        for run in self.source.runs.values():
+            needed, grouping, wanted = self._surroundings(run)
+            result[run] = work(grouping, self.source[needed], wanted, n_threads, advance)
+        return result
+
+    def map_some(self, rows: np.ndarray, function: Function, width: int, dtype: Any, n_threads: int) -> np.ndarray:
+        """The same for the rising `rows` alone, as (m, width) in memory."""
+        if 2 * len(rows) > len(self):
+            whole = np.asarray(self.map_blocks(function, (width,), dtype, n_threads))
+            return whole if len(rows) == len(self) else whole[rows]
+        result = np.empty((len(rows), width), dtype)
+        for part in runs(len(rows), limits.HELD_CELLS // max(self.shape[1], 64)):
+            result[part] = Data(self.take(rows[part])).map_blocks(function, (width,), dtype, n_threads)
+        return result
+
+    def _prepared(self, rows: np.ndarray | slice) -> Matrix:
+        if not self.preparation.reach:
+            return self.preparation(take_rows(self.source, rows), self.grouping.subset(rows))
+        needed, grouping, wanted = self._surroundings(rows)
+        return self.preparation(take_rows(self.source, needed), replace(grouping, wanted=wanted))
+
+    def _surroundings(self, rows: np.ndarray | slice) -> tuple[np.ndarray, Grouping, np.ndarray | None]:
+        """The raw rows that `rows` depend on, their grouping, and where among them `rows` are, if there are others."""
+        numbers: np.ndarray = np.r_[rows]
+        timeline, reach = self.grouping.timeline, self.preparation.reach
+        if not (timeline and reach):
+            return numbers, self.grouping.subset(numbers), None
+        needed = timeline.within(numbers, reach)
+        return needed, self.grouping.subset(needed), np.searchsorted(needed, numbers)
+
+    @classmethod
+    def _read(cls, X: Any, preparation: Preparation, names: Sequence[str] | None, model: Any = None) -> "Data":
+        """The door itself. With a `model`, X must have its columns."""
+        selection, frame = preparation.selection, X if isinstance(X, pd.DataFrame) else None
+        if selection and isinstance(X, NamedRows) and not selection.records:  # a reader has picked the features
+            return cls(as_source(X), preparation, names=selection.labels)
+        if selection:
+            frame = selection.completed(X)
+            if model is not None:
+                check_columns(model, X if frame.shape == np.shape(X) else frame, frame)
+            return cls(selection.encode(frame), preparation, names=selection.labels, frame=frame)
+        source = as_source(X, is_finite=preparation.metric.name == "precomputed")
+        if model is not None:
+            check_columns(model, X, source)
+        return cls(source, preparation, names=column_names(X, names, source.shape[1]), frame=frame)
+
+    @classmethod
+    def _seen_by(cls, model: Any, X: Any, batch: Any, sequence: Any, names: Sequence[str] | None) -> "Data":
+        check_is_fitted(model)
+        if not hasattr(model, "preparation_"):
+            raise ValueError(f"model must be one of Uncrumple's estimators, not a {type(model).__name__}.")
+        preparation: Preparation = model.preparation_
+        data = cls._read(X, preparation, names, model)
+        if preparation.reach and len(data) == 1:
+            raise ValueError("This model smooths in time, so it needs a sequence of rows, and X has only one.")
+        if preparation.profile and preparation.log_normalization:
+            preparation.profile.warn_if_normalized(take_rows(data.source, np.arange(min(len(data), CHECKED_ROWS))))
+        is_sequential = preparation.stage(Smoothing) is not None
+        data = replace(data, grouping=Grouping.of(len(data), sequential=is_sequential, sequence=sequence, batch=batch))
+        if (batches := preparation.stage(BatchStage)) is None:
+            if batch is not None:
+                raise ValueError("This model was fitted without batch, so it has no reference to align a batch to.")
+            return data
+        at, stages = preparation.stages.index(batches), preparation.stages
+        with serial_blas():
+            batches = with_new_batches(batches, data._with(stages=stages[:at]).take, data.grouping)
+        return data._with(stages=(*stages[:at], batches, *stages[at + 1 :]))
+
+    def _with_options(self, own: Mapping[str, Any], options: Mapping[str, Any]) -> "Data":
+        """A caller may change a model's `own` metric and `unroll`, and may only repeat its other options."""
+        own = {**own, "records": self.preparation.records is not None}
+        given = {name: value for name, value in options.items() if value not in (None, "auto")}
+        for name, value in given.items():
+            if (
+                name not in ("metric", "unroll", "preprocess")
+                and value != own.get(name)
+                and (value or name == "records")
+            ):
+                raise ValueError(f"The model brings its own {name}. Leave that option out.")
+        data = replace(
+            self, unroll=given.get("unroll", own.get("unroll", False)), is_supervised=bool(own.get("supervision"))
+        )
+        metric = given.get("metric", own.get("metric", "euclidean"))
+        if "metric" in given or "unroll" in given:
+            DataOptions(metric=metric, unroll=data.unroll).refuse_conflicts(has_batches=False)
+        if metric == own.get("metric", "euclidean"):
+            return data
+        if self.is_precomputed or metric == "precomputed":
+            raise ValueError("The model says whether X holds distances. Leave metric out.")
+        if metric == "cosine":
+            data, metric = data.then(Preprocessing(unit_length=True)), "euclidean"
+        return data._compared_by(metric, np.random.default_rng(0))
+
+    def _compared_by(self, name: Metrics, rng: np.random.Generator) -> "Data":
+        if name == "precomputed":
+            return self._with(metric=Metric(name))
+        some = sample_rows(len(self), 1 + limits.PART_CELLS // self.shape[1], rng)
+        return self._with(metric=Metric.fit(name, self.take(some)))
+
+    def _with(self, **changed: Any) -> "Data":
+        return replace(self, preparation=replace(self.preparation, **changed))
+
+
+def _map_in_memory(
+    function: Function,
+    shape: tuple[int, ...],
+    dtype: Any,
+    preparation: Preparation,
+    grouping: Grouping,
+    raw: Matrix,
+    wanted: np.ndarray | None,
+    n_threads: int = 1,
+    advance: Advance = None,
+) -> np.ndarray:
+    """`Data.map_blocks` for the rows `wanted` of `raw`, or for all."""
+    data = Data(raw, preparation, grouping)
+    result = np.empty((len(data if wanted is None else wanted), *shape), dtype)
+
+    def fill(part: slice) -> None:
+        result[part] = function(data._prepared(part if wanted is None else wanted[part]))
+        if advance:
+            advance(part.stop - part.start)
+
+    span = 2 * preparation.reach + 1
+    held = min(raw.shape[1], span * raw.nnz // len(data)) if sparse.issparse(raw) else raw.shape[1]
+    in_threads(fill, blocks(len(result), max(held, span, int(np.prod(shape)))), n_threads)
+    return result
