@@ -6,6 +6,7 @@ from pathlib import Path
 MAX_ROWS = 500_000_000
 MAX_COLUMNS = 1_000_000
 MAX_VALUE = 1e140
+MAX_TEXT_BYTES = 4 * 2**30
 
 HELD_CELLS = 1 << 24  # values that may be held at once, of rows that need not be in memory
 PART_CELLS = 1 << 22  # values that are read or made dense in one step, or looked at to judge all the rows

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from uncrumple import Uncrumple, metrics
-from uncrumple._io import chunks
+from uncrumple import _limits as limits
 
 pytestmark = pytest.mark.slow
 
@@ -39,7 +39,7 @@ def test_time_batches_and_labels_reach_the_model_and_hold_across_chunks(run, tri
     wanted = model.fit_transform(trials[list("abc")].to_numpy(), trials.half, **known)
     assert pd.read_csv("map.csv")[MAP].to_numpy() == pytest.approx(wanted, abs=1e-4)
 
-    monkeypatch.setattr(chunks, "_ROWS_IN_MEMORY_CHUNK", 50)
+    monkeypatch.setattr(limits, "LOADED_ROWS", 50)
     run(f"transform m.safetensors trials.csv {columns} -o again.csv --plot path.png --path")
     assert pd.read_csv("again.csv")[MAP].to_numpy() == pytest.approx(wanted, abs=1e-4)
     assert "Add --batch COLUMN" in run("transform m.safetensors trials.csv -o no.csv", status=2).stderr

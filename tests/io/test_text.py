@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uncrumple._io import content as file_content
+from uncrumple import _limits as limits
 
 VALUES = np.round(np.random.default_rng(0).normal(5, 3, (30, 3)), 2)
 NAMES = ["length", "width", "mass"]
@@ -208,7 +208,7 @@ def test_a_named_encoding_is_used(load):
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_text_past_the_limit_is_refused(load, monkeypatch, pack):
     content = CLEAN.encode()
-    monkeypatch.setattr(file_content, "MAX_TEXT_BYTES", len(content))
+    monkeypatch.setattr(limits, "MAX_TEXT_BYTES", len(content))
     assert len(load("t.csv", pack(content)).points) == 30
     with pytest.raises(ValueError, match="Save it as Parquet"):
         load("t.csv", pack(content + b"\n"))

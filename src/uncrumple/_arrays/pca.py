@@ -165,3 +165,16 @@ def view_in_3d(rows: Matrix) -> Callable[[Matrix], np.ndarray]:
 
 def _of_sample(rows: Matrix) -> PrincipalComponents:
     return PrincipalComponents.fit(rows[sample_rows(rows.shape[0], limits.AXES_ROWS)], np.random.default_rng(0))
+
+
+class LandmarkScaling:
+    """De Silva and Tenenbaum's landmark MDS, from the squared distances (L, L) `among` the landmarks."""
+
+    def __init__(self, among: np.ndarray) -> None:
+        self._means = among.mean(1)
+        gram = -0.5 * (among - among.mean(0) - self._means[:, None] + among.mean())
+        self.values, self._vectors = np.linalg.eigh(gram)  # rising
+
+    def coordinates(self, squared: np.ndarray, axes: np.ndarray) -> np.ndarray:
+        """(m, len(axes)) from `squared` distances (m, L) to the landmarks. `axes` are positions in `values`."""
+        return (squared - self._means) @ (-0.5 * self._vectors[:, axes] / np.sqrt(self.values[axes]))

@@ -1,4 +1,4 @@
-"""RoleColumns that a command works out and writes beside the map: transferred labels, and the angles of loops."""
+"""Columns that a command works out and writes beside the map: transferred labels, and the angles of loops."""
 
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,12 @@ from uncrumple._cli.results import Mapped
 from uncrumple._cli.steps import as_input
 from uncrumple._io.content import format_of
 from uncrumple._io.dataset import Dataset
-from uncrumple._io.maps import read_map
+from uncrumple._io.maps import check_is_map_of, read_map
 from uncrumple._io.missing import Usable
 from uncrumple._io.models import columns_of
 from uncrumple._io.names import Lookup, counted
 
 _UNSURE = 0.5  # a confidence below which the other labels together are likelier
-_ROUNDING = 0.01  # of the map's width: a spreadsheet may have kept only a few digits
 
 
 def check_room(output: Path, flag: str) -> None:
@@ -40,8 +39,8 @@ def training_labels(path: Path, column: str, model: Any) -> pd.Series:
             "Give the map that `embed` wrote with the model."
         )
     places = file.embedding[is_fitted]
-    if file.left_out and (places.shape != fitted.shape or abs(places - fitted).max() > _ROUNDING * np.ptp(fitted)):
-        raise ValueError(f"{path} is not this model's map, or its rows were put in another order.")
+    if file.left_out:
+        check_is_map_of(path, places, fitted)
     typed = Dataset(points=file.embedding, carried=file.carried).typed(name)
     is_whole = typed.dtype.kind == "f" and (typed.dropna() % 1 == 0).all()  # and floats only for their gaps
     return (typed.astype("Int64") if is_whole else typed).astype(object).where(typed.notna())[is_fitted].rename(name)

@@ -12,6 +12,7 @@ from uncrumple._cli import options
 @options.plot
 @options.denoising
 @click.option("--standardize", is_flag=True, help="Weigh all columns equally. The output keeps their units.")
+@click.option("--records/--no-records", default=None, help="The same, in a way that heavy tails cannot sway.")
 @options.reading
 @options.scheduler
 @options.quiet
@@ -52,7 +53,9 @@ def denoise(
 
     with chunks.connected(scheduler) as client:
         usable = steps.apply_missing(dataset, missing, client)
-        steps.note(None if standardize else advice.units_advice(dataset), "Estimating the noise ...")
+        steps.note(
+            None if standardize or flags["records"] else advice.units_advice(dataset), "Estimating the noise ..."
+        )
         flags["periodic"] = steps.by_position(flags["periodic"], dataset)
         settings = {"random_state": 0} | {name: value for name, value in flags.items() if value is not None}
         denoiser = FileDenoiser(usable.points, settings, standardize=standardize, fill_gaps=missing == "impute")

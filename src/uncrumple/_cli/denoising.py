@@ -32,10 +32,11 @@ class FileDenoiser:
         self.findings = [self.model.denoising_summary_]
         if not self.model.moved_share_ and not is_counts and settings.get("noise") is None:
             self.findings.append("If you know the noise's standard deviation, give it with --noise.")
-        if standardize and self.model.moved_share_:
-            self.findings.append("Those lengths are in standard deviations.")
+        is_scaled = standardize or settings.get("records")
+        if is_scaled and self.model.moved_share_:
+            self.findings.append(f"Those lengths are in {'standard deviations' if standardize else 'ranges'}.")
         step = np.spacing(points.dtype.type(abs(Preprocessing(self._preprocessing.fill)(sample)).max()))
-        if not standardize and not is_counts and 0 < self.model.noise_ < step:
+        if not is_scaled and not is_counts and 0 < self.model.noise_ < step:
             self.findings.append(f"The file's numbers come in steps of up to {step:.3g}, which limits the result.")
 
     def __call__(self, rows: Any) -> np.ndarray:

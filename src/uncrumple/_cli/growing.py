@@ -20,14 +20,12 @@ from uncrumple._estimators.update import check_updatable
 from uncrumple._io.advice import summary
 from uncrumple._io.content import format_of
 from uncrumple._io.dataset import Dataset, Request
-from uncrumple._io.maps import read_map
+from uncrumple._io.maps import check_is_map_of, read_map
 from uncrumple._io.missing import Usable
 from uncrumple._io.models import columns_of
 from uncrumple._io.names import Lookup, listing
 from uncrumple._io.reading import read
 from uncrumple._io.single_cell import refuse_own_components
-
-_ROUNDING = 0.002  # of the map's width: a spreadsheet may have kept only a few digits
 
 
 @dataclass(frozen=True)
@@ -78,8 +76,7 @@ class Earlier:
             raise ValueError(
                 f"The model has {len(fitted):,} rows and {path} has {len(places):,}, so it is not its map."
             )
-        if places.shape != fitted.shape or abs(places - fitted).max() > _ROUNDING * np.ptp(fitted):
-            raise ValueError(f"{path} is not this model's map, or its rows were put in another order.")
+        check_is_map_of(path, places, fitted)
         return cls(path, is_placed, file.carried)
 
     def alone(self, model: Any) -> Whole:

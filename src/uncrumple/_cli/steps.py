@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 import uncrumple
+from uncrumple import _limits as limits
 from uncrumple._arrays.sources import NamedRows, StoredRows
 from uncrumple._cli import records
 from uncrumple._cli.distances import linked_rows, read_distances
@@ -35,7 +36,6 @@ from uncrumple._io.writing import STANDARD_OUTPUT, write_map
 from uncrumple._progress import progress
 
 _READING_FLAGS = [field.name for field in fields(Request)]
-_HINT_CELLS = 4_000_000  # a bound on time
 
 
 def note_fit(model: Any, dataset: Dataset) -> None:
@@ -59,7 +59,7 @@ def advise(dataset: Dataset, settings: Flags) -> None:
 
 def angles_advice(dataset: Dataset) -> str | None:
     width = dataset.points.shape[1]
-    found = likely_angles(dataset.points[: max(_HINT_CELLS // width, 1)])
+    found = likely_angles(dataset.points[: max(limits.PART_CELLS // width, 1)])
     if not found:
         return None
     periods = {dataset.feature_name(at): "360" if period == 360 else "2pi" for at, period in found.items()}

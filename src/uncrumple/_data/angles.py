@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from uncrumple import _limits as limits
 from uncrumple._arrays.rows import Matrix, dense, sample_rows
 from uncrumple._data.preprocessing import Preprocessing
 from uncrumple._data.stage import RowStage
@@ -15,7 +16,6 @@ from uncrumple._data.stage import RowStage
 USUAL_PERIODS = (360.0, 2 * np.pi)
 _ROUNDING = 1e-3  # of a period: files give pi as 3.142
 _SEAM = 0.02  # of a period: a column that wraps has values this near to both ends of its range
-_HINT_ROWS = 20_000  # enough to meet a rare state at the seam
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +97,7 @@ def likely_angles(rows: Matrix) -> dict[int, float]:
     """The period of each column that fills a usual range of angles, in degrees or radians, from end to end."""
     if sparse.issparse(rows):
         return {}
-    low, high = _extremes(dense(rows[sample_rows(rows.shape[0], _HINT_ROWS)]))
+    low, high = _extremes(dense(rows[sample_rows(rows.shape[0], limits.AXES_ROWS)]))
     found: dict[int, float] = {}
     for period in USUAL_PERIODS:
         for start in (0, -period / 2):

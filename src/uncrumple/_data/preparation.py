@@ -49,11 +49,11 @@ class ColumnProfile:
         covariances = processed.T @ (points - points.mean(axis=0))
         strengths = squares(covariances / (np.abs(covariances).max() or 1.0))
         return cls(
-            means, strengths / (strengths.sum() or 1.0), _are_counts(raw[:: 1 + raw.shape[0] // (4 * CHECKED_ROWS)])
+            means, strengths / (strengths.sum() or 1.0), _are_whole(raw[:: 1 + raw.shape[0] // (4 * CHECKED_ROWS)])
         )
 
     def warn_if_normalized(self, raw: Matrix) -> None:
-        if self.are_counts and not _are_counts(raw):
+        if self.are_counts and not _are_whole(raw):
             warnings.warn(
                 "The model was fitted on counts and normalises them itself, but these values are not whole numbers. "
                 "If they are normalised already, the map will be wrong: give the raw counts, such as a counts layer.",
@@ -61,7 +61,7 @@ class ColumnProfile:
             )
 
 
-def _are_counts(raw: Matrix) -> bool:
+def _are_whole(raw: Matrix) -> bool:
     """Whether most values are whole. Those below 1 are passed over, since the means of absent genes mostly are."""
     values = raw.data if sparse.issparse(raw) else raw
     judged = values[values >= 1] if (values >= 1).any() else values[values > 0]

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
+from uncrumple import _limits as limits
 from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.rows import dense, sample_rows, squares
 from uncrumple._arrays.sample import Sample
 from uncrumple._data.data import Data
 
-_CELLS = 1 << 22  # of the rows that are looked at
 _MOST_AXES = 8  # in one update
 _UNUSUAL = 0.95  # the quantile of the old rows' residuals past which a new row is looked at
 
@@ -25,7 +25,7 @@ def widened(old: Sample, n_first_axes: int, added: Sample, rows: Data) -> Princi
     unusual = added.rows[added.residual > max(np.quantile(old.residual, _UNUSUAL), 1e-8)]
     if len(unusual) < 2:
         return pca
-    some = rows.take(unusual[sample_rows(len(unusual), max(_CELLS // len(pca.centre), 100))])
+    some = rows.take(unusual[sample_rows(len(unusual), max(limits.PART_CELLS // len(pca.centre), 100))])
     left = (dense(some) - pca.restore(pca.project(some))) / pca.scale
     _, values, directions = randomized_svd(left, min(_MOST_AXES, *left.shape), random_state=0)
     # Noise with that spread in every direction would reach this far by chance (Marchenko and Pastur).

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from uncrumple import _limits as limits
 from uncrumple._arrays.sources import StoredRows
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.names import counted, listing
 
-_SAMPLE_CELLS = 4_000_000
 _DOMINANT_SHARE = 0.8
 _DEPTH_RATIO = 2
 # What instruments and surveys write for "no value", with either sign.
@@ -78,7 +78,7 @@ def sentinel_advice(dataset: Dataset) -> list[str]:
 def _sample(points: Any) -> np.ndarray:
     """Complete rows, spread over the input or over its first chunk."""
     rows = points.chunk(0) if isinstance(points, StoredRows) else points
-    rows = rows[:: rows.shape[0] * rows.shape[1] // _SAMPLE_CELLS + 1]
+    rows = rows[:: rows.shape[0] * rows.shape[1] // limits.PART_CELLS + 1]
     rows = np.asarray(rows.toarray() if sparse.issparse(rows) else rows, np.float64)
     return rows[np.isfinite(rows).all(axis=1)]
 

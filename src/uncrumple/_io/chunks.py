@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from uncrumple import _limits as limits
 from uncrumple._arrays.sources import StoredRows, as_task
 from uncrumple._extras import require
 from uncrumple._limits import check_loadable
 
-_ROWS_IN_MEMORY_CHUNK = 100_000
 _CHUNKS_PER_THREAD = 4
 _CONNECT_SECONDS = 10
 
@@ -66,4 +66,4 @@ def gathered(chunks: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
 def _chunks(points: Any) -> Iterator[Any]:
     if isinstance(points, StoredRows):
         return map(points.chunk, points.runs)
-    return (points[start : start + _ROWS_IN_MEMORY_CHUNK] for start in range(0, points.shape[0], _ROWS_IN_MEMORY_CHUNK))
+    return (points[start : start + limits.LOADED_ROWS] for start in range(0, points.shape[0], limits.LOADED_ROWS))

@@ -10,10 +10,10 @@ from contextlib import ExitStack
 from pathlib import Path, PurePath
 from typing import Any
 
+from uncrumple import _limits as limits
 from uncrumple._io.keys import choose_key
 
 STANDARD_INPUT = Path("-")
-MAX_TEXT_BYTES = 4 * 2**30
 _PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zip")
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ\0": lzma.open}
 _TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
@@ -53,16 +53,17 @@ def read_bytes(path: Path, key: str | None = None) -> bytes:
         unpack = next((unpack for magic, unpack in _UNPACKERS.items() if stream.peek(8).startswith(magic)), None)
         if unpack:
             stream = stack.enter_context(unpack(stream))
-        stream.seek(MAX_TEXT_BYTES)
-        _check_length(MAX_TEXT_BYTES + len(stream.read(1)))
+        stream.seek(limits.MAX_TEXT_BYTES)
+        _check_length(limits.MAX_TEXT_BYTES + len(stream.read(1)))
         stream.seek(0)
         return stream.read()
 
 
 def _check_length(n_bytes: int) -> None:
-    if n_bytes > MAX_TEXT_BYTES:
+    if n_bytes > limits.MAX_TEXT_BYTES:
         raise ValueError(
-            f"It holds more than {MAX_TEXT_BYTES / 2**30:g} GiB of text. Save it as Parquet or .npy, which stream."
+            f"It holds more than {limits.MAX_TEXT_BYTES / 2**30:g} GiB of text. "
+            "Save it as Parquet or .npy, which stream."
         )
 
 
@@ -71,7 +72,7 @@ def _opened(path: Path) -> io.BufferedReader:
         return path.open("rb")
     buffer = io.BytesIO()  # A pipe cannot be rewound.
     with sys.stdin.buffer if path == STANDARD_INPUT else path.open("rb") as pipe:
-        while buffer.tell() <= MAX_TEXT_BYTES and (piece := pipe.read(2**20)):
+        while buffer.tell() <= limits.MAX_TEXT_BYTES and (piece := pipe.read(2**20)):
             buffer.write(piece)
     buffer.seek(0)
     return io.BufferedReader(buffer)

@@ -15,6 +15,7 @@ from uncrumple._io.names import Lookup
 from uncrumple._io.reading import read
 from uncrumple._io.single_cell import MAP_KEY
 
+_ROUNDING = 0.01  # of the map's width
 _COORDINATE = re.compile(r"uncrumple\d+")
 
 
@@ -67,3 +68,9 @@ def _check_order(data: pd.DataFrame, mapped: pd.DataFrame) -> None:
         here, there = (frame[name].astype(str).to_numpy() for frame in (data, mapped))
         if (here != there).any() and sorted(here) == sorted(there):
             raise ValueError(f"The input and the map have their rows in different orders, to judge by {name!r}.")
+
+
+def check_is_map_of(path: Path, embedding: np.ndarray, fitted: np.ndarray) -> None:
+    """Refuse a file's `embedding` unless it is the `fitted` one. A spreadsheet may have kept only a few digits."""
+    if embedding.shape != fitted.shape or abs(embedding - fitted).max() > _ROUNDING * np.ptp(fitted):
+        raise ValueError(f"{path} is not this model's map, or its rows were put in another order.")

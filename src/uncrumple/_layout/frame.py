@@ -1,6 +1,7 @@
 """Standing the map the same way up each time, and keeping a few outliers from setting its frame."""
 
 import numpy as np
+from scipy.linalg import orthogonal_procrustes
 
 from uncrumple._arrays.rows import squares
 
@@ -13,19 +14,18 @@ ROOM = 0.3  # of that again, in which all that lies farther out is drawn
 def upright(places: np.ndarray, linear: np.ndarray) -> np.ndarray:
     """`places` (n, d), centred, and turned or mirrored to lie over the map `linear` (n, d)."""
     places = places - places.mean(0)
-    left, _, right = np.linalg.svd(places.T @ linear)
-    return places @ left @ right
+    return places @ orthogonal_procrustes(places, linear)[0]
 
 
 def laid_over(places: np.ndarray, earlier: np.ndarray, is_old: np.ndarray) -> tuple[np.ndarray, float]:
     """`places` (n, d) moved, turned and sized so that the old rows lie over their `earlier` ones, and the factor."""
     centre = earlier[is_old].mean(0)
     places = places - places[is_old].mean(0)
-    left, _, right = np.linalg.svd(places[is_old].T @ (earlier[is_old] - centre))
+    turn = orthogonal_procrustes(places[is_old], earlier[is_old] - centre)[0]
     scale = float(np.linalg.norm(earlier[is_old] - centre) / np.linalg.norm(places[is_old]))
     # The frame is no narrower than before, or each update would draw the same outliers in again.
     radius = float(np.sqrt(squares(earlier[is_old] - centre).max()))
-    return centre + framed(scale * places @ left @ right, radius), scale
+    return centre + framed(scale * places @ turn, radius), scale
 
 
 def framed(places: np.ndarray, least: float = 0.0) -> np.ndarray:

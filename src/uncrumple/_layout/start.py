@@ -1,6 +1,7 @@
 """Where the rows of a new region start. Their nearest old rows would crush them against the map's rim, or fold them."""
 
 import numpy as np
+from scipy.linalg import orthogonal_procrustes
 
 from uncrumple._arrays.rows import blocks, sample_rows, squares
 from uncrumple._layout.problem import Anchors
@@ -23,10 +24,10 @@ def starting_places(anchors: Anchors, graph: Graph) -> np.ndarray:
     fixed = places[landmarks] - centre
     linear = graph.widest_axes(width)
     origin = linear[landmarks].mean(0)
-    left, _, right = np.linalg.svd((linear[landmarks] - origin).T @ fixed, full_matrices=False)
+    turn = orthogonal_procrustes((linear[landmarks] - origin).astype(np.float64), fixed)[0]
     for part in blocks(len(rows), _LANDMARKS):
         true = graph.far(landmarks, rows[part]).T
-        z = (linear[rows[part]] - origin) @ left @ right
+        z = (linear[rows[part]] - origin) @ turn
         for _ in range(_ROUNDS):
             ratios = true / np.sqrt(np.maximum(squares(z)[:, None] + squares(fixed) - 2 * z @ fixed.T, 1e-12))
             z = ratios.mean(1, keepdims=True) * z - ratios @ fixed / len(fixed)

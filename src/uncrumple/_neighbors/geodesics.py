@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.sparse.linalg import splu
 
 from uncrumple._arrays.duplicates import distinct_rows
-from uncrumple._arrays.pca import leading_axes
+from uncrumple._arrays.pca import LandmarkScaling, leading_axes
 from uncrumple._arrays.rows import blocks, squares
 from uncrumple._neighbors.edges import edge_graph
 from uncrumple._neighbors.exact import ExactIndex
@@ -127,11 +127,11 @@ def _in_one_piece(points: np.ndarray, graph: sparse.csr_array) -> tuple[np.ndarr
 
 
 def _landmark_scaling(distances: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
-    """de Silva and Tenenbaum's landmark MDS, from (L, n) distances."""
+    """Coordinates from the (L, n) lengths of the paths from the `landmarks`."""
     squared = distances**2
-    among = squared[:, landmarks]
-    values, vectors = np.linalg.eigh(-0.5 * (among - among.mean(0) - among.mean(1)[:, None] + among.mean()))
+    scaling = LandmarkScaling(squared[:, landmarks])
+    values = scaling.values
     # Paths on a graph zigzag. Axes no stronger than the largest negative eigenvalue hold only that error.
     kept = np.flatnonzero(values > max(-values[0], 1e-9 * values[-1]))
     kept = np.union1d(kept, np.flatnonzero(values > 1e-9 * values[-1])[-2:])[::-1][:_MAX_AXES]
-    return -0.5 * (squared.T - among.mean(1)) @ (vectors[:, kept] / np.sqrt(values[kept]))
+    return scaling.coordinates(squared.T, kept)

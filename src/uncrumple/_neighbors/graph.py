@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse.csgraph import connected_components, dijkstra
 
+from uncrumple._arrays.pca import LandmarkScaling
 from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows, squares
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.pivots import PivotIndex
@@ -133,16 +134,15 @@ class StraightDistances:
 def principal_coordinates(
     far: FarDistances, landmarks: np.ndarray, n: int, n_threads: int, counted: np.ndarray | slice = slice(None)
 ) -> tuple[np.ndarray, np.ndarray]:
-    """De Silva and Tenenbaum's landmark MDS: float32 coordinates (n, T), and the squared length (n,) they leave out."""
+    """By landmark MDS: float32 coordinates (n, T), and the squared length (n,) they leave out."""
     among = far(landmarks, landmarks).astype(np.float64) ** 2
     among = (among + among.T) / 2
-    values, vectors = np.linalg.eigh(-0.5 * (among - among.mean(0) - among.mean(1)[:, None] + among.mean()))
-    kept = np.flatnonzero(values > 1e-6 * abs(values[-1]))[::-1][:_AXES]
-    to_axes = -0.5 * vectors[:, kept] / np.sqrt(values[kept]) if len(kept) else np.zeros((len(values), 1))
+    scaling = LandmarkScaling(among)
+    kept = np.flatnonzero(scaling.values > 1e-6 * abs(scaling.values[-1]))[::-1][:_AXES]
 
     def coordinates(part: slice) -> np.ndarray:
         squared = far(landmarks, part).T.astype(np.float64) ** 2
-        points = (squared - among.mean(1)) @ to_axes
+        points = scaling.coordinates(squared, kept) if len(kept) else np.zeros((len(squared), 1))
         residual = np.maximum(squared.mean(1) - among.mean() / 2 - squares(points), 0)
         return np.column_stack([points, residual]).astype(np.float32)
 

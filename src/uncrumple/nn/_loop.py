@@ -22,7 +22,7 @@ class Term(NamedTuple):
 
 
 class Adam:
-    """Adam on one flat vector. Small networks spend more time in torch.optim than in its arithmetic."""
+    """Adam on one flat vector. torch.optim's first use imports its compiler, which takes as long as a small fit."""
 
     def __init__(self, module: nn.Module, *, decay: float = 0.999) -> None:
         self.parameters = list(module.parameters())
