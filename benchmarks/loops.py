@@ -1,6 +1,6 @@
 """The loop finder's null, its false alarms and its power.
 
-python -m benchmarks.loops null                   prints the table of src/uncrumple/_structure/null.py
+python -m benchmarks.loops null                   prints the table of src/uncrumple/_structure/search.py
 python -m benchmarks.loops alarms                 counts the loops found in data that has none
 python -m benchmarks.loops ordinary               the same in ordinary tables, with the holes that `diagnose` calls real
 python -m benchmarks.loops power [--real FOLDER]  counts those found in data that has some, and scores their angles
@@ -19,10 +19,9 @@ from sklearn.decomposition import PCA
 
 from benchmarks.ordinary import ordinary_table
 from uncrumple import diagnose, find_loops
-from uncrumple._neighbors.exact import ExactIndex
-from uncrumple._structure.bars import strong_bars
+from uncrumple._neighbors.index import ExactIndex
 from uncrumple._structure.cells import SCALES, all_cells, neighbor_count
-from uncrumple._structure.null import RATE_PER_SCALE
+from uncrumple._structure.search import RATE_PER_SCALE, strong_bars
 from uncrumple.topology import persistence
 
 NULL_DRAWS = {16: 600, 28: 600, 48: 600, 80: 600, 130: 600, 220: 450, 380: 300, 640: 240, 1500: 150, 4000: 120}

@@ -15,11 +15,17 @@ from benchmarks.paper.data import MAMMOTH, Folders
 from benchmarks.tables import Row, print_tables
 from uncrumple import Uncrumple
 from uncrumple._estimators import fit as stages
+from uncrumple._estimators import uncrumple as estimator
 from uncrumple._layout import solver
 from uncrumple._layout.terms import Terms
 
 STAGES = {
-    "prepare": [(stages, "prepare"), (stages, "prototypes"), (stages, "every_row")],
+    "prepare": [
+        (Uncrumple, "_fit_data"),
+        (estimator, "training_sample"),
+        (stages, "find_prototypes"),
+        (stages, "rows_to_lay_out"),
+    ],
     "denoise": [(stages, "find_manifold")],
     "neighbours": [(stages, "index"), (stages, "link")],
     "loops": [(stages, "_cycles")],

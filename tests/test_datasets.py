@@ -8,7 +8,7 @@ from ripser import ripser
 from scipy.spatial.distance import pdist
 
 from uncrumple import datasets
-from uncrumple.topology._loops import farthest_points
+from uncrumple.topology._circular import farthest_points
 
 SHAPES = ["swiss_roll", "spheres", "circle", "sphere", "torus", "trefoil", "tree"]
 

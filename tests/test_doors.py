@@ -169,6 +169,14 @@ def test_a_frame_is_mapped_like_its_file(run, table, options, flags):
     np.testing.assert_allclose(np.load("placed.npy"), model.embedding_, atol=1e-6 * np.ptp(model.embedding_))
 
 
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_records_of_numbers_are_placed_lazily():
+    model, rows = Uncrumple(random_state=0).fit(CUSTOMERS), da.from_array(CUSTOMERS.to_numpy(), (100, 2))
+    np.testing.assert_allclose(model.transform(rows).compute(), model.embedding_)
+    np.testing.assert_allclose(model.denoise(rows), model.denoise(CUSTOMERS))
+    assert adjusted_rand_score(KINDS, numbers_of(find_groups(rows, model=model))) == 1
+
+
 def test_records_of_numbers_are_exported(tmp_path):
     table = CUSTOMERS.assign(hour=np.arange(240) % 24)
     model = Uncrumple(periodic={"hour": 24}, random_state=0).fit(table[:200])

@@ -13,9 +13,8 @@ from sklearn.decomposition import PCA
 from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
 
 import uncrumple
-from uncrumple import MRTG, Uncrumple, datasets
+from uncrumple import MRTG, Uncrumple, _tuning, datasets
 from uncrumple._data.preparation import Preparation
-from uncrumple._tuning import search
 
 pytestmark = pytest.mark.slow
 
@@ -71,7 +70,7 @@ def test_neither_the_defaults_nor_the_given_settings_are_beaten_by_worse(monkeyp
 
 
 def test_no_trial_starts_that_would_outlast_the_budget(monkeypatch, fits):
-    monkeypatch.setattr(search.time, "monotonic", lambda: 100.0 * len(fits))
+    monkeypatch.setattr(_tuning.time, "monotonic", lambda: 100.0 * len(fits))
     uncrumple.tune(Projection(), X, time_budget=350)
     assert len(fits) == 4
 
@@ -97,7 +96,7 @@ def test_a_splitter_decides_the_training_rows(fits, form):
 
 
 def test_a_search_resumes_and_other_data_starts_afresh(tmp_path, fits):
-    path = tmp_path / "search.log"
+    path = tmp_path / "_tuning.log"
     for _ in range(2):
         best = uncrumple.tune(Projection(), X, n_trials=3, storage=path, random_state=0)
     assert len({options["locality"] for options, _ in fits}) == len(fits) == 7
@@ -107,7 +106,7 @@ def test_a_search_resumes_and_other_data_starts_afresh(tmp_path, fits):
 
 
 def test_two_processes_share_one_search(tmp_path):
-    path = tmp_path / "search.log"
+    path = tmp_path / "_tuning.log"
     program = (
         "import sys, uncrumple; X = uncrumple.datasets.circle(60).points;"
         "uncrumple.tune(uncrumple.MRTG(epochs=1, homology_dim=0), X, n_trials=2, storage=sys.argv[1], random_state=0)"

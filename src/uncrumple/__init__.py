@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from uncrumple import datasets, metrics, nn, plot, report, tl, topology
     from uncrumple._estimators.denoiser import ManifoldDenoiser
-    from uncrumple._estimators.export import to_onnx
+    from uncrumple._estimators.mapper import to_onnx
     from uncrumple._estimators.mrtg import MRTG
     from uncrumple._estimators.uncrumple import Uncrumple
     from uncrumple._structure.groups import Group, find_groups
-    from uncrumple._structure.public import DataLoop, find_loops
+    from uncrumple._structure.loops import DataLoop, find_loops
     from uncrumple._tuning import tune
     from uncrumple.metrics import diagnose
 
@@ -37,15 +37,15 @@ __all__ = [
 
 # Names load on first use, so that `uncrumple --help` waits for neither torch nor numba.
 _HOMES = {
-    "DataLoop": "_structure.public",
+    "DataLoop": "_structure.loops",
     "Group": "_structure.groups",
     "MRTG": "_estimators.mrtg",
     "ManifoldDenoiser": "_estimators.denoiser",
     "Uncrumple": "_estimators.uncrumple",
     "diagnose": "metrics",
     "find_groups": "_structure.groups",
-    "find_loops": "_structure.public",
-    "to_onnx": "_estimators.export",
+    "find_loops": "_structure.loops",
+    "to_onnx": "_estimators.mapper",
     "tune": "_tuning",
 }
 

@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from uncrumple import Uncrumple
-from uncrumple._cli.growth_pictures import Shown
+from uncrumple._cli.growing import Shown
 
 EMBED = "embed data.csv --color group -o map.csv --model m.safetensors"
 UPDATE = "update m.safetensors new.csv"

@@ -3,9 +3,8 @@ import pytest
 from scipy import sparse
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
-from uncrumple._data.batches import Batches, rows_to_fit
+from uncrumple._data.batches import Batches, isolated_batches, rows_to_fit
 from uncrumple._data.data import Data
-from uncrumple._data.overlap import isolated_batches
 
 NAMES = ["a", "b", "c"]
 

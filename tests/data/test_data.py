@@ -12,9 +12,9 @@ from uncrumple import Uncrumple
 from uncrumple import _limits as limits
 from uncrumple._arrays.sources import as_source
 from uncrumple._data.data import Data
+from uncrumple._data.grouping import Grouping
 from uncrumple._data.preparation import Preparation
 from uncrumple._data.smoothing import Smoothing
-from uncrumple._data.stage import Grouping
 from uncrumple._data.training_rows import rows_that_fit
 
 N_ROWS = 600

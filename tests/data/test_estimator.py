@@ -12,9 +12,9 @@ from sklearn.preprocessing import FunctionTransformer
 
 from uncrumple import Uncrumple, to_onnx
 from uncrumple import _limits as limits
+from uncrumple._data.grouping import Grouping
 from uncrumple._data.preparation import Preparation
-from uncrumple._data.stage import Grouping
-from uncrumple.nn import _onnx as stage_modules
+from uncrumple.nn import _onnx
 
 pytestmark = pytest.mark.slow
 
@@ -104,7 +104,7 @@ def test_counts_are_denoised_to_rates(tmp_path):
     loaded = Uncrumple.load(tmp_path / "m.safetensors")
     stages = Preparation(loaded.preparation_.stages[:2])  # those before the smoothing
     np.testing.assert_allclose(
-        stage_modules.prepared(torch.tensor(counts * 1.0), stages), stages(counts * 1.0, Grouping()), atol=1e-9
+        _onnx.prepared(torch.tensor(counts * 1.0), stages), stages(counts * 1.0, Grouping()), atol=1e-9
     )
     denoised = loaded.denoise(counts, sequence=RUN)
     assert denoised.min() >= 0

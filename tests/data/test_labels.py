@@ -5,9 +5,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 
-from uncrumple._data.labels import Labels
-from uncrumple._data.ridge import _Spectrum
-from uncrumple._data.targets import Targets
+from uncrumple._data.labels import Labels, Targets, _Spectrum
 
 
 def fitted(rows, y, folds=None):

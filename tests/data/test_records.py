@@ -8,7 +8,6 @@ from scipy.spatial.distance import pdist
 from sklearn.neighbors import NearestNeighbors
 
 from uncrumple import ManifoldDenoiser, Uncrumple, diagnose, metrics, report, to_onnx, tune
-from uncrumple._data.records import Records
 
 
 @pytest.fixture(scope="module")
@@ -118,8 +117,8 @@ def test_a_gap_is_filled_from_the_rest_of_its_row(people):
     frame = people.assign(
         income=people["income"].mask(people.index % 10 == 0), plan=people["plan"].mask(people.index < 5)
     )
-    records = Records.fit(frame)
-    truth, filled = (records(table)[::10, 4] for table in (people, frame))
+    records = Uncrumple().fit(frame).prepare
+    truth, filled = (records(table)[::10, 1] for table in (people, frame))
     assert np.abs(filled - truth).mean() < 0.35 * np.abs(truth - truth.mean()).mean()
     np.testing.assert_allclose(records(frame[:1]), records(frame)[:1], atol=1e-12)
 
@@ -136,10 +135,10 @@ def test_no_column_takes_over(kind):
         "constant": "same",
         "empty": np.nan,
     }[kind]
-    records = Records.fit(frame)
-    assert records.shares[3] < 0.4
-    assert (records.shares[3] > 0.15) == (kind in ("heavy tail", "one typo"))
-    assert np.abs(records(frame)).max() <= 1
+    model = Uncrumple(records=True).fit(frame)
+    assert model.column_importances_[3] < 0.4
+    assert (model.column_importances_[3] > 0.15) == (kind in ("heavy tail", "one typo"))
+    assert np.abs(model.prepare(frame)).max() <= 1
 
 
 def test_decoding_gives_records(people, model):

@@ -3,8 +3,8 @@ import pytest
 from scipy import sparse
 from scipy.ndimage import gaussian_filter1d
 
+from uncrumple._data.grouping import Timeline, checked_timeline
 from uncrumple._data.smoothing import Smoothing
-from uncrumple._data.timeline import Timeline, checked_timeline
 
 
 def circling(n_rows, period, noise):

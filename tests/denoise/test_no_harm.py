@@ -6,8 +6,8 @@ from scipy import sparse
 
 from benchmarks.ordinary import ordinary_table
 from uncrumple import ManifoldDenoiser, datasets
-from uncrumple._arrays.sample import Sample
-from uncrumple._denoise.denoising import Manifold
+from uncrumple._arrays.pca import Sample
+from uncrumple._denoise.manifold import Manifold
 
 
 def denoise(X, **options):

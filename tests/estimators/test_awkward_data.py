@@ -10,10 +10,10 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from uncrumple import MRTG, ManifoldDenoiser, Uncrumple, datasets
 from uncrumple import _limits as limits
-from uncrumple._arrays import pca, sample
-from uncrumple._denoise import denoising
+from uncrumple._arrays import pca
+from uncrumple._denoise import manifold
 from uncrumple._estimators import denoiser, mrtg
-from uncrumple._neighbors import exact as neighbors
+from uncrumple._neighbors import index
 
 MAKERS = {
     "map": lambda **options: Uncrumple(random_state=0, **options),
@@ -44,8 +44,8 @@ AWKWARD = {
     "equidistant": np.eye(50),
     "tiny": 1e-30 * normal(80, 3),
     "huge": 1e30 * normal(80, 3),
-    **{f"{d} columns": normal(100, d) for d in (neighbors.TREE_DIMENSIONS, pca.MAX_AXES, pca.EXACT_COLUMNS)},
-    **{f"{d + 1} columns": normal(100, d + 1) for d in (neighbors.TREE_DIMENSIONS, pca.MAX_AXES, pca.EXACT_COLUMNS)},
+    **{f"{d} columns": normal(100, d) for d in (index.TREE_DIMENSIONS, pca.MAX_AXES, pca.EXACT_COLUMNS)},
+    **{f"{d + 1} columns": normal(100, d + 1) for d in (index.TREE_DIMENSIONS, pca.MAX_AXES, pca.EXACT_COLUMNS)},
 }
 
 
@@ -91,8 +91,8 @@ def test_a_scan_far_from_the_origin_is_denoised_as_one_near_it():
     [
         (MAKERS["map"], limits, "SAMPLE_ROWS"),
         (MAKERS["mrtg"], mrtg, "TRAINING_ROWS"),
-        (MAKERS["denoiser"], sample, "PCA_ROWS"),
-        (MAKERS["denoiser"], denoising, "SURVEY_ROWS"),
+        (MAKERS["denoiser"], pca, "PCA_ROWS"),
+        (MAKERS["denoiser"], manifold, "SURVEY_ROWS"),
     ],
 )
 def test_each_side_of_the_row_thresholds(make, module, name, n, monkeypatch):

@@ -183,7 +183,7 @@ def test_a_refit_that_is_interrupted_leaves_the_earlier_model_whole(estimator, m
     before = estimator.fit(X).transform(X)
     with monkeypatch.context() as patch:
         patch.setattr("uncrumple.nn._loop.Adam.step", interrupt)
-        patch.setattr("uncrumple._denoise.denoising.Manifold.fitted_attributes", interrupt)
+        patch.setattr("uncrumple._denoise.manifold.Manifold.fitted_attributes", interrupt)
         with pytest.raises(KeyboardInterrupt):
             estimator.fit(100 * SEEN[:100])
     with pytest.raises(ValueError, match="NaN"):

@@ -7,17 +7,16 @@ from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
 
 from uncrumple._arrays.rows import unit_ranks
+from uncrumple._layout.anchors import Tether
 from uncrumple._layout.frame import framed, upright
 from uncrumple._layout.geometry import Isometry, clearest_view, flatness
 from uncrumple._layout.neighbors import attraction
 from uncrumple._layout.order import DistanceOrder, _springs, rank_correlation
 from uncrumple._layout.repulsion import block_repulsion, grid_repulsion, repulsion
-from uncrumple._layout.tether import Tether
 from uncrumple._layout.topology import OpenLoops
-from uncrumple._neighbors.affinities import Affinities
-from uncrumple._neighbors.coarsening import levels_of
-from uncrumple._neighbors.exact import ExactIndex
+from uncrumple._neighbors.affinities import Affinities, levels_of
 from uncrumple._neighbors.graph import Graph
+from uncrumple._neighbors.index import ExactIndex
 
 
 def cloud(n_axes, n, scale=5.0):

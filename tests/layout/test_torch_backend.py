@@ -13,16 +13,14 @@ from sklearn.manifold import trustworthiness
 from uncrumple import Uncrumple
 from uncrumple._arrays import tensors
 from uncrumple._layout import repulsion, solver
+from uncrumple._layout.anchors import Tether
 from uncrumple._layout.problem import Problem, Weights
 from uncrumple._layout.terms import Terms
-from uncrumple._layout.tether import Tether
 from uncrumple._layout.topology import OpenLoops
-from uncrumple._layout.torch_backend.repulsion import Repulsion, block_repulsion
-from uncrumple._layout.torch_backend.terms import TorchTerms
+from uncrumple._layout.torch_backend import Repulsion, TorchTerms, block_repulsion
 from uncrumple._neighbors import cells, torch_backend
-from uncrumple._neighbors.affinities import Affinities
+from uncrumple._neighbors.affinities import Affinities, levels_of, merged
 from uncrumple._neighbors.cells import CellIndex
-from uncrumple._neighbors.coarsening import levels_of, merged
 from uncrumple._neighbors.graph import Graph
 
 NAME = "cuda" if torch.cuda.is_available() else "cpu:0"
@@ -210,7 +208,7 @@ def to_meta(value):
 @pytest.mark.parametrize("n_axes", [2, 3])
 def test_a_step_stays_on_the_device(monkeypatch, n_axes):
     """The meta device holds no numbers, so reading one back fails, as does mixing in a tensor from the host."""
-    monkeypatch.setattr("uncrumple._layout.torch_backend.repulsion.needs_grid", lambda z: True)
+    monkeypatch.setattr("uncrumple._layout.torch_backend.needs_grid", lambda z: True)
     terms = TorchTerms(DEVICE)
     descent, level, z, tether = descent_on(terms, n_axes, 0)
     z = to_meta(put(descent.run(z, level, tether, [STEP])))

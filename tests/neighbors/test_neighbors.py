@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from uncrumple._neighbors.exact import ExactIndex
+from uncrumple._neighbors.index import ExactIndex
 
 
 @pytest.mark.parametrize("apart", [0, 1e4])

@@ -23,8 +23,9 @@ from benchmarks.loops import (
 )
 from benchmarks.ordinary import ordinary_table
 from uncrumple import find_loops
-from uncrumple._structure import cells, finder, search
-from uncrumple._structure.null import FALSE_ALARM_RATE
+from uncrumple._structure import cells, search
+from uncrumple._structure import loops as finder
+from uncrumple._structure.search import FALSE_ALARM_RATE
 from uncrumple.topology import persistence
 from uncrumple.topology._circular import cocycle, winding
 

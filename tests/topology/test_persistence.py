@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from uncrumple import datasets
 from uncrumple.topology import persistence
-from uncrumple.topology._loops import cycle_through, farthest_points, hole_width
+from uncrumple.topology._circular import cycle_through, farthest_points, hole_width
 from uncrumple.topology._persistence import loop_barcode
 
 pytestmark = pytest.mark.filterwarnings("ignore:The input (matrix|point cloud)")

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from uncrumple import _limits as limits
+from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.rows import (
     Matrix,
     blocks,
@@ -25,6 +26,8 @@ from uncrumple._arrays.rows import (
 MAX_AXES = 64
 EXACT_COLUMNS = 1024  # up to here the covariance matrix is cheaper than a randomised range finder
 _OUTLIER_RADII = 20  # one row this far out already holds as much variance as 400 usual ones
+
+PCA_ROWS = 50_000  # more rows no longer turn the leading axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,3 +181,31 @@ class LandmarkScaling:
     def coordinates(self, squared: np.ndarray, axes: np.ndarray) -> np.ndarray:
         """(m, len(axes)) from `squared` distances (m, L) to the landmarks. `axes` are positions in `values`."""
         return (squared - self._means) @ (-0.5 * self._vectors[:, axes] / np.sqrt(self.values[axes]))
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Distinct inliers, each with the number of the source row that it came from."""
+
+    pca: PrincipalComponents
+    points: np.ndarray  # (n, W)
+    residual: np.ndarray  # (n,) squared length of what the components leave out
+    rows: np.ndarray  # (n,) in the source
+
+    def take(self, kept: np.ndarray) -> "Sample":
+        return Sample(self.pca, self.points[kept], self.residual[kept], self.rows[kept])
+
+    @classmethod
+    def of(
+        cls, matrix: Matrix, rng: np.random.Generator, rows: np.ndarray | None = None, n_threads: int = 1
+    ) -> "Sample":
+        """Fit the components to `matrix`, whose rows have the numbers `rows` in the source (by default 0, 1, ...)."""
+        rows = np.arange(matrix.shape[0]) if rows is None else rows
+        kept = inliers(matrix)
+        if not kept.all():
+            matrix, rows = matrix[kept], rows[kept]
+        basis = matrix if len(rows) <= PCA_ROWS else matrix[sample_rows(len(rows), PCA_ROWS, rng)]
+        pca = PrincipalComponents.fit(basis, rng, n_threads)
+        points = pca.project(matrix)
+        distinct = distinct_rows(points.round(12))
+        return cls(pca, points[distinct], pca.residual(matrix, points)[distinct], rows[distinct])

@@ -70,7 +70,7 @@ def denoise(
             )
     steps.note_written(output)
     if plot:
-        from uncrumple.plot._denoising import before_and_after
+        from uncrumple.plot._maps import before_and_after
 
         results.save_figure(before_and_after(*denoiser.before_and_after(usable.points), denoiser.findings[0]), plot)
     if dataset.has_normals and denoiser.model.moved_share_:

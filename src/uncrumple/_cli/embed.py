@@ -46,18 +46,18 @@ def embed(
     INPUT is a table, an array, a single-cell file or a scan; - reads a table from standard input.
     Without -o, the map of NAME.csv goes to NAME-map.csv in the current folder, unless that file exists.
     """
-    from uncrumple._cli import added, groups, known, notes, results, steps
+    from uncrumple._cli import added, known, notes, results, steps
     from uncrumple._io import chunks, writing
 
     output = output or writing.unused(steps.default_output(source, "map.csv"))
     if with_groups:
-        groups_table = groups_table or groups.default_table(output, source)
+        groups_table = groups_table or added.default_table(output, source)
     if groups_table == output == writing.STANDARD_OUTPUT:
         raise ValueError("The map and the table of groups cannot both be printed. Name a file for one.")
     writing.check_outputs(
         [
             (output, writing.TABLE_FORMATS),
-            (groups_table, groups.TABLE_FORMATS),
+            (groups_table, added.TABLE_FORMATS),
             (plot, results.PICTURE_FORMATS),
             (report, results.REPORT_FORMATS),
             (model_path, [".safetensors"]),
@@ -86,9 +86,9 @@ def embed(
     mapped = results.Mapped(dataset, usable, model.embedding_, about_rows, model)
     more = added.loop_angles(mapped, settings["random_state"]) if angles else None
     if groups_table:
-        mapped.groups = groups.found_groups(mapped, settings["random_state"])
-        groups.save_table(groups_table, mapped.groups)
-        more = groups.each_rows_group(mapped).join([] if more is None else [more])
+        mapped.groups = added.found_groups(mapped, settings["random_state"])
+        added.save_table(groups_table, mapped.groups)
+        more = added.each_rows_group(mapped).join([] if more is None else [more])
     steps.save_map(output, source, dataset, usable, model.embedding_, more)
     if model_path:
         model.provenance_ = replace(model.provenance_, layer=layer)

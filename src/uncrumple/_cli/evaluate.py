@@ -60,7 +60,7 @@ def evaluate(
     coordinates = maps.read_map(map_path, columns=map_columns, key=map_key, label=columns.color)
     preprocess = steps.take_preprocess(flags, flags["missing"])
     given = {name: value for name in _DISTANCE_FLAGS if (value := flags.pop(name)) is not None}
-    if getattr(model, "metric", None) == "precomputed":  # INPUT holds all that such a model knows of the distances.
+    if model and model.preparation_.is_precomputed:  # INPUT holds all that such a model knows of the distances.
         model, given = None, given | {"metric": "precomputed"}
     if model is not None:
         if given.get("records") not in (None, model.preparation_.records is not None):
@@ -71,7 +71,7 @@ def evaluate(
             raise ValueError(
                 "The model brings its own angles and labels. Leave out --periodic, --supervision, --labels."
             )
-        if given.get("sequential") not in (None, getattr(model, "sequential", False)):
+        if given.get("sequential") not in (None, model.preparation_.is_sequential):
             raise ValueError("The model says whether the rows are in time order. Leave out the flags that differ.")
         dataset, usable = steps.read_for_model(source, flags, model, columns, known_labels=coordinates.left_out)
     else:

@@ -1,4 +1,4 @@
-"""Showing a map: its scores, its picture and its report."""
+"""Showing a map: its scores, its picture and its report, and the columns that describe its groups."""
 
 import re
 from collections.abc import Sequence
@@ -12,22 +12,24 @@ import numpy as np
 import pandas as pd
 
 from uncrumple._arrays.rows import sample_rows
-from uncrumple._arrays.sources import loadable_rows
-from uncrumple._cli.describing import describing_columns
+from uncrumple._arrays.sources import keep_columns, keep_rows, loadable_rows
 from uncrumple._cli.known import Known
 from uncrumple._cli.notes import note, note_written, notes, say
+from uncrumple._cli.records import holds_categories
 from uncrumple._cli.steps import as_input
 from uncrumple._data.columns import OwnColumns
 from uncrumple._data.data import Data
+from uncrumple._data.tables import is_identifier
 from uncrumple._files import replacing
 from uncrumple._io.advice import summary
+from uncrumple._io.bookkeeping import is_coordinate
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.missing import Usable
 from uncrumple._io.models import columns_of
-from uncrumple._io.names import listing
+from uncrumple._io.names import Lookup, listing
 from uncrumple._structure.groups import Group, group_labels
 from uncrumple.metrics._comparison import asked_rows
-from uncrumple.metrics._labels import first_with_categories
+from uncrumple.metrics._picture import first_with_categories
 from uncrumple.metrics._scores import quick_scores
 
 if TYPE_CHECKING:
@@ -242,3 +244,37 @@ def save_figure(figure: "Figure", path: Path) -> None:
     with replacing(path) as draft:
         figure.savefig(draft, dpi=_DOTS_PER_INCH, format=path.suffix[1:].lower(), bbox_inches="tight")
     note_written(path)
+
+
+def describing_columns(dataset: Dataset, usable: Usable) -> tuple[Any, list[str]] | None:
+    """A table of the usable rows and its names: what a file holds beside its components."""
+    rows = usable.input_rows(np.arange(usable.points.shape[0]))
+    if dataset.records is not None:
+        return None
+    if genes := _genes(dataset):
+        table, names = genes
+        return table if usable.kept is None else keep_rows(table, usable.kept), names
+    if dataset.names and all(map(is_coordinate, dataset.names)) and (beside := _measurements(dataset)):
+        return pd.DataFrame(beside).iloc[rows], list(beside)
+    return None
+
+
+def _genes(dataset: Dataset) -> tuple[Any, list[str]] | None:
+    if dataset.read_genes is None:
+        return None
+    try:
+        table, names = dataset.read_genes()
+    except ValueError as error:  # The map did not need them.
+        say(f"The genes cannot name the groups: {error}")
+        return None
+    hidden = set(Lookup(names).present(dataset.excluded))
+    shown = [at for at, name in enumerate(names) if name not in hidden]
+    return table if len(shown) == len(names) else keep_columns(table, shown), [names[at] for at in shown]
+
+
+def _measurements(dataset: Dataset) -> dict[str, pd.Series]:
+    names = (name for name in dataset.carried if not (name in dataset.excluded or is_coordinate(name)))
+    columns = {name: dataset.typed(name) for name in names if not is_identifier(name)}
+    return {
+        name: cells for name, cells in columns.items() if cells.dtype.kind in "fiu" or holds_categories(dataset, name)
+    }

@@ -22,6 +22,7 @@ from uncrumple._cli.known import Flags, Known, RoleColumns
 from uncrumple._cli.notes import is_quiet, note, note_written, say
 from uncrumple._data.angles import likely_angles
 from uncrumple._data.options import DataOptions
+from uncrumple._data.preparation import Preparation
 from uncrumple._data.preprocessing import ORDER, checked_steps
 from uncrumple._estimators.options import check_options
 from uncrumple._io.advice import scaling_advice, summary
@@ -41,9 +42,10 @@ _READING_FLAGS = [field.name for field in fields(Request)]
 def note_fit(model: Any, dataset: Dataset) -> None:
     records.note_roles(dataset, model.preparation_)
     note(getattr(model, "denoising_summary_", None), getattr(model, "map_summary_", None))
-    if width := getattr(model, "time_width_", None):
+    fitted = model.preparation_.fitted_attributes()
+    if width := fitted["time_width_"]:
         note(f"Smoothed through time, with a width of {width:.3g} rows.")
-    if (batches := getattr(model, "batches_", None)) is not None:
+    if (batches := fitted["batches_"]) is not None:
         note(f"Aligned {len(batches):,} batches: {listing(batches)}.")
 
 
@@ -227,7 +229,7 @@ def read_for_model(
     path: Path, flags: Flags, model: Any, columns: RoleColumns, client: Any = None, **more: Any
 ) -> tuple[Dataset, Usable]:
     """Read the model's columns, and treat missing values as the model does."""
-    _check_columns(columns, model)
+    _check_columns(columns, model.preparation_)
     steps, preparation = checked_steps(getattr(model, "preprocess", None)), model.preparation_
     missing = flags.pop("missing")
     if missing == "impute" and "impute" not in steps and not preparation.records:
@@ -237,7 +239,7 @@ def read_for_model(
         dataset = _told(with_exclusions(records.read_for_encoding(path, request, preparation.selection), model))
         records.note_roles(dataset, preparation)
         return dataset, records.usable(dataset.records, preparation.records.usual_count)
-    is_precomputed = getattr(model, "metric", None) == "precomputed"
+    is_precomputed = preparation.is_precomputed
     dataset = _told(with_exclusions((read_distances if is_precomputed else read)(path, request), model))
     if dataset.points.shape[1] != (width := len(columns_of(model)) or model.n_features_in_):
         raise ValueError(
@@ -259,25 +261,19 @@ def with_exclusions(dataset: Dataset, model: Any) -> Dataset:
     )
 
 
-def _check_columns(columns: RoleColumns, model: Any) -> None:
-    has_batches = getattr(model, "batches_", None) is not None
-    if has_batches and columns.batch is None:
+def _check_columns(columns: RoleColumns, preparation: Preparation) -> None:
+    if preparation.has_batches and columns.batch is None:
         raise ValueError("The model was fitted with --batch, so it needs each row's batch. Add --batch COLUMN.")
-    if columns.batch is not None and not has_batches:
+    if columns.batch is not None and not preparation.has_batches:
         raise ValueError("The model was fitted without --batch, so it cannot align batches.")
-    if columns.sequence is not None and not getattr(model, "sequential", False):
+    if columns.sequence is not None and not preparation.is_sequential:
         raise ValueError("The model was fitted without --sequential, so it has no use for --sequence.")
-    if columns.sequence is None and (count := getattr(model, "n_sequences_", None) or 0) > 1:
+    if columns.sequence is None and (count := preparation.n_sequences or 0) > 1:
         note(f"The model was fitted to {count:,} sequences. Without --sequence, these rows are taken as one.")
 
 
-def uses_companions(model: Any) -> bool:
-    """Whether a row's result depends on the rows that come with it."""
-    return getattr(model, "sequential", False) or getattr(model, "batches_", None) is not None
-
-
 def placed(model: Any, usable: Usable, known: Known, client: Any) -> np.ndarray:
-    if not uses_companions(model):
+    if not (model.preparation_.is_sequential or model.preparation_.has_batches):  # each row is placed alone
         chunks = with_progress(partial(_placed_chunk, model), usable.points, client, doing="Placing")
         return gathered(chunks, usable.points.shape[0])
     say("Placing ...")  # The model streams the rows itself, and carries what is needed over the chunks' borders.

@@ -44,7 +44,7 @@ def update(
     Old rows stay near their places, and a new kind of row gets its own. MODEL is replaced by the grown model.
     Without -o, the whole map goes to NAME-map.csv for the input NAME.csv, unless that file exists.
     """
-    from uncrumple._cli import growing, growth_pictures, known, notes, results, steps
+    from uncrumple._cli import growing, known, notes, results, steps
     from uncrumple._io import writing
     from uncrumple._io.content import format_of
 
@@ -82,7 +82,7 @@ def update(
     writing.write_map(output or writing.unused(target), whole.places, whole.carried, source=writing.STANDARD_OUTPUT)
     notes.note_written(target)
     steps.save_model(grown, new_model_path, target if whole.carried.shape[1] else None, dataset, exclude)
-    shown = growth_pictures.Shown(grown, whole, dataset, usable, columns.color)
+    shown = growing.Shown(grown, whole, dataset, usable, columns.color)
     if plot:
         shown.save_plot(plot)
     if report:

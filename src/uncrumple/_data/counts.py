@@ -9,7 +9,7 @@ from scipy import sparse, special
 from uncrumple._arrays.pca import PrincipalComponents
 from uncrumple._arrays.rows import Matrix, blocks, dense, sample_rows
 from uncrumple._data.stage import RowStage
-from uncrumple._neighbors.exact import ExactIndex
+from uncrumple._neighbors.index import ExactIndex
 
 _OFFSET = 3 / 8  # Anscombe's, which evens out the variance best at a few counts
 _FITTED_ROWS = 2000  # give a column's noise to a few per cent

@@ -18,6 +18,8 @@ from uncrumple._arrays.threads import serial_blas
 from uncrumple._data.angles import Angles
 from uncrumple._data.columns import OwnColumns, check_columns, column_names
 from uncrumple._data.distances import ByMetric, Distances, Paths, Precomputed, Straight, Unrolled
+from uncrumple._data.grouping import Grouping
+from uncrumple._data.labels import Targets
 from uncrumple._data.options import DataOptions
 from uncrumple._data.preparation import (
     CHECKED_ROWS,
@@ -29,10 +31,8 @@ from uncrumple._data.preparation import (
     with_new_batches,
 )
 from uncrumple._data.preprocessing import Preprocessing
-from uncrumple._data.smoothing import Smoothing
-from uncrumple._data.stage import BatchStage, Grouping, Stage
-from uncrumple._data.tables import Selection, is_numeric_table
-from uncrumple._data.targets import Targets
+from uncrumple._data.stage import BatchStage, Stage
+from uncrumple._data.tables import Selection, is_frame, is_numeric_table
 from uncrumple._neighbors.metrics import STRAIGHT, Metric, Metrics
 from uncrumple._neighbors.precomputed import check_square, given_names
 
@@ -56,7 +56,7 @@ class Data:
     preparation: Preparation = field(default_factory=Preparation)
     grouping: Grouping = field(default_factory=Grouping)
     names: list[str] | None = None  # of the source's columns
-    frame: pd.DataFrame | None = None  # the user's table, if the source was made from one
+    table: Any = None  # the user's own, where that is a pandas frame or went through a `Selection`
     unroll: bool = False
     is_supervised: bool = False
     chose_records: bool = False  # unasked, for a table of numbers alone
@@ -148,9 +148,10 @@ class Data:
 
     @property
     def dtype(self) -> type:
-        """Of results."""
-        is_encoded = self.preparation.records and self.frame is not None and set(self.frame.dtypes) == {np.dtype("f4")}
-        return np.float32 if is_encoded or self.source.dtype == np.float32 else np.float64
+        """Of results: float32 if the user's numbers are."""
+        given = self.table if self.preparation.records else self.source
+        dtypes = set(given.dtypes) if isinstance(given, pd.DataFrame) else {given.dtype}
+        return np.float32 if dtypes == {np.dtype(np.float32)} else np.float64
 
     @property
     def has_coordinates(self) -> bool:
@@ -158,7 +159,7 @@ class Data:
 
     @property
     def is_precomputed(self) -> bool:
-        return self.preparation.metric.name == "precomputed"
+        return self.preparation.is_precomputed
 
     @property
     def changes(self) -> str:
@@ -193,13 +194,13 @@ class Data:
         selection, normalization = self.preparation.selection, self.preparation.log_normalization
         if self.is_precomputed:
             return OwnColumns(self.source, given_names(self.source, self.names or names))
-        if self.frame is None or normalization:
+        if self.table is None or normalization:
             return OwnColumns(self.source, self.names, normalization)
-        if selection:
-            return OwnColumns(
-                self.frame.iloc[:, selection.features], [selection.names[at] for at in selection.features]
-            )
-        return OwnColumns(self.frame, self.names)
+        if not selection:
+            return OwnColumns(self.table, self.names)
+        if not isinstance(self.table, pd.DataFrame):
+            return OwnColumns(self.table, None)
+        return OwnColumns(self.table.iloc[:, selection.features], [selection.names[at] for at in selection.features])
 
     def then(self, *stages: Stage) -> "Data":
         return self._with(stages=(*self.preparation.stages, *stages))
@@ -207,7 +208,7 @@ class Data:
     def subset(self, rows: np.ndarray) -> "Data":
         """The rising `rows`, prepared as they are among all, and in memory."""
         preparation, grouping = Preparation(metric=self.preparation.metric), self.grouping.subset(rows)
-        return replace(self, source=self.take(rows), preparation=preparation, grouping=grouping, names=None, frame=None)
+        return replace(self, source=self.take(rows), preparation=preparation, grouping=grouping, names=None, table=None)
 
     def take(self, rows: np.ndarray, raw: Matrix | None = None) -> Matrix:
         """The prepared rows at the rising numbers `rows`, in memory. Passing them `raw` may save reading them again."""
@@ -274,18 +275,19 @@ class Data:
     @classmethod
     def _read(cls, X: Any, preparation: Preparation, names: Sequence[str] | None, model: Any = None) -> "Data":
         """The door itself. With a `model`, X must have its columns."""
-        selection, frame = preparation.selection, X if isinstance(X, pd.DataFrame) else None
+        selection = preparation.selection
         if selection and isinstance(X, NamedRows) and not selection.records:  # a reader has picked the features
             return cls(as_source(X), preparation, names=selection.labels)
-        if selection:
-            frame = selection.completed(X)
-            if model is not None:
-                check_columns(model, X if frame.shape == np.shape(X) else frame, frame)
-            return cls(selection.encode(frame), preparation, names=selection.labels, frame=frame)
-        source = as_source(X, is_finite=preparation.metric.name == "precomputed")
+        if selection and (selection.is_mixed or is_frame(X)):
+            table = selection.completed(X)
+        else:
+            table = as_source(X, is_finite=preparation.is_precomputed)
         if model is not None:
-            check_columns(model, X, source)
-        return cls(source, preparation, names=column_names(X, names, source.shape[1]), frame=frame)
+            check_columns(model, table if selection and is_frame(table) and table.shape != np.shape(X) else X, table)
+        if not selection:
+            frame = X if isinstance(X, pd.DataFrame) else None
+            return cls(table, preparation, names=column_names(X, names, table.shape[1]), table=frame)
+        return cls(selection.encode(table), preparation, names=selection.labels, table=table)
 
     @classmethod
     def _seen_by(cls, model: Any, X: Any, batch: Any, sequence: Any, names: Sequence[str] | None) -> "Data":
@@ -298,8 +300,9 @@ class Data:
             raise ValueError("This model smooths in time, so it needs a sequence of rows, and X has only one.")
         if preparation.profile and preparation.log_normalization:
             preparation.profile.warn_if_normalized(take_rows(data.source, np.arange(min(len(data), CHECKED_ROWS))))
-        is_sequential = preparation.stage(Smoothing) is not None
-        data = replace(data, grouping=Grouping.of(len(data), sequential=is_sequential, sequence=sequence, batch=batch))
+        data = replace(
+            data, grouping=Grouping.of(len(data), sequential=preparation.is_sequential, sequence=sequence, batch=batch)
+        )
         if (batches := preparation.stage(BatchStage)) is None:
             if batch is not None:
                 raise ValueError("This model was fitted without batch, so it has no reference to align a batch to.")

@@ -17,7 +17,7 @@ from uncrumple._arrays.pca import MAX_AXES, PrincipalComponents, in_basis, inlie
 from uncrumple._arrays.rows import Matrix, blocks, column_variances, dense, sample_rows, values_per_row
 from uncrumple._arrays.sources import Source, take_rows
 from uncrumple._arrays.threads import serial_blas
-from uncrumple._denoise.denoising import denoised
+from uncrumple._denoise.manifold import denoised
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.cells import CellIndex
 from uncrumple._neighbors.geodesics import unrolled

@@ -5,18 +5,34 @@ No row sees its own label, so the map shows only what the data can predict, and 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
+from scipy.linalg import solve_triangular
 from scipy.optimize import minimize_scalar
 from scipy.spatial import KDTree
 from scipy.special import log_softmax, softmax
 
 from uncrumple._arrays.pca import PrincipalComponents, inliers
-from uncrumple._arrays.rows import Matrix, blocks, squares
-from uncrumple._data.ridge import KernelRidge, fit_ridge
+from uncrumple._arrays.rows import Matrix, blocks, sample_rows, squares
+from uncrumple._data.grouping import one_per_row, rows_by_group, stratified_rows
 from uncrumple._data.stage import RowStage
-from uncrumple._data.targets import Targets
+
+MAX_CLASSES = 1000  # each becomes a column
+_MAX_WHOLE_FLOAT_CLASSES = 200  # pandas makes floats of classes with gaps; with more values, they are measurements
+_FITTED_ROWS = 10_000
+_LEAST_ROWS_PER_CLASS = 20
+
+_LANDMARKS = 1000
+_TRIAL_ROWS = 1500  # the kernel's width is chosen on a smaller fit
+_TRIAL_LANDMARKS = 300
+_SHARPNESSES = 0.25 * 2.0 ** np.arange(10)  # over the mean squared radius
+_PENALTIES = 10.0 ** np.arange(-3, 2.5, 0.5)
+_FAR = 40  # the kernel's exponent stops here, since products of denormal numbers are slow
+_JITTER = 1e-6  # keeps the kernel matrix positive definite, and is far below the least penalty
+_PAST_THE_BEST = 1.1  # an error this many times the least so far is no chance rise
 
 # Standard errors, as if rows were independent. Each pair of rows predicts both ways, which doubles the true variance,
 # so this is 3.5 of the true ones. Under 1% of meaningless labels pass, though the kernel is chosen to suit them.
@@ -28,6 +44,152 @@ _HALF_TRUSTED_ROWS = 10
 _KEY_COLUMNS = 4
 SAME_ROW = 1e-5  # of the RMS radius: wider than float32's rounding, and too narrow to catch another row
 _LOG_GAINS = (-5.0, 5.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """The labelled rows to learn from."""
+
+    rows: np.ndarray  # (m,) rising
+    values: np.ndarray  # (m, C) one column of 0 and 1 for each class, or standardised numbers
+    are_classes: bool
+
+    @classmethod
+    def of(cls, y: Any, n_rows: int, rng: np.random.Generator) -> "Targets":
+        if y is None:
+            raise ValueError("supervision requires y to be passed, but the target y is None. Call fit(X, y).")
+        numbers = _as_numbers(y, n_rows)
+        if numbers is not None:
+            return cls._of_numbers(numbers, rng)
+        codes, classes = _learnable_classes(one_per_row(y, n_rows, "y"))
+        rows = np.flatnonzero(codes >= 0)
+        rows = rows[stratified_rows(codes[rows], _FITTED_ROWS, _LEAST_ROWS_PER_CLASS, rng)]
+        return cls(rows, np.eye(len(classes))[codes[rows]], are_classes=True)
+
+    @classmethod
+    def _of_numbers(cls, numbers: np.ndarray, rng: np.random.Generator) -> "Targets":
+        if np.isinf(numbers).any():
+            raise ValueError("y holds infinite values. Mark a missing value with NaN.")
+        known = np.ma.masked_invalid(numbers)
+        varying = known.ptp(axis=0).filled(0) > 0
+        if not varying.any():
+            raise ValueError("y has only one value, or none, so it cannot shape the map.")
+        known = known[:, varying]
+        rows = np.flatnonzero(known.count(axis=1))
+        rows = rows[stratified_rows(np.zeros(len(rows), int), _FITTED_ROWS, 0, rng)]
+        return cls(rows, ((known[rows] - known.mean(axis=0)) / known.std(axis=0)).filled(0), are_classes=False)
+
+
+def _as_numbers(y: Any, n_rows: int) -> np.ndarray | None:
+    """`y` as (n_rows, C) floats, or None if it holds classes."""
+    if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+        return None
+    if np.ndim(y) == 2 and np.shape(y)[1] > 1:
+        columns = [one_per_row(column, n_rows, "y") for column in np.asarray(y).T]
+        if any(pd.api.types.infer_dtype(column) in ("string", "mixed", "mixed-integer") for column in columns):
+            raise ValueError("A y of several columns must hold numbers. Give classes as one column.")
+        return np.column_stack([_floats(column) for column in columns])
+    values = one_per_row(y, n_rows, "y")
+    if pd.api.types.infer_dtype(values) not in ("floating", "mixed-integer-float"):
+        return None
+    numbers = _floats(values)
+    known = numbers[~np.isnan(numbers)]
+    are_whole = np.isfinite(known).all() and (known == known.round()).all()
+    are_few = len(np.unique(known)) <= min(_MAX_WHOLE_FLOAT_CLASSES, len(known) / 2)
+    return None if np.ndim(y) == 1 and are_whole and are_few else numbers[:, None]
+
+
+def _floats(values: np.ndarray) -> np.ndarray:
+    return np.where(pd.isna(values), np.nan, values).astype(np.float64)
+
+
+def class_codes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's class, or -1 where it has none, and the classes."""
+    return pd.factorize(pd.Series(values, dtype=object).mask(lambda column: column.isin([-1, "-1"])))
+
+
+def _learnable_classes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    codes, classes = class_codes(values)
+    if len(classes) < 2:
+        found = f"only one class, {classes[0]}" if len(classes) else "no label that is not missing"
+        raise ValueError(f"y has {found}. supervision needs at least two classes.")
+    if len(classes) > MAX_CLASSES or np.bincount(codes[codes >= 0]).max() == 1:
+        raise ValueError(
+            f"y has {len(classes):,} classes in {(codes >= 0).sum():,} labelled rows. supervision needs at most "
+            f"{MAX_CLASSES:,} classes, with several rows each. If y is a measurement, give it as floats."
+        )
+    return codes, classes
+
+
+@dataclass(frozen=True, eq=False)
+class KernelRidge:
+    landmarks: np.ndarray  # (m, W)
+    sharpness: float  # the kernel is exp(-sharpness * squared distance)
+    weights: np.ndarray  # (m, C)
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return _kernel(points, self.landmarks, self.sharpness) @ self.weights
+
+
+def fit_ridge(
+    points: np.ndarray, values: np.ndarray, folds: np.ndarray | None, rng: np.random.Generator
+) -> tuple[KernelRidge, np.ndarray]:
+    """The regression of centred `values` (n, C) on `points` (n, W) of RMS radius 1, and held-out predictions (n, C).
+
+    Each row is predicted without its own value or, given `folds` (n,), without any of its fold's.
+    """
+    trial = sample_rows(len(points), _TRIAL_ROWS, rng)
+    landmarks = points[trial[sample_rows(len(trial), _TRIAL_LANDMARKS, rng)]]
+    best = _Spectrum(points[trial], values[trial], landmarks, _SHARPNESSES[0])
+    for sharpness in _SHARPNESSES[1:]:
+        sharper = _Spectrum(points[trial], values[trial], landmarks, sharpness)
+        if sharper.error > _PAST_THE_BEST * best.error:
+            break
+        best = min(best, sharper, key=lambda spectrum: spectrum.error)
+    landmarks = points[sample_rows(len(points), _LANDMARKS, rng)]
+    best = _Spectrum(points, values, landmarks, best.sharpness)
+    residuals = best.row_residuals(best.penalty) if folds is None else best.fold_residuals(folds)
+    return KernelRidge(landmarks, float(best.sharpness), best.weights()), values - residuals
+
+
+class _Spectrum:
+    """Orthogonal kernel features, in which every penalty's fit and leverages cost one product."""
+
+    def __init__(self, points: np.ndarray, values: np.ndarray, landmarks: np.ndarray, sharpness: float) -> None:
+        identity = np.eye(len(landmarks))
+        root = np.linalg.cholesky(_kernel(landmarks, landmarks, sharpness) + _JITTER * identity)
+        whitening = solve_triangular(root, identity, lower=True).T
+        features = _kernel(points, landmarks, sharpness) @ whitening
+        self._variances, rotation = np.linalg.eigh(features.T @ features)
+        self._to_features = whitening @ rotation
+        self._features = features @ rotation
+        self._squares = self._features**2
+        self._values = values
+        self._moments = self._features.T @ values
+        self.sharpness = sharpness
+        self.error, self.penalty = min((squares(self.row_residuals(penalty)).mean(), penalty) for penalty in _PENALTIES)
+
+    def weights(self) -> np.ndarray:
+        return self._to_features @ self._coefficients(self.penalty)
+
+    def row_residuals(self, penalty: float) -> np.ndarray:
+        leverages = self._squares @ (1 / (self._variances + penalty))
+        return (self._values - self._features @ self._coefficients(penalty)) / (1 - leverages)[:, None]
+
+    def fold_residuals(self, folds: np.ndarray) -> np.ndarray:
+        residuals = self._values - self._features @ self._coefficients(self.penalty)
+        for own in rows_by_group(folds):
+            leverages = (self._features[own] / (self._variances + self.penalty)) @ self._features[own].T
+            residuals[own] = np.linalg.solve(np.eye(len(own)) - leverages, residuals[own])
+        return residuals
+
+    def _coefficients(self, penalty: float) -> np.ndarray:
+        return self._moments / (self._variances + penalty)[:, None]
+
+
+def _kernel(points: np.ndarray, landmarks: np.ndarray, sharpness: float) -> np.ndarray:
+    gaps = squares(points)[:, None] + squares(landmarks) - 2 * points @ landmarks.T
+    return np.exp(-np.clip(sharpness * gaps, 0, _FAR))
 
 
 @dataclass(frozen=True, eq=False)

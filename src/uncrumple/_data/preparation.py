@@ -12,16 +12,14 @@ from uncrumple._arrays.rows import Matrix, sample_rows, squares
 from uncrumple._data.angles import Angles
 from uncrumple._data.batches import Batches, rows_to_fit
 from uncrumple._data.counts import CountScale
-from uncrumple._data.groups import rows_by_group
-from uncrumple._data.labels import Labels
+from uncrumple._data.grouping import Grouping, Timeline, rows_by_group
+from uncrumple._data.labels import Labels, Targets
 from uncrumple._data.options import DataOptions
 from uncrumple._data.preprocessing import Preprocessing
 from uncrumple._data.records import Records
 from uncrumple._data.smoothing import Smoothing
-from uncrumple._data.stage import BatchStage, Grouping, Stage
+from uncrumple._data.stage import BatchStage, Stage
 from uncrumple._data.tables import Selection
-from uncrumple._data.targets import Targets
-from uncrumple._data.timeline import Timeline
 from uncrumple._neighbors.metrics import Metric
 
 Take = Callable[[np.ndarray], Matrix]  # from rising row numbers to those rows, as the stages so far give them
@@ -95,6 +93,18 @@ class Preparation:
     @property
     def records(self) -> Records | None:
         return self.selection.records if self.selection else None
+
+    @property
+    def is_precomputed(self) -> bool:
+        return self.metric.name == "precomputed"
+
+    @property
+    def is_sequential(self) -> bool:
+        return self.stage(Smoothing) is not None
+
+    @property
+    def has_batches(self) -> bool:
+        return self.stage(BatchStage) is not None
 
     @property
     def reach(self) -> int:

@@ -1,6 +1,7 @@
 """A table of records as rows of numbers, in which each column has a fair weight whatever its kind or unit.
 
-As in Gower's distance (1971), two levels of a category lie 1 apart, and so do the two ends of a number's range.
+As in Gower's distance (1971), two levels of a category lie 1 apart, and so do the two ends of a number's range. A gap
+is filled with what the row's other cells predict, so that the row is compared by what it has.
 """
 
 from collections.abc import Sequence
@@ -10,11 +11,14 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
+from sklearn.utils.extmath import randomized_svd
 
 from uncrumple import _limits as limits
 from uncrumple._arrays.rows import blocks, sample_rows
 from uncrumple._data.angles import checked_periods
-from uncrumple._data.gaps import GapFiller
+
+_RANK = 16
+_RIDGE = 0.05  # of a column's mean variance. A category's columns add up to a constant, and would leave no noise.
 
 _FEW_LEVELS = 20
 _COMMON = 0.02  # of the rows. Of many levels, the rarer ones would each be drawn as an island.
@@ -22,6 +26,37 @@ _LINEAR = 3 * 1.4826  # median deviations, which for normal values are three sta
 _TAIL = 0.005  # of the values at each end, and at least one, lie outside a column's range
 LIMIT = 1.0  # ranges from the median, which for normal values is five standard deviations
 _LEVEL = 0.5**0.5
+
+
+@dataclass(frozen=True, eq=False)
+class GapFiller:
+    """The conditional mean under probabilistic PCA (Tipping and Bishop 1999), for each row on its own."""
+
+    means: np.ndarray  # (W,)
+    loadings: np.ndarray  # (W, k) in units of the noise
+
+    @classmethod
+    def fit(cls, rows: np.ndarray) -> "GapFiller":
+        """`rows` (n, W) have NaN for their gaps."""
+        means = np.ma.masked_invalid(rows).mean(axis=0).filled(0)
+        centred = np.nan_to_num(rows - means) / np.sqrt(len(rows))
+        _, spreads, axes = randomized_svd(centred, min(_RANK, *rows.shape), random_state=0)
+        total, width = np.sum(centred**2), rows.shape[1]
+        noise = max((total - np.sum(spreads**2)) / max(width - len(axes), 1), _RIDGE * total / width) or 1.0
+        return cls(means, axes.T * np.sqrt(np.maximum(spreads**2 / noise - 1, 0)))
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        rank = self.loadings.shape[1]
+        products = np.einsum("wi,wj->wij", self.loadings, self.loadings).reshape(-1, rank * rank)
+        incomplete = np.flatnonzero(np.isnan(rows).any(axis=1))
+        filled = rows.copy()
+        for part in blocks(len(incomplete), rank * rank):
+            some = rows[incomplete[part]]
+            is_known = ~np.isnan(some)
+            precisions = (is_known @ products).reshape(-1, rank, rank) + np.eye(rank)
+            latent = np.linalg.solve(precisions, (np.nan_to_num(some - self.means) @ self.loadings)[..., None])
+            filled[incomplete[part]] = np.where(is_known, some, self.means + latent[..., 0] @ self.loadings.T)
+        return filled
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from uncrumple._arrays.pca import EXACT_COLUMNS, in_basis, inliers, narrowing_basis
 from uncrumple._arrays.rows import Matrix, blocks, dense, squares, stacked
-from uncrumple._data.stage import Grouping, Stage
-from uncrumple._data.timeline import Timeline
+from uncrumple._data.grouping import Grouping, Timeline
+from uncrumple._data.stage import Stage
 
 Reader = Callable[[np.ndarray], Matrix]  # rising row numbers to those rows
 

@@ -1,38 +1,11 @@
-"""What a stage is, and what it may need to know about the rows of one call."""
+"""What a stage of the preparation is."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from uncrumple._arrays.rows import Matrix
-from uncrumple._data.groups import group_codes, refuse_single_rows
-from uncrumple._data.timeline import Timeline, checked_timeline
-
-
-@dataclass(frozen=True, eq=False)
-class Grouping:
-    """Each row's place in time and its batch, where they are known."""
-
-    timeline: Timeline | None = None
-    batches: np.ndarray | None = None  # (n,) positions in `batch_names`
-    batch_names: list[str] = field(default_factory=list)
-    wanted: np.ndarray | None = None  # the rows to work out, where the others are there only for smoothing them
-
-    @classmethod
-    def of(cls, n_rows: int, *, sequential: bool = False, sequence: Any = None, batch: Any = None) -> "Grouping":
-        timeline = checked_timeline(n_rows, sequential, sequence)
-        return cls(timeline) if batch is None else cls(timeline, *group_codes(batch, n_rows, "batch"))
-
-    def subset(self, rows: np.ndarray | slice) -> "Grouping":
-        """The same for the rising `rows` alone."""
-        timeline = self.timeline and Timeline.from_codes(self.timeline.sequences[rows])
-        return Grouping(timeline, None if self.batches is None else self.batches[rows], self.batch_names)
-
-    def refuse_single_rows(self) -> None:
-        if self.batches is not None:
-            refuse_single_rows(self.batches, self.batch_names, "batch")
+from uncrumple._data.grouping import Grouping
 
 
 class Stage(ABC):

@@ -3,6 +3,7 @@
 docs/records.md states the rule. The command asks the same functions about a file.
 """
 
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,15 +16,50 @@ import pandas as pd
 
 from uncrumple import _limits as limits
 from uncrumple._arrays.rows import sample_rows
-from uncrumple._arrays.sources import as_source, dense_if_loadable, in_memory
+from uncrumple._arrays.sources import Source, StoredRows, as_source, dense_if_loadable, in_memory, mapped
 from uncrumple._data.angles import checked_periods
-from uncrumple._data.headings import is_cytometry, is_never_measured
 from uncrumple._data.options import DataOptions
 from uncrumple._data.records import Category, Number, Records, role_of
+
+# What a row is, or belongs to. In the singular: `trials` and `samples` are counts.
+_THING = (
+    "subject|subj|participant|patient|respondent|person|individual|donor|animal|mouse|rat|student|customer|user|"
+    "sample|specimen|case|record|item|entry|observation|obs|row|serial|run|trial|session|visit|block|frame|step|"
+    "replicate|rep|batch|lot|plate|well|site|station|experiment|label|class|cluster|group|category|target|"
+    "zip|postal|postcode|fips|barcode|entrez|gene|flight|ticket|invoice"
+)
+_NUMBERING = "id|no|nr|num|number|code|index|idx|names?|#"
+# These match a name as `plain_words` spells it.
+IDENTIFIER = re.compile(
+    rf"(({_THING}) ?({_NUMBERING})?|.* ({_THING}) ?({_NUMBERING})|.* id|id .*|"
+    r"id|no|nr|#|index|idx|level \d|unnamed \d+)"
+)
+NEVER_MEASURED = re.compile(  # Even with fractions: run 1.1 and run 1.10.
+    rf"(.* )?(id|date|datetime|timestamp)|({_THING}) ?(id|no|nr|code|name|#)|batch|run|subject|unnamed 0( \d+)?"
+)
+_CYTOMETER = re.compile(r"[fs]sc[-._ ]?[ahw]|fsc|fs (lin|int)|(event|cell)[ _]length", re.IGNORECASE)
+_WORD_BREAK = re.compile(r"(?:[^\w#]|_)+|(?<=[a-z])(?=I[dD]$|[A-Z][a-z])")
 
 _UNLIKE = 10  # a ratio of spreads, at which the narrower column has a hundredth of the say
 _MOST_NUMBERS = 50  # more are genes, pixels or wavelengths, whose spreads differ for a reason
 _NAMED_COLUMNS = 5
+
+
+def is_identifier(name: object) -> bool:
+    return IDENTIFIER.fullmatch(plain_words(str(name))) is not None
+
+
+def is_never_measured(name: str) -> bool:
+    return NEVER_MEASURED.fullmatch(plain_words(name)) is not None
+
+
+def is_cytometry(names: Sequence[str]) -> bool:
+    return any(map(_CYTOMETER.fullmatch, names))
+
+
+def plain_words(name: str) -> str:
+    """In small letters, with single spaces between the words."""
+    return _WORD_BREAK.sub(" ", name).strip().lower()
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +97,7 @@ class Selection:
             )
         if not are_records and len(features) == len(names):
             return None
-        _warn_of_labels([name for at, name in enumerate(names) if at not in set(features)], options)
+        _warn_of_labels(np.delete(np.array(names, object), features).tolist(), options)
         selection = cls(names, features, None, not is_numeric)
         if not are_records:
             return selection
@@ -86,9 +122,12 @@ class Selection:
             return self._with_all_columns(frame, kept)
         return frame
 
-    def encode(self, frame: pd.DataFrame) -> np.ndarray:
-        features = frame.iloc[:, self.features]
-        return self.records(features) if self.records and len(frame) else as_source(features)
+    def encode(self, table: Any) -> Source:
+        """From a frame or a `Source`. Rows that are not in memory are encoded as they are read."""
+        if isinstance(table, StoredRows):
+            return replace(mapped(table, self.encode), width=len(self.labels), dtype=np.dtype(np.float64))
+        features = as_pandas(table).iloc[:, self.features]
+        return self.records(features) if self.records and len(features) else as_source(features)
 
     def decode(self, rows: np.ndarray) -> Any:
         """Columns that are no features come back empty."""
@@ -96,8 +135,9 @@ class Selection:
         frame = self._with_all_columns(features, self.features)
         return frame if self.is_mixed else frame.to_numpy(rows.dtype)
 
-    def with_numbers(self, frame: pd.DataFrame, rows: np.ndarray) -> Any:
+    def with_numbers(self, frame: Any, rows: np.ndarray) -> Any:
         """`frame` with the numbers of the encoded `rows`."""
+        frame = as_pandas(frame)
         moved = self.records.with_numbers(frame.iloc[:, self.features], rows) if self.records else pd.DataFrame(rows)
         frame = frame.copy()
         for at, (_, column) in zip(self.features, moved.items(), strict=True):

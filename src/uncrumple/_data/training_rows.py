@@ -6,16 +6,15 @@ import numpy as np
 
 from uncrumple import _limits as limits
 from uncrumple._arrays.duplicates import distinct_rows
-from uncrumple._arrays.pca import PrincipalComponents, inliers
+from uncrumple._arrays.pca import PrincipalComponents, Sample, inliers
 from uncrumple._arrays.rows import Matrix, sample_rows, stacked
-from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.sources import take_rows
 from uncrumple._data.counts import CountScale
 from uncrumple._data.data import Data, Seen
 from uncrumple._data.preparation import ColumnProfile
 from uncrumple._data.preprocessing import Preprocessing
 from uncrumple._data.smoothing import Smoothing
-from uncrumple._neighbors.prototypes import Prototypes, unusual_rows
+from uncrumple._neighbors.kmeans import Prototypes, unusual_rows
 
 _UNUSUAL_SHARE = 0.05
 _NOVELTY_PROTOTYPES = 192

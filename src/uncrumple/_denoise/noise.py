@@ -11,7 +11,7 @@ import numpy as np
 from uncrumple._arrays.rows import squares
 from uncrumple._denoise import significance
 from uncrumple._denoise.probes import POINTS_PER_AXIS, ROUNDING, SMALLEST, Probes
-from uncrumple._neighbors.exact import ExactIndex
+from uncrumple._neighbors.index import ExactIndex
 
 _NEAR_PROBES = 12  # those that describe one place
 _REGION_PROBES = 24  # at least; a region also holds the two amounts below

@@ -8,7 +8,7 @@ from uncrumple._arrays.rows import sample_rows
 from uncrumple._denoise import significance
 from uncrumple._denoise.sheets import Neighborhoods, Sheets, two_groups
 from uncrumple._denoise.straightness import bend_variances
-from uncrumple._neighbors.exact import ExactIndex
+from uncrumple._neighbors.index import ExactIndex
 
 MAX_DIM = 6  # a quadratic of more dimensions has too many terms for a neighbourhood
 SMALLEST = 16  # points in a neighbourhood: ten more than a curved surface has terms

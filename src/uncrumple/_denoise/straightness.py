@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._denoise import significance
-from uncrumple._neighbors.exact import ExactIndex
+from uncrumple._neighbors.index import ExactIndex
 
 _ROWS = 2000  # enough to outline the cloud's pieces
 _LINKS = 10  # so many neighbours hold an evenly sampled curve together

@@ -8,7 +8,7 @@ from scipy.special import chdtri, ndtri
 
 from uncrumple._arrays.rows import sample_rows, squares
 from uncrumple._denoise.probes import POINTS_PER_AXIS
-from uncrumple._neighbors.exact import ExactIndex
+from uncrumple._neighbors.index import ExactIndex
 
 _ROUNDING = 1e-12  # of the largest variance: an axis with less holds nothing
 _EDGE_SLACK = 1.1  # the largest noise eigenvalue strays this far past the Marchenko-Pastur edge in small samples

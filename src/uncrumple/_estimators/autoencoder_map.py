@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from uncrumple._arrays.pca import Affine
+from uncrumple._arrays.pca import Affine, Sample
 from uncrumple._arrays.rows import squares
-from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.tensors import plain_torch, resolve_device
-from uncrumple._denoise.denoising import Manifold
+from uncrumple._denoise.manifold import Manifold
 from uncrumple._estimators.options import Options
 from uncrumple.nn._autoencoder import Autoencoder, TrainingOptions
-from uncrumple.nn._targets import TrainingTargets
+from uncrumple.nn._batches import TrainingTargets
 from uncrumple.nn._trained import Layers, Network, NetworkMap
 
 

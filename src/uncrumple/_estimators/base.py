@@ -20,7 +20,7 @@ from uncrumple._data.data import Data, Seen
 from uncrumple._data.options import DataOptions
 from uncrumple._data.preparation import Preparation
 from uncrumple._denoise.cylinders import PaperLayer
-from uncrumple._denoise.denoising import Manifold
+from uncrumple._denoise.manifold import Manifold
 from uncrumple._estimators import model_file
 from uncrumple._estimators.model_file import Provenance
 from uncrumple._estimators.options import AUTO, BOOLEAN, NONE, Allowed, check_options, kind, whole
@@ -118,7 +118,7 @@ class Estimator(TransformerMixin, BaseEstimator):
     ) -> tuple[Data, Seen | None]:
         """Fit the stages that prepare the rows, and note their columns."""
         data, seen = Data.fit(X, options, rng, **known)
-        check_columns(self, X, data.source if data.frame is None else data.frame, reset=True)
+        check_columns(self, X, data.source if data.table is None else data.table, reset=True)
         self.preparation_ = data.preparation
         return data, seen
 
@@ -134,7 +134,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         """In the input's columns and units."""
         rows = self._each_block(data, partial(_denoised_rows, self.manifold_, data.preparation), data.shape[1])
         selection = data.preparation.selection
-        return selection.with_numbers(data.frame, np.asarray(rows)) if selection else rows
+        return selection.with_numbers(data.table, np.asarray(rows)) if selection else rows
 
 
 def load_model(path: str | os.PathLike[str]) -> Any:

@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from uncrumple._arrays.sample import Sample
+from uncrumple._arrays.pca import Sample
 from uncrumple._arrays.sources import Source, StoredRows
 from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._data.options import DataOptions
 from uncrumple._data.preprocessing import Preprocessing
-from uncrumple._denoise.denoising import Manifold
+from uncrumple._denoise.manifold import Manifold
 from uncrumple._denoise.noise_models import NOISE_MODELS
 from uncrumple._estimators.base import Estimator
 from uncrumple._estimators.options import AUTO, COUNT, NOT_NEGATIVE, PERIODS, Allowed, one_of

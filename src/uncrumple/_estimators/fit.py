@@ -3,33 +3,36 @@
 docs/how-it-works.md explains each stage.
 """
 
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from uncrumple import _limits as limits
-from uncrumple._arrays.pca import PrincipalComponents
+from uncrumple._arrays.pca import PrincipalComponents, Sample
 from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows, squares, stacked
-from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.threads import in_background
 from uncrumple._data.data import Data
 from uncrumple._data.training_rows import rows_to_lay_out
-from uncrumple._denoise.denoising import Manifold
-from uncrumple._estimators.engines import engine
+from uncrumple._denoise.manifold import Manifold
 from uncrumple._estimators.options import Options
 from uncrumple._layout import solver
+from uncrumple._layout.anchors import Anchors
 from uncrumple._layout.placement import NeighborMap
-from uncrumple._layout.problem import Anchors, Problem, auto_neighbors
+from uncrumple._layout.problem import Problem, auto_neighbors
+from uncrumple._layout.terms import Terms
 from uncrumple._layout.topology import OpenLoops
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.cells import CellIndex, approximate_nearest
 from uncrumple._neighbors.graph import Graph
 from uncrumple._neighbors.index import N_NEIGHBORS
-from uncrumple._neighbors.prototypes import Prototypes
-from uncrumple._neighbors.whole_rows import CANDIDATES, reranked
+from uncrumple._neighbors.kmeans import Prototypes
+from uncrumple._neighbors.links import CANDIDATES, reranked
 from uncrumple._progress import announce
 from uncrumple._structure.search import search_loops
 from uncrumple.nn._trained import NetworkMap
@@ -253,3 +256,38 @@ def _whole_rows(data: Data, laid: Sample) -> Matrix | None:
     for part in parts:
         whole[positions[part]] = (data.take(numbers[part]) - laid.pca.centre) / laid.pca.scale
     return whole
+
+
+@dataclass(frozen=True)
+class Engine:
+    fit_index: Callable[..., tuple[CellIndex, np.ndarray]]
+    own_neighbors: Callable[..., tuple[np.ndarray, np.ndarray]]
+    approximate_nearest: Callable[..., tuple[np.ndarray, np.ndarray]]
+    terms: Callable[[], Terms]
+
+
+@contextmanager
+def engine(options: Options) -> Iterator[Engine]:
+    """The kernels for "auto" and "cpu", and torch for any other device. So "cpu:0" runs torch on the CPU."""
+    if options.device == "cpu":
+        n_threads = options.n_threads
+        yield Engine(
+            partial(CellIndex.fit, n_threads=n_threads),
+            partial(CellIndex.own_neighbors, n_threads=n_threads),
+            partial(approximate_nearest, n_threads=n_threads),
+            partial(Terms, n_threads),
+        )
+        return
+
+    options.check_torch()
+    from uncrumple._arrays.tensors import on_device
+    from uncrumple._layout.torch_backend import TorchTerms
+    from uncrumple._neighbors import torch_backend
+
+    with on_device(options.device) as device:
+        yield Engine(
+            partial(torch_backend.fit_index, device=device),
+            partial(torch_backend.own_neighbors, device=device),
+            partial(torch_backend.approximate_nearest, device=device),
+            partial(TorchTerms, device),
+        )

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from uncrumple._arrays.rows import Matrix
-from uncrumple._data.targets import class_codes
+from uncrumple._data.labels import class_codes
 from uncrumple._estimators.fit import Fitted
 from uncrumple._layout.placement import SOFTENING, NeighborMap, neighbor_weights
-from uncrumple._neighbors.exact import ExactIndex
-from uncrumple._neighbors.index import N_NEIGHBORS
+from uncrumple._neighbors.index import N_NEIGHBORS, ExactIndex
 
 # Between these, a row goes from familiar to foreign: its distance to the nearest prototype in that one's radii,
 _RADII = 1.5, 3.0

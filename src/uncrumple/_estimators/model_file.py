@@ -18,31 +18,26 @@ from uncrumple._arrays.pca import Affine, PrincipalComponents
 from uncrumple._data.angles import Angles
 from uncrumple._data.batches import Batches, Effect
 from uncrumple._data.counts import CountScale
-from uncrumple._data.gaps import GapFiller
-from uncrumple._data.labels import Labels
+from uncrumple._data.labels import KernelRidge, Labels
 from uncrumple._data.preparation import ColumnProfile, Preparation
 from uncrumple._data.preprocessing import Preprocessing
-from uncrumple._data.records import Angle, Category, Date, Number, Records
-from uncrumple._data.ridge import KernelRidge
+from uncrumple._data.records import Angle, Category, Date, GapFiller, Number, Records
 from uncrumple._data.smoothing import Smoothing
 from uncrumple._data.tables import Selection
 from uncrumple._denoise.cylinders import PaperLayer
-from uncrumple._denoise.denoising import Manifold
-from uncrumple._denoise.findings import Findings
+from uncrumple._denoise.manifold import Findings, Manifold, Projection
 from uncrumple._denoise.patches import Patches
-from uncrumple._denoise.projection import Projection
 from uncrumple._denoise.subspace import Subspace
-from uncrumple._estimators.migrations import migrated
-from uncrumple._estimators.old_stages import Version1Projection, Version2Batches
+from uncrumple._estimators.migrations import Version1Projection, Version2Batches, migrated
 from uncrumple._files import replacing
 from uncrumple._layout.placement import Coordinates, NeighborMap
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.cells import CellIndex
+from uncrumple._neighbors.kmeans import Prototypes
 from uncrumple._neighbors.links import Links
 from uncrumple._neighbors.metrics import Metric
 from uncrumple._neighbors.pivots import PivotIndex
 from uncrumple._neighbors.precomputed import PrecomputedIndex
-from uncrumple._neighbors.prototypes import Prototypes
 from uncrumple.nn._trained import Layers, Network, NetworkMap
 
 FORMAT_VERSION = 4

@@ -5,40 +5,97 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
 
 from uncrumple import _limits as limits
 from uncrumple._arrays.duplicates import distinct_rows
-from uncrumple._arrays.pca import inliers
+from uncrumple._arrays.pca import PrincipalComponents, Sample, inliers
 from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares, stacked
-from uncrumple._arrays.sample import Sample
 from uncrumple._arrays.sources import take_rows
 from uncrumple._arrays.threads import in_background
 from uncrumple._data.data import Data
 from uncrumple._data.training_rows import coordinates_of, rows_that_fit
 from uncrumple._estimators import fit
-from uncrumple._estimators.changes import Update, new_regions
 from uncrumple._estimators.fit import Fitted
 from uncrumple._estimators.options import Options
-from uncrumple._estimators.widening import widened
+from uncrumple._layout.anchors import Anchors, starting_places
 from uncrumple._layout.placement import Coordinates, NeighborMap
-from uncrumple._layout.problem import Anchors
 from uncrumple._layout.solver import Layout
-from uncrumple._layout.start import starting_places
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.cells import CellIndex
-from uncrumple._neighbors.exact import ExactIndex
 from uncrumple._neighbors.graph import Graph
-from uncrumple._neighbors.index import N_NEIGHBORS, NeighborIndex
+from uncrumple._neighbors.index import N_NEIGHBORS, ExactIndex, NeighborIndex
+from uncrumple._neighbors.kmeans import Prototypes
 from uncrumple._neighbors.links import Links, joined, measured, searched
 from uncrumple._neighbors.metrics import Metric
 from uncrumple._neighbors.pivots import PivotIndex
 from uncrumple._neighbors.precomputed import PrecomputedIndex, check_distances, nearest_given
-from uncrumple._neighbors.prototypes import Prototypes
 from uncrumple.nn._trained import NetworkMap
+
+_CLOSE = 20  # neighbours; more would reach out of a small region
+_HOPS = 4  # a row's own neighbours are too few to judge by
+_FAINT = 0.25  # a row's own edges weigh 0.5 in all, and less if they reach past their ends' neighbourhoods
 
 _LARGE = limits.SAMPLE_ROWS  # old rows, from which an update saves work that is no longer cheap
 _FEW = 100  # rows in new regions, which then find their places with no coarse level
 _REFIT_ORDER = 0.9  # of the distance order that a refit would hold
+
+_MOST_AXES = 8  # in one update
+_UNUSUAL = 0.95  # the quantile of the old rows' residuals past which a new row is looked at
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    """What an update changed.
+
+    Attributes
+    ----------
+    n_old : int
+        The rows that the map had before.
+    is_new_region : ndarray of bool
+        For each added row, whether it lies where the map had next to no rows.
+    is_copy : ndarray of bool
+        For each added row, whether the map had that very row already.
+    moved : float
+        The root mean square of the old rows' moves, in radii of the old map.
+    needs_refit : bool
+        Whether so much has changed that a new fit would draw a clearly better map.
+    """
+
+    n_old: int
+    is_new_region: np.ndarray
+    is_copy: np.ndarray
+    moved: float
+    needs_refit: bool
+
+    def __str__(self) -> str:
+        n_added, n_new, n_copies = len(self.is_copy), int(self.is_new_region.sum()), int(self.is_copy.sum())
+        if n_copies == n_added:
+            return f"The map had {'this row' if n_added == 1 else f'all {n_added:,} rows'} already, so nothing moved."
+        return (
+            f"Of {n_added:,} added row{'s' * (n_added > 1)}, {n_added - n_new - n_copies:,} joined known regions "
+            f"and {n_new:,} formed new ones."
+            + f" The map had the other {n_copies:,} already." * bool(n_copies)
+            + f" The old rows moved by {self.moved:.1%} of the map's radius."
+            + " So much has changed that a refit to all the rows would draw a better map." * self.needs_refit
+        )
+
+
+def new_regions(graph: Affinities, is_old: np.ndarray, guesses: np.ndarray) -> np.ndarray:
+    """(n,) the new rows that have less than half as many old rows round them as the nearest old rows have.
+
+    The bar is local, since many more rows of a known kind make old rows rare there too, but rare for old and new alike.
+    `guesses` (n, d) are the places on the old map.
+    """
+    edges = Affinities(graph.neighbors[:, :_CLOSE], graph.distances[:, :_CLOSE]).matrix
+    totals = np.maximum(edges.sum(axis=1), _FAINT)
+    share = is_old.astype(np.float32)
+    for _ in range(_HOPS):
+        share = edges @ share / totals
+    nearest = ExactIndex(guesses[is_old]).nearest(guesses[~is_old], min(5, is_old.sum()))
+    is_new_region = ~is_old
+    is_new_region[~is_old] = share[~is_old] < share[is_old][nearest].mean(1) / 2
+    return is_new_region
 
 
 def check_updatable(fitted: NeighborMap | NetworkMap) -> None:
@@ -263,3 +320,22 @@ def _joined_edges(graph: Affinities, distances: Matrix, k: int) -> sparse.coo_ar
     starts = np.r_[np.arange(len(graph)).repeat(graph.neighbors.shape[1]), len(graph) + starts]
     lengths, ends = np.r_[graph.distances.ravel(), lengths.ravel()], np.r_[graph.neighbors.ravel(), ends.ravel()]
     return sparse.coo_array((lengths, (starts, ends)), (distances.shape[1],) * 2)
+
+
+def widened(old: Sample, n_first_axes: int, added: Sample, rows: Data) -> PrincipalComponents:
+    """The axes of `old`, and those along which the `added` ones of `rows` spread more than old rows can have done.
+
+    Old rows spread less along any direction that the first fit left out than along the last that it kept.
+    """
+    pca = old.pca
+    # Looking only at these lets a rare kind stand out.
+    unusual = added.rows[added.residual > max(np.quantile(old.residual, _UNUSUAL), 1e-8)]
+    if len(unusual) < 2:
+        return pca
+    some = rows.take(unusual[sample_rows(len(unusual), max(limits.PART_CELLS // len(pca.centre), 100))])
+    left = (dense(some) - pca.restore(pca.project(some))) / pca.scale
+    _, values, directions = randomized_svd(left, min(_MOST_AXES, *left.shape), random_state=0)
+    # Noise with that spread in every direction would reach this far by chance (Marchenko and Pastur).
+    chance = old.points[:, n_first_axes - 1].std() * len(left) ** 0.5 + np.sqrt(squares(left).mean())
+    is_real = values > chance
+    return replace(pca, axes=np.column_stack([pca.axes, directions[is_real].T])) if is_real.any() else pca

@@ -8,8 +8,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from uncrumple._data.headings import IDENTIFIER, NEVER_MEASURED, is_identifier, plain_words
-from uncrumple._data.tables import are_dummies
+from uncrumple._data.tables import IDENTIFIER, NEVER_MEASURED, are_dummies, is_identifier, plain_words
 from uncrumple._io.numerals import are_codes, is_boolean, to_numbers
 
 # These match a name as `plain_words` spells it.

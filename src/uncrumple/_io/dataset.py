@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uncrumple._data.headings import is_identifier
+from uncrumple._data.tables import is_identifier
 from uncrumple._io.numerals import typed
 
 Rewriter = Callable[[Path, np.ndarray], None]

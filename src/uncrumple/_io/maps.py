@@ -11,9 +11,9 @@ from uncrumple._arrays.sources import dense_if_loadable, in_memory, keep_rows
 from uncrumple._io.content import format_of
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable
+from uncrumple._io.models import MAP_KEY
 from uncrumple._io.names import Lookup
 from uncrumple._io.reading import read
-from uncrumple._io.single_cell import MAP_KEY
 
 _ROUNDING = 0.01  # of the map's width
 _COORDINATE = re.compile(r"uncrumple\d+")

@@ -7,20 +7,14 @@ from typing import Any
 import numpy as np
 
 from uncrumple._arrays.sources import dense_if_loadable, loaded_if_small
-from uncrumple._io.arrays.matlab import read_mat
-from uncrumple._io.arrays.numpy_files import read_npy, read_npz
-from uncrumple._io.arrays.stores import opened_store, read_store
+from uncrumple._io.arrays import opened_store, read_mat, read_npy, read_npz, read_store
 from uncrumple._io.cells.annotated import read_anndata
-from uncrumple._io.cells.cell_ranger import read_tenx_h5, tenx_groups
+from uncrumple._io.cells.counts import holds_counts, read_matrix_market, read_tenx_h5, tenx_groups
 from uncrumple._io.cells.fcs import read_fcs
-from uncrumple._io.cells.matrix_market import holds_counts, read_matrix_market
 from uncrumple._io.content import STANDARD_INPUT, format_of, zip_member
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import with_gaps_for
-from uncrumple._io.scans.las import read_las
-from uncrumple._io.scans.obj import read_obj
-from uncrumple._io.scans.pcd import read_pcd
-from uncrumple._io.scans.ply import read_ply
+from uncrumple._io.scans import read_las, read_obj, read_pcd, read_ply
 from uncrumple._io.tables.json_rows import LINES_FORMATS, read_json
 from uncrumple._io.tables.parquet import PARQUET_FORMATS, parquet_parts, read_parquet
 from uncrumple._io.tables.sheets import read_sheet

@@ -17,12 +17,12 @@ import pandas as pd
 from uncrumple._extras import require
 from uncrumple._files import replacing
 from uncrumple._io.cells.annotated import copy_with
-from uncrumple._io.cells.matrix_market import holds_counts, role_of
+from uncrumple._io.cells.counts import holds_counts, role_of
 from uncrumple._io.chunks import gathered
 from uncrumple._io.content import format_of, is_packed
+from uncrumple._io.models import MAP_KEY
 from uncrumple._io.names import listing, made_unique
 from uncrumple._io.numerals import MISSING, typed
-from uncrumple._io.single_cell import MAP_KEY
 from uncrumple._io.spreadsheet_text import as_inert_text
 from uncrumple._io.tables.parquet import PARQUET_FORMATS
 

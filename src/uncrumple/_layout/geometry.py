@@ -10,7 +10,7 @@ from uncrumple._arrays.rows import sample_rows, squares
 from uncrumple._jit import kernel
 from uncrumple._layout.frame import upright
 from uncrumple._neighbors.affinities import Affinities
-from uncrumple._neighbors.exact import ExactIndex
+from uncrumple._neighbors.index import ExactIndex
 
 _EDGES = 15  # of each row, spread over its neighbourhood
 LAG = 0.05  # the share of the way that the lagging map follows in a step

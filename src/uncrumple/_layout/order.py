@@ -5,7 +5,7 @@ from scipy import sparse
 
 from uncrumple._arrays.rows import blocks, in_threads, runs, unit_ranks
 from uncrumple._jit import kernel
-from uncrumple._neighbors.coarsening import Level
+from uncrumple._neighbors.affinities import Level
 from uncrumple._neighbors.graph import FarDistances
 
 _TURNS = 8  # sets of landmarks, of which one acts in a step

@@ -8,17 +8,15 @@ import numpy as np
 from scipy import sparse
 
 from uncrumple import _limits as limits
-from uncrumple._arrays.pca import Affine, PrincipalComponents
+from uncrumple._arrays.pca import Affine, PrincipalComponents, Sample
 from uncrumple._arrays.rows import Matrix, blocks, dense, sample_rows, squares
-from uncrumple._arrays.sample import Sample
 from uncrumple._jit import kernel
 from uncrumple._layout.frame import drawn_in
 from uncrumple._layout.solver import Layout
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.cells import CellIndex
-from uncrumple._neighbors.exact import ExactIndex
 from uncrumple._neighbors.graph import Graph
-from uncrumple._neighbors.index import N_NEIGHBORS, NeighborIndex
+from uncrumple._neighbors.index import N_NEIGHBORS, ExactIndex, NeighborIndex
 from uncrumple._neighbors.links import Links
 from uncrumple._neighbors.pivots import PivotIndex
 from uncrumple._neighbors.precomputed import PrecomputedIndex

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from uncrumple._layout.anchors import Anchors
 from uncrumple._layout.topology import OpenLoops
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.graph import FarDistances
@@ -20,25 +21,9 @@ _CLUSTER_EXAGGERATION = 2.0  # opens the gaps that density-based clustering need
 _LEAST_SPRINGS = 0.02, 10.0  # by default, which keeps groups that share no edges from drifting, and at locality=0
 _LOCAL_SLACK = 0.06  # of the order, given away at locality=1
 _TETHER = 0.15
-_PINNED = 4.0
 _ISOMETRY = 5.0
 _HALF_RIGID = 6.0  # a sheet that is seen edge on is far less rigid. Held to its lengths, its turns would overlap
 _LOOSE_ISOMETRY = 0.25  # is enough to keep the layers of a closed surface from crumbling into one another
-
-
-@dataclass(frozen=True, eq=False)
-class Anchors:
-    """An earlier map to keep."""
-
-    places: np.ndarray  # (n, d) where the old rows are, and where the new ones start
-    is_old: np.ndarray  # (n,)
-    is_new_region: np.ndarray  # (n,) the new rows that have next to no old ones round them
-    scale: float | None = None  # of the earlier layout, if the rows start so well that no coarse level is needed
-
-    def tethers(self, loose: float) -> np.ndarray:
-        """(n,) weights. The old rows give way in proportion to the added, so small updates add up to a large one."""
-        pinned = _PINNED * self.is_old.sum() / max(np.sum(~self.is_old), 1)
-        return pinned * self.is_old + loose * ~self.is_new_region
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,15 +11,15 @@ import numpy as np
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._arrays.threads import in_background
+from uncrumple._layout.anchors import Tether
 from uncrumple._layout.frame import framed, laid_over, upright
 from uncrumple._layout.geometry import clearest_view, flatness
 from uncrumple._layout.order import DistanceOrder
 from uncrumple._layout.problem import PICTURE_COMPONENTS, Problem, Weights
 from uncrumple._layout.terms import Array, Terms
-from uncrumple._layout.tether import Tether
 from uncrumple._layout.topology import OpenLoops
-from uncrumple._neighbors.coarsening import Level
-from uncrumple._neighbors.exact import ExactIndex
+from uncrumple._neighbors.affinities import Level
+from uncrumple._neighbors.index import ExactIndex
 from uncrumple._progress import progress
 
 _TOP_NODES = 150  # at the least

@@ -12,8 +12,7 @@ from uncrumple._layout.neighbors import attraction
 from uncrumple._layout.order import DistanceOrder
 from uncrumple._layout.repulsion import repulsion
 from uncrumple._layout.topology import OpenLoops
-from uncrumple._neighbors.affinities import Affinities
-from uncrumple._neighbors.coarsening import Level, levels_of
+from uncrumple._neighbors.affinities import Affinities, Level, levels_of
 from uncrumple._neighbors.graph import FarDistances
 
 Array: TypeAlias = Any  # NumPy's, or a tensor on the torch backend's device

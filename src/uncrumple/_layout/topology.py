@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from uncrumple._arrays.rows import squares
-from uncrumple._neighbors.coarsening import Level
+from uncrumple._neighbors.affinities import Level
 
 # Beside a pull of about 1 from all of a row's neighbours. More rounds the loops further, and costs neighbourhoods.
 _CIRCLE_STIFFNESS = 0.03

@@ -10,8 +10,7 @@ from scipy.spatial import KDTree
 from uncrumple._arrays.duplicates import RowLookup
 from uncrumple._arrays.rows import in_threads, runs, squares
 from uncrumple._jit import kernel
-from uncrumple._neighbors.exact import ExactIndex
-from uncrumple._neighbors.index import NeighborIndex, Neighbors, without_self
+from uncrumple._neighbors.index import ExactIndex, NeighborIndex, Neighbors, without_self
 from uncrumple._neighbors.kmeans import Assign, cell_centres, nearest_centres
 from uncrumple._neighbors.selection import Shortlists, offer
 

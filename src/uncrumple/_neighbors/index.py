@@ -1,14 +1,20 @@
-"""The interface of every neighbour search: exact, by cells, by pivots under any metric, and in given distances."""
+"""The interface of every neighbour search, and the exact one: a k-d tree, or blocks of a matrix product."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from uncrumple._arrays.rows import Matrix, in_threads, runs
+from uncrumple._arrays.duplicates import RowLookup
+from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, squares
+from uncrumple._neighbors.selection import smallest
 
 N_NEIGHBORS = 15  # that a fitted index is asked for, to place a new row
 Neighbors = tuple[np.ndarray, np.ndarray]  # distances and positions, both (m, k) and nearest first
+
+TREE_DIMENSIONS = 8  # past this a tree visits most of its leaves
+_BLOCK_CELLS = 1 << 19  # a block of scores stays in the cache
 
 
 class NeighborIndex(ABC):
@@ -48,3 +54,61 @@ def without_self(distances: np.ndarray, found: np.ndarray, rows: slice | np.ndar
     is_self = found == np.r_[rows][:, None]
     is_self[:, -1] |= ~is_self.any(1)  # among many equal points, a row need not find itself
     return distances[~is_self].reshape(len(found), -1), found[~is_self].reshape(len(found), -1).astype(np.int32)
+
+
+class ExactIndex(NeighborIndex):
+    """Finds the rows of `points` (n, D) that are nearest to a query."""
+
+    def __init__(self, points: np.ndarray) -> None:
+        self.points = points
+        self._tree = (
+            KDTree(points, balanced_tree=False, compact_nodes=False) if points.shape[1] <= TREE_DIMENSIONS else None
+        )
+        if self._tree is None:
+            self._origin = np.median(points[:: 1 + len(points) // 1000], axis=0)
+            centred = points - self._origin
+            self._squares = squares(centred)
+            # float32 halves the work, unless its rounding would be felt between near neighbours.
+            self._table: np.ndarray = np.empty((len(points), points.shape[1] + 1), self._sufficient_dtype(centred))
+            np.multiply(centred, -2, out=self._table[:, :-1])
+            self._table[:, -1] = self._squares
+
+    def query(self, queries: np.ndarray, k: int) -> Neighbors:
+        return self._ranked(queries, self.nearest(queries, k), k)
+
+    def own_neighbors(self, k: int, n_threads: int = 1) -> Neighbors:
+        def search(part: slice) -> Neighbors:
+            queries = self.points[part]
+            return self._ranked(queries, self.nearest(queries, k + 1), k, np.r_[part][:, None])
+
+        parts = blocks(len(self.points), 4 * k * self.points.shape[1])
+        distances, found = zip(*in_threads(search, parts, n_threads), strict=True)
+        return np.concatenate(distances), np.concatenate(found)
+
+    def copies(self, queries: np.ndarray) -> np.ndarray:
+        return RowLookup(self.points).find(queries)
+
+    def nearest(self, queries: np.ndarray, k: int) -> np.ndarray:
+        """The positions alone, which cost less: the nearest first, and the others in no stated order."""
+        if self._tree is not None:
+            return self._tree.query(queries, k)[1].reshape(len(queries), k)
+        lifted = np.ones((len(queries), self._table.shape[1]), self._table.dtype)
+        np.subtract(queries, self._origin, out=lifted[:, :-1])
+        found = np.empty((len(queries), k), np.int64)
+        block = max(16, _BLOCK_CELLS // len(self.points))
+        for start in range(0, len(queries), block):
+            found[start : start + block] = smallest(lifted[start : start + block] @ self._table.T, k)
+        return found
+
+    def _ranked(self, queries: np.ndarray, found: np.ndarray, k: int, skipped: np.ndarray | int = -1) -> Neighbors:
+        squared = squares(self.points[found] - queries[:, None])
+        squared[found == skipped] = np.inf
+        order = np.argsort(squared, axis=1)[:, :k]
+        return np.sqrt(np.take_along_axis(squared, order, 1)), np.take_along_axis(found, order, 1)
+
+    def _sufficient_dtype(self, centred: np.ndarray) -> type:
+        rows = np.arange(0, len(centred), 1 + len(centred) // 20)
+        gaps = -2 * centred[rows] @ centred.T
+        gaps += self._squares
+        n_blurred = np.count_nonzero(gaps <= (1e-4 - 1) * self._squares[rows, None], axis=1)
+        return np.float64 if np.mean(n_blurred > min(5, len(centred) - 1)) >= 0.1 else np.float32

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.rows import Matrix, blocks, sample_rows
 from uncrumple._jit import kernel
-from uncrumple._neighbors.edges import edge_graph
 from uncrumple._neighbors.index import NeighborIndex, Neighbors, others_of
 
 _ASYMMETRY = 0.01  # of the distances' size; rounding in a saved file leaves far less
@@ -186,3 +186,9 @@ def _breadth_first(
                 keys[rank], found[i, rank] = key, queue[at]
         for rank in range(k):
             distances[i, rank] = paths[found[i, rank]]
+
+
+def edge_graph(n_nodes: int, starts: ArrayLike, ends: ArrayLike, lengths: ArrayLike) -> sparse.csr_array:
+    """A graph with 32-bit indices: before SciPy 1.17.1, csgraph takes no others."""
+    places = np.asarray(starts, np.int32), np.asarray(ends, np.int32)
+    return sparse.csr_array((lengths, places), shape=(n_nodes, n_nodes))

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uncrumple._bits import RUN, bits_below, lowest_bit
-from uncrumple._jit import kernel
+from uncrumple._jit import RUN, bits_below, kernel, lowest_bit
 
 
 class Shortlists(NamedTuple):

@@ -9,7 +9,7 @@ from scipy import sparse
 from torch import Tensor
 
 from uncrumple._arrays.tensors import get, parts, put, segment_sums
-from uncrumple._neighbors import coarsening
+from uncrumple._neighbors import affinities
 from uncrumple._neighbors.affinities import FAINTEST, REACH, Affinities
 from uncrumple._neighbors.cells import CellIndex
 
@@ -52,9 +52,9 @@ def approximate_nearest(
     return distances[positions], order.astype(np.int32)[neighbors[positions]]
 
 
-def levels_of(graph: Affinities, fewest: int, device: torch.device) -> list[coarsening.Level]:
+def levels_of(graph: Affinities, fewest: int, device: torch.device) -> list[affinities.Level]:
     """The device weighs the edges and sums them. The host chooses which nodes merge, as that goes node by node."""
-    return coarsening.levels_of(graph, fewest, _matrix(graph, device), partial(_merged, device=device))
+    return affinities.levels_of(graph, fewest, _matrix(graph, device), partial(_merged, device=device))
 
 
 class _Slabs:

@@ -4,14 +4,19 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from uncrumple._arrays.rows import blocks, squares
-from uncrumple._data.timeline import Timeline
-from uncrumple._neighbors.exact import ExactIndex
+from uncrumple._data.grouping import Timeline
+from uncrumple._neighbors.index import ExactIndex
 from uncrumple._structure.cells import Component
 from uncrumple._structure.search import Cycle
 from uncrumple.topology._circular import LONGEST_STEP, TURN, harmonic_shifts, smoothest_basis, winding, wrapped
 
 _SECTORS = 16
 _VOTERS = 8
+
+_LAP_SECTORS = 4
+_FEWEST_PASSES = 2
+_OFF_THE_LOOP = -1
+_END = -2  # of a sequence
 
 
 def loop_angles(cycles: list[Cycle]) -> list[np.ndarray]:
@@ -94,3 +99,21 @@ def _restretched(
         return angles
     travelled = np.r_[0, np.cumsum((np.bincount(sectors, np.abs(steps) * lengths, _SECTORS) / turned) ** power)]
     return np.interp(angles, np.linspace(0, TURN, _SECTORS + 1), TURN * travelled / travelled[-1]) % TURN
+
+
+def is_gone_round_again(angles: np.ndarray, rows: np.ndarray, timeline: Timeline) -> bool:
+    """Whether each quarter of the loop, which `rows` form, is passed from end to end at least twice.
+
+    A wandering path closes loops by crossing itself, and goes round those only once.
+    A sequence that starts or ends in a quarter passes half of it, so that trials of one lap each add up.
+    """
+    sectors = np.full(len(angles), _OFF_THE_LOOP)
+    sectors[rows] = (angles[rows] * _LAP_SECTORS / TURN).astype(int) % _LAP_SECTORS
+    sectors = np.insert(sectors[timeline.order], timeline.bounds, _END)
+    visits = sectors[np.r_[True, sectors[1:] != sectors[:-1]]]
+    steps = (np.diff(visits) + 1) % _LAP_SECTORS - 1
+    steps[(np.abs(steps) > 1) | (visits[1:] < 0) | (visits[:-1] < 0)] = 0
+    passes = np.abs(steps[:-1] + steps[1:]) / 2
+    counts = (passes == 1) | (visits[:-2] == _END) | (visits[2:] == _END)
+    counts &= visits[1:-1] >= 0
+    return bool(np.bincount(visits[1:-1][counts], passes[counts], _LAP_SECTORS).min() >= _FEWEST_PASSES)

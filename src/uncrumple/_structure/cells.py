@@ -13,10 +13,10 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from uncrumple._arrays.rows import sample_rows, squares
-from uncrumple._data.groups import rows_by_group
+from uncrumple._data.grouping import rows_by_group
 from uncrumple._jit import kernel
-from uncrumple._neighbors.exact import ExactIndex
-from uncrumple.topology._loops import farthest_points
+from uncrumple._neighbors.index import ExactIndex
+from uncrumple.topology._circular import farthest_points
 
 # The null in null.py was measured with these values. Measure it again after changing one.
 N_NEIGHBORS = 15

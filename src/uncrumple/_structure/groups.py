@@ -10,7 +10,7 @@ from uncrumple._arrays.sources import loadable_rows
 from uncrumple._arrays.threads import thread_count
 from uncrumple._data.data import Data
 from uncrumple._data.distances import Distances
-from uncrumple._data.groups import rows_by_group
+from uncrumple._data.grouping import rows_by_group
 from uncrumple._neighbors.metrics import Metrics
 from uncrumple._structure.description import Columns
 from uncrumple._structure.partition import GROUP_NEIGHBORS, partition

@@ -1,23 +1,111 @@
-"""The significant loops among plain points, each counted once over all scales."""
+"""The significant loops among plain points: each scale's holes, judged against chance and counted once.
 
+The null is a random flat sheet of as many rows: uniform, Gaussian, an uneven strip, or uniform under noise in more
+dimensions. Two are the worst case, for a volume's chance holes are smaller and a line has none.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from uncrumple._arrays.rows import squares
-from uncrumple._neighbors.exact import ExactIndex
-from uncrumple._structure.bars import Bar, strong_bars
+from uncrumple._neighbors.index import ExactIndex
 from uncrumple._structure.cells import FEWEST_ROWS, ROW_SCALE, SCALES, Cells, all_cells, neighbor_count
-from uncrumple._structure.null import chance_strength
-from uncrumple.topology._circular import TURN, cocycle, goes_round, harmonic_shifts, winding
-from uncrumple.topology._loops import farthest_points, hole_width
+from uncrumple.topology import Barcode
+from uncrumple.topology._circular import (
+    TURN,
+    cocycle,
+    cycle_through,
+    farthest_points,
+    goes_round,
+    harmonic_shifts,
+    hole_width,
+    winding,
+)
 from uncrumple.topology._persistence import loop_barcode
+
+FALSE_ALARM_RATE = 0.02  # the chance that such a sheet shows any loop
+RATE_PER_SCALE = FALSE_ALARM_RATE / len(SCALES)
+
+# By scale: rows, the strength that is passed at RATE_PER_SCALE, and what more makes that e times rarer.
+# `python -m benchmarks.loops null` prints this table.
+# fmt: off
+_TAILS = {
+    0: [
+        (16, 1.19, 0.12), (28, 1.43, 0.11), (48, 1.59, 0.07), (80, 1.81, 0.08), (130, 2.00, 0.08),
+        (220, 2.25, 0.10), (380, 2.31, 0.06), (640, 2.54, 0.08),
+    ],
+    32: [
+        (16, 1.04, 0.13), (28, 1.27, 0.12), (48, 1.49, 0.12), (80, 1.42, 0.08), (130, 1.39, 0.11),
+        (220, 1.15, 0.05), (380, 1.02, 0.06), (640, 0.89, 0.05), (1500, 0.83, 0.05), (4000, 0.87, 0.06),
+    ],
+    128: [
+        (130, 1.47, 0.11), (220, 1.32, 0.07), (380, 1.41, 0.08), (640, 1.35, 0.06), (1500, 1.09, 0.05),
+        (4000, 0.93, 0.05),
+    ],
+    512: [
+        (640, 1.44, 0.08), (1500, 1.39, 0.05), (4000, 1.29, 0.05),
+    ],
+}
+# fmt: on
+
+# The squared distance to the fourth neighbour over that to the second is 2 in a sheet, and 4 along an even curve.
+_SHEET = np.log(2)
+_CURVE = np.log(4)
 
 _MOST_LOOPS = 64  # a bound on time, for a mesh or a foam
 _WIDTH = 1 / 3  # of a loop's death: its rows lie this near to its cycle, which is about 0.7 of a circle's radius
+
+
+def chance_strength(scale: int, n_rows: int, share: float) -> float:
+    """The strength that a loop must pass among `n_rows` searched rows, whose component is `share` of all rows.
+
+    The components divide the false-alarm rate between them by their shares.
+    """
+    sizes, bounds, slopes = np.array(_TAILS[scale]).T
+    bound, slope = (np.interp(np.log(n_rows), np.log(sizes), values) for values in (bounds, slopes))
+    return float(bound - slope * np.log(share))
+
+
+@dataclass(frozen=True, eq=False)
+class Bar:
+    birth: float
+    death: float
+    birth_edge: np.ndarray
+    cycle: np.ndarray  # cells, in order
+    strength: float
+
+
+def strong_bars(cells: Cells, barcode: Barcode, least: float) -> Iterator[Bar]:
+    """The bars of more than the `least` strength: log(death / birth), and more where the cycle is a thin curve.
+
+    A few dozen random points leave wide holes, but the points round those are part of a sheet.
+    """
+    births, deaths = barcode.intervals.T
+    ratios = np.log(deaths / births)
+    hopeful = np.flatnonzero(ratios + _CURVE - _SHEET > least)
+    if not len(hopeful) or len(cells.centres) < 5:
+        return
+    thinness = _thinness(cells.centres)
+    pairs = cells.links.row, cells.links.col
+    links = sparse.csr_array((cells.paths[pairs], pairs), cells.links.shape)
+    for at in hopeful:
+        cycle = cycle_through(links, barcode.birth_edges[at], births[at])
+        strength = float(ratios[at] + min(max(thinness[cycle].mean(), _SHEET), _CURVE) - _SHEET)
+        if strength > least:
+            birth, death = barcode.intervals[at].tolist()
+            yield Bar(birth, death, barcode.birth_edges[at], cycle, strength)
+
+
+def _thinness(centres: np.ndarray) -> np.ndarray:
+    """(m,) the log of each cell's squared distance to its fourth neighbour over that to its second."""
+    gaps = ExactIndex(centres).own_neighbors(4)[0]
+    return 2 * np.log(gaps[:, 3] / gaps[:, 1])
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from uncrumple._extras import require
-from uncrumple.datasets._cloud import PointCloud, in_unit_cube
+from uncrumple.datasets._shapes import PointCloud, in_unit_cube
 
 PARTNET_OBJECTS = (
     "airplane",

@@ -11,23 +11,20 @@ from uncrumple._arrays.pca import principal_axes
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._data.data import Data
 from uncrumple._data.distances import Distances, Straight, tile_runs
-from uncrumple._data.groups import one_per_row
-from uncrumple._data.stage import Grouping
-from uncrumple._denoise.denoising import denoised
+from uncrumple._data.grouping import Grouping, one_per_row
+from uncrumple._denoise.manifold import denoised
 from uncrumple._neighbors.metrics import Metrics
 from uncrumple._structure.groups import Group, group_labels, group_numbers
-from uncrumple.metrics._dimension import local_shape
+from uncrumple.metrics._comparison import nearest_of
 from uncrumple.metrics._findings import Diagnosis, Gap, Loop
 from uncrumple.metrics._gaps import find_borders
-from uncrumple.metrics._labels import label_column
 from uncrumple.metrics._loops import Judged, judge_loops
-from uncrumple.metrics._neighbourhoods import AFFECTED, COMMON, Side, neighbourhoods, typical
-from uncrumple.metrics._picture import longer_side, patches
+from uncrumple.metrics._neighbourhoods import AFFECTED, COMMON, Side, local_shape, neighbourhoods, typical
+from uncrumple.metrics._picture import label_column, longer_side, patches
 from uncrumple.metrics._scores import all_scores, checked_map, checked_seed
-from uncrumple.metrics._search import nearest_of
 from uncrumple.metrics._verdict import findings
 from uncrumple.metrics._verdict.evidence import Evidence, Outline
-from uncrumple.metrics._verdict.headline import headline
+from uncrumple.metrics._verdict.overall import headline
 
 REFERENCE_ROWS = 4000
 ALL_ASKED_ROWS = 30_000  # a few seconds' work

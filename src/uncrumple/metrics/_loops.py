@@ -5,12 +5,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from uncrumple._data.timeline import Timeline
-from uncrumple._structure.finder import Found, loops_with_angles
+from uncrumple._data.grouping import Timeline
+from uncrumple._structure.loops import Found, loops_with_angles
 from uncrumple.metrics._findings import Space
 from uncrumple.metrics._neighbourhoods import AFFECTED, Side, distances_to, spread
-from uncrumple.topology._circular import TURN, goes_round, winding
-from uncrumple.topology._loops import hole_width
+from uncrumple.topology._circular import TURN, goes_round, hole_width, winding
 
 Status = Literal["kept", "lost", "invented", "unconfirmed"]
 

@@ -1,14 +1,15 @@
-"""Each row's neighbours in the data and in the map, and which of them the other space sets far apart."""
+"""Each row's neighbours in the data and in the map, which of them the other space lacks, and their dimension."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from uncrumple._arrays.rows import blocks, squares
 from uncrumple._data.distances import Distances
-from uncrumple._neighbors.exact import ExactIndex
-from uncrumple.metrics._search import ROUNDING, map_neighbours, search
+from uncrumple._neighbors.index import ExactIndex
+from uncrumple.metrics._comparison import ROUNDING, map_neighbours, search
 
 AFFECTED = 0.25  # the share of a point's neighbours that must be torn away, or false, for the point to count
 COMMON = 0.01  # the share of the points from which a fault is the map's, and no longer a few points'
@@ -19,6 +20,14 @@ _FAR_IN_RADII = 4.0  # of the neighbourhood
 _FAR_IN_LENGTHS = 2.0  # its own, in the other space
 _FAR_IN_SCATTERS = 4.0  # of a neighbour's usual distance in the map: across a t-SNE map of one Gaussian blob
 _FAR_IN_SPREADS = 0.15
+
+_PROBES = 500
+_PATCH = 60
+_PATCHES_ACROSS = 8  # in small data a patch holds at most one in this many points, to stay local
+_FAINT = 0.2  # a direction with less of the widest one's variance is curvature or noise
+_THIN = 0.85  # of a patch's variance within its dimension: above what a slowly falling spectrum gives
+_ONE_SIDED = 0.4  # a patch at an edge reaches no farther outward than this share of its reach inward
+_EDGE_SHARE = 0.005  # two probes of the 500, which chance can give on a closed surface
 
 
 @dataclass(frozen=True)
@@ -143,3 +152,29 @@ def _relative(in_map: np.ndarray, in_data: np.ndarray) -> np.ndarray:
         ratios[known] = in_map[known] / in_data[known]
         ratios[known] /= np.median(ratios[known]) or 1
     return ratios
+
+
+class LocalShape(NamedTuple):
+    dimension: int  # of the usual patch
+    is_thin: bool  # little lies outside those dimensions, so their number is more than a lower bound
+    is_closed: bool  # it has no edge, as a sphere has none
+
+    @property
+    def needed(self) -> int:
+        return self.dimension + self.is_closed
+
+
+def local_shape(points: np.ndarray, *, has_loop: bool) -> LocalShape:
+    """The shape of patches of `points`. A curve's two ends are too few to sample, so `has_loop` says if it closes."""
+    probes = points[:: 1 + len(points) // _PROBES]
+    patches = points[ExactIndex(points).nearest(probes, min(_PATCH, max(len(points) // _PATCHES_ACROSS, 3)))]
+    _, sizes, axes = np.linalg.svd(patches - patches.mean(axis=1, keepdims=True), full_matrices=False)
+    variances = sizes**2
+    dimension = int(np.median((variances > _FAINT * variances[:, :1]).sum(axis=1)))
+    is_thin = bool(np.mean(variances[:, :dimension].sum(axis=1) >= _THIN * variances.sum(axis=1)) >= 0.5)
+    if dimension <= 1:
+        return LocalShape(dimension, is_thin, is_closed=has_loop and dimension == 1)
+    flat = np.einsum("pad,pkd->pka", axes[:, :dimension], patches - probes[:, None])
+    inward = np.einsum("pka,pa->pk", flat, flat.mean(axis=1))
+    on_edge = -inward.min(axis=1) < _ONE_SIDED * inward.max(axis=1)
+    return LocalShape(dimension, is_thin, is_closed=bool(on_edge.mean() < _EDGE_SHARE))

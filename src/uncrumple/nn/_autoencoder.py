@@ -6,13 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uncrumple._neighbors.exact import ExactIndex
-from uncrumple.nn._balance import Balance
-from uncrumple.nn._batches import draw_batches, prepared_ahead
+from uncrumple._neighbors.index import ExactIndex
+from uncrumple.nn._batches import TrainingTargets, draw_batches, prepared_ahead
 from uncrumple.nn._loop import Adam, Term, ramp, train
-from uncrumple.nn._map_objective import MapObjective, decoding_error
+from uncrumple.nn._map_objective import Balance, MapObjective, decoding_error
 from uncrumple.nn._networks import LinearPlusNetwork
-from uncrumple.nn._targets import TrainingTargets
 
 _ENCODER_LAYERS = (128, 128, 64)
 _DECODER_LAYERS = (128, 128)

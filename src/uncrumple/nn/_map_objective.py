@@ -6,15 +6,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from uncrumple._arrays.rows import distances_within
-from uncrumple.nn._balance import Balance
-from uncrumple.nn._batches import Batch, Turn
+from uncrumple._arrays.rows import distances_within, squares, unit_ranks
+from uncrumple.nn._batches import Batch, TrainingTargets, Turn
 from uncrumple.nn._distortion import trace_ratio
 from uncrumple.nn._loop import Term
 from uncrumple.nn._pairwise import neighbor_loss, stress
 from uncrumple.nn._signature import SignatureLoss, edge_lengths
-from uncrumple.nn._targets import TrainingTargets
-from uncrumple.topology._spanning_tree import spanning_tree
+from uncrumple.topology._persistence import spanning_tree
+
+_PAIRS = 2000
+_ROUGH_WEIGHT = 0.4
+_SMOOTH_WEIGHT = 0.03  # on a surface, more weight buys neighbours only by tearing it
+_LOCALITY_RANGE = 25.0  # `locality` multiplies or divides the weight and the slack by up to this
+_GIVE = 8.0  # how far below its ceiling the weight may fall
 
 # The built-in balance, beside a distance term of weight 1.
 _SMOOTH_TREES = 1.5
@@ -29,6 +33,28 @@ _LAST_WIDTH = 0.03
 _SETTLING_SHARE = 0.5  # of training, over which the kernel narrows and the unrolled layout lets go
 _HOLE_SHARE = 0.7  # of a loop's radius in the map, within which other rows would fill it in
 _VOID_POINTS = 40
+
+
+class Balance:
+    """Neighbourhoods get as much weight as they can have while distances stay about as well ordered as PCA's."""
+
+    def __init__(self, targets: TrainingTargets, locality: float, n_steps: int, rng: np.random.Generator) -> None:
+        self._reference = targets.reference
+        self._rng = rng
+        self._pace = min(0.2, 80 / n_steps)
+        self._lean = _LOCALITY_RANGE ** (2 * locality - 1)
+        self.weight = self._ceiling = self._lean * targets.blend(_ROUGH_WEIGHT, _SMOOTH_WEIGHT)
+
+    def update(self, rows: np.ndarray, z: np.ndarray) -> None:
+        """Nudge the weight, given the map `z` of some `rows`."""
+        starts, ends = self._rng.integers(len(rows), size=(2, _PAIRS))
+        points = self._reference[rows]
+        truth, linear, ours = (unit_ranks(squares(p[starts] - p[ends])) for p in (points, points[:, : z.shape[1]], z))
+        pcas = truth @ linear
+        # The cap is a share of PCA's correlation: a fixed one would give away most where PCA has least.
+        slack = self._lean * min(0.004 + 0.2 * (1 - pcas), 0.02 * max(pcas, 0.1))
+        surplus = np.clip((truth @ ours - pcas + slack) / slack, -1, 1)
+        self.weight = float(np.clip(self.weight * np.exp(self._pace * surplus), self._ceiling / _GIVE, self._ceiling))
 
 
 @dataclass

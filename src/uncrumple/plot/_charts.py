@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from uncrumple.metrics import Diagnosis
-from uncrumple.plot._axes import axes_for, finish, literal
 from uncrumple.plot._colours import FAULT, GREY, PALETTE
+from uncrumple.plot._scatter import axes_for, finish, literal
 
 _STATUS_COLOURS = {"kept": PALETTE[0], "lost": FAULT, "invented": FAULT, "unconfirmed": PALETTE[1]}
 _CURVE_POINTS = 200

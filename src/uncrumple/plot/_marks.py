@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.lines import Line2D
 
-from uncrumple._data.timeline import Timeline
+from uncrumple._data.grouping import Timeline
 from uncrumple.metrics import Diagnosis, Loop
 from uncrumple.metrics._verdict.loops import distinct_loops
 from uncrumple.plot._colours import INK

@@ -4,6 +4,7 @@ import textwrap
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
@@ -11,7 +12,6 @@ from scipy.spatial import KDTree
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple.metrics._picture import frame
-from uncrumple.plot._axes import literal
 from uncrumple.plot._colours import CATEGORY_COLOURS, GREY, INK, PALETTE, Colouring
 
 _MARKERS = "o^s"
@@ -20,6 +20,27 @@ _LEGEND_ROWS = 20
 _NAME_WIDTH = 22  # characters in a line
 _NAMED_ROWS = 500
 _EDGE = 0.06  # of the frame's longer side: how far outside it the outliers are drawn
+
+
+def axes_for(ax: Axes | None, *, solid: bool = False) -> Any:
+    """`ax`, or the axes of a new figure. pyplot is imported only then, since that chooses a backend."""
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=(6.4, 5.2), layout="constrained").add_subplot(projection="3d" if solid else None)
+
+
+def literal(text: object) -> str:
+    """Users' text, safe from being read as a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def finish(ax: Any, title: str | None) -> Any:
+    if title is not None:
+        ax.set_title(literal(title))
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
 
 
 def coordinates(points: np.ndarray, ax: Any) -> np.ndarray:

@@ -13,8 +13,7 @@ from uncrumple._structure.description import Columns
 from uncrumple._structure.groups import named_groups
 from uncrumple.metrics import Diagnosis
 from uncrumple.plot._colours import Colouring
-from uncrumple.report._content import scale_of
-from uncrumple.report._packing import packed
+from uncrumple.report._content import packed, scale_of
 
 _MOST_CELLS = 5_000_000  # a byte each, which keeps the page small enough to send by mail
 _FEWEST_ROWS = 5000  # wide data gives up columns first: a rare group still has some points among so many

@@ -1,5 +1,7 @@
 """The data that the page's script draws, as JSON. Points are numbered by their place among those that are drawn."""
 
+import base64
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +10,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import to_hex
 
-from uncrumple._data.timeline import Timeline
+from uncrumple._data.grouping import Timeline
 from uncrumple.metrics import Diagnosis, Finding
 from uncrumple.metrics._picture import frame
 from uncrumple.metrics._verdict.loops import by_fate
@@ -17,7 +19,6 @@ from uncrumple.plot._colours import CATEGORY_COLOURS, CYCLIC, GREY, INK, PALETTE
 from uncrumple.plot._marks import Mark, loop_mark, marks, path_mark, tear_mark
 from uncrumple.plot._scatter import name_places
 from uncrumple.report._charts import loop_numbers
-from uncrumple.report._packing import packed
 
 _SYMBOLS = ("circle", "triangle", "square")
 _SCALE_STEPS = 64
@@ -159,3 +160,11 @@ def _lines_of_findings(diagnosis: Diagnosis) -> Iterator[tuple[Finding, list[Mar
 
 def _columns(points: np.ndarray) -> list[dict[str, str]]:
     return [packed(column) for column in points.T.astype(np.float32)]
+
+
+def packed(values: np.ndarray) -> dict[str, str]:
+    """The values exactly, in the narrowest of the types that the script reads."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        casts = (values.astype(kind) for kind in ("<u1", "<f4", "<f8"))
+        narrow = next(cast for cast in casts if cast.dtype == "<f8" or np.array_equal(cast, values, equal_nan=True))
+    return {"dtype": narrow.dtype.name, "deflated": base64.b64encode(zlib.compress(narrow.tobytes(), 1)).decode()}

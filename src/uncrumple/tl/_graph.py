@@ -1,14 +1,17 @@
-"""Reading and writing neighbour graphs in the form that `sc.pp.neighbors` leaves."""
+"""Reading and writing neighbour graphs in the form that `sc.pp.neighbors` leaves, and writing the groups."""
 
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from uncrumple._arrays.rows import Matrix
 from uncrumple._data.data import Data
-from uncrumple._io.keys import choose_key
+from uncrumple._io.names import choose_key, made_unique
 from uncrumple._neighbors.affinities import Affinities
+from uncrumple._structure.groups import find_groups, group_labels
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -17,6 +20,9 @@ N_NEIGHBORS = 15  # scanpy's default, which counts the cell itself
 _MOST_NEIGHBORS = 100
 _MEASURED_SHARE = 0.9  # of the edges; scanpy drops the distances of 0, between copies of a cell
 _METHOD = "uncrumple"
+
+if TYPE_CHECKING:
+    from anndata import AnnData
 
 
 class StoredGraph(NamedTuple):
@@ -104,3 +110,20 @@ def write_graph(adata: "AnnData", data: Data, metric: Any, params: dict[str, Any
         "connectivities_key": "connectivities",
         "params": {"n_neighbors": k + 1, "method": _METHOD, "metric": name, "n_obs": n_rows, **params},
     }
+
+
+def write_groups(adata: "AnnData", key: str, data: Data, model: Any) -> None:
+    """Set `obs[key + "_group"]` and `uns[key]["groups"]`, from the rows or the graph that `model` drew."""
+    genes = adata.X if adata.n_vars else None
+    groups = find_groups(
+        data,
+        describe_by=genes,
+        feature_names=None if genes is None else made_unique(adata.var_names, "-"),
+        random_state=int(model.random_state) if isinstance(model.random_state, Integral) else 0,
+        n_jobs=model.n_jobs,
+    )
+    codes = group_labels(groups, adata.n_obs)
+    names = [group.name for group in groups]
+    adata.obs[f"{key}_group"] = pd.Categorical.from_codes(codes, pd.Index(names, dtype=object))
+    table = [(len(group.rows), group.separate, ", ".join(group.columns)) for group in groups]
+    adata.uns[key]["groups"] = pd.DataFrame(table, pd.Index(names, dtype=object), ["cells", "separate", "genes"])

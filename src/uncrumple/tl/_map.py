@@ -8,10 +8,16 @@ import numpy as np
 import pandas as pd
 
 from uncrumple._arrays.sources import NamedRows
-from uncrumple._io.keys import choose_key
-from uncrumple._io.models import columns_of, in_model_order, layer_of
-from uncrumple._io.names import made_unique
-from uncrumple._io.single_cell import MAP_KEY, component_names, default_representation, refuse_own_components
+from uncrumple._io.models import (
+    MAP_KEY,
+    columns_of,
+    component_names,
+    default_representation,
+    in_model_order,
+    layer_of,
+    refuse_own_components,
+)
+from uncrumple._io.names import choose_key, made_unique
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -98,8 +104,7 @@ def uncrumple(
     from uncrumple import Uncrumple
     from uncrumple._arrays.threads import thread_count
     from uncrumple._data.data import Data
-    from uncrumple.tl._graph import graph_to_draw, has_other_graph, write_graph
-    from uncrumple.tl._groups import write_groups
+    from uncrumple.tl._graph import graph_to_draw, has_other_graph, write_graph, write_groups
 
     if model is not None and options:
         raise ValueError(f"Set {', '.join(options)} on the model, or leave out `model`.")

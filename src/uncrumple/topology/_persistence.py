@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from uncrumple._extras import require
 from uncrumple._jit import kernel
-from uncrumple.topology._spanning_tree import spanning_tree
 from uncrumple.topology._sweep import sweep
-from uncrumple.topology._voids import void_edges
 
 # Memory grows with the square of the points for loops, and with the cube or worse for voids.
 MAX_POINTS = {0: 20_000, 1: 5_000, 2: 512}
@@ -172,3 +171,51 @@ def _barcode(matrix: np.ndarray, births: np.ndarray, deaths: np.ndarray) -> Barc
     died = lengths(deaths)
     lasting = died > born
     return Barcode(np.column_stack([born, died])[lasting], births[lasting], deaths[lasting])
+
+
+@kernel
+def spanning_tree(matrix: np.ndarray) -> np.ndarray:
+    """Prim's algorithm on a dense (n, n) matrix. Returns the (n - 1, 2) edges."""
+    n = len(matrix)
+    edges = np.empty((max(n - 1, 0), 2), np.int64)
+    outside = np.empty(n, np.int64)
+    link = np.empty(n, np.int64)
+    gap = np.empty(n, matrix.dtype)
+    for i in range(n):
+        outside[i] = i
+        link[i] = n - 1
+        gap[i] = np.inf
+    newest = n - 1
+    for left in range(n - 1, 0, -1):
+        row = matrix[newest]
+        best = 0
+        least = np.inf
+        for i in range(left):
+            if row[outside[i]] < gap[i]:
+                gap[i] = row[outside[i]]
+                link[i] = newest
+            if gap[i] < least:
+                best = i
+                least = gap[i]
+        newest = outside[best]
+        edges[n - 1 - left, 0] = link[best]
+        edges[n - 1 - left, 1] = newest
+        outside[best] = outside[left - 1]
+        link[best] = link[left - 1]
+        gap[best] = gap[left - 1]
+    return edges
+
+
+def void_edges(matrix: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (m, 2) edges at which voids are born and at which they die, among edges up to `radius`."""
+    gudhi = require("gudhi", extra="voids", purpose="Degree-2 persistence")
+    pairs = np.empty((0, 4), np.int64)
+    if len(matrix) >= 6:  # the smallest void is an octahedron
+        lengths = np.tril(matrix, -1).astype(np.float64)
+        complex_ = gudhi.SimplexTree.create_from_array(lengths + lengths.T, max_filtration=radius)
+        complex_.expansion(3)
+        complex_.compute_persistence(homology_coeff_field=2, persistence_dim_max=complex_.dimension() < 3)
+        by_degree = complex_.flag_persistence_generators()[1]
+        if len(by_degree) > 1:
+            pairs = by_degree[1].astype(np.int64)
+    return pairs[:, :2], pairs[:, 2:]

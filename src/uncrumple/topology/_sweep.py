@@ -6,8 +6,7 @@ the labels round any cycle is that cycle's homology class. Only the few labels t
 
 import numpy as np
 
-from uncrumple._bits import lowest_bit
-from uncrumple._jit import kernel
+from uncrumple._jit import kernel, lowest_bit
 
 
 def sweep(n: int, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -11,13 +11,11 @@ from scipy import sparse
 
 from uncrumple._arrays.sources import dense_if_loadable, in_memory, keep_columns
 from uncrumple._extras import require
-from uncrumple._io.arrays.stores import opened_store, stored_array, stored_sparse
+from uncrumple._io.arrays import opened_store, stored_array, stored_sparse
 from uncrumple._io.dataset import Dataset, Request
-from uncrumple._io.keys import choose_key
 from uncrumple._io.matrix import from_matrix
-from uncrumple._io.models import layer_of
-from uncrumple._io.names import Lookup, made_unique
-from uncrumple._io.single_cell import component_names, default_representation
+from uncrumple._io.models import component_names, default_representation, layer_of
+from uncrumple._io.names import Lookup, choose_key, made_unique
 from uncrumple._limits import check_loadable, check_size
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from uncrumple._io.content import format_of, read_bytes
-from uncrumple._io.dataset import Dataset, Request
+from uncrumple._io.dataset import Dataset, Request, positional_name
 from uncrumple._io.names import listing
 from uncrumple._io.numerals import MISSING, TWO_READINGS, UNIT, readings_by_flag
 from uncrumple._io.roles import Table, from_table
@@ -25,7 +25,6 @@ from uncrumple._io.tables import fields
 from uncrumple._io.tables.fields import SPACES
 from uncrumple._io.tables.layout import TextLayout, decide_layout
 from uncrumple._io.tables.sample import DELIMITERS
-from uncrumple._io.tables.simulations import in_one_order, with_legends
 from uncrumple._limits import MAX_COLUMNS, check_size
 
 # With every encoding to choose from, short Western files come out garbled.
@@ -37,6 +36,9 @@ _WIDEST_SCAN = 16  # Position, colour, normal and a few scalars. A wider `.asc` 
 _LINES_MEASURED = 100
 _ASCII_JUDGED = 2**16
 _BLOCK_BYTES = 2**22  # For each hundred columns, as pyarrow pays for every column of every block.
+
+_FIELDS = "#! FIELDS"
+_LABEL = re.compile(r'^@\s*(?:([xy])axis\s+label|s(\d+)\s+legend|legend\s+string\s+(\d+))\s+"(.*)"', re.MULTILINE)
 
 
 def read_text(path: Path, request: Request) -> Dataset:
@@ -203,3 +205,34 @@ def _is_scan(text: TextTable, suffix: str) -> bool:
     has_colours = any(set(names) >= set(colours) for colours in ("rgb", ("red", "green", "blue"), ("rf", "gf", "bf")))
     is_export = suffix == ".asc" or any(line.startswith("//X") for line in text.lines[: text.layout.lines[0]])
     return set(names) >= set("xyz") if is_export else names[:3] == list("xyz") and has_colours
+
+
+def in_one_order(lines: list[str]) -> list[str]:
+    """PLUMED's lines, with the columns of each restart in the order of the first run."""
+    if not lines[0].startswith(_FIELDS):
+        return lines
+    names = listed = lines[0].split()[2:]
+    ordered = list(lines)
+    for at, line in enumerate(lines):
+        if line.startswith(_FIELDS):
+            listed, ordered[at] = line.split()[2:], lines[0]
+            if sorted(listed) != sorted(names):
+                raise ValueError(f"The restart in line {at + 1} has other FIELDS. Split the file there.")
+        elif listed != names and line[:1] != "#" and len(cells := line.split()) == len(names):
+            ordered[at] = " ".join(cells[listed.index(name)] for name in names)
+    return ordered
+
+
+def with_legends(table: Table, lines: list[str], data_lines: list[int]) -> Table:
+    """An .xvg file's table. Sets that `&` parts are columns if they share their x axis, and else more rows."""
+    sets = np.searchsorted([at for at, line in enumerate(lines) if line[:1] == "&"], data_lines)
+    first, *others = (part.reset_index(drop=True) for _, part in table.frame.groupby(sets))
+    if others and all(part[0].equals(first[0]) for part in others):
+        frame = pd.concat([first, *(part.iloc[:, 1:] for part in others)], axis=1, ignore_index=True)
+        table = Table(frame, None, notes=[f"Read its {len(others) + 1} sets as columns."])
+    labels = {"".join(key): text for *key, text in _LABEL.findall("\n".join(lines[: data_lines[0]]))}
+    width = table.frame.shape[1]
+    legends = (labels.get(str(at), labels.get("y") if width == 2 else "") for at in range(width - 1))
+    names = [name or positional_name(at) for at, name in enumerate([labels.get("x"), *legends])] if labels else None
+    is_clock = first[0].is_monotonic_increasing and width > 1  # The x axis may also be a component or an angle.
+    return replace(table, names=table.names or names, unmeasured=frozenset([0] if is_clock else []))

@@ -9,12 +9,10 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
 from uncrumple._data.distances import Distances
-from uncrumple._neighbors.exact import ExactIndex
-from uncrumple.metrics._dimension import LocalShape
+from uncrumple._neighbors.index import ExactIndex
 from uncrumple.metrics._findings import Diagnosis
-from uncrumple.metrics._neighbourhoods import COMMON, Neighbourhoods, Side, graph
-from uncrumple.metrics._verdict.places import ENRICHED, Places, regions
-from uncrumple.metrics._verdict.wording import capitalized, counted, is_or_are
+from uncrumple.metrics._neighbourhoods import COMMON, LocalShape, Neighbourhoods, Side, graph
+from uncrumple.metrics._verdict.wording import ENRICHED, Places, capitalized, counted, is_or_are, regions
 
 
 @dataclass(frozen=True, eq=False)

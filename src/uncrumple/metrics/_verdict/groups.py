@@ -7,13 +7,12 @@ import pandas as pd
 from scipy.spatial.distance import pdist, squareform
 
 from uncrumple._arrays.rows import sample_rows
-from uncrumple._data.groups import group_codes
-from uncrumple._data.overlap import isolated_batches
+from uncrumple._data.batches import isolated_batches
+from uncrumple._data.grouping import group_codes
 from uncrumple.metrics._findings import Finding, Gap, Tone
 from uncrumple.metrics._neighbourhoods import graph
 from uncrumple.metrics._verdict.evidence import Evidence
-from uncrumple.metrics._verdict.places import regions
-from uncrumple.metrics._verdict.wording import MOST_NAMED, capitalized, counted, listed, some_listed, times
+from uncrumple.metrics._verdict.wording import MOST_NAMED, capitalized, counted, listed, regions, some_listed, times
 
 _WRONG_SIZE = 1.8  # reads as "twice"; samples of one shape differ by up to about 1.3
 _ROWS_OF_A_GROUP = 200

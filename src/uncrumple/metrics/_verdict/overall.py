@@ -1,15 +1,15 @@
-"""Sentences about the whole map, each with its best or worst place."""
+"""Sentences about the whole map, each with its best or worst place, and the headline that sums up all findings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._data.distances import Straight
-from uncrumple.metrics._findings import Finding, Tone
+from uncrumple.metrics._findings import Diagnosis, Finding, Tone
 from uncrumple.metrics._neighbourhoods import AFFECTED
 from uncrumple.metrics._verdict.evidence import Evidence
-from uncrumple.metrics._verdict.wording import NO_ROWS, capitalized
+from uncrumple.metrics._verdict.wording import MOST_NAMED, NO_ROWS, capitalized, listed
 
 _DOMINANT_SHARE = 0.9  # of the variance: the other columns then move a typical distance by about 5%
 _GOOD_RECALL = 0.7
@@ -21,6 +21,8 @@ _BELOW_PCA_ORDER = 0.1
 _ROWS_OF_A_REGION = 25
 _MISPLACED_RANK = 0.3  # a pair of regions has passed this share of all pairs of points, in the order of distances
 _MISPLACED_RATIO = 1.4  # where all distances are alike, ranks move much on a change too small to see
+
+_TRUSTED = 0.85  # trustworthiness: the usual neighbour in the map is among the nearest twelfth of the rows
 
 
 def dominant_column(evidence: Evidence) -> Iterator[Finding]:
@@ -158,3 +160,33 @@ def _most_misplaced(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, bool] |
     if abs(shift[worst]) < _MISPLACED_RANK:
         return None
     return parts[first[worst]], parts[second[worst]], bool(shift[worst] < 0)
+
+
+def headline(found: Diagnosis, findings: Sequence[Finding]) -> str:
+    """What the map is good for, and what it is not. It only sums up the findings, so it cannot differ from them."""
+
+    def has(tone: str, *kinds: str) -> bool:
+        return any(finding.tone == tone and finding.kind in kinds for finding in findings)
+
+    if has("careful", "column"):
+        return "This map is good for reading one column, but not for anything that the other columns hold."
+    mixes = has("careful", "overlap", "mixing")
+    is_near = found.scores["trust"] >= _TRUSTED and not mixes
+    # Each use, weightiest first, with whether the map serves it and whether it misleads there.
+    uses = [
+        ("telling groups apart", has("good", "groups") and not mixes, has("careful", "gap")),
+        ("seeing which points are alike", is_near, not is_near),
+        ("counting the groups within a label", False, has("careful", "patches")),
+        ("following loops", has("good", "loop"), has("careful", "loop")),
+        ("reading long distances", has("good", "distances"), has("careful", "distances")),
+        ("a rough idea of long distances", has("note", "distances"), False),
+        ("comparing how spread out groups are", False, has("careful", "size")),
+        ("spotting outliers", False, has("careful", "outlier")),
+        ("finding a point's very nearest neighbours", False, is_near and not has("good", "neighbors")),
+    ]
+    good = [use for use, serves, misleads in uses if serves and not misleads][:MOST_NAMED]
+    bad = [use for use, _, misleads in uses if misleads][:MOST_NAMED]
+    if not good:
+        return f"This map is not good for {listed(bad, 'or')}."
+    rest = f", but not for {listed(bad, 'or')}" if bad else ""
+    return f"This map is good for {listed(good)}{rest}."

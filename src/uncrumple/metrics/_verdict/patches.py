@@ -7,11 +7,11 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from uncrumple._arrays.rows import sample_rows
+from uncrumple.metrics._comparison import map_neighbours, search
 from uncrumple.metrics._findings import Finding
 from uncrumple.metrics._gaps import find_borders
 from uncrumple.metrics._neighbourhoods import Side, neighbour_count
 from uncrumple.metrics._picture import longer_side, patches
-from uncrumple.metrics._search import map_neighbours, search
 from uncrumple.metrics._verdict.evidence import Evidence
 from uncrumple.metrics._verdict.wording import capitalized, listed
 

@@ -1,11 +1,64 @@
-"""Which row follows which. Rows are in time order within each sequence, and sequences may be interleaved."""
+"""What is known of each row: its batch or class, and which row it follows in time.
 
-from dataclasses import dataclass
+Rows are in time order within each sequence, and sequences may be interleaved.
+"""
+
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from uncrumple._data.groups import group_codes, refuse_single_rows
+from uncrumple._arrays.rows import sample_rows
+
+
+def one_per_row(values: Any, n_rows: int, argument: str) -> np.ndarray:
+    """`values` as an (n_rows,) array. A list keeps its types, so that NaN among text stays missing."""
+    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        given = repr(values) if array.ndim == 0 else f"shape {array.shape}"
+        raise ValueError(f"{argument} must hold one value for each row, such as a table's column; got {given}.")
+    if len(array) != n_rows:
+        raise ValueError(f"{argument} has {len(array):,} values for {n_rows:,} rows.")
+    return array
+
+
+def group_codes(values: Any, n_rows: int, argument: str) -> tuple[np.ndarray, list[str]]:
+    """Each row's group (n_rows,), numbered in order of first appearance, and the groups' names as text."""
+    codes, groups = pd.factorize(one_per_row(values, n_rows, argument))
+    missing = np.flatnonzero(codes < 0)
+    if len(missing):
+        raise ValueError(f"{argument} is missing for {len(missing):,} of the rows, first at row {missing[0]}.")
+    merged, names = pd.factorize(np.array([_as_text(group) for group in groups], dtype=object))
+    return merged[codes], list(names)
+
+
+def rows_by_group(codes: np.ndarray) -> list[np.ndarray]:
+    """The rising row numbers of group 0, of group 1 and so on."""
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+
+
+def stratified_rows(codes: np.ndarray, total: int, least: int, rng: np.random.Generator) -> np.ndarray:
+    """About `total` rising row numbers, with `least` of each group that has as many, however rare it is."""
+    chosen = [
+        own[sample_rows(len(own), max(least, total * len(own) // len(codes)), rng)] for own in rows_by_group(codes)
+    ]
+    return np.sort(np.concatenate(chosen))
+
+
+def refuse_single_rows(codes: np.ndarray, names: list[str], argument: str) -> None:
+    single = np.flatnonzero(np.bincount(codes) == 1)
+    if len(single):
+        others = f", as do {len(single) - 1:,} more" if len(single) > 1 else ""
+        raise ValueError(f"The {argument} {names[single[0]]!r} has only one row{others}. A {argument} needs several.")
+
+
+def _as_text(group: Any) -> str:
+    """1, 1.0 and "1" are one name: which of them a file gives depends on its reader."""
+    is_whole = isinstance(group, float | np.floating) and float(group).is_integer()
+    return str(int(group) if is_whole else group)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,3 +144,27 @@ def checked_timeline(n_rows: int, sequential: bool, sequence: Any) -> Timeline |
     if sequence is not None:
         raise ValueError("sequence names stretches of time, so it needs sequential=True.")
     return None
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """Each row's place in time and its batch, where they are known."""
+
+    timeline: Timeline | None = None
+    batches: np.ndarray | None = None  # (n,) positions in `batch_names`
+    batch_names: list[str] = field(default_factory=list)
+    wanted: np.ndarray | None = None  # the rows to work out, where the others are there only for smoothing them
+
+    @classmethod
+    def of(cls, n_rows: int, *, sequential: bool = False, sequence: Any = None, batch: Any = None) -> "Grouping":
+        timeline = checked_timeline(n_rows, sequential, sequence)
+        return cls(timeline) if batch is None else cls(timeline, *group_codes(batch, n_rows, "batch"))
+
+    def subset(self, rows: np.ndarray | slice) -> "Grouping":
+        """The same for the rising `rows` alone."""
+        timeline = self.timeline and Timeline.from_codes(self.timeline.sequences[rows])
+        return Grouping(timeline, None if self.batches is None else self.batches[rows], self.batch_names)
+
+    def refuse_single_rows(self) -> None:
+        if self.batches is not None:
+            refuse_single_rows(self.batches, self.batch_names, "batch")

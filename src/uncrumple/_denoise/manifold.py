@@ -1,4 +1,4 @@
-"""The fitted manifold: what lies under the noise, and how any row is moved onto it."""
+"""The fitted manifold: what lies under the noise, how any row is moved onto it, and what was found in words."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -6,22 +6,76 @@ from typing import Any
 import numpy as np
 
 from uncrumple._arrays.duplicates import distinct_rows
-from uncrumple._arrays.pca import PrincipalComponents
+from uncrumple._arrays.pca import PrincipalComponents, Sample
 from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares
-from uncrumple._arrays.sample import Sample
-from uncrumple._denoise.cover import cover
-from uncrumple._denoise.findings import Findings
 from uncrumple._denoise.noise_models import NOISE_MODELS, NoiseModel
+from uncrumple._denoise.patches import Patches, cover
 from uncrumple._denoise.probes import SMALLEST, rough_dim
-from uncrumple._denoise.projection import Projection
 from uncrumple._denoise.straightness import is_plate
-from uncrumple._neighbors.exact import TREE_DIMENSIONS
+from uncrumple._denoise.subspace import Subspace
+from uncrumple._neighbors.index import TREE_DIMENSIONS
+
+_REASONS = {
+    "off": "the noise was given as 0",
+    "few rows": "there are too few distinct rows to tell noise from structure",
+    "no room": "the columns are discrete, or the data fills every dimension that it has",
+    "no sheet": "the rows do not lie near a bent curve or a surface, so noise cannot be told from signal",
+    "unrelated": "the columns do not vary together, so counting noise cannot be told from signal",
+    "detail": "what lies off the manifold behaves as its own detail does, and not as noise",
+}
+_NAMES = {"isotropic": "isotropic noise", "correlated": "correlated noise", "counts": "counting noise"}
 
 __all__ = ["NOISE_MODELS", "Manifold", "denoised"]
 
 SURVEY_ROWS = 50_000  # of data that is too wide for a k-d tree, where the cost of neighbours grows as the square
 _COUNTED_ROWS = 2000  # give the share of rows moved to about one in a hundred
 _NOTICEABLE = 0.01  # of the noise: a row that goes less far has not moved
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Lengths are in the units of the principal components."""
+
+    noise_model: str
+    noise: float
+    dim: int
+    smoothness: float
+    moved_share: float  # NaN, as the distance is, where it was not recorded
+    moved_distance: float  # the median, among rows that moved
+    reason: str | None = None  # why nothing moved: a key of _REASONS
+
+    def summary(self, scale: float) -> str:
+        """One or two sentences, with lengths multiplied by `scale`."""
+        if self.reason:
+            return f"No point moved: {_REASONS[self.reason]}."
+        start = "On a variance-stabilised scale, found" if self.noise_model == "counts" else "Found"
+        found = f"{start} {_NAMES[self.noise_model]} of {self.noise * scale:.3g} and intrinsic dimension {self.dim}."
+        if not self.moved_share >= 0:
+            return found
+        share = f"{self.moved_share:.0%}" if self.moved_share >= 0.01 else "Under 1%"
+        return f"{found} {share} of the points moved, typically by {self.moved_distance * scale:.3g}."
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """Drop the axes that hold only noise, and move the others onto `patches` or shrink them by `gains`."""
+
+    subspace: Subspace
+    patches: Patches | None = None
+    gains: np.ndarray | None = None  # (n_signal,)
+
+    def project(self, points: np.ndarray, residual: np.ndarray, n_threads: int) -> np.ndarray:
+        """Move (n, W) `points`, whose rows have the squared length `residual` (n,) outside them."""
+        coordinates = points @ self.subspace.forward
+        signal = coordinates[:, : self.subspace.n_signal]
+        shift = -self.subspace.dropped(coordinates, residual)[:, None] * coordinates
+        moved = self.patches.contract(signal, n_threads) if self.patches else signal
+        shift[:, : self.subspace.n_signal] = (moved if self.gains is None else self.gains * moved) - signal
+        return points + shift @ self.subspace.backward
+
+    def dropped(self, points: np.ndarray, residual: np.ndarray) -> np.ndarray:
+        """(n,) share to drop of what the principal components leave out."""
+        return self.subspace.dropped(points @ self.subspace.forward, residual)
 
 
 @dataclass(frozen=True, eq=False)

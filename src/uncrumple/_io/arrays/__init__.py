@@ -1,1 +1,0 @@
-"""NumPy, MATLAB, HDF5 and Zarr."""

@@ -1,1 +1,0 @@
-"""PLY, OBJ, PCD and LAS."""
