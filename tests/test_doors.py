@@ -128,6 +128,15 @@ def test_groups_are_found_through_batches():
     assert adjusted_rand_score(KINDS, numbers_of(find_groups(X, batch=batch))) == 1
 
 
+def test_records_may_be_an_array_of_objects_and_have_other_names():
+    table = CUSTOMERS.assign(plan=np.array(list("abcd"))[KINDS])
+    for rows in (table, table.to_numpy(), table.to_numpy().tolist()):
+        groups = find_groups(rows, records=True, feature_names=[name.upper() for name in table])
+        assert [group.name for group in groups] == [
+            group.name for group in find_groups(table.rename(columns=str.upper))
+        ]
+
+
 def test_a_loop_is_found_among_records():
     ring = datasets.circle(400, noise=0.03).points
     table = pd.DataFrame({"tide": ring[:, 0], "current": 1000 * ring[:, 1]})

@@ -55,7 +55,7 @@ class Data:
     source: Source  # numbers, before the stages
     preparation: Preparation = field(default_factory=Preparation)
     grouping: Grouping = field(default_factory=Grouping)
-    names: list[str] | None = None  # of the source's columns
+    names: list[str] | None = None  # of the user's columns
     table: Any = None  # the user's own, where that is a pandas frame or went through a `Selection`
     unroll: bool = False
     is_supervised: bool = False
@@ -147,6 +147,10 @@ class Data:
         return int(self.take(np.arange(1)).shape[1])
 
     @property
+    def source_names(self) -> list[str] | None:
+        return self.preparation.selection.labels if self.preparation.selection else self.names
+
+    @property
     def dtype(self) -> type:
         """Of results: float32 if the user's numbers are."""
         given = self.table if self.preparation.records else self.source
@@ -195,12 +199,11 @@ class Data:
         if self.is_precomputed:
             return OwnColumns(self.source, given_names(self.source, self.names or names))
         if self.table is None or normalization:
-            return OwnColumns(self.source, self.names, normalization)
-        if not selection:
+            return OwnColumns(self.source, self.source_names, normalization)
+        if not (selection and selection.is_mixed):
             return OwnColumns(self.table, self.names)
-        if not isinstance(self.table, pd.DataFrame):
-            return OwnColumns(self.table, None)
-        return OwnColumns(self.table.iloc[:, selection.features], [selection.names[at] for at in selection.features])
+        features = selection.features
+        return OwnColumns(self.table.iloc[:, features], self.names and [self.names[at] for at in features])
 
     def then(self, *stages: Stage) -> "Data":
         return self._with(stages=(*self.preparation.stages, *stages))
@@ -277,17 +280,17 @@ class Data:
         """The door itself. With a `model`, X must have its columns."""
         selection = preparation.selection
         if selection and isinstance(X, NamedRows) and not selection.records:  # a reader has picked the features
-            return cls(as_source(X), preparation, names=selection.labels)
+            return cls(as_source(X), preparation)
         if selection and (selection.is_mixed or is_frame(X)):
             table = selection.completed(X)
         else:
             table = as_source(X, is_finite=preparation.is_precomputed)
         if model is not None:
             check_columns(model, table if selection and is_frame(table) and table.shape != np.shape(X) else X, table)
-        if not selection:
-            frame = X if isinstance(X, pd.DataFrame) else None
-            return cls(table, preparation, names=column_names(X, names, table.shape[1]), table=frame)
-        return cls(selection.encode(table), preparation, names=selection.labels, table=table)
+        names = column_names(table if is_frame(X) and selection else X, names, table.shape[1])
+        if selection:
+            return cls(selection.encode(table), preparation, names=names, table=table)
+        return cls(table, preparation, names=names, table=X if isinstance(X, pd.DataFrame) else None)
 
     @classmethod
     def _seen_by(cls, model: Any, X: Any, batch: Any, sequence: Any, names: Sequence[str] | None) -> "Data":

@@ -77,8 +77,9 @@ class Selection:
         if options.records and (option := options.against_records):
             raise ValueError(f"{option} is for columns of like numbers, so it cannot go with records=True.")
         may_be_records = options.records is None and not options.treats_numbers
-        is_numeric = is_numeric_table(X)
-        if is_numeric and not (options.records or (may_be_records and is_frame(X) and X.shape[1] <= _MOST_NUMBERS)):
+        if is_numeric_table(X) and not (
+            options.records or (may_be_records and is_frame(X) and X.shape[1] <= _MOST_NUMBERS)
+        ):
             return None
         frame = as_pandas(X)
         if frame.empty:
@@ -90,15 +91,16 @@ class Selection:
             values = (Number.values(frame.iloc[:, at]) for at in numbers)
             are_records = look_like_records([names[at] for at in numbers], values, len(words))
         features = numbers + sorted(words + dates) if are_records else numbers
+        if not features and (
+            option := options.against_records or (None if options.records is None else "records=False")
+        ):
+            raise ValueError(f"{option} is for columns of like numbers, and the column {names[0]!r} holds none.")
         if not features:
-            raise ValueError(
-                f"{options.against_records or 'A map that is not of records'} is for columns of like numbers, "
-                f"and the column {names[0]!r} holds none. To use columns of words that repeat, set records=True."
-            )
+            raise ValueError("No column holds numbers, or words that repeat.")
         if not are_records and len(features) == len(names):
             return None
         _warn_of_labels(np.delete(np.array(names, object), features).tolist(), options)
-        selection = cls(names, features, None, not is_numeric)
+        selection = cls(names, features, None, not is_numeric_table(frame))
         if not are_records:
             return selection
         return replace(selection, records=Records.fit(frame.iloc[:, features], selection.periods(options.periodic)))

@@ -215,7 +215,7 @@ def diagnose(
         outline=outline,
         shape=shape,
         variances=as_given.column_variances(),
-        feature_names=table.names if table.width == table.shape[1] else None,
+        feature_names=table.source_names if table.width == table.shape[1] else None,
         batch=None if batch is None else one_per_row(batch, n_rows, "batch")[rows],
         changes=table.changes,
         chose_records=table.chose_records,
