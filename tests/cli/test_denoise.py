@@ -55,3 +55,11 @@ def test_whole_counts_give_fractional_rates(run, ending):
     assert np.linalg.norm(result - rates) < 0.45 * np.linalg.norm(counts - rates)
     assert (result % 1 > 0).mean() > 0.9
     assert "raw counts" in run(f"denoise in.{ending} -o no.csv --noise-model counts --standardize", status=2).stderr
+
+
+def test_records_are_denoised_whatever_their_units(run):
+    ring = datasets.circle(1500, noise=0.05).points
+    pd.DataFrame({"tide": ring[:, 0], "current": 1000 * ring[:, 1]}).to_csv("ring.csv", index=False)
+    assert "in ranges" in run("denoise ring.csv -o clean.csv --records").stderr
+    clean = pd.read_csv("clean.csv")
+    assert np.hypot(clean["tide"], clean["current"] / 1000).std() < 0.025

@@ -15,7 +15,7 @@ Flags = dict[str, Any]
 
 @dataclass(frozen=True)
 class Known:
-    """RoleColumns over the usable rows, or None."""
+    """Columns over the usable rows, or None."""
 
     y: pd.Series | pd.DataFrame | None = None
     batch: pd.Series | None = None

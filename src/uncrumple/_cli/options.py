@@ -169,7 +169,7 @@ sequence = click.option(
     "--sequence", metavar="COLUMN", help="Each row's trial or trajectory. Nothing crosses from one to the next."
 )
 periodic = click.option(
-    "--periodic", type=Periods(), help="RoleColumns that wrap round: 360 or 2pi for all, or phi=360,hour=24 for some."
+    "--periodic", type=Periods(), help="Columns that wrap round: 360 or 2pi for all, or phi=360,hour=24 for some."
 )
 
 known = _together(

@@ -39,7 +39,7 @@ def transform(
 ) -> None:
     """Place the rows of INPUT on the map that `embed --model` saved as MODEL.
 
-    RoleColumns are matched by name, and the model applies its own preprocessing.
+    Columns are matched by name, and the model applies its own preprocessing.
     """
     from uncrumple._cli import added, known, results, steps
     from uncrumple._io import chunks, models, writing

@@ -44,7 +44,7 @@ class Seen(NamedTuple):
     """The raw rows that the first stages were fitted to."""
 
     rows: np.ndarray  # their rising numbers
-    values: Matrix
+    values: Matrix | None  # None where no stage had to read them
     angles: Angles | None  # in the raw units
 
 
@@ -114,12 +114,15 @@ class Data:
             # 2. Columns are filled and scaled, and angles are put on circles.
             seen = None
             if options.metric in STRAIGHT or options.preprocess:
-                chosen = sample_rows(len(data), sample_size(data.source), rng)
-                raw = take_rows(data.source, chosen)
-                seen = Seen(chosen, raw, Angles.fit(raw, options.periodic, data.names))
+                seen = Seen(sample_rows(len(data), sample_size(data.source), rng), None, None)
+            if seen and (options.preprocess or options.periodic is not None or options.noise_model == "counts"):
+                raw = take_rows(data.source, seen.rows)
+                seen = Seen(seen.rows, raw, Angles.fit(raw, options.periodic, data.names))
                 data = data.then(*fit_columns(raw, options, seen.angles, rng))
             elif options.metric != "precomputed":
-                data = data.then(Preprocessing(keeps_gaps=options.metric == "nan_euclidean"))
+                data = data.then(
+                    Preprocessing(unit_length=options.metric == "cosine", keeps_gaps=options.metric == "nan_euclidean")
+                )
             if options.metric not in STRAIGHT:
                 return data._compared_by(options.metric, rng), seen
             # 3. Time, batches and labels have their say. One that finds nothing must leave the map exactly as it is.

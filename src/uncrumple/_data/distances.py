@@ -293,7 +293,7 @@ class Paths(Pairwise):
         return self._near.points.astype(np.float64) * self._near.unit
 
     def components(self) -> np.ndarray | None:
-        return self._near.components if self._near.n_components > 1 else None
+        return self._near.components if self._near.n_connected_components > 1 else None
 
     def body(self) -> np.ndarray:
         return self._near.body

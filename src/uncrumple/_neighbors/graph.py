@@ -34,7 +34,7 @@ class Graph:
     components: np.ndarray | None = None  # (n,) each node's connected component, in a given graph; no path joins two
 
     @property
-    def n_components(self) -> int:
+    def n_connected_components(self) -> int:
         return 1 if self.components is None else int(self.components.max()) + 1
 
     @property
@@ -71,7 +71,7 @@ class Graph:
         edges = both_ways(matrix, by_length=by_length)
         if not edges.nnz:
             raise ValueError("The graph has no edges.")
-        n_components, components = connected_components(edges, directed=False)
+        n_connected_components, components = connected_components(edges, directed=False)
         is_small = _in_small_component(components)
         candidates = np.flatnonzero(~is_small)
         landmarks = candidates[sample_rows(len(candidates), int(np.clip(_PATH_STEPS / edges.nnz, 32, LANDMARKS / 2)))]
@@ -89,7 +89,7 @@ class Graph:
         # Small components would all be alike, and take the first axis. They are strewn round the rest instead.
         rim = np.quantile(squares(points[candidates, :2]), 0.99)
         rng = np.random.default_rng(0)
-        directions = rng.normal(size=(n_components, 2))[components[is_small], : points.shape[1]]
+        directions = rng.normal(size=(n_connected_components, 2))[components[is_small], : points.shape[1]]
         points[is_small] = rng.normal(size=(is_small.sum(), points.shape[1])) * 1e-3 * np.sqrt(rim)
         points[is_small, :2] += directions * np.sqrt(rim / squares(directions))[:, None]
         residual[is_small] = 0
