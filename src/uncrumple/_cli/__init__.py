@@ -24,7 +24,7 @@ class Mistake(click.ClickException):
 class _Commands(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run as the whole process, where frequent garbage collections would only search the libraries' modules."""
-        gc.set_threshold(100_000, 10, 1000)
+        gc.set_threshold(1_000_000, 10, 1000)
         try:
             return super().__call__(*args, **kwargs)
         finally:

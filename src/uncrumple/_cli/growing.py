@@ -34,7 +34,7 @@ from uncrumple._io.models import columns_of, refuse_own_components
 from uncrumple._io.names import Lookup, listing
 from uncrumple._io.reading import read
 from uncrumple.metrics import diagnose
-from uncrumple.metrics._picture import first_with_categories
+from uncrumple.metrics._labels import first_with_categories
 
 _DRAWN_ROWS = 500_000
 _STATES = {"old": "0.78", "joined a known region": "#0072b2", "formed a new region": "#d55e00"}

@@ -18,10 +18,9 @@ from uncrumple._data.tables import Selection, is_category, look_like_records
 from uncrumple._io.advice import sentinel_advice
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable
-from uncrumple._io.names import listing
+from uncrumple._io.names import counted, listing
 from uncrumple._io.numerals import MISSING
 from uncrumple._io.reading import read
-from uncrumple.metrics._verdict.wording import counted
 
 _MOST_LISTED = 60
 _GAPS = MISSING - {"None"}  # among words, None is an answer

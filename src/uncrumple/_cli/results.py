@@ -29,7 +29,7 @@ from uncrumple._io.models import columns_of
 from uncrumple._io.names import Lookup, listing
 from uncrumple._structure.groups import Group, group_labels
 from uncrumple.metrics._comparison import asked_rows
-from uncrumple.metrics._picture import first_with_categories
+from uncrumple.metrics._labels import first_with_categories
 from uncrumple.metrics._scores import quick_scores
 
 if TYPE_CHECKING:

@@ -18,9 +18,10 @@ from uncrumple._structure.groups import Group, group_labels, group_numbers
 from uncrumple.metrics._comparison import nearest_of
 from uncrumple.metrics._findings import Diagnosis, Gap, Loop
 from uncrumple.metrics._gaps import find_borders
+from uncrumple.metrics._labels import label_column
 from uncrumple.metrics._loops import Judged, judge_loops
 from uncrumple.metrics._neighbourhoods import AFFECTED, COMMON, Side, local_shape, neighbourhoods, typical
-from uncrumple.metrics._picture import label_column, longer_side, patches
+from uncrumple.metrics._picture import longer_side, patches
 from uncrumple.metrics._scores import all_scores, checked_map, checked_seed
 from uncrumple.metrics._verdict import findings
 from uncrumple.metrics._verdict.evidence import Evidence, Outline

@@ -1,10 +1,6 @@
-"""A map as its reader sees it: its frame, the patches that stand apart, and labels as categories or numbers."""
-
-from collections.abc import Iterable
-from typing import Any
+"""A map as its reader sees it: the frame round it, and the patches that stand apart in it."""
 
 import numpy as np
-import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial import KDTree
@@ -19,9 +15,6 @@ _FEWEST_FRAMED = 20
 _VISIBLE_GAP = 0.03  # of the picture's longer side: about two markers
 _GAP_IN_RADII = 2.5  # neighbourhoods within one Gaussian blob's body vary by less
 _PATCH_ROWS = 4000
-
-_FEW_WHOLE_NUMBERS = 24  # more are likelier a count or an age than the numbers of clusters
-_LARGEST_WHOLE_NUMBER = 2**62  # safely within int64
 
 
 def frame(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -81,32 +74,3 @@ def _by_size(sets: np.ndarray) -> np.ndarray:
     sizes = np.bincount(sets[sets >= 0])
     ranks = np.argsort(np.argsort(-sizes, kind="stable"))
     return np.append(np.where(sizes >= FEWEST_POINTS, ranks, -1), -1)[sets]
-
-
-def label_column(labels: Any, n_rows: int) -> pd.Series:
-    """A categorical column for text, booleans and a few distinct whole numbers, and else floats with NaN for gaps.
-
-    The verdict and the figures must agree on which it is.
-    """
-    if np.shape(labels) != (n_rows,):
-        raise ValueError(f"Labels need one value for each of the {n_rows} rows, but have shape {np.shape(labels)}.")
-    is_pandas = isinstance(labels, pd.Series | pd.Index | pd.Categorical | list | tuple)
-    column = pd.Series(labels if is_pandas else np.asarray(labels)).infer_objects()
-    if column.dtype.kind in "iuf":
-        numbers = column.to_numpy(dtype=np.float64, na_value=np.nan)
-        known = np.isfinite(numbers)
-        distinct = np.unique(numbers[known])
-        is_whole = not (distinct % 1).any() and (np.abs(distinct) <= _LARGEST_WHOLE_NUMBER).all()
-        if len(distinct) > _FEW_WHOLE_NUMBERS or not is_whole:
-            return pd.Series(np.where(known, numbers, np.nan), name=column.name)
-        column = column.where(known).astype("Int64")
-    return pd.Series(pd.Categorical(column).remove_unused_categories(), name=column.name)
-
-
-def has_categories(column: pd.Series) -> bool:
-    return isinstance(column.dtype, pd.CategoricalDtype)
-
-
-def first_with_categories(columns: Iterable[pd.Series]) -> pd.Series | None:
-    """The column whose labels name the places of the verdict."""
-    return next(filter(has_categories, (label_column(column, len(column)) for column in columns)), None)

@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.colors import Colormap, LinearSegmentedColormap, to_hex, to_rgb
 
 from uncrumple.metrics import Diagnosis
-from uncrumple.metrics._picture import has_categories, label_column
+from uncrumple.metrics._labels import has_categories, label_column
 
 # Okabe and Ito's palette and part of Paul Tol's muted one, both made for colour-blind readers, and a brown.
 _OKABE_ITO = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")

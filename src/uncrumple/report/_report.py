@@ -17,7 +17,7 @@ from uncrumple._denoise.manifold import denoised
 from uncrumple._files import replacing
 from uncrumple._neighbors.metrics import Metrics
 from uncrumple.metrics import Diagnosis, diagnose
-from uncrumple.metrics._picture import first_with_categories, label_column
+from uncrumple.metrics._labels import first_with_categories, label_column
 from uncrumple.metrics._scores import checked_map
 from uncrumple.plot._colours import colouring
 from uncrumple.report import _content

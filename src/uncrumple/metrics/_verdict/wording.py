@@ -5,7 +5,8 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from uncrumple._arrays.rows import sample_rows
-from uncrumple.metrics._picture import FEWEST_POINTS, frame, has_categories
+from uncrumple.metrics._labels import has_categories
+from uncrumple.metrics._picture import FEWEST_POINTS, frame
 
 NO_ROWS = np.empty(0, np.int64)
 MOST_NAMED = 3  # places in one sentence, or sentences of one kind
