@@ -203,8 +203,8 @@ def lay_out(options: Options, graph: Graph, rng: np.random.Generator, anchors: A
             verbose=options.verbose,
             terms=on.terms(),
         )
-    if graph.n_connected_components > 1:
-        pieces = f" No path joins the graph's {graph.n_connected_components:,} pieces, so the distances between them mean nothing."
+    if (count := graph.n_connected_components) > 1:
+        pieces = f" No path joins the graph's {count:,} pieces, so the distances between them mean nothing."
         layout = replace(layout, summary=layout.summary + pieces)
     return layout
 
