@@ -87,7 +87,7 @@ def new_regions(graph: Affinities, is_old: np.ndarray, guesses: np.ndarray) -> n
     The bar is local, since many more rows of a known kind make old rows rare there too, but rare for old and new alike.
     `guesses` (n, d) are the places on the old map.
     """
-    edges = Affinities(graph.neighbors[:, :_CLOSE], graph.distances[:, :_CLOSE]).matrix
+    edges = Affinities(graph.neighbors[:, :_CLOSE], graph.distances[:, :_CLOSE]).weights()
     totals = np.maximum(edges.sum(axis=1), _FAINT)
     share = is_old.astype(np.float32)
     for _ in range(_HOPS):

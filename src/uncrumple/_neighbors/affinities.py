@@ -39,6 +39,10 @@ class Affinities:
 
     @cached_property
     def matrix(self) -> sparse.csr_array:
+        """`weights`, kept. Python 3.11 lets one thread at a time work this out, even for different graphs."""
+        return self.weights()
+
+    def weights(self) -> sparse.csr_array:
         """(n, n) symmetric float32 weights, whose rows sum to about 1.
 
         An edge fades where it is longer than the neighbourhood that it ends in. An outlier or a rare group has such
