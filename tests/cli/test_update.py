@@ -84,6 +84,16 @@ def test_a_failure_leaves_every_file_as_it_was(run, new, monkeypatch):
     assert files() == before
 
 
+def test_an_earlier_map_may_be_rounded_but_not_moved(run, new):
+    table = pd.read_csv("map.csv")
+    width = np.ptp(table[["uncrumple0", "uncrumple1"]].to_numpy())
+    table.assign(uncrumple0=table.uncrumple0 + 0.005 * width).to_csv("moved.csv", index=False)
+    assert "not this model's map" in run(f"{UPDATE} --map moved.csv", status=2).output
+    table.to_csv("rounded.csv", index=False, float_format="%.4g")
+    run(f"{UPDATE} --map rounded.csv -o grown.csv")
+    assert len(pd.read_csv("grown.csv")) == len(table) + len(new)
+
+
 def test_the_earlier_map_must_be_the_models_own(run, new):
     pd.read_csv("map.csv")[::-1].to_csv("sorted.csv", index=False)
     Path("map.csv").rename("moved.csv")

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 COLUMN = "uncrumple_group"  # a plain "group" would replace the many columns of that name
 TABLE_FORMATS = (".csv", ".tsv", ".parquet")
 
+_ROUNDING = 0.01  # of the map's width: a spreadsheet may have kept only a few digits
 _UNSURE = 0.5  # a confidence below which the other labels together are likelier
 
 
@@ -96,7 +97,7 @@ def training_labels(path: Path, column: str, model: Any) -> pd.Series:
         )
     places = file.embedding[is_fitted]
     if file.left_out:
-        check_is_map_of(path, places, fitted)
+        check_is_map_of(path, places, fitted, _ROUNDING)
     typed = Dataset(points=file.embedding, carried=file.carried).typed(name)
     is_whole = typed.dtype.kind == "f" and (typed.dropna() % 1 == 0).all()  # and floats only for their gaps
     return (typed.astype("Int64") if is_whole else typed).astype(object).where(typed.notna())[is_fitted].rename(name)

@@ -38,6 +38,7 @@ from uncrumple.metrics._labels import first_with_categories
 
 _DRAWN_ROWS = 500_000
 _STATES = {"old": "0.78", "joined a known region": "#0072b2", "formed a new region": "#d55e00"}
+_ROUNDING = 0.002  # of the map's width: a spreadsheet may have kept only a few digits
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Earlier:
             raise ValueError(
                 f"The model has {len(fitted):,} rows and {path} has {len(places):,}, so it is not its map."
             )
-        check_is_map_of(path, places, fitted)
+        check_is_map_of(path, places, fitted, _ROUNDING)
         return cls(path, is_placed, file.carried)
 
     def alone(self, model: Any) -> Whole:

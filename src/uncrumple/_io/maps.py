@@ -15,7 +15,6 @@ from uncrumple._io.models import MAP_KEY
 from uncrumple._io.names import Lookup
 from uncrumple._io.reading import read
 
-_ROUNDING = 0.01  # of the map's width
 _COORDINATE = re.compile(r"uncrumple\d+")
 
 
@@ -70,7 +69,7 @@ def _check_order(data: pd.DataFrame, mapped: pd.DataFrame) -> None:
             raise ValueError(f"The input and the map have their rows in different orders, to judge by {name!r}.")
 
 
-def check_is_map_of(path: Path, embedding: np.ndarray, fitted: np.ndarray) -> None:
-    """Refuse a file's `embedding` unless it is the `fitted` one. A spreadsheet may have kept only a few digits."""
-    if embedding.shape != fitted.shape or abs(embedding - fitted).max() > _ROUNDING * np.ptp(fitted):
+def check_is_map_of(path: Path, embedding: np.ndarray, fitted: np.ndarray, tolerance: float) -> None:
+    """Refuse a file's `embedding` unless it is the `fitted` one, to a `tolerance` that is a share of its width."""
+    if embedding.shape != fitted.shape or abs(embedding - fitted).max() > tolerance * np.ptp(fitted):
         raise ValueError(f"{path} is not this model's map, or its rows were put in another order.")
