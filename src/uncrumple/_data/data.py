@@ -323,11 +323,7 @@ class Data:
         own = {**own, "records": self.preparation.records is not None}
         given = {name: value for name, value in options.items() if value not in (None, "auto")}
         for name, value in given.items():
-            if (
-                name not in ("metric", "unroll", "preprocess")
-                and value != own.get(name)
-                and (value or name == "records")
-            ):
+            if name not in ("metric", "unroll") and value != own.get(name) and (value or name == "records"):
                 raise ValueError(f"The model brings its own {name}. Leave that option out.")
         data = replace(
             self, unroll=given.get("unroll", own.get("unroll", False)), is_supervised=bool(own.get("supervision"))

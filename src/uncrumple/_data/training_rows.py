@@ -26,8 +26,8 @@ def training_sample(data: Data, seen: Seen, rng: np.random.Generator, n_threads:
     """The rows to find the manifold in, and what they say of the raw columns."""
     chosen, raw = seen.rows, seen.values
     if _stride(data) > 1:
-        chosen = _thinned(data, limits.SAMPLE_ROWS, rng)
-    if raw is None or chosen is not seen.rows:
+        chosen, raw = _thinned(data, limits.SAMPLE_ROWS, rng), None
+    if raw is None:
         raw = take_rows(data.source, chosen)
     sample = _with_unusual_rows(data, chosen, data.take(chosen, raw), rng, n_threads)
     if len(sample.points) < 2:

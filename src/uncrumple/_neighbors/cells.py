@@ -82,7 +82,7 @@ class CellIndex(NeighborIndex):
         sizes = np.bincount(cells, minlength=len(centres))
         centres = centres[sizes > 0]
         sizes = sizes[sizes > 0]
-        enough = _enough_cells(sizes, k + 1)
+        enough = enough_cells(sizes, k + 1)
         n_probes = len(sizes) if len(points) <= _EXACT_ROWS else min(max(_PROBES, enough), len(sizes))
         order = np.argsort(cells, kind="stable")
         return cls(points[order], centres, np.r_[0, np.cumsum(sizes)], n_probes), order
@@ -184,7 +184,7 @@ def _centre_finder(centres: np.ndarray, k: int, n_hubs: int) -> Callable[[np.nda
         return partial(ExactIndex(centres).nearest, k=k)
     hubs = cell_centres(centres, len(centres) // _HUB_CENTRES, np.random.default_rng(0))
     index, order = CellIndex._filed(centres, hubs, nearest_centres(centres, hubs), k)
-    hub_index, n_hubs = index._centre_index, max(n_hubs, _enough_cells(np.diff(index.starts), k))
+    hub_index, n_hubs = index._centre_index, max(n_hubs, enough_cells(np.diff(index.starts), k))
     return lambda queries: order[index._found(queries, hub_index.nearest(queries, n_hubs), k)]
 
 
@@ -197,7 +197,7 @@ def _assigned(points: np.ndarray, centres: np.ndarray, n_threads: int) -> np.nda
     )
 
 
-def _enough_cells(sizes: np.ndarray, k: int) -> int:
+def enough_cells(sizes: np.ndarray, k: int) -> int:
     """How many cells hold k points, even if they are the smallest."""
     return int(np.searchsorted(np.cumsum(np.sort(sizes)), k)) + 1
 

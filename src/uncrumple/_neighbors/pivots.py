@@ -8,6 +8,7 @@ import numpy as np
 
 from uncrumple._arrays.duplicates import RowLookup
 from uncrumple._arrays.rows import Matrix, in_threads, runs, sample_rows, values_per_row
+from uncrumple._neighbors.cells import enough_cells
 from uncrumple._neighbors.index import N_NEIGHBORS, NeighborIndex, Neighbors, others_of
 from uncrumple._neighbors.metrics import Metric
 from uncrumple._neighbors.selection import Shortlists, offer, smallest
@@ -40,9 +41,7 @@ class PivotIndex(NeighborIndex):
         cells = np.concatenate(in_threads(lambda part: metric.between(rows[part], chosen).argmin(1), parts, n_threads))
         sizes = np.bincount(cells, minlength=len(pivots))
         pivots, sizes = pivots[sizes > 0], sizes[sizes > 0]
-        enough = (
-            int(np.searchsorted(np.cumsum(np.sort(sizes)), max(k, N_NEIGHBORS) + 1)) + 1
-        )  # even if they are the smallest files
+        enough = enough_cells(sizes, max(k, N_NEIGHBORS) + 1)
         order = np.argsort(cells, kind="stable")
         n_probes = min(max(_PROBES, enough), len(sizes))
         return cls(metric, rows[order], np.argsort(order)[pivots], np.r_[0, np.cumsum(sizes)], n_probes), order
