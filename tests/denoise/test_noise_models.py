@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from uncrumple import ManifoldDenoiser, datasets
-from uncrumple._data.counts import CountScale
+from uncrumple._data.version_3_counts import Version3Counts
 
 
 def denoise(X, **options):
@@ -91,7 +91,7 @@ def test_sparse_counts_give_what_dense_ones_do():
 
 @pytest.mark.parametrize("rate", [0.05, 2, 50, 5000])
 def test_the_count_scale_is_undone_without_bias(rate):
-    scale = CountScale(0.2, np.ones(1))
+    scale = Version3Counts(0.2, np.ones(1))
     counts = np.random.default_rng(0).negative_binomial(5, 5 / (5 + rate), (200_000, 1)).astype(float)
     assert scale.undo(scale(counts).mean(0, keepdims=True)).item() == pytest.approx(rate, rel=0.03)
 

@@ -2,8 +2,12 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial import KDTree
 
 from uncrumple._arrays.rows import Matrix, blocks, small_blocks, values_per_row
+
+SAME_ROW = 1e-5  # of the RMS radius: wider than float32's rounding, and too narrow to catch another row
+_KEY_COLUMNS = 4
 
 
 def unique_rows(rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
@@ -36,6 +40,23 @@ class RowLookup:
             found[pending] = np.where(_are_equal(queries, pending, self._rows, candidates), candidates, -1)
             starts[pending] += 1
         return found
+
+
+class NearCopies:
+    """Recognises rows that may have been rounded, by their `keys`: their coordinates along `key_directions`."""
+
+    def __init__(self, keys: np.ndarray) -> None:
+        self._tree = KDTree(keys)
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        """(m,) the position of the row that each is, or -1."""
+        found = self._tree.query(keys, distance_upper_bound=SAME_ROW)[1]
+        return np.where(found < self._tree.n, found, -1)
+
+
+def key_directions(width: int) -> np.ndarray:
+    """(width, 4) fixed directions that mix all columns, so that rows which differ in any have different keys."""
+    return np.random.default_rng(0).normal(size=(width, _KEY_COLUMNS))
 
 
 def _first_equal(rows: Matrix) -> np.ndarray:

@@ -1,10 +1,10 @@
-"""The principal coordinates that all later stages work in: centred, scaled by one factor, and at most 64 wide.
+"""The principal coordinates that all later stages work in: centred, scaled by one factor, and narrow.
 
 scikit-learn's PCA is slower on wide sparse counts, as ``python -m benchmarks.races pca`` shows.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from uncrumple._arrays.rows import (
     squared_distances_to,
 )
 
-MAX_AXES = 64
+MAX_AXES = 64  # of rows with no floor of noise to say where their axes end
 EXACT_COLUMNS = 1024  # up to here the covariance matrix is cheaper than a randomised range finder
 _OUTLIER_RADII = 20  # one row this far out already holds as much variance as 400 usual ones
 
@@ -39,10 +39,12 @@ class PrincipalComponents:
     scale: float
 
     @classmethod
-    def fit(cls, rows: Matrix, rng: np.random.Generator, n_threads: int = 1) -> "PrincipalComponents":
+    def fit(
+        cls, rows: Matrix, rng: np.random.Generator, n_threads: int = 1, n_axes: int = MAX_AXES
+    ) -> "PrincipalComponents":
         centre = np.asarray(rows.mean(axis=0, dtype=np.float64)).ravel()
         variance = squared_distances_to(rows, centre).mean()
-        count = min(MAX_AXES, *rows.shape)
+        count = min(n_axes, *rows.shape)
         exact = rows.shape[1] <= EXACT_COLUMNS
         axes = _exact_axes(rows, centre, count, n_threads) if exact else _sketched_axes(rows, centre, count, rng)
         # Rounding must not decide an axis's sign.
@@ -61,6 +63,11 @@ class PrincipalComponents:
     def restore(self, points: np.ndarray) -> np.ndarray:
         """(n, W) coordinates back to (n, D) rows."""
         return self.centre + (self.scale * points) @ self.axes.T
+
+    def padded(self, width: int) -> "PrincipalComponents":
+        """For rows that have gained columns, in which the fitted ones were 0."""
+        more = (0, width - len(self.centre))
+        return replace(self, centre=np.pad(self.centre, more), axes=np.pad(self.axes, [more, (0, 0)]))
 
     def as_affine(self) -> "Affine":
         """`project`, in the form that a network begins with."""
@@ -145,9 +152,9 @@ class Affine:
         return (rows - self.before) @ self.matrix + self.after
 
 
-def narrowing_basis(rows: Matrix) -> PrincipalComponents | None:
-    """The principal components of a sample of `rows`, or None if they have few columns already."""
-    return _of_sample(rows) if rows.shape[1] > MAX_AXES else None
+def narrowing_basis(rows: Matrix, n_axes: int = MAX_AXES) -> PrincipalComponents | None:
+    """The principal components of a sample of `rows`, or None if they have no more than `n_axes` columns."""
+    return _of_sample(rows) if rows.shape[1] > n_axes else None
 
 
 def in_basis(rows: Matrix, basis: PrincipalComponents | None) -> np.ndarray:
@@ -197,7 +204,12 @@ class Sample:
 
     @classmethod
     def of(
-        cls, matrix: Matrix, rng: np.random.Generator, rows: np.ndarray | None = None, n_threads: int = 1
+        cls,
+        matrix: Matrix,
+        rng: np.random.Generator,
+        rows: np.ndarray | None = None,
+        n_threads: int = 1,
+        n_axes: int = MAX_AXES,
     ) -> "Sample":
         """Fit the components to `matrix`, whose rows have the numbers `rows` in the source (by default 0, 1, ...)."""
         rows = np.arange(matrix.shape[0]) if rows is None else rows
@@ -205,7 +217,7 @@ class Sample:
         if not kept.all():
             matrix, rows = matrix[kept], rows[kept]
         basis = matrix if len(rows) <= PCA_ROWS else matrix[sample_rows(len(rows), PCA_ROWS, rng)]
-        pca = PrincipalComponents.fit(basis, rng, n_threads)
+        pca = PrincipalComponents.fit(basis, rng, n_threads, n_axes)
         points = pca.project(matrix)
         distinct = distinct_rows(points.round(12))
         return cls(pca, points[distinct], pca.residual(matrix, points)[distinct], rows[distinct])

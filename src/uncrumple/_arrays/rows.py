@@ -64,6 +64,23 @@ def values_per_row(rows: Matrix) -> int:
     return 1 + rows.nnz // max(rows.shape[0], 1) if sparse.issparse(rows) else int(rows.shape[1])
 
 
+def stored_values(rows: Matrix) -> np.ndarray:
+    """With `with_values`, `by_column` and `by_row`, for arithmetic that keeps zeros and so keeps rows sparse."""
+    return rows.data if sparse.issparse(rows) else rows
+
+
+def with_values(rows: Matrix, values: np.ndarray) -> Matrix:
+    return sparse.csr_array((values, rows.indices, rows.indptr), rows.shape) if sparse.issparse(rows) else values
+
+
+def by_column(rows: Matrix, factors: np.ndarray) -> np.ndarray:
+    return factors[rows.indices] if sparse.issparse(rows) else factors
+
+
+def by_row(rows: Matrix, factors: np.ndarray) -> np.ndarray:
+    return np.repeat(factors, np.diff(rows.indptr)) if sparse.issparse(rows) else factors[:, None]
+
+
 def squares(vectors: np.ndarray) -> np.ndarray:
     """Squared lengths along the last axis."""
     return np.einsum("...i,...i->...", vectors, vectors)
@@ -76,12 +93,14 @@ def unit_ranks(values: np.ndarray) -> np.ndarray:
     return ranks / np.linalg.norm(ranks)
 
 
-def squared_distances_to(rows: Matrix, centre: np.ndarray) -> np.ndarray:
-    """(n,) squared distances from `centre` (D,)."""
+def squared_distances_to(rows: Matrix, centre: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """(n,) squared distances from `centre` (D,), after each column is multiplied by its one of `weights`."""
+    factors = np.ones(len(centre)) if weights is None else weights**2
     if sparse.issparse(rows):
-        lengths = rows.astype(np.float64).power(2).sum(axis=1)
-        return np.maximum(lengths - 2 * (rows @ centre) + centre @ centre, 0)
-    return np.concatenate([squares(rows[part] - centre) for part in small_blocks(*rows.shape)])
+        lengths = rows.astype(np.float64).power(2) @ factors
+        return np.maximum(lengths - 2 * (rows @ (factors * centre)) + centre @ (factors * centre), 0)
+    offsets = (rows[part] - centre for part in small_blocks(*rows.shape))
+    return np.concatenate([squares(own if weights is None else own * weights) for own in offsets])
 
 
 def distances_within(points: np.ndarray) -> np.ndarray:

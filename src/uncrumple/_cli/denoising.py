@@ -17,8 +17,7 @@ class FileDenoiser:
     """Fitted on the usable rows, then called on any chunk. Rows with gaps pass unchanged unless `fill_gaps`."""
 
     def __init__(self, points: Any, settings: dict[str, Any], *, standardize: bool, fill_gaps: bool) -> None:
-        is_counts = settings.get("noise_model") == "counts"
-        if standardize and is_counts:
+        if standardize and settings.get("noise_model") == "counts":
             raise ValueError("--standardize cannot be combined with --noise-model counts, which needs the raw counts.")
         sample = take_rows(points, loadable_rows(points))
         steps = ["impute", "standardize"] if standardize else ["impute"]
@@ -29,11 +28,12 @@ class FileDenoiser:
             settings = settings | {"periodic": dict(zip(angles.columns.tolist(), angles.periods.tolist(), strict=True))}
         self.model = ManifoldDenoiser(**settings).fit(mapped(points, self._prepared))
 
+        is_counts = self.model.noise_model_ == "counts"
         self.findings = [self.model.denoising_summary_]
         if not self.model.moved_share_ and not is_counts and settings.get("noise") is None:
             self.findings.append("If you know the noise's standard deviation, give it with --noise.")
         is_scaled = standardize or settings.get("records")
-        if is_scaled and self.model.moved_share_:
+        if is_scaled and self.model.moved_share_ and not self.model.n_signal_:
             self.findings.append(f"Those lengths are in {'standard deviations' if standardize else 'ranges'}.")
         step = np.spacing(points.dtype.type(abs(Preprocessing(self._preprocessing.fill)(sample)).max()))
         if not is_scaled and not is_counts and 0 < self.model.noise_ < step:

@@ -156,7 +156,7 @@ records = click.option(
 seed = click.option("--seed", "--random-state", "random_state", type=click.IntRange(0, 2**32 - 1), help="Default: 0.")
 standardize = click.option("--standardize", is_flag=True, help="Scale each column to unit variance.")
 log_normalize = click.option(
-    "--log-normalize", is_flag=True, help="For counts: equalise row totals, then take log(1+x)."
+    "--log-normalize", is_flag=True, help="Equalise row totals, then take log(1+x). Raw counts do not need it."
 )
 
 arcsinh = click.option("--arcsinh", is_flag=True, help="For cytometry: take arcsinh(x / 150), or x / 5 for ion counts.")
@@ -191,11 +191,13 @@ known = _together(
 reading = _together(*_READING)
 
 denoising = _together(
-    click.option("--noise", type=AutoOr(click.FLOAT), help="The noise's standard deviation; 0 turns denoising off."),
+    click.option(
+        "--noise", type=AutoOr(click.FLOAT), help="The noise's standard deviation; 0 takes the rows as they are."
+    ),
     click.option(
         "--noise-model",
         type=click.Choice(["auto", "isotropic", "correlated", "counts"]),
-        help="The kind of noise. auto, the default, chooses between isotropic and correlated.",
+        help="The kind of noise. auto, the default, tells it from the data.",
     ),
     periodic,
     click.option("--intrinsic-dim", type=AutoOr(click.INT), help="The manifold's dimension: 1 a curve, 2 a surface."),

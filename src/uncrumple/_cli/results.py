@@ -105,6 +105,8 @@ class Mapped:
         heading = ["Scores"]
         if n_asked < n_rows:
             heading.append(f"from {n_asked:,} seeded rows, each compared with all {n_rows:,}")
+        if self.data.preparation.signal:
+            heading.append("by the signal")
         if self.data.unroll:
             heading.append("by distances along the manifold")
         if self.data.changes:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import chdtri, softmax
 
 from uncrumple._arrays.duplicates import distinct_rows
-from uncrumple._arrays.pca import PrincipalComponents, in_basis, inliers, narrowing_basis
+from uncrumple._arrays.pca import MAX_AXES, PrincipalComponents, in_basis, inliers, narrowing_basis
 from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares
 from uncrumple._data.grouping import group_codes, rows_by_group, stratified_rows
 from uncrumple._data.stage import BatchStage
@@ -155,7 +155,7 @@ class Effect:
 
 @dataclass(frozen=True, eq=False)
 class Batches(BatchStage):
-    """Turns (n, D) rows into dense corrected rows: (n, D), or their 64 principal components if they are wider."""
+    """Turns (n, D) rows into dense corrected rows: (n, D), or their principal components if they are too wide."""
 
     basis: PrincipalComponents | None
     origin: np.ndarray  # (W,) of the effects' coordinates
@@ -166,10 +166,12 @@ class Batches(BatchStage):
     by_type: bool  # False if no fitted effect differs by type. In a new batch, that is then likelier a mix of types
 
     @classmethod
-    def fit(cls, rows: Matrix, codes: np.ndarray, names: list[str], rng: np.random.Generator) -> "Batches":
+    def fit(
+        cls, rows: Matrix, codes: np.ndarray, names: list[str], rng: np.random.Generator, n_axes: int = MAX_AXES
+    ) -> "Batches":
         """`codes` (n,) gives each row's batch as a position in `names`."""
         members = [own[inliers(rows[own])] for own in rows_by_group(codes)]
-        basis = narrowing_basis(rows[np.concatenate(members)])
+        basis = narrowing_basis(rows[np.concatenate(members)], n_axes)
         parts = {name: in_basis(rows[own], basis) for name, own in zip(names, members, strict=True)}
         origin = np.vstack(list(parts.values())).mean(axis=0)
         # The batch that is likely to hold the most types comes first, and stays where it is.

@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import validate_data
 
-from uncrumple._arrays.sources import NamedRows, StoredRows, as_source, is_dask_frame, take_rows
+from uncrumple import _limits as limits
+from uncrumple._arrays.rows import sample_rows, values_per_row
+from uncrumple._arrays.sources import NamedRows, Source, StoredRows, as_source, is_dask_frame, take_rows
+from uncrumple._data.counts import Counts
 from uncrumple._data.preprocessing import Preprocessing
 from uncrumple._data.tables import as_pandas, is_frame
 
@@ -26,11 +29,23 @@ class OwnColumns:
         own = as_pandas(table) if is_frame(table) else as_source(table, argument)
         if own.shape[0] != n_rows:
             raise ValueError(f"{argument} has {own.shape[0]:,} rows, but X has {n_rows:,}.")
-        return cls(own, column_names(table, names, own.shape[1]))
+        return cls(own, column_names(table, names, own.shape[1]), None if is_frame(table) else without_depth(own))
 
     def take(self, rows: np.ndarray) -> Any:
         """The rising `rows`, in memory."""
         return self.normalization(take_rows(self.table, rows)) if self.normalization else take_table(self.table, rows)
+
+
+def without_depth(source: Source) -> Preprocessing | None:
+    """Log-normalisation, if `source` holds raw counts."""
+    some = take_rows(
+        source,
+        slice(0, 2 + limits.PART_CELLS // source.shape[1])
+        if isinstance(source, StoredRows)
+        else sample_rows(source.shape[0], 2 + limits.PART_CELLS // values_per_row(source)),
+    )
+    counts = Counts.recognized(some, may_be_logs=False)
+    return Preprocessing(depth=counts.depth) if counts else None
 
 
 def take_table(table: Any, rows: np.ndarray) -> Any:

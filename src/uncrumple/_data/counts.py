@@ -1,131 +1,141 @@
-"""Counts on a scale where their noise is even, and rates from denoised values on that scale."""
+"""Telling counts from other whole numbers, and putting them on a scale that has no trace of a row's depth."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
-from uncrumple._arrays.pca import PrincipalComponents
-from uncrumple._arrays.rows import Matrix, blocks, dense, sample_rows
+from uncrumple import _limits as limits
+from uncrumple._arrays.rows import Matrix, by_column, by_row, dense, stored_values, values_per_row, with_values
 from uncrumple._data.stage import RowStage
-from uncrumple._neighbors.index import ExactIndex
 
-_OFFSET = 3 / 8  # Anscombe's, which evens out the variance best at a few counts
-_FITTED_ROWS = 2000  # give a column's noise to a few per cent
-_NEIGHBORS = 15
-_GUIDE_AXES = 20
-_LEAST_DISPERSION = 1e-3  # less cannot be told from Poisson's 0, and this keeps one formula for both
-_MOST_DISPERSION = 10.0
-_LEAST_SPREAD = 0.3  # a rare column's noise is a few spikes, which would pass for signal if they were scaled up further
-_TABLED_RATES = np.concatenate(
-    [[0], np.geomspace(1e-3, 200, 200)]
-)  # above, the bias of the plain inverse is a constant factor
-_TABLED_COUNTS = 20_000
+FEWEST_COLUMNS = 20  # in fewer, a row's total is a measurement like any other
+_LEAST_DEPTH = 20  # a smaller total is mostly chance, as in a bin of spikes
+_SHALLOW = 0.05  # quantile of the depth. A cap that bit into shallow rows alone would show their depth
+_CAP = 6  # standard deviations above a column's mean
+_DISPERSION = 0.1  # allowed for under the cap
+_RARE = 0.02  # of a count in a row. A rarer column is a few spikes, and is not scaled up further
+_FILLED_IN = 0.05  # of the values may be no whole numbers, as where gaps were filled
+_LOG_BASES = (np.e, 2.0)
+_JUDGED_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class CountScale(RowStage):
-    """Anscombe's transform for counts whose variance is ``rate + dispersion * rate**2``, with unit noise.
+class Counts(RowStage):
+    """Each row's shares, over the root of each column's mean. It is linear in the counts, so depth adds no bias."""
 
-    It keeps zeros, and so keeps sparse rows sparse.
-    """
-
-    dispersion: float
-    spread: np.ndarray  # (D,) of each column's noise after the transform, which is less than 1 at low rates
+    depth: float | None  # the usual row's total. None leaves each row its own
+    caps: np.ndarray  # (D,) at that depth
+    spread: np.ndarray  # (D,)
+    log_base: float | None = None  # where the rows are log(1 + x) of counts that were scaled to `total`
+    total: float = 1.0
 
     @classmethod
-    def fit(cls, rows: Matrix, rng: np.random.Generator) -> "CountScale":
-        """Compare counts (n, D) with those of similar rows, which have nearly the same rates."""
-        _check(rows)
-        rows = rows[sample_rows(rows.shape[0], _FITTED_ROWS, rng)]
-        n_rows, n_columns = rows.shape
-        k = min(_NEIGHBORS, n_rows - 1)
-        unit = np.ones(n_columns)
-        if not k:
-            return cls(_LEAST_DISPERSION, unit)
-        # A column's neighbours are found from the other half of the columns, so that its own noise has no say.
-        halves = [half for half in (np.arange(0, n_columns, 2), np.arange(1, n_columns, 2)) if len(half)]
-        guides = cls(_LEAST_DISPERSION, unit)(rows)
-        means = [_neighbor_means(guides[:, half], k, rng) for half in reversed(halves)]
-        parts = [
-            (half[part], mean) for half, mean in zip(halves, means, strict=True) for part in blocks(len(half), n_rows)
-        ]
-        by_column = sparse.csc_array(rows) if sparse.issparse(rows) else rows
+    def fit(cls, rows: Matrix, *, log_base: float | None = None, has_depth: bool = True) -> "Counts":
+        scaled = _without_logs(rows, log_base)
+        counts = in_counts(scaled) if log_base else scaled
+        totals = counts.sum(axis=1)
+        if not (has_depth and _has_depth(counts)):
+            means = counts.mean(axis=0)
+            return cls(None, np.full(len(means), limits.MAX_VALUE), np.sqrt(means + _RARE))
+        shallow, depth = np.quantile(totals[totals > 0], [_SHALLOW, 0.5])
+        shares = counts.sum(axis=0) / totals.sum()
+        few = shallow * shares
+        caps = (few + _CAP * np.sqrt(few + _DISPERSION * few**2 + _RARE)) * depth / shallow
+        return cls(float(depth), caps, np.sqrt(depth * shares + _RARE), log_base, float(np.median(scaled.sum(axis=1))))
 
-        ratios = []
-        for columns, mean in parts:
-            counts = dense(by_column[:, columns])
-            # For a rate r, x (x - 1) has the mean (1 + dispersion) r^2, and x times a neighbour's count has r^2.
-            ratios.append([(counts * (counts - 1)).sum(0), (counts * (mean @ counts)).sum(0), counts.sum(0)])
-        own, shared, totals = np.concatenate(ratios, axis=1)
-        informative = (totals >= np.median(totals[totals > 0]) if totals.any() else False) & (shared > 0)
-        dispersion = np.median(own[informative] / shared[informative]) - 1 if informative.any() else 0
-        dispersion = float(np.clip(dispersion, _LEAST_DISPERSION, _MOST_DISPERSION))
-
-        spread = np.empty(n_columns)
-        for columns, mean in parts:
-            values = _anscombe(dense(by_column[:, columns]), dispersion)
-            spread[columns] = np.sqrt(((values - mean @ values) ** 2).mean(0) * k / (k + 1))
-        return cls(dispersion, np.clip(spread, _LEAST_SPREAD, _most_spread(dispersion)))
+    @classmethod
+    def recognized(cls, rows: Matrix, *, may_be_logs: bool = True) -> "Counts | None":
+        """The stage, if `rows` are raw counts, or the logarithms that single-cell recipes make of them."""
+        some = rows[:: 1 + rows.shape[0] // min(_JUDGED_ROWS, 2 + limits.PART_CELLS // values_per_row(rows))]
+        values = stored_values(some)
+        if (
+            rows.shape[1] < FEWEST_COLUMNS
+            or not values.any()
+            or not 0 <= values.min() <= values.max() < limits.MAX_VALUE
+        ):
+            return None
+        if are_counts(some := sparse.csr_array(some)):
+            return cls.fit(rows)
+        for base in _LOG_BASES if may_be_logs and values.max() < np.log(limits.MAX_VALUE) else ():
+            if are_counts(in_counts(_without_logs(some, base), tolerance=1e-3)):
+                return cls.fit(rows, log_base=base)
+        return None
 
     def __call__(self, rows: Matrix) -> Matrix:
-        """Stabilise counts (n, D), which are left as they are."""
-        _check(rows)
-        if not sparse.issparse(rows):
-            return _anscombe(rows, self.dispersion) / self.spread
-        values = _anscombe(rows.data, self.dispersion) / self.spread[rows.indices]
-        return sparse.csr_array((values, rows.indices, rows.indptr), rows.shape)
+        evened = self.evened(rows)
+        capped = np.minimum(stored_values(evened), by_column(rows, self.caps))
+        return with_values(rows, capped / by_column(rows, self.spread))
 
-    def undo(self, stabilized: np.ndarray) -> np.ndarray:
-        """The rates (n, D), never negative, whose counts have the mean `stabilized` on this scale."""
-        values = np.maximum(stabilized * self.spread, 0)
-        means = self._tabled_means
-        beyond = _TABLED_RATES[-1] / _inverse(means[-1], self.dispersion) * _inverse(values, self.dispersion)
-        return np.where(values < means[-1], np.interp(values, means, _TABLED_RATES), beyond)
+    def evened(self, rows: Matrix) -> Matrix:
+        """The counts that each row would have at the usual depth."""
+        rows = _without_logs(rows, self.log_base)
+        if self.depth is None:
+            return rows
+        totals = rows.sum(axis=1)
+        return with_values(rows, stored_values(rows) * by_row(rows, self.depth / np.where(totals, totals, 1)))
 
-    @cached_property
-    def _tabled_means(self) -> np.ndarray:
-        return _moments(self.dispersion)[0]
+    def counts(self, rows: Matrix) -> Matrix:
+        """The whole numbers behind `rows`."""
+        return in_counts(_without_logs(rows, self.log_base)) if self.log_base else rows
 
+    def undo(self, rows: np.ndarray) -> np.ndarray:
+        return self.as_given(np.maximum(rows, 0) * self.spread)
 
-def _check(rows: Matrix) -> None:
-    if (rows.data if sparse.issparse(rows) else rows).min(initial=0) < 0:
-        raise ValueError('noise_model="counts" needs counts, and the input holds negative values.')
+    def restore(self, rows: np.ndarray, given: Matrix) -> np.ndarray:
+        counts = self.counts(given)
+        depths = counts.sum(axis=1)[:, None] / self.depth if self.depth else 1
+        return self.as_given(np.maximum(dense(counts) + depths * self.spread * (rows - dense(self(given))), 0))
 
+    @property
+    def summary(self) -> str:
+        kind = "logarithms of counts, which were recovered" if self.log_base else "counts"
+        return f"The values are {kind}" + (", and each row's depth was divided out." if self.depth else ".")
 
-def _anscombe(counts: np.ndarray, dispersion: float) -> np.ndarray:
-    origin = np.arcsinh(np.sqrt(dispersion * _OFFSET))
-    return 2 / np.sqrt(dispersion) * (np.arcsinh(np.sqrt(dispersion * (counts + _OFFSET))) - origin)
-
-
-def _inverse(values: np.ndarray, dispersion: float) -> np.ndarray:
-    origin = np.arcsinh(np.sqrt(dispersion * _OFFSET))
-    return np.sinh(np.minimum(values * np.sqrt(dispersion) / 2 + origin, 300)) ** 2 / dispersion - _OFFSET
-
-
-def _moments(dispersion: float) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the standard deviation of transformed negative binomial counts, at each tabled rate."""
-    size = 1 / dispersion
-    top = _TABLED_RATES[-1]
-    counts = np.arange(min(_TABLED_COUNTS, top + 12 * np.sqrt(top + dispersion * top**2)))
-    log_chances = special.gammaln(counts + size) - special.gammaln(counts + 1)
-    log_chances = log_chances + special.xlogy(counts, (_TABLED_RATES / (_TABLED_RATES + size))[:, None])
-    chances = special.softmax(log_chances, axis=1)
-    values = _anscombe(counts, dispersion)
-    means = chances @ values
-    return means, np.sqrt(np.maximum(chances @ values**2 - means**2, 0))
+    def as_given(self, rates: np.ndarray) -> np.ndarray:
+        """Dense `rates`, as logarithms if the rows came so."""
+        if not self.log_base:
+            return rates
+        return np.log1p(rates * self.total / np.maximum(rates.sum(1, keepdims=True), 1e-300)) / np.log(self.log_base)
 
 
-def _most_spread(dispersion: float) -> float:
-    """What neighbours differ by beyond this is signal."""
-    return max(float(_moments(dispersion)[1].max()), _LEAST_SPREAD)
+def are_counts(rows: sparse.csr_array) -> bool:
+    """Pixels, genotypes and ratings are whole numbers too, and each fails one of these tests or more."""
+    columns, values = rows.indices[rows.data != 0], rows.data[rows.data != 0]
+    if not len(values) or values.min() < 0 or (values != values.round()).mean() > _FILLED_IN or not _has_depth(rows):
+        return False
+    # Counts thin out as they grow,
+    ones, twos, threes = (np.count_nonzero(values == count) for count in (1, 2, 3))
+    thins_out = ones > twos > threes > 0
+    # reach no ceiling that the columns share,
+    has_ceiling = len(np.unique(columns[values == values.max()])) > max(2, len(np.unique(columns)) / 50)
+    # and vary at least as much as Poisson's law has it, under which x (x - 1) has the square of x's mean for its own.
+    expected = np.bincount(columns, values) ** 2 / rows.shape[0]
+    is_judged = expected >= min(10, expected.max())
+    dispersion = np.median(np.bincount(columns, values * (values - 1))[is_judged] / expected[is_judged])
+    return bool(thins_out and not has_ceiling and dispersion > 0.9)
 
 
-def _neighbor_means(guides: Matrix, k: int, rng: np.random.Generator) -> sparse.csr_array:
-    """The (n, n) matrix that averages each row's k nearest others among `guides` (n, D)."""
-    found = ExactIndex(
-        np.ascontiguousarray(PrincipalComponents.fit(guides, rng).project(guides)[:, :_GUIDE_AXES])
-    ).own_neighbors(k)[1]
-    n = len(found)
-    return sparse.csr_array((np.full(n * k, 1 / k), found.ravel(), np.arange(0, n * k + 1, k)), (n, n))
+def in_counts(rows: Matrix, tolerance: float = 0.5) -> Matrix:
+    """`rows` in units of each one's least value, which is one count. Values within `tolerance` become whole."""
+    own = sparse.csr_array(rows)
+    units = np.full(own.shape[0], np.inf)
+    np.minimum.at(units, by_row(own, np.arange(own.shape[0])), np.where(own.data > 0, own.data, np.inf))
+    values = stored_values(rows) / by_row(rows, units)
+    return with_values(rows, np.where(np.abs(values - values.round()) <= tolerance * values, values.round(), values))
+
+
+def _has_depth(counts: Matrix) -> bool:
+    return bool(counts.shape[1] >= FEWEST_COLUMNS and np.median(counts.sum(axis=1)) >= _LEAST_DEPTH)
+
+
+def check_counts(rows: Matrix) -> None:
+    if stored_values(rows).min(initial=0) < 0:
+        raise ValueError("This model is for counts, and the input holds negative values.")
+
+
+def _without_logs(rows: Matrix, base: float | None) -> Matrix:
+    check_counts(rows)
+    if not base:
+        return rows
+    return with_values(rows, np.expm1(np.minimum(stored_values(rows) * np.log(base), np.log(limits.MAX_VALUE))))

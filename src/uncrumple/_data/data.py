@@ -17,6 +17,7 @@ from uncrumple._arrays.sources import NamedRows, Source, StoredRows, as_source, 
 from uncrumple._arrays.threads import serial_blas
 from uncrumple._data.angles import Angles
 from uncrumple._data.columns import OwnColumns, check_columns, column_names
+from uncrumple._data.counts import FEWEST_COLUMNS
 from uncrumple._data.distances import ByMetric, Distances, Paths, Precomputed, Straight, Unrolled
 from uncrumple._data.grouping import Grouping
 from uncrumple._data.labels import Targets
@@ -31,6 +32,7 @@ from uncrumple._data.preparation import (
     with_new_batches,
 )
 from uncrumple._data.preprocessing import Preprocessing
+from uncrumple._data.signal import Signal
 from uncrumple._data.stage import BatchStage, Stage
 from uncrumple._data.tables import Selection, is_frame, is_numeric_table
 from uncrumple._neighbors.metrics import STRAIGHT, Metric, Metrics
@@ -75,12 +77,15 @@ class Data:
         random_state: int = 0,
         **options: Any,
     ) -> "Data":
-        """X as a fitted `model` sees it or, with none, as a fit with these `options` would. A `Data` stays as it is."""
+        """X as a fitted `model` sees it or, with none, as a fit with these `options` would. A `Data` stays as it is.
+
+        No noise is removed unless a model or the option `noise` says so, as a map may be of any method.
+        """
         if isinstance(X, Data):
             return X
         if model is None:
             known = {"y": y, "batch": batch, "sequence": sequence, "feature_names": feature_names}
-            data = cls.fit(X, DataOptions.of(options), np.random.default_rng(random_state), **known)[0]
+            data = cls.fit(X, DataOptions.of({"noise": 0} | options), np.random.default_rng(random_state), **known)[0]
         else:
             data = cls._seen_by(model, X, batch, sequence, feature_names)._with_options(model.get_params(), options)
         return replace(data, seed=random_state)
@@ -111,14 +116,17 @@ class Data:
         grouping.refuse_single_rows()
         data = replace(data, grouping=grouping, unroll=options.unroll, is_supervised=options.supervision > 0)
         with serial_blas():
-            # 2. Columns are filled and scaled, and angles are put on circles.
+            # 2. Columns are filled and scaled, angles are put on circles, and wide, noisy rows become their signal.
             seen = None
             if options.metric in STRAIGHT or options.preprocess:
                 seen = Seen(sample_rows(len(data), sample_size(data.source), rng), None, None)
-            if seen and (options.preprocess or options.periodic is not None or options.noise_model == "counts"):
+            seeks_signal = options.seeks_signal and data.shape[1] >= FEWEST_COLUMNS and not data.preparation.records
+            if seen and (
+                seeks_signal or options.preprocess or options.periodic is not None or options.noise_model == "counts"
+            ):
                 raw = take_rows(data.source, seen.rows)
                 seen = Seen(seen.rows, raw, Angles.fit(raw, options.periodic, data.names))
-                data = data.then(*fit_columns(raw, options, seen.angles, rng))
+                data = data.then(*fit_columns(raw, options, seen.angles, seeks_signal=seeks_signal))
             elif options.metric != "precomputed":
                 data = data.then(
                     Preprocessing(unit_length=options.metric == "cosine", keeps_gaps=options.metric == "nan_euclidean")
@@ -131,7 +139,9 @@ class Data:
             if timeline := grouping.timeline:
                 data = data.then(fit_smoothing(data.take, timeline))._with(n_sequences=len(timeline.bounds) - 1)
             if grouping.batches is not None:
-                data = data.then(fit_batches(data.take, grouping.batches, grouping.batch_names, rng))
+                data = data.then(
+                    fit_batches(data.take, grouping.batches, grouping.batch_names, data.preparation.n_axes, rng)
+                )
             if targets and (labels := fit_labels(data.take, targets, options.supervision, grouping, rng)):
                 data = data.then(labels)
         return data, seen
@@ -186,19 +196,25 @@ class Data:
             return Paths(matrix) if sparse.issparse(matrix) else Precomputed(matrix)
         if not self.has_coordinates:
             return ByMetric(self.preparation.metric, self.for_metric())
-        is_small = len(self) * self.shape[1] <= limits.HELD_CELLS
-        return Straight(self.take_all()) if is_small else Straight(self.source, self.take)
+        n_axes = self.preparation.n_axes
+        if len(self) * (self.width if self.preparation.signal else self.shape[1]) <= limits.HELD_CELLS:
+            return Straight(self.take_all(), n_axes=n_axes)
+        return Straight(self.source, self.take, n_axes)
 
     @cached_property
     def mapped_distances(self) -> Distances:
         """Those that a map sets out to keep: the same or, with `unroll`, those along the manifold."""
         return Unrolled.of(self.distances, self.seed) if self.unroll else self.distances
 
+    def bounded(self, dim: int | None) -> int | None:
+        """A dimension that the user gave, who could not know how few columns the signal has."""
+        return min(dim, self.width) if dim and self.preparation.signal else dim
+
     def own_columns(self, table: Any = None, names: Sequence[str] | None = None, argument: str = "") -> OwnColumns:
         """Those of the `table` that a caller gave as this `argument`, or else the features as the user has them."""
         if table is not None:
             return OwnColumns.of(table, names, len(self), argument)
-        selection, normalization = self.preparation.selection, self.preparation.log_normalization
+        selection, normalization = self.preparation.selection, self.preparation.normalization
         if self.is_precomputed:
             return OwnColumns(self.source, given_names(self.source, self.names or names))
         if self.table is None or normalization:
@@ -208,8 +224,24 @@ class Data:
         features = selection.features
         return OwnColumns(self.table.iloc[:, features], self.names and [self.names[at] for at in features])
 
+    def row_noise(self, n_threads: int = 1) -> Any:
+        """(n,) the standard deviation of the noise that was removed from each row, or None with no signal."""
+        signal = self.preparation.signal
+        return signal and self.before(signal).map_blocks(signal.noise, (), self.dtype, n_threads)
+
     def then(self, *stages: Stage) -> "Data":
         return self._with(stages=(*self.preparation.stages, *stages))
+
+    def before(self, stage: Stage) -> "Data":
+        """The rows as that one of the stages is given them."""
+        return self._with(stages=self.preparation.stages[: self.preparation.stages.index(stage)])
+
+    def with_stage(self, old: Stage, new: Stage) -> "Data":
+        return self._with(stages=tuple(new if stage is old else stage for stage in self.preparation.stages))
+
+    def sample_before(self, signal: Signal) -> Matrix:
+        """As many rows as that stage is fitted to, as it is given them."""
+        return self.before(signal).take(sample_rows(len(self), limits.SAMPLE_ROWS))
 
     def subset(self, rows: np.ndarray) -> "Data":
         """The rising `rows`, prepared as they are among all, and in memory."""
@@ -218,7 +250,8 @@ class Data:
 
     def take(self, rows: np.ndarray, raw: Matrix | None = None) -> Matrix:
         """The prepared rows at the rising numbers `rows`, in memory. Passing them `raw` may save reading them again."""
-        if not (reach := self.preparation.reach):
+        reach = self.preparation.reach
+        if not reach and (raw is not None or not self.preparation.signal):
             return self.preparation(take_rows(self.source, rows) if raw is None else raw, self.grouping.subset(rows))
         parts = runs(len(rows), limits.HELD_CELLS // ((2 * reach + 1) * self.shape[1]))
         return stacked([self._prepared(rows[part]) for part in parts])
@@ -232,10 +265,20 @@ class Data:
         return stacked([self.preparation.metric.stored(self._prepared(part)) for part in parts])
 
     def map_blocks(
-        self, function: Function, shape: tuple[int, ...], dtype: Any, n_threads: int, advance: Advance = None
+        self,
+        function: Function,
+        shape: tuple[int, ...],
+        dtype: Any,
+        n_threads: int,
+        advance: Advance = None,
+        *,
+        undo: bool = False,
     ) -> Any:
-        """`function` of each block of prepared rows, where a row's result has `shape`. Lazy if the source is."""
-        work = partial(_map_in_memory, function, shape, dtype, self.preparation)
+        """`function` of each block of prepared rows, where a row's result has `shape`. Lazy if the source is.
+
+        With `undo`, the results are other versions of those rows, and are taken back to the source's columns.
+        """
+        work = partial(_map_in_memory, function, shape, dtype, undo, self.preparation)
         if not isinstance(self.source, StoredRows):
             return work(self.grouping, self.source, None, n_threads, advance)
         if self.source.is_lazy:
@@ -296,16 +339,21 @@ class Data:
         return cls(table, preparation, names=names, table=X if isinstance(X, pd.DataFrame) else None)
 
     @classmethod
-    def _seen_by(cls, model: Any, X: Any, batch: Any, sequence: Any, names: Sequence[str] | None) -> "Data":
+    def read_by(cls, model: Any, X: Any, names: Sequence[str] | None = None) -> "Data":
+        """X in a fitted model's columns, with nothing known of its batches or its order in time."""
         check_is_fitted(model)
         if not hasattr(model, "preparation_"):
             raise ValueError(f"model must be one of Uncrumple's estimators, not a {type(model).__name__}.")
-        preparation: Preparation = model.preparation_
-        data = cls._read(X, preparation, names, model)
+        return cls._read(X, model.preparation_, names, model)
+
+    @classmethod
+    def _seen_by(cls, model: Any, X: Any, batch: Any, sequence: Any, names: Sequence[str] | None) -> "Data":
+        data = cls.read_by(model, X, names)
+        preparation = data.preparation
         if preparation.reach and len(data) == 1:
             raise ValueError("This model smooths in time, so it needs a sequence of rows, and X has only one.")
-        if preparation.profile and preparation.log_normalization:
-            preparation.profile.warn_if_normalized(take_rows(data.source, np.arange(min(len(data), CHECKED_ROWS))))
+        if preparation.profile and (preparation.normalization or preparation.counts):
+            preparation.profile.warn_of_scale(take_rows(data.source, np.arange(min(len(data), CHECKED_ROWS))))
         data = replace(
             data, grouping=Grouping.of(len(data), sequential=preparation.is_sequential, sequence=sequence, batch=batch)
         )
@@ -313,17 +361,15 @@ class Data:
             if batch is not None:
                 raise ValueError("This model was fitted without batch, so it has no reference to align a batch to.")
             return data
-        at, stages = preparation.stages.index(batches), preparation.stages
         with serial_blas():
-            batches = with_new_batches(batches, data._with(stages=stages[:at]).take, data.grouping)
-        return data._with(stages=(*stages[:at], batches, *stages[at + 1 :]))
+            return data.with_stage(batches, with_new_batches(batches, data.before(batches).take, data.grouping))
 
     def _with_options(self, own: Mapping[str, Any], options: Mapping[str, Any]) -> "Data":
         """A caller may change a model's `own` metric and `unroll`, and may only repeat its other options."""
         own = {**own, "records": self.preparation.records is not None}
         given = {name: value for name, value in options.items() if value not in (None, "auto")}
         for name, value in given.items():
-            if name not in ("metric", "unroll") and value != own.get(name) and (value or name == "records"):
+            if name not in ("metric", "unroll") and value != own.get(name) and (value or name in ("records", "noise")):
                 raise ValueError(f"The model brings its own {name}. Leave that option out.")
         data = replace(
             self, unroll=given.get("unroll", own.get("unroll", False)), is_supervised=bool(own.get("supervision"))
@@ -353,6 +399,7 @@ def _map_in_memory(
     function: Function,
     shape: tuple[int, ...],
     dtype: Any,
+    undo: bool,
     preparation: Preparation,
     grouping: Grouping,
     raw: Matrix,
@@ -365,7 +412,9 @@ def _map_in_memory(
     result = np.empty((len(data if wanted is None else wanted), *shape), dtype)
 
     def fill(part: slice) -> None:
-        result[part] = function(data._prepared(part if wanted is None else wanted[part]))
+        rows = part if wanted is None else wanted[part]
+        found = function(data._prepared(rows))
+        result[part] = preparation.undo(found, take_rows(raw, rows)) if undo else found
         if advance:
             advance(part.stop - part.start)
 

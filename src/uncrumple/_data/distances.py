@@ -117,9 +117,11 @@ def tile_runs(n_asked: int, n_rows: int) -> list[slice]:
 class Straight(Distances):
     """Euclidean distances in all columns. Rows that are not in memory are read a long run at a time."""
 
-    def __init__(self, rows: Source, take: Callable[[np.ndarray], Matrix] | None = None) -> None:
-        """`take` gives the rows to compare, where they are not `rows` as they stand."""
-        self.n_rows = rows.shape[0]
+    def __init__(
+        self, rows: Source, take: Callable[[np.ndarray], Matrix] | None = None, n_axes: int = MAX_AXES
+    ) -> None:
+        """`take` gives the rows to compare, where they are not `rows` as they stand. `n_axes` bounds `coordinates`."""
+        self.n_rows, self._n_axes = rows.shape[0], n_axes
         self._rows = take or partial(take_rows, rows)
         first = self._rows(np.arange(min(self.n_rows, 1 + limits.TILE_CELLS // max(rows.shape[1], 1))))
         self.n_columns = first.shape[1]
@@ -152,7 +154,7 @@ class Straight(Distances):
             yield run, _zero_to_self(np.maximum(squared, 0, out=squared), rows, run)
 
     def among(self, rows: np.ndarray) -> "Straight":
-        return self if len(rows) == self.n_rows else Straight(self._rows(rows))
+        return self if len(rows) == self.n_rows else Straight(self._rows(rows), n_axes=self._n_axes)
 
     def coordinates(self, rows: np.ndarray) -> np.ndarray:
         parts = np.array_split(rows, 1 + len(rows) // max(self._read_rows, 1))
@@ -163,7 +165,7 @@ class Straight(Distances):
 
     @cached_property
     def _basis(self) -> PrincipalComponents | None:
-        if self.n_columns <= MAX_AXES:
+        if self.n_columns <= self._n_axes:
             return None
         some = self._rows(sample_rows(self.n_rows, limits.AXES_ROWS))
         return narrowing_basis(some[inliers(some)])

@@ -12,9 +12,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.linalg import solve_triangular
 from scipy.optimize import minimize_scalar
-from scipy.spatial import KDTree
 from scipy.special import log_softmax, softmax
 
+from uncrumple._arrays.duplicates import SAME_ROW, NearCopies, key_directions
 from uncrumple._arrays.pca import PrincipalComponents, inliers
 from uncrumple._arrays.rows import Matrix, blocks, sample_rows, squares
 from uncrumple._data.grouping import one_per_row, rows_by_group, stratified_rows
@@ -41,8 +41,6 @@ _FULL_WEIGHT = 6.0  # the labels' RMS radius over the data's at supervision=1, w
 # A column that was learnt from this many rows counts half in squared distances. At full weight, four labels for each
 # of 77 classes drew a worse map than no labels did.
 _HALF_TRUSTED_ROWS = 10
-_KEY_COLUMNS = 4
-SAME_ROW = 1e-5  # of the RMS radius: wider than float32's rounding, and too narrow to catch another row
 _LOG_GAINS = (-5.0, 5.0)
 
 
@@ -230,8 +228,8 @@ class Labels(RowStage):
     def __call__(self, rows: Matrix) -> Matrix:
         points = self.basis.project(rows)
         scores = np.vstack([self.ridge(points[part]) for part in blocks(len(points), len(self.ridge.landmarks))])
-        found = self._tree.query(_keys(points), distance_upper_bound=SAME_ROW)[1]
-        labelled = found < len(self.keys)
+        found = self._labelled.find(_keys(points))
+        labelled = found >= 0
         scores[labelled] = self.held_out[found[labelled]]
         columns = self.weight * self._calibrated(scores)
         if sparse.issparse(rows):
@@ -242,8 +240,8 @@ class Labels(RowStage):
         return rows[:, : len(self.basis.centre)]
 
     @cached_property
-    def _tree(self) -> KDTree:
-        return KDTree(self.keys)
+    def _labelled(self) -> NearCopies:
+        return NearCopies(self.keys)
 
     def _calibrated(self, scores: np.ndarray) -> np.ndarray:
         return self.gain * scores if self.log_priors is None else softmax(self.log_priors + self.gain * scores, axis=1)
@@ -260,11 +258,6 @@ class Labels(RowStage):
             return -float(np.vdot(softened, log_softmax(log_priors + np.exp(log_gain) * scores, axis=1)))
 
         return float(np.exp(minimize_scalar(loss, bounds=_LOG_GAINS, options={"xatol": 0.02}).x))
-
-
-def key_directions(width: int) -> np.ndarray:
-    """(width, 4) fixed directions that mix all columns, so that rows which differ in any have different keys."""
-    return np.random.default_rng(0).normal(size=(width, _KEY_COLUMNS))
 
 
 def _beats_chance(predicted: np.ndarray, values: np.ndarray) -> bool:

@@ -24,6 +24,7 @@ class DataOptions:
     unroll: bool = False
     noise: float | None = None
     noise_model: str = "auto"
+    n_threads: int = 1
     keeps_units: bool = False  # the method has a scaling of its own, or answers in the rows' units
 
     _auto: ClassVar[tuple[str, ...]] = ("records", "noise")
@@ -58,6 +59,12 @@ class DataOptions:
         """Whether the options say how to treat the numbers, or that all have one unit."""
         says_how = self.against_records or "standardize" in self.preprocess or self.metric != "euclidean"
         return bool(says_how or self.unroll or self.keeps_units or self.noise or isinstance(self.periodic, Real))
+
+    @property
+    def seeks_signal(self) -> bool:
+        """Whether the noise is left to us. In a recording, smoothing through time removes it."""
+        is_plain = self.metric in STRAIGHT and self.periodic is None and not self.sequential
+        return is_plain and self.noise is None and self.noise_model in ("auto", "counts")
 
     def refuse_conflicts(self, *, has_batches: bool) -> None:
         if self.metric not in STRAIGHT:

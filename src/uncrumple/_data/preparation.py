@@ -6,20 +6,23 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from scipy import sparse
 
-from uncrumple._arrays.rows import Matrix, sample_rows, squares
+from uncrumple import _limits as limits
+from uncrumple._arrays.pca import MAX_AXES
+from uncrumple._arrays.rows import Matrix, sample_rows, squares, stored_values
 from uncrumple._data.angles import Angles
 from uncrumple._data.batches import Batches, rows_to_fit
-from uncrumple._data.counts import CountScale
+from uncrumple._data.counts import FEWEST_COLUMNS, Counts
 from uncrumple._data.grouping import Grouping, Timeline, rows_by_group
 from uncrumple._data.labels import Labels, Targets
 from uncrumple._data.options import DataOptions
 from uncrumple._data.preprocessing import Preprocessing
 from uncrumple._data.records import Records
+from uncrumple._data.signal import Signal
 from uncrumple._data.smoothing import Smoothing
 from uncrumple._data.stage import BatchStage, Stage
 from uncrumple._data.tables import Selection
+from uncrumple._denoise.spectrum import MOST_AXES
 from uncrumple._neighbors.metrics import Metric
 
 Take = Callable[[np.ndarray], Matrix]  # from rising row numbers to those rows, as the stages so far give them
@@ -50,18 +53,24 @@ class ColumnProfile:
             means, strengths / (strengths.sum() or 1.0), _are_whole(raw[:: 1 + raw.shape[0] // (4 * CHECKED_ROWS)])
         )
 
-    def warn_if_normalized(self, raw: Matrix) -> None:
+    def warn_of_scale(self, raw: Matrix) -> None:
         if self.are_counts and not _are_whole(raw):
             warnings.warn(
                 "The model was fitted on counts and normalises them itself, but these values are not whole numbers. "
                 "If they are normalised already, the map will be wrong: give the raw counts, such as a counts layer.",
                 stacklevel=4,
             )
+        elif not self.are_counts and stored_values(raw).any() and _are_whole(raw):
+            warnings.warn(
+                "The model was fitted on normalised values, but these are whole numbers. If they are raw counts, "
+                "the map will be wrong: normalise them as the fitted ones were.",
+                stacklevel=4,
+            )
 
 
 def _are_whole(raw: Matrix) -> bool:
     """Whether most values are whole. Those below 1 are passed over, since the means of absent genes mostly are."""
-    values = raw.data if sparse.issparse(raw) else raw
+    values = stored_values(raw)
     judged = values[values >= 1] if (values >= 1).any() else values[values > 0]
     return bool(2 * (judged == judged.round()).sum() >= len(judged))
 
@@ -81,9 +90,11 @@ class Preparation:
             rows = stage.apply(rows, grouping)
         return rows
 
-    def undo(self, rows: np.ndarray) -> np.ndarray:
+    def undo(self, rows: np.ndarray, raw: Matrix | None = None) -> np.ndarray:
+        """`raw` is what the `rows` were made from, if anything."""
+        given = None if raw is None or not self.counts else self.stages[0](raw)  # type: ignore[operator]
         for stage in reversed(self.stages):
-            rows = stage.undo(rows)
+            rows = stage.undo(rows) if given is None else stage.restore(rows, given)
         return rows
 
     def stage(self, kind: Callable[..., Kind]) -> Kind | None:
@@ -118,10 +129,30 @@ class Preparation:
         return len(angles.columns) if angles else 0
 
     @property
-    def log_normalization(self) -> Preprocessing | None:
-        """That step alone, if the rows go through it."""
-        steps = self.stage(Preprocessing)
-        return Preprocessing(steps.fill, steps.depth) if steps and steps.depth is not None else None
+    def signal(self) -> Signal | None:
+        return self.stage(Signal)
+
+    @property
+    def counts(self) -> Counts | None:
+        return self.signal.counts if self.signal else self.stage(Counts)
+
+    @property
+    def n_axes(self) -> int:
+        """The most principal components that later steps may keep. A signal has as many as it has."""
+        return MOST_AXES if self.signal else MAX_AXES
+
+    @property
+    def normalization(self) -> Preprocessing | None:
+        """What takes the depth out of raw counts and keeps their columns, if the model does take it out."""
+        steps, counts = self.stage(Preprocessing), self.counts
+        depth = counts.depth if counts and not counts.log_base else steps and steps.depth
+        return Preprocessing(steps.fill, depth) if steps and depth else None
+
+    def in_own_columns(self, raw: Matrix) -> Matrix:
+        """`raw` after the steps that scale each column and keep it."""
+        for stage in (self.stage(Preprocessing), self.counts):
+            raw = stage(raw) if stage else raw
+        return raw
 
     def fitted_attributes(self) -> dict[str, Any]:
         smoothing, batches = self.stage(Smoothing), self.stage(BatchStage)
@@ -141,14 +172,26 @@ class Preparation:
         }
 
 
-def fit_columns(
-    raw: Matrix, options: DataOptions, angles: Angles | None, rng: np.random.Generator
-) -> tuple[Stage, ...]:
+def fit_columns(raw: Matrix, options: DataOptions, angles: Angles | None, *, seeks_signal: bool) -> tuple[Stage, ...]:
     """The stages that need nothing but a sample of `raw` rows."""
-    steps = Preprocessing.fit(raw, options.preprocess, unit_length=options.metric == "cosine")
+    counts = None
+    filling = Preprocessing.fit(raw, {"impute"} & set(options.preprocess), unit_length=False)
+    if options.noise_model == "counts":
+        counts = Counts.fit(filling(raw), has_depth=not options.sequential)
+    elif seeks_signal and options.metric == "euclidean" and set(options.preprocess) <= {"impute", "log_normalize"}:
+        # Logarithms would leave a trace of each row's depth, so counts take their place.
+        counts = Counts.recognized(filling(raw), may_be_logs="log_normalize" not in options.preprocess)
+    steps = filling if counts else Preprocessing.fit(raw, options.preprocess, unit_length=options.metric == "cosine")
     if angles:
         return angles.after(steps, raw)
-    return (steps, CountScale.fit(steps(raw), rng)) if options.noise_model == "counts" else (steps,)
+    signal = None
+    if seeks_signal and (raw.shape[1] >= FEWEST_COLUMNS if counts else raw.shape[1] > MAX_AXES):
+        signal = Signal.fit(
+            steps(raw[sample_rows(raw.shape[0], limits.SAMPLE_ROWS)] if raw.shape[0] > limits.SAMPLE_ROWS else raw),
+            counts,
+            options.n_threads,
+        )
+    return (steps, stage) if (stage := signal or counts) else (steps,)
 
 
 def fit_smoothing(take: Take, timeline: Timeline) -> Smoothing:
@@ -158,9 +201,9 @@ def fit_smoothing(take: Take, timeline: Timeline) -> Smoothing:
     return smoothing
 
 
-def fit_batches(take: Take, codes: np.ndarray, names: list[str], rng: np.random.Generator) -> Batches:
+def fit_batches(take: Take, codes: np.ndarray, names: list[str], n_axes: int, rng: np.random.Generator) -> Batches:
     chosen = rows_to_fit(codes, rng)
-    batches = Batches.fit(take(chosen), codes[chosen], names, rng)
+    batches = Batches.fit(take(chosen), codes[chosen], names, rng, n_axes)
     _warn_of_batches(batches.apart, "the others")
     return batches
 

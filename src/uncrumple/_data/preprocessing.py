@@ -1,13 +1,21 @@
 """The steps that turn raw rows into the rows that a model maps. Sparse rows stay sparse."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.rows import Matrix, column_variances, squared_distances_to
+from uncrumple._arrays.rows import (
+    Matrix,
+    by_column,
+    by_row,
+    column_variances,
+    squared_distances_to,
+    stored_values,
+    with_values,
+)
 from uncrumple._data.stage import RowStage
 from uncrumple._limits import MAX_VALUE
 
@@ -33,7 +41,7 @@ class Preprocessing(RowStage):
     keeps_gaps: bool = False  # for a metric that compares rows by what they have
 
     @classmethod
-    def fit(cls, rows: Matrix, steps: Sequence[str], *, unit_length: bool) -> "Preprocessing":
+    def fit(cls, rows: Matrix, steps: Collection[str], *, unit_length: bool) -> "Preprocessing":
         fill = _finite_means(rows) if "impute" in steps else None
         depth = cofactor = offset = spread = None
         if "log_normalize" in steps:
@@ -48,26 +56,30 @@ class Preprocessing(RowStage):
     def __call__(self, rows: Matrix) -> Matrix:
         """Process float64 `rows` (n, D), which are left as they are."""
         if self.fill is not None:
-            rows = _with_values(rows, np.where(np.isfinite(_values(rows)), _values(rows), _by_column(rows, self.fill)))
-        _check_values(_values(rows)[~np.isnan(_values(rows))] if self.keeps_gaps else _values(rows))
+            rows = with_values(
+                rows, np.where(np.isfinite(stored_values(rows)), stored_values(rows), by_column(rows, self.fill))
+            )
+        _check_values(stored_values(rows)[~np.isnan(stored_values(rows))] if self.keeps_gaps else stored_values(rows))
         if self.depth is not None:
-            if _values(rows).min(initial=0) < 0:
+            if stored_values(rows).min(initial=0) < 0:
                 raise ValueError("log_normalize is for counts, and the input holds negative values.")
             totals = rows.sum(axis=1)
-            rows = _with_values(rows, np.log1p(_values(rows) * _by_row(rows, self.depth / np.where(totals, totals, 1))))
+            rows = with_values(
+                rows, np.log1p(stored_values(rows) * by_row(rows, self.depth / np.where(totals, totals, 1)))
+            )
         if self.cofactor is not None:
-            rows = _with_values(rows, np.arcsinh(_values(rows) / self.cofactor))
+            rows = with_values(rows, np.arcsinh(stored_values(rows) / self.cofactor))
         if self.offset is not None:
             if sparse.issparse(rows):
                 raise ValueError('standardize with metric="cosine" centres the columns, which needs dense input.')
             rows = rows - self.offset
         if self.spread is not None:
-            rows = _with_values(rows, _values(rows) / _by_column(rows, self.spread))
+            rows = with_values(rows, stored_values(rows) / by_column(rows, self.spread))
         if self.unit_length:
             lengths = np.sqrt(squared_distances_to(rows, np.zeros(rows.shape[1])))
             if not lengths.all():
                 raise ValueError('metric="cosine" needs a direction for each row, and the input has a row of zeros.')
-            rows = _with_values(rows, _values(rows) / _by_row(rows, lengths))
+            rows = with_values(rows, stored_values(rows) / by_row(rows, lengths))
         return rows
 
     def undo(self, rows: np.ndarray) -> np.ndarray:
@@ -101,33 +113,17 @@ def _check_values(values: np.ndarray) -> None:
         raise ValueError(f"The input holds values too large to square ({largest:.3g}); the limit is {MAX_VALUE:g}.")
 
 
-def _values(rows: Matrix) -> np.ndarray:
-    return rows.data if sparse.issparse(rows) else rows
-
-
-def _with_values(rows: Matrix, values: np.ndarray) -> Matrix:
-    return sparse.csr_array((values, rows.indices, rows.indptr), rows.shape) if sparse.issparse(rows) else values
-
-
-def _by_column(rows: Matrix, factors: np.ndarray) -> np.ndarray:
-    return factors[rows.indices] if sparse.issparse(rows) else factors
-
-
-def _by_row(rows: Matrix, factors: np.ndarray) -> np.ndarray:
-    return np.repeat(factors, np.diff(rows.indptr)) if sparse.issparse(rows) else factors[:, None]
-
-
 def _finite_means(rows: Matrix) -> np.ndarray:
-    missing = ~np.isfinite(_values(rows))
+    missing = ~np.isfinite(stored_values(rows))
     if not missing.any():
         return rows.sum(axis=0) / rows.shape[0]
-    known = rows.shape[0] - _with_values(rows, missing).sum(axis=0)
-    return _with_values(rows, np.where(missing, 0, _values(rows))).sum(axis=0) / np.maximum(known, 1)
+    known = rows.shape[0] - with_values(rows, missing).sum(axis=0)
+    return with_values(rows, np.where(missing, 0, stored_values(rows))).sum(axis=0) / np.maximum(known, 1)
 
 
 def _cofactor(rows: Matrix) -> float:
     # Mass cytometers spread each zero over (-1, 0].
-    zero_share = 1 - np.count_nonzero(np.abs(_values(rows)) >= 1) / (rows.shape[0] * rows.shape[1])
+    zero_share = 1 - np.count_nonzero(np.abs(stored_values(rows)) >= 1) / (rows.shape[0] * rows.shape[1])
     return _MASS_COFACTOR if zero_share > _ZERO_SHARE_OF_ION_COUNTS else _FLUORESCENCE_COFACTOR
 
 

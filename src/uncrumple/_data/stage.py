@@ -18,6 +18,10 @@ class Stage(ABC):
         """Dense rows back to the columns and units that came in. Noise and batch effects are not put back."""
         return rows
 
+    def restore(self, rows: np.ndarray, given: Matrix) -> np.ndarray:
+        """The same, for denoised versions of the rows `given`. Counts then get their own depth back."""
+        return self.undo(rows)
+
 
 class RowStage(Stage):
     """One that treats each row alone."""

@@ -9,7 +9,6 @@ from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.pca import PrincipalComponents, Sample, inliers
 from uncrumple._arrays.rows import Matrix, sample_rows, stacked
 from uncrumple._arrays.sources import take_rows
-from uncrumple._data.counts import CountScale
 from uncrumple._data.data import Data, Seen
 from uncrumple._data.preparation import ColumnProfile
 from uncrumple._data.preprocessing import Preprocessing
@@ -34,13 +33,11 @@ def training_sample(data: Data, seen: Seen, rng: np.random.Generator, n_threads:
         raise ValueError(f"A map needs at least 2 different rows; X has 1 (n_samples={len(data)}).")
     _, in_raw, in_sample = np.intersect1d(chosen, sample.rows, return_indices=True)
     some = sample_rows(len(in_raw), _PROFILED_ROWS)
-    rescaled = raw = raw[in_raw[some]]
-    for stage in data.preparation.stages:
-        rescaled = stage(rescaled) if isinstance(stage, Preprocessing | CountScale) else rescaled
+    raw = raw[in_raw[some]]
     filling = Preprocessing.fit(raw, ["impute"], unit_length=False)
     means = (seen.angles.after(filling, raw)[0] if seen.angles else filling).fill
     assert means is not None
-    return sample, ColumnProfile.of(raw, means, rescaled, sample.points[in_sample[some]])
+    return sample, ColumnProfile.of(raw, means, data.preparation.in_own_columns(raw), sample.points[in_sample[some]])
 
 
 def rows_that_fit(data: Data, rng: np.random.Generator) -> np.ndarray:
@@ -52,7 +49,7 @@ def _with_unusual_rows(
     data: Data, chosen: np.ndarray, rows: Matrix, rng: np.random.Generator, n_threads: int
 ) -> Sample:
     """The `chosen` rows, given as `rows`, and those of `data` that they describe badly."""
-    sample = Sample.of(rows, rng, chosen, n_threads)
+    sample = Sample.of(rows, rng, chosen, n_threads, data.preparation.n_axes)
     if _n_thinned(data) == len(chosen):
         return sample
     prototypes = Prototypes.fit(sample.points, sample.residual, _NOVELTY_PROTOTYPES, rng)
@@ -60,7 +57,9 @@ def _with_unusual_rows(
     rare = unusual_rows(np.asarray(novelty), chosen, int(_UNUSUAL_SHARE * limits.SAMPLE_ROWS), rng)
     if not len(rare):
         return sample
-    return Sample.of(stacked([rows, data.take(rare)]), rng, np.concatenate([chosen, rare]), n_threads)
+    return Sample.of(
+        stacked([rows, data.take(rare)]), rng, np.concatenate([chosen, rare]), n_threads, data.preparation.n_axes
+    )
 
 
 def rows_to_lay_out(data: Data, sample: Sample, rng: np.random.Generator, n_threads: int) -> Sample:

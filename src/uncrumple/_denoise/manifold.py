@@ -62,7 +62,7 @@ class Projection:
 
     subspace: Subspace
     patches: Patches | None = None
-    gains: np.ndarray | None = None  # (n_signal,)
+    gains: np.ndarray | None = None  # (n_signal,) in a model of counts that release 0.2 or 0.3 saved
 
     def project(self, points: np.ndarray, residual: np.ndarray, n_threads: int) -> np.ndarray:
         """Move (n, W) `points`, whose rows have the squared length `residual` (n,) outside them."""
@@ -102,7 +102,7 @@ class Manifold:
     ) -> "Manifold":
         """`noise`, in the data's units, and `dim` are estimated if None.
 
-        Counts have been through `CountScale`. `n_circles` pairs of columns are angles, which noise cannot move off
+        `n_circles` pairs of columns are angles, which noise cannot move off
         their circles. Discrete columns are found in `rows`, the matrix that the sample was made from, or else in the
         components, which hold whole rows only where there are few columns.
         """
@@ -112,10 +112,11 @@ class Manifold:
         if sample.points.shape[1] > TREE_DIMENSIONS:
             kept = sample_rows(len(sample.points), SURVEY_ROWS, rng)
             sample = Sample(pca, sample.points[kept], sample.residual[kept], sample.rows[kept])
+        if noise_model == "counts":  # which a stage has scaled
+            noise_model = "auto"
         if noise_model == "auto" and (noise is not None or n_circles):
             noise_model = "isotropic"
-        is_known = bool(noise) or noise_model == "counts"
-        held = np.zeros(0, int) if is_known else _discrete_columns(sample, rows)
+        held = np.zeros(0, int) if noise else _discrete_columns(sample, rows)
         model = NoiseModel.fit(sample, noise_model, dim, n_circles, len(held), rng, is_vouched=bool(noise or dim))
         findings = Findings(model.name, 0.0, dim or model.dimension(rng), model.smoothness, 0.0, 0.0)
         if noise == 0:
@@ -124,11 +125,10 @@ class Manifold:
         given = None if noise is None else noise / pca.scale
         field = model.field(given, findings.dim)
         patches = cover(model.signal, field, rng, n_threads) if field else None
-        gains = model.gains() if model.name == "counts" and not patches else None
         # Axes of equal spread are also what round groups have. Only a manifold beside them shows that they are noise.
-        if patches or (model.subspace.noise and (is_known or dim or model.smoothness or is_plate(model.signal))):
+        if patches or (model.subspace.noise and (noise or dim or model.smoothness or is_plate(model.signal))):
             found = replace(findings, noise=given or model.level(field))
-            manifold = cls(pca, found, Projection(model.subspace, patches, gains), held)._measured(sample, rng)
+            manifold = cls(pca, found, Projection(model.subspace, patches), held)._measured(sample, rng)
             if manifold.findings.moved_share:
                 return manifold
         if model.subspace.noise and not dim:  # the other axes stay, so they count

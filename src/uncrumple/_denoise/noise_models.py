@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri
 
 from uncrumple._arrays.pca import Sample
 from uncrumple._arrays.rows import sample_rows, squares
 from uncrumple._denoise.noise import MAJORITY, NoiseField
 from uncrumple._denoise.probes import FEWEST_ROWS, MAX_DIM, Probes, rough_dim
-from uncrumple._denoise.significance import LEVEL
 from uncrumple._denoise.subspace import Subspace
 from uncrumple._neighbors.index import ExactIndex
 
@@ -139,8 +137,6 @@ class NoiseModel:
         def narrowed(whole: Subspace, narrow: Subspace) -> Subspace:
             return narrow.with_faint_axes(points, sample.residual, rng) if narrow.n_signal >= (dim or 1) else whole
 
-        if name == "counts":
-            return probed(name, narrowed(span, span.above_noise(points, 1 / sample.pca.scale, n_outside)))
         if n_continuous <= 1:
             return probed("isotropic", span)
         plain = probed("isotropic", narrowed(span, span.without_noise_axes(points, sample.residual, n_outside)))
@@ -165,12 +161,6 @@ class NoiseModel:
     def smoothness(self) -> float:
         return self.probes.smoothness if self.probes else 0.0
 
-    def gains(self) -> np.ndarray:
-        """Wiener's gain for each axis of the signal, or 1 where a few rows lie too far out for a Gaussian axis."""
-        squared = self.signal**2 + 1e-100
-        is_gaussian = squared.max(0) < squared.mean(0) * chdtri(1, LEVEL / len(squared))
-        return np.maximum(1 - is_gaussian * self.subspace.noise**2 / squared.mean(0), 0)
-
     def dimension(self, rng: np.random.Generator) -> int:
         """The commonest dimension among the sheets, or a rough one where there are few."""
         if self.probes and self.probes.is_flat.mean() >= MAJORITY and self.probes.smoothness > 0:
@@ -183,7 +173,7 @@ class NoiseModel:
             return None
         if given:
             return NoiseField.vouched(self.probes, given**2, min(dim, self.probes.n_free - 1))
-        if self.name == "counts" or (self.name == "isotropic" and self.subspace.noise):
+        if self.name == "isotropic" and self.subspace.noise:
             return NoiseField.known(self.probes, self.subspace.noise**2)
         # Whitening sharpens bends, which would pass for detail. That one covariance fits everywhere outweighs them.
         is_confirmed = self.name == "correlated" and self._scatter < _ONE_LEVEL
@@ -201,8 +191,6 @@ class NoiseModel:
         """Why nothing moves, as a key for `Findings`."""
         if len(self.signal) < FEWEST_ROWS:
             return "few rows"
-        if self.name == "counts":
-            return "unrelated"
         if not self.probes and not self.subspace.noise:
             return "no room"
         return "no sheet" if self.smoothness < MAJORITY else "detail"

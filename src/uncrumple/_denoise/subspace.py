@@ -67,12 +67,6 @@ class Subspace:
                 return replace(self, n_signal=kept, noise=noise, n_outside=n_outside)
         return self
 
-    def above_noise(self, points: np.ndarray, noise: float, n_outside: int) -> "Subspace":
-        """Set apart the axes that hold no more than a known `noise`, unless that is all of them."""
-        variances = ((points @ self.forward) ** 2).mean(0)
-        kept = int((variances > _edge(noise**2, len(variances) + n_outside, len(points))).sum())
-        return replace(self, n_signal=kept, noise=noise, n_outside=n_outside) if kept else self
-
     def with_faint_axes(self, points: np.ndarray, residual: np.ndarray, rng: np.random.Generator) -> "Subspace":
         """Take back trailing axes that are too faint to stand out, but that similar rows share, and set the reach.
 

@@ -3,7 +3,6 @@
 import copy
 import os
 from collections.abc import Callable
-from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -19,13 +18,16 @@ from uncrumple._data.columns import check_columns
 from uncrumple._data.data import Data, Seen
 from uncrumple._data.options import DataOptions
 from uncrumple._data.preparation import Preparation
-from uncrumple._denoise.cylinders import PaperLayer
-from uncrumple._denoise.manifold import Manifold
 from uncrumple._estimators import model_file
 from uncrumple._estimators.model_file import Provenance
 from uncrumple._estimators.options import AUTO, BOOLEAN, NONE, Allowed, check_options, kind, whole
 
 _KINDS = ("Uncrumple", "MRTG", "ManifoldDenoiser")
+_NOT_DENOISED = {
+    **dict.fromkeys(("noise_", "smoothness_", "moved_share_", "moved_distance_"), 0.0),
+    **dict.fromkeys(("intrinsic_dim_", "noise_model_")),
+    "denoising_summary_": "No point moved: denoising needs Euclidean or cosine distances.",
+}
 
 
 class Estimator(TransformerMixin, BaseEstimator):
@@ -99,6 +101,17 @@ class Estimator(TransformerMixin, BaseEstimator):
         """Set the fitted attributes that follow from the saved ones."""
         raise NotImplementedError
 
+    def _describe_noise(self) -> None:
+        """What the manifold and the stages before it found."""
+        found = self.manifold_.fitted_attributes() if self.manifold_ else _NOT_DENOISED
+        signal, counts = self.preparation_.signal, self.preparation_.counts
+        found = found | {"n_signal_": None, "noise_share_": None} | ({"noise_model_": "counts"} if counts else {})
+        if signal:
+            found |= signal.fitted_attributes()
+        elif counts:
+            found["denoising_summary_"] = f"{counts.summary} {found['denoising_summary_']}"
+        self.__dict__.update(found)
+
     def _fit_atomically(self, X: Any, **known: Any) -> Self:
         """Fit a copy and then take it over, so that a fit that fails or is interrupted changes nothing."""
         check_options(self)
@@ -125,14 +138,14 @@ class Estimator(TransformerMixin, BaseEstimator):
     def _data(self, X: Any, batch: Any = None, sequence: Any = None) -> Data:
         return Data.of(X, model=self, batch=batch, sequence=sequence)
 
-    def _each_block(self, data: Data, function: Callable[[Matrix], np.ndarray], *shape: int) -> Any:
+    def _each_block(self, data: Data, function: Callable[[Matrix], np.ndarray], *shape: int, undo: bool = False) -> Any:
         """`function` of every block of prepared rows; `shape` is that of one row's result."""
         with serial_blas():
-            return data.map_blocks(function, shape, data.dtype, thread_count(self.n_jobs))
+            return data.map_blocks(function, shape, data.dtype, thread_count(self.n_jobs), undo=undo)
 
     def _denoised(self, data: Data) -> Any:
         """In the input's columns and units."""
-        rows = self._each_block(data, partial(_denoised_rows, self.manifold_, data.preparation), data.shape[1])
+        rows = self._each_block(data, self.manifold_.denoise, data.shape[1], undo=True)
         selection = data.preparation.selection
         return selection.with_numbers(data.table, np.asarray(rows)) if selection else rows
 
@@ -150,7 +163,3 @@ def _restored(saved: model_file.Saved) -> Estimator:
         model.feature_names_in_ = np.array(names, dtype=object)
     model._describe()
     return model
-
-
-def _denoised_rows(manifold: Manifold | PaperLayer, preparation: Preparation, rows: Matrix) -> np.ndarray:
-    return preparation.undo(manifold.denoise(rows))

@@ -26,7 +26,7 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
 
     The noise level and the dimension are estimated from place to place. A point moves only where tests show that what
     it loses is noise, so thin parts, edges, clutter, rare groups, discrete columns and data with no manifold are left
-    alone.
+    alone. Wide, noisy rows need no smooth manifold: they come back as their signal, and counts as their rates.
 
     Parameters
     ----------
@@ -36,9 +36,9 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
     intrinsic_dim : "auto" or int, default="auto"
         Dimension of the manifold. A number also vouches that there is one, even if the cloud is straight.
     noise_model : {"auto", "isotropic", "correlated", "counts"}, default="auto"
-        "isotropic" noise is the same in every direction. "correlated" noise may be unequal or correlated between
-        columns, and "auto" chooses between those two. "counts" takes Poisson or overdispersed counts, dense or
-        sparse, and returns their rates.
+        "isotropic" noise is the same in every direction, and "correlated" noise may be unequal or correlated between
+        columns. "counts" takes Poisson or overdispersed counts, dense or sparse, and returns their rates. "auto"
+        recognises those three, and in more than 64 columns also noise whose level differs by row and by column.
     periodic : float, dict or None, default=None
         The period of every column, or a dict from a column's name or position to its period. Those columns are
         denoised as angles, and come back in the input's range.
@@ -53,12 +53,15 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
     Attributes
     ----------
     noise_ : float
-        The typical standard deviation of the noise on a column, or 0 if none was found. For counts it is on a
-        variance-stabilised scale.
+        The typical standard deviation of the noise on a column, or 0 if none was found. For counts, 1 is
+        Poisson's at the usual depth.
     intrinsic_dim_ : int
         The commonest dimension. Where `smoothness_` is 0 it is a rough count of a neighbourhood's main axes.
     noise_model_ : str
-        "isotropic", "correlated" or "counts".
+        "isotropic", "correlated", "counts", or "uneven" for other wide rows that became their signal.
+    n_signal_ : int or None
+    noise_share_ : float or None
+        How many directions carry signal, and the share of the variance that was noise, where rows became their signal.
     smoothness_ : float
         From 0 to 1: the evidence that the rows lie on a manifold of few dimensions. Long or flat groups are none.
     moved_share_ : float
@@ -143,29 +146,29 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
             Dense, and lazy if X is a Dask array.
         """
         data = self._data(X)
-        if not self.manifold_.projection:  # the way through the other stages and back would round the values
+        if not (self.manifold_.projection or self.preparation_.signal):  # the way there and back would round the values
             data = replace(data, preparation=replace(data.preparation, stages=(Preprocessing(),)))
         return self._denoised(data)
 
     def _fit(self, X: Any, rng: np.random.Generator) -> None:
-        options = DataOptions.of(self.get_params(), keeps_units=True)
+        options = DataOptions.of(self.get_params(), keeps_units=True, n_threads=thread_count(self.n_jobs))
         data, seen = self._fit_data(X, options, rng, sample_size=_sample_size)
         assert seen
         with serial_blas():
             rows = data.take(seen.rows, seen.values)
             self.manifold_ = Manifold.fit(
-                Sample.of(rows, rng),
+                Sample.of(rows, rng, n_axes=data.preparation.n_axes),
                 rng,
                 noise=options.noise,
-                dim=None if isinstance(self.intrinsic_dim, str) else self.intrinsic_dim,
+                dim=None if isinstance(self.intrinsic_dim, str) else data.bounded(self.intrinsic_dim),
                 noise_model=options.noise_model,
                 n_circles=data.preparation.n_circles,
                 rows=rows,
-                n_threads=thread_count(self.n_jobs),
+                n_threads=options.n_threads,
             )
 
     def _describe(self) -> None:
-        self.__dict__.update(self.manifold_.fitted_attributes())
+        self._describe_noise()
 
 
 def _sample_size(source: Source) -> int:

@@ -100,7 +100,7 @@ def find_manifold(options: Options, data: Data, sample: Sample, rng: np.random.G
         rng,
         rows=data.take(inspected) if sample.residual.any() else None,
         noise=options.noise,
-        dim=options.intrinsic_dim,
+        dim=data.bounded(options.intrinsic_dim),
         noise_model=options.noise_model,
         n_circles=data.preparation.n_circles,
         n_threads=options.n_threads,

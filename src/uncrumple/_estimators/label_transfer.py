@@ -1,12 +1,16 @@
 """Judging new rows by the training rows: their labels, and how like those they are."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from uncrumple._arrays.rows import Matrix
+from uncrumple._arrays.threads import serial_blas
+from uncrumple._data.data import Data
+from uncrumple._data.grouping import rows_by_group
 from uncrumple._data.labels import class_codes
+from uncrumple._data.signal import Signal
 from uncrumple._estimators.fit import Fitted
 from uncrumple._layout.placement import SOFTENING, NeighborMap, neighbor_weights
 from uncrumple._neighbors.index import N_NEIGHBORS, ExactIndex
@@ -22,6 +26,18 @@ def likeness(fitted: Fitted, rows: Matrix) -> np.ndarray:
         return -fitted.pca.scale * fitted.prototypes.distances(fitted.pca, rows)[0]
     assert isinstance(fitted.map, NeighborMap)
     return -_finite_means(fitted.map.neighbors(rows)[0])
+
+
+def unexplained(data: Data, signal: Signal, n_threads: int) -> np.ndarray:
+    """(n, m) what the `signal` misses of each row, and noise does not account for. Nor does a batch's effect."""
+    with serial_blas():
+        missed = signal.missed_axes(data.sample_before(signal), n_threads)
+        work, shape = partial(signal.unexplained, missed), (missed.shape[1] + 1,)
+        found = np.asarray(data.before(signal).map_blocks(work, shape, np.float64, n_threads))
+    if data.grouping.batches is not None:
+        for own in rows_by_group(data.grouping.batches):
+            found[own] -= np.median(found[own], axis=0)
+    return found
 
 
 class LabelTransfer:

@@ -93,7 +93,7 @@ def _preparation(old: dict[str, Any]) -> Node:
     context = old.get("context", {"angles": old.get("angles")})
     stages = [
         _built("Preprocessing", old.get("preprocessing", {})),
-        _built("CountScale", old.get("counts")),
+        _built("Version3Counts", old.get("counts")),
         _built("Angles", context["angles"]),
         _built("Smoothing", context.get("smoothing")),
         _batches(context.get("batches")),

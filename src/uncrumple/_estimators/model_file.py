@@ -17,16 +17,21 @@ from uncrumple import __version__
 from uncrumple._arrays.pca import Affine, PrincipalComponents
 from uncrumple._data.angles import Angles
 from uncrumple._data.batches import Batches, Effect
-from uncrumple._data.counts import CountScale
+from uncrumple._data.counts import Counts
 from uncrumple._data.labels import KernelRidge, Labels
 from uncrumple._data.preparation import ColumnProfile, Preparation
 from uncrumple._data.preprocessing import Preprocessing
 from uncrumple._data.records import Angle, Category, Date, GapFiller, Number, Records
+from uncrumple._data.signal import Signal
 from uncrumple._data.smoothing import Smoothing
 from uncrumple._data.tables import Selection
+from uncrumple._data.version_3_counts import Version3Counts
 from uncrumple._denoise.cylinders import PaperLayer
 from uncrumple._denoise.manifold import Findings, Manifold, Projection
+from uncrumple._denoise.mixture import Mixture
 from uncrumple._denoise.patches import Patches
+from uncrumple._denoise.rates import Rates
+from uncrumple._denoise.spectrum import Spectrum
 from uncrumple._denoise.subspace import Subspace
 from uncrumple._estimators.migrations import Version1Projection, Version2Batches, migrated
 from uncrumple._files import replacing
@@ -58,11 +63,12 @@ class Provenance:
 _CLASSES = {
     kind.__name__: kind
     for kind in (
-        *(Preparation, Selection, ColumnProfile, Preprocessing, CountScale, Angles, Smoothing, Batches, Effect, Labels),
+        *(Preparation, Selection, ColumnProfile, Preprocessing, Counts, Angles, Smoothing, Batches, Effect, Labels),
         *(KernelRidge, Records, Number, Date, Angle, Category, GapFiller, Metric, PrincipalComponents, Affine),
+        *(Signal, Spectrum, Mixture, Rates),
         *(Manifold, Findings, Projection, Subspace, Patches, PaperLayer, Prototypes),
         *(NeighborMap, Coordinates, Links, Affinities, CellIndex, PivotIndex, PrecomputedIndex),
-        *(NetworkMap, Network, Layers, Provenance, Version1Projection, Version2Batches),
+        *(NetworkMap, Network, Layers, Provenance, Version1Projection, Version2Batches, Version3Counts),
     )
 }
 

@@ -179,7 +179,7 @@ class MRTG(Mapper):
         from uncrumple._arrays.tensors import plain_torch, resolve_device
         from uncrumple.nn._paper_recipe import PaperRecipe
 
-        data, _ = self._fit_data(X, DataOptions.of(self.get_params(), keeps_units=True), deepcopy(rng))
+        data, _ = self._fit_data(X, DataOptions.of(self.get_params(), keeps_units=True, noise=0), deepcopy(rng))
         seed = int(rng.integers(2**62))
         rows = data.take(np.sort(rng.permutation(len(data))[:TRAINING_ROWS]))
         n_rows, n_columns = rows.shape

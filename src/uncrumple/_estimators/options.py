@@ -75,7 +75,6 @@ class Options(DataOptions):
     max_steps: int | None
     batch_size: int | None
     device: str
-    n_threads: int
     verbose: bool
 
     _auto = (*DataOptions._auto, "intrinsic_dim", "n_neighbors", "max_steps", "batch_size")

@@ -11,13 +11,15 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from uncrumple._arrays.threads import serial_blas
+from uncrumple._arrays.rows import squares
+from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._data.batches import Batches
+from uncrumple._data.data import Data
 from uncrumple._data.training_rows import training_sample
 from uncrumple._denoise.noise_models import NOISE_MODELS
 from uncrumple._estimators import fit as method
 from uncrumple._estimators.fit import Fitted
-from uncrumple._estimators.label_transfer import LabelTransfer, likeness
+from uncrumple._estimators.label_transfer import LabelTransfer, likeness, unexplained
 from uncrumple._estimators.mapper import Mapper
 from uncrumple._estimators.options import (
     AUTO,
@@ -43,11 +45,6 @@ if TYPE_CHECKING:
 
 _REQUESTED = {"batch": True, "sequence": True}
 _MAX_COMPONENTS = 64
-_NOT_DENOISED = {
-    **dict.fromkeys(("noise_", "smoothness_", "moved_share_", "moved_distance_"), 0.0),
-    **dict.fromkeys(("intrinsic_dim_", "noise_model_")),
-    "denoising_summary_": "No point moved: denoising needs Euclidean or cosine distances.",
-}
 
 
 class Uncrumple(Mapper):
@@ -71,6 +68,7 @@ class Uncrumple(Mapper):
         Only it and "euclidean" can be denoised, or combined with batches, time, labels, angles and `unroll`.
     preprocess : sequence of {"impute", "log_normalize", "arcsinh", "standardize"}, in that order, default=None
         Steps that belong to the model and are saved with it. The map and `noise_` are in the processed units.
+        Raw counts need none, and "log_normalize" alone changes nothing for them unless `noise` is given.
     records : "auto" or bool, default="auto"
         True gives each column of a table a fair weight, whatever its kind or unit, and False takes the numbers as they
         are. "auto" decides for a data frame as the command does for its file, and takes an array as it is.
@@ -83,10 +81,11 @@ class Uncrumple(Mapper):
     locality : float in [0, 1], default=0.5
         0 favours distances, 1 favours neighbourhoods.
     noise : "auto" or float, default="auto"
-        Standard deviation of the noise on each column. 0 turns denoising off.
+        Standard deviation of the noise on each column. With "auto", counts and other wide, noisy rows are mapped as
+        their signal. 0 maps the rows as they are.
     noise_model : {"auto", "isotropic", "correlated", "counts"}, default="auto"
-        "auto" chooses between the next two. "counts" maps raw counts on a variance-stabilised scale, and `denoise`
-        gives their rates.
+        "auto" recognises the next three, and in more than 64 columns also noise whose level differs by row and by
+        column. With "counts", each row's depth is divided out, and `denoise` gives the rates.
     intrinsic_dim : "auto" or int, default="auto"
         Dimension of the manifold.
     n_neighbors : "auto" or int, default="auto"
@@ -118,6 +117,9 @@ class Uncrumple(Mapper):
     noise_model_ : str
     intrinsic_dim_ : int
         The values in use, for the prepared rows.
+    n_signal_ : int or None
+    noise_share_ : float or None
+        How many directions carry signal, and the share of the variance that was noise, where rows became their signal.
     time_width_ : float or None
         With `sequential`, the standard deviation of the smoothing, in rows. 0 is no smoothing.
     n_sequences_ : int or None
@@ -175,6 +177,7 @@ class Uncrumple(Mapper):
     _saved = (*Mapper._saved, "map_summary_", "prototypes_")
 
     n_features_in_: int
+    noise_: float
 
     # As scikit-learn's group splitters ask for `groups`: whoever routes these here wants them used.
     __metadata_request__fit: ClassVar[dict[str, bool]] = _REQUESTED
@@ -305,7 +308,8 @@ class Uncrumple(Mapper):
         Returns
         -------
         ndarray of shape (n_samples, n_features)
-            In the input's units, with angles in the input's range. A Dask array gives a lazy one.
+            In the input's units, with angles in the input's range. Wide, noisy rows come back as their signal, and
+            counts as their rates. A Dask array gives a lazy one.
         """
         self._map_of_coordinates("denoise", ValueError)
         return self._denoised(self._data(X, batch, sequence))
@@ -324,8 +328,9 @@ class Uncrumple(Mapper):
         Returns
         -------
         ndarray or sparse array of shape (n_rows, n_prepared)
-            In memory: preprocessed, smoothed and free of batch effects. Each angle is two columns, `supervision` adds
-            columns, and with batches more than 64 columns become their 64 principal components.
+            In memory: preprocessed, smoothed and free of batch effects. Wide, noisy rows are the coordinates of their
+            signal. Each angle is two columns, `supervision` adds columns, and with batches other rows of more than 64
+            columns become their 64 principal components.
         """
         return self._taken(self._data(X, batch, sequence), rows)
 
@@ -367,7 +372,7 @@ class Uncrumple(Mapper):
         -------
         self
         """
-        from uncrumple._estimators.update import check_updatable, updated
+        from uncrumple._estimators.update import check_updatable, updated, with_new_axes
 
         check_is_fitted(self)
         check_options(self)
@@ -379,11 +384,11 @@ class Uncrumple(Mapper):
             draft._widen(X)
         rows = draft._data(X, batch, sequence)
         with serial_blas():
-            fitted, embedding, draft.update_ = updated(
-                self._fitted, self.embedding_, rows, Options.of(self.get_params()), self._generator()
-            )
+            options = Options.of(self.get_params())
+            old, rows = with_new_axes(self._fitted, rows, options.n_threads)
+            fitted, embedding, draft.update_ = updated(old, self.embedding_, rows, options, self._generator())
         draft._keep(fitted, embedding.astype(self.embedding_.dtype))
-        draft.preparation_ = rows.preparation  # a new batch keeps its alignment
+        draft.preparation_ = rows.preparation  # a new batch keeps its alignment, and a new kind its axes
         draft._describe()
         if draft.update_.is_copy.all():
             warnings.warn(f"{draft.update_} Was X added before?", stacklevel=2)
@@ -407,11 +412,14 @@ class Uncrumple(Mapper):
         -------
         labels : ndarray of shape (n_samples,)
         confidence : ndarray of shape (n_samples,)
-            From 0 to 1. It is low for a row between groups, and for a row unlike any training row.
+            From 0 to 1. It is low for a row between groups, and for a row unlike any training row. In wide, noisy
+            rows a new kind is told by what several rows of X share, so pass them together.
         """
         data = self._data(X, batch, sequence)
         transfer = LabelTransfer(self._fitted, self.embedding_, labels)
         found, confidence = transfer.decoded(np.asarray(self._each_block(data, transfer.votes, 2)))
+        if signal := data.preparation.signal:
+            confidence *= 1 - signal.foreignness(unexplained(data, signal, thread_count(self.n_jobs)))
         before, now = self.preparation_.stage(Batches), data.preparation.stage(Batches)
         if before and now:  # a new batch that matches nothing in the reference has no known label
             strangers = np.isin(data.grouping.batch_names, now.apart[len(before.apart) :])
@@ -431,8 +439,32 @@ class Uncrumple(Mapper):
         -------
         ndarray of shape (n_samples,)
             Minus the distance to the nearest prototype, a mean of a few training rows. Higher is more like them.
+            In wide, noisy rows it also counts what several rows of X share and the fit lacks, so pass them together.
         """
-        return self._each_block(self._data(X, batch, sequence), partial(likeness, self._fitted))
+        data = self._data(X, batch, sequence)
+        scores = self._each_block(data, partial(likeness, self._fitted))
+        if signal := data.preparation.signal:
+            missed = squares(unexplained(data, signal, thread_count(self.n_jobs)))
+            return -np.sqrt(scores**2 + missed.astype(scores.dtype))
+        return scores
+
+    def row_noise(self, X: Any) -> Any:
+        """How noisy each row is.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The standard deviation of the row's noise, in the units of `noise_`. It is `noise_` for every row, unless
+            the rows are mapped as their signal.
+        """
+        data = Data.read_by(self, X)
+        with serial_blas():
+            noise = data.row_noise(thread_count(self.n_jobs))
+        return np.full(len(data), self.noise_, data.dtype) if noise is None else noise
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -470,7 +502,7 @@ class Uncrumple(Mapper):
     def _describe(self) -> None:
         super()._describe()
         self.__dict__.update(self.preparation_.fitted_attributes())
-        self.__dict__.update(self.manifold_.fitted_attributes() if self.manifold_ else _NOT_DENOISED)
+        self._describe_noise()
 
     def _widen(self, X: Any) -> None:
         """Given distances have a column for each row, and so gain some with each update."""

@@ -106,6 +106,18 @@ def check_updatable(fitted: NeighborMap | NetworkMap) -> None:
         )
 
 
+def with_new_axes(old: Fitted, rows: Data, n_threads: int) -> tuple[Fitted, Data]:
+    """Both, with further columns of the signal if `rows` bring a kind that it lacks. Later stages fix its width."""
+    signal = rows.preparation.signal
+    if not signal or signal is not rows.preparation.stages[-1]:
+        return old, rows
+    rows = rows.with_stage(signal, signal.widened(rows.sample_before(signal), n_threads))
+    assert isinstance(old.map, NeighborMap) and old.map.coordinates and old.manifold
+    coordinates = replace(old.map.coordinates, pca=old.pca.padded(rows.width))
+    manifold = replace(old.manifold, pca=old.manifold.pca.padded(rows.width))
+    return replace(old, map=replace(old.map, coordinates=coordinates), manifold=manifold), rows
+
+
 def updated(
     old: Fitted, embedding: np.ndarray, rows: Data, options: Options, rng: np.random.Generator
 ) -> tuple[Fitted, np.ndarray, Update]:

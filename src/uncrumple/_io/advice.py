@@ -12,7 +12,6 @@ from uncrumple._io.dataset import Dataset
 from uncrumple._io.names import counted, listing
 
 _DOMINANT_SHARE = 0.8
-_DEPTH_RATIO = 2
 # What instruments and surveys write for "no value", with either sign.
 _SENTINELS = np.array([99, 99.9, 99.99, 999, 999.25, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 32767, 32768], "f4")
 _HUGE = 1e30
@@ -30,14 +29,11 @@ def summary(dataset: Dataset) -> list[str]:
 
 
 def scaling_advice(dataset: Dataset, preprocess: Collection[str]) -> str | None:
-    """A suggestion of --arcsinh, of --log-normalize for raw counts, or of --standardize where one column decides."""
+    """A suggestion of --arcsinh, or of --standardize where one column decides."""
     if dataset.is_cytometry and "arcsinh" not in preprocess:
         return "The brightest cells would dominate the map. Unless the file is transformed already, add --arcsinh."
     if {"log_normalize", "arcsinh", "standardize"} & set(preprocess):
         return None
-    rows = _sample(dataset.points)
-    if len(rows) > 1 and _are_counts(rows):
-        return "These look like raw counts, whose totals would dominate the map. If so, add --log-normalize."
     return units_advice(dataset)
 
 
@@ -81,12 +77,3 @@ def _sample(points: Any) -> np.ndarray:
     rows = rows[:: rows.shape[0] * rows.shape[1] // limits.PART_CELLS + 1]
     rows = np.asarray(rows.toarray() if sparse.issparse(rows) else rows, np.float64)
     return rows[np.isfinite(rows).all(axis=1)]
-
-
-def _are_counts(rows: np.ndarray) -> bool:
-    if rows.shape[1] < 20 or rows.min() < 0 or rows.max() < 2 or (rows != np.round(rows)).any():
-        return False
-    low, high = np.percentile(rows.sum(axis=1), [5, 95])
-    # Counts thin out as they grow, which pixels and ratings do not.
-    filled = rows[rows > 0]
-    return bool((rows == 0).mean() > 0.3 and (filled == 1).mean() > 0.2 and high > _DEPTH_RATIO * low)

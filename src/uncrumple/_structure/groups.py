@@ -64,6 +64,7 @@ def find_groups(
     model: Any = None,
     metric: Metrics | None = None,
     records: bool | str = "auto",
+    noise: float | str = "auto",
     periodic: Any = None,
     sequential: bool = False,
     sequence: Any = None,
@@ -92,6 +93,8 @@ def find_groups(
         A graph's pieces of up to 15 nodes are listed together, as one group.
     records : "auto" or bool, default="auto"
         Whether each column gets a fair weight, as in `Uncrumple`.
+    noise : "auto" or 0, default="auto"
+        As in `Uncrumple`, counts and other wide, noisy rows become their signal. 0 takes the rows as they are.
     periodic : float or dict, default=None
         A period for every column, or a dict from a column's name or position to its period.
     sequential : bool, default=False
@@ -128,6 +131,7 @@ def find_groups(
         model=model,
         metric=metric,
         records=records,
+        noise=noise,
         periodic=periodic,
         sequential=sequential,
         sequence=sequence,

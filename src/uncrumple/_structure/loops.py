@@ -56,6 +56,7 @@ def find_loops(
     model: Any = None,
     metric: Metrics | None = None,
     records: bool | str = "auto",
+    noise: float | str = "auto",
     periodic: Any = None,
     sequential: bool = False,
     sequence: Any = None,
@@ -78,6 +79,8 @@ def find_loops(
         By default the model's, or else "euclidean".
     records : "auto" or bool, default="auto"
         Whether each column gets a fair weight, as in `Uncrumple`.
+    noise : "auto" or 0, default="auto"
+        As in `Uncrumple`, counts and other wide, noisy rows become their signal. 0 takes the rows as they are.
     periodic : float or dict, default=None
         A period for every column, or a dict from a column's name or position to its period.
     sequential : bool, default=False
@@ -114,6 +117,7 @@ def find_loops(
         model=model,
         metric=metric,
         records=records,
+        noise=noise,
         periodic=periodic,
         sequential=sequential,
         sequence=sequence,

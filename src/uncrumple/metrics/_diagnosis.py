@@ -9,6 +9,7 @@ import numpy as np
 from uncrumple import _limits as limits
 from uncrumple._arrays.pca import principal_axes
 from uncrumple._arrays.rows import sample_rows
+from uncrumple._data.columns import without_depth
 from uncrumple._data.data import Data
 from uncrumple._data.distances import Distances, Straight, tile_runs
 from uncrumple._data.grouping import Grouping, one_per_row
@@ -59,10 +60,10 @@ def diagnose(
 ) -> Diagnosis:
     """Find where a map, from any method, can be trusted and where it cannot.
 
-    A row is judged by its 15 nearest among all rows, in all columns and with no denoising. Every row is judged up
-    to 30,000, and above that a seeded sample of at least 4000. Loops and gaps are found among 4000 of them. Above
-    700 rows the scores are those of up to 300 rows, each compared with all; `uncrumple.metrics.evaluate` is exact
-    up to 20,000.
+    A row is judged by its 15 nearest among all rows, in all columns and with no denoising, unless a `model` mapped
+    their signal. Every row is judged up to 30,000, and above that a seeded sample of at least 4000. Loops and gaps are
+    found among 4000 of them. Above 700 rows the scores are those of up to 300 rows, each compared with all;
+    `uncrumple.metrics.evaluate` is exact up to 20,000.
 
     Parameters
     ----------
@@ -215,10 +216,15 @@ def diagnose(
         near=near,
         outline=outline,
         shape=shape,
-        variances=as_given.column_variances(),
+        variances=None if table.preparation.signal else as_given.column_variances(),
         feature_names=table.source_names if table.width == table.shape[1] else None,
         batch=None if batch is None else one_per_row(batch, n_rows, "batch")[rows],
         changes=table.changes,
+        signal=table.preparation.signal,
+        has_depth=table.has_coordinates
+        and not table.own_columns().normalization
+        and table.width == table.shape[1]
+        and bool(without_depth(table.source)),
         chose_records=table.chose_records,
         unroll=table.unroll,
         flags=flags,

@@ -10,15 +10,20 @@ import torch
 from numpy.typing import DTypeLike
 from torch import Tensor, nn
 
+from uncrumple._arrays.duplicates import SAME_ROW, key_directions
 from uncrumple._arrays.tensors import plain_torch
 from uncrumple._data.angles import Angles
-from uncrumple._data.counts import _OFFSET, CountScale
-from uncrumple._data.labels import SAME_ROW, Labels, key_directions
+from uncrumple._data.counts import Counts
+from uncrumple._data.labels import Labels
 from uncrumple._data.preparation import Preparation
 from uncrumple._data.preprocessing import Preprocessing
 from uncrumple._data.records import LIMIT, Angle, Column, Number
+from uncrumple._data.signal import NEW_KIND, Signal
 from uncrumple._data.smoothing import Smoothing
 from uncrumple._data.stage import BatchStage
+from uncrumple._data.version_3_counts import _OFFSET, Version3Counts
+from uncrumple._denoise.mixture import NEAREST, Mixture
+from uncrumple._denoise.spectrum import QUIETEST, ROUNDING
 from uncrumple._files import replacing
 from uncrumple._layout.placement import NeighborMap
 from uncrumple.nn._modules import as_encoder
@@ -118,7 +123,57 @@ def _preprocessed(x: Tensor, steps: Preprocessing) -> Tensor:
     return x
 
 
-def _stabilized(x: Tensor, counts: CountScale) -> Tensor:
+def _on_count_scale(x: Tensor, counts: Counts) -> Tensor:
+    if counts.log_base:
+        x = (x * _double(np.log(counts.log_base))).exp() - 1
+    if counts.depth:
+        x = x * _double(counts.depth) / x.sum(1, keepdim=True).clamp(min=1e-30)
+    return torch.minimum(x, _double(counts.caps)) / _double(counts.spread)
+
+
+def _signal(x: Tensor, signal: Signal) -> Tensor:
+    spectrum = signal.spectrum
+    x = ((_on_count_scale(x, signal.counts) if signal.counts else x) - _double(spectrum.centre)) * _double(
+        spectrum.weights
+    )
+    total, spreads = spectrum.column_noise.sum(), _double(np.sqrt(spectrum.axis_noise))
+    keys = x @ _double(key_directions(len(spectrum.centre)) / np.sqrt(total))
+    is_fitted = _squared_gaps(keys, signal.keys).amin(1, keepdim=True) < SAME_ROW**2
+    scores, lengths = x @ _double(spectrum.axes), _squares(x)
+    leverage = is_fitted * ((lengths - _squares(scores)) / _double(QUIETEST * total)).clamp(0, 1)
+    scores = scores / (1 + leverage * _double(spectrum.inflation))
+    left = torch.maximum(lengths - _squares(scores), ROUNDING * (lengths + _double(total)))
+    columns = [spreads * _mixed(scores / spreads, left / _double(spectrum.usual_residual), signal.mixture)]
+    for axes in signal.added:
+        low, high = _double(signal.variance * np.array(NEW_KIND))
+        added = x @ _double(axes)
+        columns.append(added * ((_squares(added) - low) / (high - low)).clamp(0, 1))
+    return torch.cat(columns, dim=1)
+
+
+def _mixed(points: Tensor, levels: Tensor, mixture: Mixture) -> Tensor:
+    nearest = _squared_gaps(points, mixture.centres).topk(min(NEAREST, len(mixture.centres)), largest=False)[1]
+    centres, axes, variances = (_double(own)[nearest] for own in (mixture.centres, mixture.axes, mixture.variances))
+    offsets, totals = points[:, None] - centres, variances + levels[:, None]
+    along, gains, logs = (offsets[:, :, None] @ axes)[:, :, 0], (variances / totals).sqrt(), totals.log()
+    turned = (axes @ (along * (gains[..., :-1] - gains[..., -1:]))[..., None])[..., 0]
+    costs = (along * along / totals[..., :-1] + logs[..., :-1]).sum(2, keepdim=True)
+    costs = costs + (_squares(offsets) - _squares(along)) / totals[..., -1:]
+    costs = costs + (mixture.axes.shape[1] - mixture.axes.shape[2]) * logs[..., -1:]
+    shares = (_double(mixture.log_shares)[nearest][..., None] - costs / 2).softmax(1)
+    return (shares * (centres + gains[..., -1:] * offsets + turned)).sum(1)
+
+
+def _double(values: Any) -> Tensor:
+    """The exporter would round a plain number to float32."""
+    return torch.tensor(np.atleast_1d(values), dtype=torch.float64)
+
+
+def _squares(x: Tensor) -> Tensor:
+    return (x * x).sum(-1, keepdim=True)
+
+
+def _stabilized(x: Tensor, counts: Version3Counts) -> Tensor:
     origin = float(np.arcsinh(np.sqrt(counts.dispersion * _OFFSET)))
     factors = torch.tensor(2 / np.sqrt(counts.dispersion) / counts.spread)
     return factors * (_arcsinh((counts.dispersion * (x + _OFFSET)).sqrt()) - origin)
@@ -156,7 +211,9 @@ def _squared_gaps(x: Tensor, others: np.ndarray) -> Tensor:
 
 _IN_TORCH: dict[type, Callable[[Tensor, Any], Tensor]] = {
     Preprocessing: _preprocessed,
-    CountScale: _stabilized,
+    Counts: _on_count_scale,
+    Signal: _signal,
+    Version3Counts: _stabilized,
     Angles: _on_circles,
     Smoothing: lambda x, _: x,  # one that reaches other rows was refused
     Labels: _with_labels,

@@ -3,11 +3,12 @@
 import base64
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.colors import to_hex
 
 from uncrumple._data.grouping import Timeline
@@ -15,7 +16,7 @@ from uncrumple.metrics import Diagnosis, Finding
 from uncrumple.metrics._picture import frame
 from uncrumple.metrics._verdict.loops import by_fate
 from uncrumple.metrics._verdict.wording import listed
-from uncrumple.plot._colours import CATEGORY_COLOURS, CYCLIC, GREY, INK, PALETTE, Colouring, diagnostics
+from uncrumple.plot._colours import CATEGORY_COLOURS, CYCLIC, GREY, INK, PALETTE, Colouring, colouring, diagnostics
 from uncrumple.plot._marks import Mark, loop_mark, marks, path_mark, tear_mark
 from uncrumple.plot._scatter import name_places
 from uncrumple.report._charts import loop_numbers
@@ -147,6 +148,14 @@ def found_colourings(drawn: Drawn, group_names: list[str]) -> Iterator[dict[str,
                 meaning="How far round this loop of the data a point lies, in degrees. Where 0 falls is arbitrary.",
             )
             yield colours(found, drawn, "angle")
+
+
+def noise_colouring(drawn: Drawn, noise: Any) -> Iterator[dict[str, Any]]:
+    if noise is not None:
+        meaning = "How much noise each row had. The place of a noisier row is less certain."
+        yield colours(
+            replace(colouring(pd.Series(np.asarray(noise), name="noise"), len(noise)), meaning=meaning), drawn, "noise"
+        )
 
 
 def _lines_of_findings(diagnosis: Diagnosis) -> Iterator[tuple[Finding, list[Mark]]]:

@@ -202,6 +202,7 @@ def build(
         "colourings": [
             *(_content.colours(colouring(column, n_rows), drawn, "label") for column in label_columns),
             *_content.found_colourings(drawn, groups),
+            *_content.noise_colouring(drawn, data.row_noise()),
         ],
         "columns": columns(shown, rows) | {"areMapped": features is None},
     }
@@ -223,7 +224,7 @@ def build(
             "names": None if names is None else getattr(names, "name", None),
             "labels": [column.name for column in label_columns],
         },
-        is_prepared=model is not None or bool(data.changes or data.preparation.n_circles),
+        is_prepared=model is not None or bool(data.changes or data.preparation.signal or data.preparation.n_circles),
         unroll=data.unroll,
         has_coordinates=data.has_coordinates,
         is_given=data.is_precomputed,
@@ -254,6 +255,9 @@ def _noisy_and_clean(data: Data, rows: np.ndarray, model: Any) -> tuple[np.ndarr
     else:
         noisy = data.take(rows)
         clean = model.manifold_.denoise(noisy)
+        if signal := data.preparation.signal:
+            removed = signal.removed(data.before(signal).take(rows))
+            noisy = noisy + np.pad(removed, [(0, 0), (0, noisy.shape[1] - removed.shape[1])])
     view = view_in_3d(noisy)
     # The page's second axis points up. That is where a scan's z belongs, and the second of the components.
     upright = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])

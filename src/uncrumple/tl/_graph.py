@@ -112,13 +112,13 @@ def write_graph(adata: "AnnData", data: Data, metric: Any, params: dict[str, Any
     }
 
 
-def write_groups(adata: "AnnData", key: str, data: Data, model: Any) -> None:
+def write_groups(adata: "AnnData", key: str, data: Data, model: Any, mapped_genes: list[str] | None = None) -> None:
     """Set `obs[key + "_group"]` and `uns[key]["groups"]`, from the rows or the graph that `model` drew."""
-    genes = adata.X if adata.n_vars else None
+    genes = adata.X if adata.n_vars and not mapped_genes else None
     groups = find_groups(
         data,
         describe_by=genes,
-        feature_names=None if genes is None else made_unique(adata.var_names, "-"),
+        feature_names=mapped_genes if genes is None else made_unique(adata.var_names, "-"),
         random_state=int(model.random_state) if isinstance(model.random_state, Integral) else 0,
         n_jobs=model.n_jobs,
     )

@@ -54,7 +54,8 @@ def uncrumple(
     `sc.tl.leiden`, `paga` and `diffmap`. It replaces one that this function wrote, and never another tool's.
 
     Writes the (n_obs, n_components) map to `obsm["X_uncrumple"]` and its settings to `uns["uncrumple"]`, whose
-    "source" says what was drawn.
+    "source" says what was drawn. Where counts or other wide, noisy values are mapped as their signal, its coordinates
+    go to `obsm["X_uncrumple_signal"]`, for use in place of `X_pca`, and each cell's noise to `obs["uncrumple_noise"]`.
 
     Parameters
     ----------
@@ -77,7 +78,8 @@ def uncrumple(
         the confidence in it, go to `obs["uncrumple_label"]` and `obs["uncrumple_confidence"]`.
     groups : bool, default=False
         Write each cell's group, as `uncrumple.find_groups` finds it in what was drawn, to `obs["uncrumple_group"]`.
-        Groups are named by their genes in `X`, and `uns["uncrumple"]["groups"]` is a table of them.
+        Groups are named by the genes that were mapped, or else by `X`, with the depth taken out of raw counts, and
+        `uns["uncrumple"]["groups"]` is a table of them.
     key_added : str, default=None
         Write to `obsm[key_added]` and `uns[key_added]` instead, and use it as the prefix in `obs`.
     copy : bool, default=False
@@ -154,10 +156,15 @@ def uncrumple(
     adata.obsm[key_added or MAP_KEY] = np.array(embedding)
     choices |= {"use_rep": rep, "layer": layer}
     source = f"layers[{layer!r}]" if layer else "X" if rep == "X" else f"obsm[{rep!r}]"
-    estimates = {name: getattr(model, f"{name}_", None) for name in ("noise", "intrinsic_dim")}
+    estimates = {
+        name: getattr(model, f"{name}_", None) for name in ("noise", "intrinsic_dim", "n_signal", "noise_share")
+    }
     adata.uns[key] = {"params": _storable(model.get_params() | choices), "source": source} | _storable(estimates)
+    if data.preparation.signal:
+        adata.obsm[f"{key_added or MAP_KEY}_signal"] = data.take_all().astype(data.dtype)
+        adata.obs[f"{key}_noise"] = np.asarray(data.row_noise(thread_count(model.n_jobs)))
     if groups:
-        write_groups(adata, key, data, model)
+        write_groups(adata, key, data, model, names if rep == "X" else None)
     if transferred is not None:
         adata.obs[f"{key}_label"] = pd.Categorical(transferred[0], dtype=pd.Categorical(reference_labels).dtype)
         adata.obs[f"{key}_confidence"] = transferred[1]

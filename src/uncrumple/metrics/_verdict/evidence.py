@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
 from uncrumple._data.distances import Distances
+from uncrumple._data.signal import Signal
 from uncrumple._neighbors.index import ExactIndex
 from uncrumple.metrics._findings import Diagnosis
 from uncrumple.metrics._neighbourhoods import COMMON, LocalShape, Neighbourhoods, Side, graph
@@ -42,6 +43,8 @@ class Evidence:
     feature_names: Sequence[str] | None
     batch: np.ndarray | None
     changes: str
+    signal: Signal | None
+    has_depth: bool  # the rows are raw counts, taken as they are
     chose_records: bool
     unroll: bool
     flags: bool

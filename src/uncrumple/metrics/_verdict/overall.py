@@ -13,6 +13,7 @@ from uncrumple.metrics._verdict.wording import MOST_NAMED, NO_ROWS, capitalized,
 
 _DOMINANT_SHARE = 0.9  # of the variance: the other columns then move a typical distance by about 5%
 _GOOD_RECALL = 0.7
+_KNOWN = 0.5  # of the neighbours
 _UNEVEN_RECALL = 0.05  # a smaller shortfall from the mean is within the sampling error of a small region
 _WELL_BELOW_PCA = 0.8  # of PCA's recall
 _TRUSTED_ORDER = 0.9
@@ -53,6 +54,14 @@ def changes(evidence: Evidence) -> Iterator[Finding]:
             "If it was drawn from the numbers as they are, pass records=False."
         )
         yield Finding("changes", "note", text, NO_ROWS)
+    if evidence.signal:
+        yield Finding("changes", "note", f"{evidence.signal.summary} The map is judged by that signal.", NO_ROWS)
+    elif evidence.has_depth:
+        text = (
+            "These look like raw counts, and are judged as they are, where depth and noise set most distances. "
+            f"To judge a map of their signal, give its {evidence.option('model')}."
+        )
+        yield Finding("changes", "note", text, NO_ROWS)
     if evidence.changes:
         text = (
             f"The map is judged by distances after {evidence.changes}. "
@@ -85,7 +94,12 @@ def neighbors(evidence: Evidence) -> Finding:
     else:
         worst = NO_ROWS
         text += ", and no part of it keeps much fewer." if len(evidence.regions) > 1 else "."
-    if found.needs_more_dimensions and evidence.shape.dimension > evidence.image.shape[1]:
+    if evidence.signal and evidence.signal.known_share < _KNOWN:
+        text += (
+            " Through the noise, a row's true nearest neighbours cannot be known: "
+            f"{_share(evidence.signal.known_share)} of them can, so no map could keep the rest."
+        )
+    elif found.needs_more_dimensions and evidence.shape.dimension > evidence.image.shape[1]:
         text += " The data varies in more ways than the picture can show, so any such map loses some."
     elif kept.mean() < _GOOD_RECALL and evidence.shape.is_thin and not has_far_neighbors:
         text += " The others are still drawn nearby, so only the finest detail is lost."

@@ -1,0 +1,92 @@
+"""Whether wide rows gain by being mapped as their signal. Clean ones would lose detail, so held-out columns decide."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from uncrumple._arrays.rows import Matrix, dense, sample_rows, squared_distances_to, squares
+from uncrumple._denoise.spectrum import FIRST_AXES, MOST_AXES, Spectrum
+from uncrumple._neighbors.index import N_NEIGHBORS, ExactIndex, without_self
+from uncrumple._neighbors.selection import smallest
+
+_PILOT_ROWS = 1000
+_ASKED_ROWS = 400
+_HELD_OUT = 5  # one column in so many
+_BEYOND_CHANCE = 3  # standard errors
+_CLEARLY_BETTER = 1.15  # clean images, texts and molecules give 0.9 to 1.0
+_NO_WORSE = 0.99
+_MOSTLY = 0.8  # of the squared distance between neighbours
+_LITTLE = 1 / 3  # of the held-out variance. Where neighbours predict less, more rows may show a fainter signal
+_SHARED = 0.25  # of the quiet rows' signal, that loud ones must have to pass for noisy copies of them
+
+
+class _Trial(NamedTuple):
+    """Neighbours were found in most columns, and predicted the others."""
+
+    as_given: float  # the share of the variance that the rows' own neighbours predict
+    by_signal: float  # and those of their signal
+    error: float  # the standard one, of that
+    noise_share: float  # of the squared distance between neighbours. 0 if the axes do not end in a floor of noise
+    has_halo: bool  # the loudest rows differ from the rest by their spread alone, as a shell round them does
+
+    @property
+    def favours_signal(self) -> bool:
+        bar = _NO_WORSE if self.noise_share > _MOSTLY else _CLEARLY_BETTER
+        return not self.has_halo and self.by_signal > max(bar * self.as_given, _BEYOND_CHANCE * self.error)
+
+
+def gains_by_signal(rows: Matrix, rng: np.random.Generator, n_threads: int) -> bool:
+    """For distinct `rows`. Most data is settled by a small trial."""
+    trial = _trial(rows[sample_rows(rows.shape[0], _PILOT_ROWS)], FIRST_AXES, rng, n_threads)
+    if not trial.favours_signal and trial.as_given < _LITTLE:
+        trial = _trial(rows, MOST_AXES, rng, n_threads)
+    return trial.favours_signal
+
+
+def _trial(rows: Matrix, most_axes: int, rng: np.random.Generator, n_threads: int) -> _Trial:
+    n, width = rows.shape
+    is_held = rng.permutation(width) < width // _HELD_OUT
+    seen, held = (rows[:, np.flatnonzero(mask)] for mask in (~is_held, is_held))
+    if not sparse.issparse(rows):  # products lose digits far from the origin
+        seen, held = seen - seen.mean(axis=0), held - held.mean(axis=0)
+    spectrum = Spectrum.fit(seen, rng, n_threads, most_axes=most_axes, n_steps=2)
+    scores, levels = spectrum.scores(seen, True)
+    noise = levels[:, None] * spectrum.axis_noise
+    signal = np.average(scores**2 - noise, 0, 1 / np.maximum(levels, np.median(levels))).clip(0)
+    points = scores * np.sqrt(signal / (signal + noise))
+
+    asked, k = sample_rows(n, _ASKED_ROWS), min(N_NEIGHBORS, n // 3)
+    lengths = squared_distances_to(seen, np.zeros(seen.shape[1]))
+    plain = smallest(lengths - 2 * dense(seen[asked] @ seen.T), k + 1)
+    denoised = ExactIndex(points).nearest(points[asked], k + 1)
+    plain, denoised = (without_self(found, found, asked)[1] for found in (plain, denoised))
+    as_given, by_signal = (_predicted(held, asked, found) for found in (plain, denoised))
+
+    left = (levels[asked, None] + levels[denoised]).mean(1) * spectrum.usual_residual
+    within = squares(scores[denoised] - scores[asked, None]).mean(1)
+    excess, (median, quartile) = squares(scores) - noise.sum(1), np.quantile(levels, [0.5, 0.75])
+    is_loud = (levels >= quartile) & (levels > 2 * np.quantile(levels, 0.25))
+    has_halo = 8 * is_loud.sum() > n and excess[is_loud].mean() < _SHARED * excess[levels <= median].mean()
+    return _Trial(
+        as_given.mean(),
+        by_signal.mean() * bool(spectrum.n_signal),
+        by_signal.std() / np.sqrt(len(asked)),
+        spectrum.is_complete * np.median(left / (left + within)),
+        has_halo,
+    )
+
+
+def _predicted(rows: Matrix, asked: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
+    """(m,) how much nearer each `asked` row is to its neighbours' mean than to that of all, over the variance.
+
+    The neighbours' own squares are left out, or quiet rows would be the best neighbours of every row.
+    """
+    (m, k), centre = neighbors.shape, rows.mean(axis=0)
+    means = (
+        sparse.csr_array((np.full(m * k, 1 / k), neighbors.ravel(), k * np.arange(m + 1)), (m, rows.shape[0])) @ rows
+    )
+    lengths = squared_distances_to(rows, centre)
+    errors = squared_distances_to(rows[asked] - means, 0 * centre)
+    scatter = (lengths[neighbors].mean(1) - squared_distances_to(means, centre)) / (k - 1)
+    return (lengths[asked] - errors + scatter) / (lengths.mean() or 1)
