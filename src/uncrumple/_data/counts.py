@@ -12,21 +12,28 @@ from uncrumple._data.stage import RowStage
 FEWEST_COLUMNS = 20  # in fewer, a row's total is a measurement like any other
 _LEAST_DEPTH = 20  # a smaller total is mostly chance, as in a bin of spikes
 _SHALLOW = 0.05  # quantile of the depth. A cap that bit into shallow rows alone would show their depth
-_CAP = 6  # standard deviations above a column's mean
-_DISPERSION = 0.1  # allowed for under the cap
+_CAP = 6  # standard deviations of a widely dispersed count. Beyond, a few rows' spikes would pass for signal
+DISPERSION = 0.1  # of a rate among like rows, as is usual. Above its inverse the scale is a logarithm
+ANSCOMBE = 3 / 8  # his offset, which evens out the noise best
 _RARE = 0.02  # of a count in a row. A rarer column is a few spikes, and is not scaled up further
 _FILLED_IN = 0.05  # of the values may be no whole numbers, as where gaps were filled
+_ROUNDED = 0.02  # the relative error of a count whose logarithm was written with two decimals
 _LOG_BASES = (np.e, 2.0)
 _JUDGED_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class Counts(RowStage):
-    """Each row's shares, over the root of each column's mean. It is linear in the counts, so depth adds no bias."""
+    """Each row at the usual depth, on a scale where its noise is about even.
+
+    A root or a logarithm evens out the noise, but is biased at low counts, and the bias shows each row's depth. So the
+    scale is linear up to an `offset`, which is as low as it can be without that.
+    """
 
     depth: float | None  # the usual row's total. None leaves each row its own
-    caps: np.ndarray  # (D,) at that depth
-    spread: np.ndarray  # (D,)
+    offset: float
+    caps: np.ndarray  # (D,) of the counts at that depth
+    spread: np.ndarray  # (D,) of Poisson's noise on that scale
     log_base: float | None = None  # where the rows are log(1 + x) of counts that were scaled to `total`
     total: float = 1.0
 
@@ -34,15 +41,19 @@ class Counts(RowStage):
     def fit(cls, rows: Matrix, *, log_base: float | None = None, has_depth: bool = True) -> "Counts":
         scaled = _without_logs(rows, log_base)
         counts = in_counts(scaled) if log_base else scaled
-        totals = counts.sum(axis=1)
-        if not (has_depth and _has_depth(counts)):
-            means = counts.mean(axis=0)
-            return cls(None, np.full(len(means), limits.MAX_VALUE), np.sqrt(means + _RARE))
-        shallow, depth = np.quantile(totals[totals > 0], [_SHALLOW, 0.5])
-        shares = counts.sum(axis=0) / totals.sum()
-        few = shallow * shares
-        caps = (few + _CAP * np.sqrt(few + _DISPERSION * few**2 + _RARE)) * depth / shallow
-        return cls(float(depth), caps, np.sqrt(depth * shares + _RARE), log_base, float(np.median(scaled.sum(axis=1))))
+        totals, means = counts.sum(axis=1), counts.mean(axis=0)
+        depth, offset, caps = None, ANSCOMBE, np.full(len(means), limits.MAX_VALUE)
+        if has_depth and _has_depth(counts):
+            shallow, depth, deep = np.quantile(totals[totals > 0], [_SHALLOW, 0.5, 1 - _SHALLOW]).tolist()
+            means = means * depth / totals.mean()
+            # Summed over the columns, the bias may part shallow rows from deep ones by no more than the noise does.
+            offsets = ANSCOMBE * 2.0 ** np.arange(32)
+            biases = [np.sqrt(means @ (means + own) ** -2) / 4 * (depth / shallow - depth / deep) for own in offsets]
+            offset = float(np.interp(-1, np.negative(biases), offsets))
+            few = means * shallow / depth
+            caps = (few + _CAP * np.sqrt(few + few**2 + _RARE)) * depth / shallow
+        slopes = ((means + offset) * (1 + DISPERSION * (means + offset))) ** -0.5
+        return cls(depth, offset, caps, slopes * np.sqrt(means + _RARE), log_base, float(np.median(scaled.sum(axis=1))))
 
     @classmethod
     def recognized(cls, rows: Matrix, *, may_be_logs: bool = True) -> "Counts | None":
@@ -58,14 +69,14 @@ class Counts(RowStage):
         if are_counts(some := sparse.csr_array(some)):
             return cls.fit(rows)
         for base in _LOG_BASES if may_be_logs and values.max() < np.log(limits.MAX_VALUE) else ():
-            if are_counts(in_counts(_without_logs(some, base), tolerance=1e-3)):
+            if are_counts(in_counts(_without_logs(some, base), tolerance=_ROUNDED)):
                 return cls.fit(rows, log_base=base)
         return None
 
     def __call__(self, rows: Matrix) -> Matrix:
         evened = self.evened(rows)
         capped = np.minimum(stored_values(evened), by_column(rows, self.caps))
-        return with_values(rows, capped / by_column(rows, self.spread))
+        return with_values(rows, stabilized(capped, self.offset) / by_column(rows, self.spread))
 
     def evened(self, rows: Matrix) -> Matrix:
         """The counts that each row would have at the usual depth."""
@@ -80,12 +91,17 @@ class Counts(RowStage):
         return in_counts(_without_logs(rows, self.log_base)) if self.log_base else rows
 
     def undo(self, rows: np.ndarray) -> np.ndarray:
-        return self.as_given(np.maximum(rows, 0) * self.spread)
+        return self.as_given(unstabilized(np.maximum(rows, 0) * self.spread, self.offset))
 
     def restore(self, rows: np.ndarray, given: Matrix) -> np.ndarray:
-        counts = self.counts(given)
-        depths = counts.sum(axis=1)[:, None] / self.depth if self.depth else 1
-        return self.as_given(np.maximum(dense(counts) + depths * self.spread * (rows - dense(self(given))), 0))
+        return self.as_given(self.moved(dense(self.counts(given)), rows - dense(self(given))))
+
+    def moved(self, counts: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """Dense `counts` after `steps` on this scale, at the depth that they had."""
+        depths = np.maximum(counts.sum(1, keepdims=True), 1e-300) / self.depth if self.depth else 1
+        return depths * unstabilized(
+            np.maximum(stabilized(counts / depths, self.offset) + self.spread * steps, 0), self.offset
+        ).clip(0)
 
     @property
     def summary(self) -> str:
@@ -99,10 +115,21 @@ class Counts(RowStage):
         return np.log1p(rates * self.total / np.maximum(rates.sum(1, keepdims=True), 1e-300)) / np.log(self.log_base)
 
 
+def stabilized(counts: np.ndarray, offset: float, dispersion: float = DISPERSION) -> np.ndarray:
+    """Anscombe's transform for the variance ``rate + dispersion * rate**2``. It keeps zeros, and so sparse rows."""
+    origin = np.arcsinh(np.sqrt(dispersion * offset))
+    return 2 / np.sqrt(dispersion) * (np.arcsinh(np.sqrt(dispersion * (counts + offset))) - origin)
+
+
+def unstabilized(values: np.ndarray, offset: float, dispersion: float = DISPERSION) -> np.ndarray:
+    origin = np.arcsinh(np.sqrt(dispersion * offset))
+    return np.sinh(np.clip(values * np.sqrt(dispersion) / 2 + origin, 0, 300)) ** 2 / dispersion - offset
+
+
 def are_counts(rows: sparse.csr_array) -> bool:
     """Pixels, genotypes and ratings are whole numbers too, and each fails one of these tests or more."""
     columns, values = rows.indices[rows.data != 0], rows.data[rows.data != 0]
-    if not len(values) or values.min() < 0 or (values != values.round()).mean() > _FILLED_IN or not _has_depth(rows):
+    if not len(values) or values.min() < 0 or not _small_ones_are_whole(values) or not _has_depth(rows):
         return False
     # Counts thin out as they grow,
     ones, twos, threes = (np.count_nonzero(values == count) for count in (1, 2, 3))
@@ -123,6 +150,11 @@ def in_counts(rows: Matrix, tolerance: float = 0.5) -> Matrix:
     np.minimum.at(units, by_row(own, np.arange(own.shape[0])), np.where(own.data > 0, own.data, np.inf))
     values = stored_values(rows) / by_row(rows, units)
     return with_values(rows, np.where(np.abs(values - values.round()) <= tolerance * values, values.round(), values))
+
+
+def _small_ones_are_whole(values: np.ndarray) -> bool:
+    small = values[values < 10]
+    return bool(np.count_nonzero(small != small.round()) <= _FILLED_IN * len(small))
 
 
 def _has_depth(counts: Matrix) -> bool:

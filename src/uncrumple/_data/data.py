@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from uncrumple import _limits as limits
+from uncrumple._arrays.pca import Sample
 from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows, stacked
 from uncrumple._arrays.sources import NamedRows, Source, StoredRows, as_source, as_task, in_memory, take_rows
 from uncrumple._arrays.threads import serial_blas
@@ -35,8 +36,11 @@ from uncrumple._data.preprocessing import Preprocessing
 from uncrumple._data.signal import Signal
 from uncrumple._data.stage import BatchStage, Stage
 from uncrumple._data.tables import Selection, is_frame, is_numeric_table
+from uncrumple._denoise.manifold import Manifold
 from uncrumple._neighbors.metrics import STRAIGHT, Metric, Metrics
 from uncrumple._neighbors.precomputed import check_square, given_names
+
+_SURPRISING_ROWS = 32, 800
 
 Function = Callable[[Matrix], np.ndarray]
 Advance = Callable[[int], object] | None  # is told how many more rows are done
@@ -126,7 +130,12 @@ class Data:
             ):
                 raw = take_rows(data.source, seen.rows)
                 seen = Seen(seen.rows, raw, Angles.fit(raw, options.periodic, data.names))
-                data = data.then(*fit_columns(raw, options, seen.angles, seeks_signal=seeks_signal))
+                data = data.then(
+                    *fit_columns(
+                        raw, options, seen.angles, seeks_signal=seeks_signal, has_batches=grouping.batches is not None
+                    )
+                )
+                data = data._with_rare_kinds(options.n_threads)
             elif options.metric != "precomputed":
                 data = data.then(
                     Preprocessing(unit_length=options.metric == "cosine", keeps_gaps=options.metric == "nan_euclidean")
@@ -206,9 +215,19 @@ class Data:
         """Those that a map sets out to keep: the same or, with `unroll`, those along the manifold."""
         return Unrolled.of(self.distances, self.seed) if self.unroll else self.distances
 
-    def bounded(self, dim: int | None) -> int | None:
-        """A dimension that the user gave, who could not know how few columns the signal has."""
-        return min(dim, self.width) if dim and self.preparation.signal else dim
+    def manifold(self, sample: Sample, rows: Matrix | None, options: DataOptions, rng: np.random.Generator) -> Manifold:
+        """What lies under the noise of this `sample`, which was made from `rows`. A signal has none left to remove."""
+        is_signal, dim = self.preparation.signal is not None, options.intrinsic_dim
+        return Manifold.fit(
+            sample,
+            rng,
+            rows=rows,
+            noise=0 if is_signal else options.noise,
+            dim=min(dim, self.width) if dim and is_signal else dim,
+            noise_model="auto" if options.noise_model == "counts" else options.noise_model,
+            n_circles=self.preparation.n_circles,
+            n_threads=options.n_threads,
+        )
 
     def own_columns(self, table: Any = None, names: Sequence[str] | None = None, argument: str = "") -> OwnColumns:
         """Those of the `table` that a caller gave as this `argument`, or else the features as the user has them."""
@@ -363,6 +382,15 @@ class Data:
             return data
         with serial_blas():
             return data.with_stage(batches, with_new_batches(batches, data.before(batches).take, data.grouping))
+
+    def _with_rare_kinds(self, n_threads: int) -> "Data":
+        """A kind too rare to turn an axis, or to be sampled, is among the rows that the signal explains least."""
+        if (signal := self.preparation.signal) is None:
+            return self
+        given = self.before(signal)
+        surprise = np.asarray(given.map_blocks(signal.surprise, (), np.float32, n_threads))
+        rows = np.sort(np.argsort(-surprise)[: np.clip(len(self) // 50, *_SURPRISING_ROWS)])
+        return self.with_stage(signal, signal.widened(given.take(rows), n_threads))
 
     def _with_options(self, own: Mapping[str, Any], options: Mapping[str, Any]) -> "Data":
         """A caller may change a model's `own` metric and `unroll`, and may only repeat its other options."""

@@ -24,10 +24,11 @@ class DataOptions:
     unroll: bool = False
     noise: float | None = None
     noise_model: str = "auto"
+    intrinsic_dim: int | None = None
     n_threads: int = 1
     keeps_units: bool = False  # the method has a scaling of its own, or answers in the rows' units
 
-    _auto: ClassVar[tuple[str, ...]] = ("records", "noise")
+    _auto: ClassVar[tuple[str, ...]] = ("records", "noise", "intrinsic_dim")
 
     @classmethod
     def of(cls, params: Mapping[str, Any], **more: Any) -> Self:

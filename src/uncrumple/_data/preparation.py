@@ -31,6 +31,7 @@ Kind = TypeVar("Kind", bound=Stage)
 _NEW_BATCH_ROWS = 10_000
 _FOLD_ROWS = 200  # of labelled rows in a row: long beside most autocorrelation, and a small system to solve
 _LEAST_FOLDS = 10
+_RECIPES: tuple[set[str], ...] = set(), {"log_normalize"}, {"log_normalize", "standardize"}  # that are meant for counts
 _NAMED_BATCHES = 5
 CHECKED_ROWS = 100
 
@@ -172,13 +173,15 @@ class Preparation:
         }
 
 
-def fit_columns(raw: Matrix, options: DataOptions, angles: Angles | None, *, seeks_signal: bool) -> tuple[Stage, ...]:
+def fit_columns(
+    raw: Matrix, options: DataOptions, angles: Angles | None, *, seeks_signal: bool, has_batches: bool
+) -> tuple[Stage, ...]:
     """The stages that need nothing but a sample of `raw` rows."""
     counts = None
     filling = Preprocessing.fit(raw, {"impute"} & set(options.preprocess), unit_length=False)
     if options.noise_model == "counts":
         counts = Counts.fit(filling(raw), has_depth=not options.sequential)
-    elif seeks_signal and options.metric == "euclidean" and set(options.preprocess) <= {"impute", "log_normalize"}:
+    elif seeks_signal and options.metric == "euclidean" and set(options.preprocess) - {"impute"} in _RECIPES:
         # Logarithms would leave a trace of each row's depth, so counts take their place.
         counts = Counts.recognized(filling(raw), may_be_logs="log_normalize" not in options.preprocess)
     steps = filling if counts else Preprocessing.fit(raw, options.preprocess, unit_length=options.metric == "cosine")
@@ -186,11 +189,8 @@ def fit_columns(raw: Matrix, options: DataOptions, angles: Angles | None, *, see
         return angles.after(steps, raw)
     signal = None
     if seeks_signal and (raw.shape[1] >= FEWEST_COLUMNS if counts else raw.shape[1] > MAX_AXES):
-        signal = Signal.fit(
-            steps(raw[sample_rows(raw.shape[0], limits.SAMPLE_ROWS)] if raw.shape[0] > limits.SAMPLE_ROWS else raw),
-            counts,
-            options.n_threads,
-        )
+        some = raw if raw.shape[0] <= limits.SAMPLE_ROWS else raw[sample_rows(raw.shape[0], limits.SAMPLE_ROWS)]
+        signal = Signal.fit(steps(some), counts, options.n_threads, has_batches=has_batches)
     return (steps, stage) if (stage := signal or counts) else (steps,)
 
 

@@ -7,18 +7,22 @@ from typing import Any
 import numpy as np
 
 from uncrumple._arrays.duplicates import NearCopies, distinct_rows, key_directions
-from uncrumple._arrays.pca import inliers
+from uncrumple._arrays.pca import Sample, inliers
 from uncrumple._arrays.rows import Matrix, sample_rows, squared_distances_to, squares
 from uncrumple._data.counts import Counts
 from uncrumple._data.stage import RowStage
 from uncrumple._denoise.held_out import gains_by_signal
+from uncrumple._denoise.manifold import Manifold
 from uncrumple._denoise.mixture import Mixture
 from uncrumple._denoise.rates import Rates
 from uncrumple._denoise.spectrum import Spectrum
 from uncrumple._neighbors.index import N_NEIGHBORS, ExactIndex
 
 _FEWEST_ROWS = 30  # distinct ones. Fewer cannot tell noise from structure
-NEW_KIND = 0.2, 0.5  # of the variance of the signal: between these, what the axes miss of a row makes it foreign
+NEW_KIND = 0.2, 0.5  # of `contrast`: between these, what the axes miss of a row makes it foreign
+NOISE_REACH = 9  # times the variance of a row's noise along an axis, which it seldom exceeds
+_SMALLEST_KIND = 4  # rows. Fewer agree by chance where noise has heavy tails
+_EVEN = 2  # the most that variances differ by, between rows or between columns
 _PROBED_ROWS = 300  # give the share of neighbours that can be known to about 0.01
 
 
@@ -29,25 +33,25 @@ class Signal(RowStage):
     counts: Counts | None
     spectrum: Spectrum
     keys: np.ndarray  # (m, 4) by which the rows that the axes were fitted to are recognised
-    mixture: Mixture
+    mixture: Mixture | None  # None with batches. Drawn tight, one type in two batches would pass for two types
     loudest: float  # of those rows' noise levels
-    variance: float  # of the signal, over all its directions
+    contrast: float  # the variance of the signal or that of the noise, whichever is less
     noise_share: float  # of the rows' variance
     known_share: float  # of a row's nearest neighbours, that can be told through the noise
     rates: Rates | None = None
-    added: tuple[np.ndarray, ...] = ()  # (D, m) the axes of each update that brought a new kind of row
+    added: tuple[np.ndarray, ...] = ()  # (D, m) axes for a rare kind of row, or for one that an update brought
 
     @classmethod
-    def fit(cls, rows: Matrix, counts: Counts | None, n_threads: int) -> "Signal | None":
+    def fit(cls, rows: Matrix, counts: Counts | None, n_threads: int, *, has_batches: bool = False) -> "Signal | None":
         """None if the rows gain nothing by it. Of `counts` that is not asked, as their noise is certain."""
         rows, rng = _usable(rows), np.random.default_rng(0)  # the signal is of the rows, and must not follow a seed
         if rows.shape[0] < _FEWEST_ROWS or not (counts or gains_by_signal(rows, rng, n_threads)):
             return None
         scaled = counts(rows) if counts else rows
         spectrum = Spectrum.fit(scaled, rng, n_threads, least_noise=float(bool(counts)))
-        if not spectrum.n_signal:
-            return None
         scores, levels = spectrum.scores(scaled, True)
+        if not spectrum.n_signal or (not counts and _is_smooth(spectrum, scores, levels, rng)):
+            return None
         spreads = np.sqrt(spectrum.axis_noise)
         mixture = Mixture.fit(scores / spreads, levels, rng)
         moved = mixture(scores / spreads, levels)
@@ -59,9 +63,9 @@ class Signal(RowStage):
             counts,
             spectrum,
             _keys(spectrum, scaled),
-            mixture,
+            None if has_batches else mixture,
             float(levels.max()),
-            variance,
+            min(variance, spectrum.usual_residual),
             float(max(1 - variance / squared_distances_to(scaled, spectrum.centre, spectrum.weights).mean(), 0)),
             _shared_neighbors(points, spreads * other),
             Rates.fit(points, counts.counts(rows), rng) if counts else None,
@@ -70,8 +74,10 @@ class Signal(RowStage):
     def __call__(self, rows: Matrix) -> np.ndarray:
         scores, levels = self._scores(scaled := self._scaled(rows))
         spreads = np.sqrt(self.spectrum.axis_noise)
-        added = (self.spectrum.project(scaled, axes) for axes in self.added)
-        return np.hstack([spreads * self.mixture(scores / spreads, levels), *map(self._if_foreign, added)])
+        # Other rows are at 0 on the added axes, or the noise of new rows would part them from old ones.
+        added = [self.spectrum.project(scaled, axes) for axes in self.added]
+        gated = (own * self.foreignness(own, self._left(levels, own))[:, None] for own in added)
+        return np.hstack([spreads * self.mixture(scores / spreads, levels) if self.mixture else scores, *gated])
 
     def undo(self, rows: np.ndarray) -> np.ndarray:
         """For counts, the rates of such rows at their usual depth."""
@@ -97,30 +103,40 @@ class Signal(RowStage):
     def usual_noise(self) -> float:
         return float(np.sqrt(self.spectrum.column_noise.mean()))
 
+    def surprise(self, rows: Matrix) -> np.ndarray:
+        """(n,) what the axes leave of each row, over what is usual, for counts at the row's own depth."""
+        depths = self.counts.counts(rows).sum(axis=1) / self.counts.depth if self.counts and self.counts.depth else 1
+        return depths * self._scores(self._scaled(rows))[1]
+
     def missed_axes(self, rows: Matrix, n_threads: int) -> np.ndarray:
-        """(D, m) directions that the fit lacks, and that some of these new `rows` share."""
+        """(D, m) directions that the axes lack, and that some of these `rows` share."""
         return self.spectrum.missed_axes(self._scaled(_usable(rows)), self._all_axes, n_threads)
 
-    def unexplained(self, missed: np.ndarray, rows: Matrix) -> np.ndarray:
-        """(n, m + 1) each row's scores on the `missed` axes, and the length of its noise beyond any fitted row's."""
-        scaled, total = self._scaled(rows), self.spectrum.column_noise.sum()
-        excess = (self._scores(scaled)[1] - self.loudest) * total
-        excess -= sum(squares(self.spectrum.project(scaled, axes)) for axes in (*self.added, missed))
-        return np.column_stack([self.spectrum.project(scaled, missed), np.sqrt(np.maximum(excess, 0))])
+    def along(self, axes: np.ndarray, rows: Matrix) -> np.ndarray:
+        """(n, m + 1) each row's scores on other `axes`, and then the level of the noise that is left."""
+        scaled = self._scaled(rows)
+        scores = self.spectrum.project(scaled, np.hstack([axes, *self.added]))
+        return np.column_stack([scores[:, : axes.shape[1]], self._left(self._scores(scaled)[1], scores)])
 
-    def foreignness(self, unexplained: np.ndarray) -> np.ndarray:
-        """(n,) from 0 to 1."""
-        return np.interp(squares(unexplained) / self.variance, NEW_KIND, [0, 1])
+    def foreignness(self, scores: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """(n,) from 0 to 1, for rows with these `scores` on missed axes."""
+        beyond = np.maximum(scores**2 - NOISE_REACH * self.usual_noise**2 * levels[:, None], 0).sum(1)
+        return np.interp(beyond / self.contrast, NEW_KIND, [0, 1])
 
     def widened(self, rows: Matrix, n_threads: int) -> "Signal":
-        """With further axes, if some of these new `rows` are of a kind that the fit lacks."""
+        """With further axes, if some of these `rows` are of a kind that it lacks."""
         missed = self.missed_axes(rows, n_threads)
-        is_new = np.count_nonzero(self.foreignness(self.spectrum.project(self._scaled(rows), missed)) == 1) > 1
-        return replace(self, added=(*self.added, missed)) if is_new else self
+        *scores, levels = self.along(missed, _usable(rows)).T
+        kept = [np.count_nonzero(self.foreignness(own[:, None], levels) > 1 / 2) >= _SMALLEST_KIND for own in scores]
+        return replace(self, added=(*self.added, missed[:, kept])) if any(kept) else self
+
+    @property
+    def n_directions(self) -> int:
+        return self.spectrum.n_signal + sum(axes.shape[1] for axes in self.added)
 
     @property
     def summary(self) -> str:
-        count = self.spectrum.n_signal
+        count = self.n_directions
         share = "over 99%" if self.noise_share > 0.99 else f"{self.noise_share:.0%}"
         start = self.counts.summary if self.counts else "Each row and each column was weighed by its own noise."
         carry = "directions carry" if count > 1 else "direction carries"
@@ -130,27 +146,28 @@ class Signal(RowStage):
         return {
             "noise_": self.usual_noise,
             "noise_model_": "counts" if self.counts else "uneven",
-            "n_signal_": self.spectrum.n_signal,
+            "n_signal_": self.n_directions,
             "noise_share_": self.noise_share,
             "moved_share_": 1.0,
             "moved_distance_": float(np.sqrt(self.spectrum.usual_residual)),
             "denoising_summary_": self.summary,
         }
 
-    def _if_foreign(self, scores: np.ndarray) -> np.ndarray:
-        """Old rows are at 0 on added axes, so new rows of their kinds must be too."""
-        return scores * self.foreignness(scores)[:, None]
+    def _left(self, levels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Noise `levels`, once these further `scores` are known to be none."""
+        return np.maximum(levels - squares(scores) / self.spectrum.usual_residual, 0)
 
     def _in_columns(self, points: np.ndarray) -> np.ndarray:
         return points @ self._all_axes.T / self.spectrum.weights
 
     def _usual_rates(self, points: np.ndarray) -> np.ndarray:
         assert self.counts and self.rates
-        usual, places = self.rates.usual(points[:, : self.spectrum.axes.shape[1]])
-        # The pooled rows seldom lie evenly round a row. The axes say what the difference amounts to.
-        offsets = points - np.pad(places, [(0, 0), (0, points.shape[1] - places.shape[1])])
-        depths = usual.sum(1, keepdims=True) / self.counts.depth if self.counts.depth else 1
-        return np.maximum(usual + depths * self.counts.spread * self._in_columns(offsets), usual / 2)
+        own, added = np.split(points, [self.spectrum.axes.shape[1]], axis=1)
+        usual = self.rates.usual(own)
+        if not self.added:
+            return usual
+        # The cells do not tell rows apart by the added axes.
+        return self.counts.moved(usual, self._in_columns(np.hstack([0 * own, added])))
 
     @cached_property
     def _all_axes(self) -> np.ndarray:
@@ -172,6 +189,15 @@ def _usable(rows: Matrix) -> Matrix:
     kept = distinct_rows(rows)
     kept = kept[inliers(rows)[kept]]
     return rows if len(kept) == rows.shape[0] else rows[kept]
+
+
+def _is_smooth(spectrum: Spectrum, scores: np.ndarray, levels: np.ndarray, rng: np.random.Generator) -> bool:
+    """Whether the rows lie near a curve or a surface, under even noise. Its patches then remove more than a mixture."""
+    low, high = np.quantile(levels, [0.1, 0.9])
+    if high > _EVEN * low or _EVEN * np.quantile(spectrum.weights, 0.1) ** 2 < 1:
+        return False
+    projection = Manifold.fit(Sample.of(scores, rng), rng, noise_model="isotropic").projection
+    return bool(projection and projection.patches)
 
 
 def _keys(spectrum: Spectrum, rows: Matrix) -> np.ndarray:

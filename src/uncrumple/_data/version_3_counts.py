@@ -7,10 +7,9 @@ import numpy as np
 from scipy import special
 
 from uncrumple._arrays.rows import Matrix, by_column, stored_values, with_values
-from uncrumple._data.counts import check_counts
+from uncrumple._data.counts import ANSCOMBE, check_counts, stabilized, unstabilized
 from uncrumple._data.stage import RowStage
 
-_OFFSET = 3 / 8  # Anscombe's, which evens out the variance best at a few counts
 _TABLED_RATES = np.concatenate(
     [[0], np.geomspace(1e-3, 200, 200)]
 )  # above, the bias of the plain inverse is a constant factor
@@ -30,28 +29,24 @@ class Version3Counts(RowStage):
     def __call__(self, rows: Matrix) -> Matrix:
         """Stabilise counts (n, D), which are left as they are."""
         check_counts(rows)
-        return with_values(rows, _anscombe(stored_values(rows), self.dispersion) / by_column(rows, self.spread))
+        return with_values(
+            rows, stabilized(stored_values(rows), ANSCOMBE, self.dispersion) / by_column(rows, self.spread)
+        )
 
-    def undo(self, stabilized: np.ndarray) -> np.ndarray:
-        """The rates (n, D), never negative, whose counts have the mean `stabilized` on this scale."""
-        values = np.maximum(stabilized * self.spread, 0)
+    def undo(self, rows: np.ndarray) -> np.ndarray:
+        """The rates (n, D), never negative, whose counts have the mean `rows` on this scale."""
+        values = np.maximum(rows * self.spread, 0)
         means = self._tabled_means
-        beyond = _TABLED_RATES[-1] / _inverse(means[-1], self.dispersion) * _inverse(values, self.dispersion)
+        beyond = (
+            _TABLED_RATES[-1]
+            / unstabilized(means[-1], ANSCOMBE, self.dispersion)
+            * unstabilized(values, ANSCOMBE, self.dispersion)
+        )
         return np.where(values < means[-1], np.interp(values, means, _TABLED_RATES), beyond)
 
     @cached_property
     def _tabled_means(self) -> np.ndarray:
         return _means(self.dispersion)
-
-
-def _anscombe(counts: np.ndarray, dispersion: float) -> np.ndarray:
-    origin = np.arcsinh(np.sqrt(dispersion * _OFFSET))
-    return 2 / np.sqrt(dispersion) * (np.arcsinh(np.sqrt(dispersion * (counts + _OFFSET))) - origin)
-
-
-def _inverse(values: np.ndarray, dispersion: float) -> np.ndarray:
-    origin = np.arcsinh(np.sqrt(dispersion * _OFFSET))
-    return np.sinh(np.minimum(values * np.sqrt(dispersion) / 2 + origin, 300)) ** 2 / dispersion - _OFFSET
 
 
 def _means(dispersion: float) -> np.ndarray:
@@ -61,4 +56,4 @@ def _means(dispersion: float) -> np.ndarray:
     counts = np.arange(min(_TABLED_COUNTS, top + 12 * np.sqrt(top + dispersion * top**2)))
     log_chances = special.gammaln(counts + size) - special.gammaln(counts + 1)
     log_chances = log_chances + special.xlogy(counts, (_TABLED_RATES / (_TABLED_RATES + size))[:, None])
-    return special.softmax(log_chances, axis=1) @ _anscombe(counts, dispersion)
+    return special.softmax(log_chances, axis=1) @ stabilized(counts, ANSCOMBE, dispersion)

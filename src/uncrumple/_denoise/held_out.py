@@ -5,19 +5,29 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.rows import Matrix, dense, sample_rows, squared_distances_to, squares
+from uncrumple._arrays.rows import (
+    Matrix,
+    column_variances,
+    dense,
+    sample_rows,
+    squared_distances_to,
+    squares,
+    unit_ranks,
+)
 from uncrumple._denoise.spectrum import FIRST_AXES, MOST_AXES, Spectrum
 from uncrumple._neighbors.index import N_NEIGHBORS, ExactIndex, without_self
 from uncrumple._neighbors.selection import smallest
 
 _PILOT_ROWS = 1000
+_TRIAL_ROWS = 5000
 _ASKED_ROWS = 400
 _HELD_OUT = 5  # one column in so many
 _BEYOND_CHANCE = 3  # standard errors
-_CLEARLY_BETTER = 1.15  # clean images, texts and molecules give 0.9 to 1.0
-_NO_WORSE = 0.99
+_CLEARLY_BETTER = 1.3  # clean images, texts and molecules give 0.9 to 1.2
+_NO_WORSE = 0.97  # within the sampling error
 _MOSTLY = 0.8  # of the squared distance between neighbours
 _LITTLE = 1 / 3  # of the held-out variance. Where neighbours predict less, more rows may show a fainter signal
+_HALO_SHARES = 0.4, 0.2, 0.1, 0.05
 _SHARED = 0.25  # of the quiet rows' signal, that loud ones must have to pass for noisy copies of them
 
 
@@ -28,19 +38,22 @@ class _Trial(NamedTuple):
     by_signal: float  # and those of their signal
     error: float  # the standard one, of that
     noise_share: float  # of the squared distance between neighbours. 0 if the axes do not end in a floor of noise
-    has_halo: bool  # the loudest rows differ from the rest by their spread alone, as a shell round them does
+    would_mislead: bool  # a map of the signal would draw a shell as a clump, or would be a map of the rows' depths
 
     @property
     def favours_signal(self) -> bool:
         bar = _NO_WORSE if self.noise_share > _MOSTLY else _CLEARLY_BETTER
-        return not self.has_halo and self.by_signal > max(bar * self.as_given, _BEYOND_CHANCE * self.error)
+        return not self.would_mislead and self.by_signal > max(bar * self.as_given, _BEYOND_CHANCE * self.error)
 
 
 def gains_by_signal(rows: Matrix, rng: np.random.Generator, n_threads: int) -> bool:
     """For distinct `rows`. Most data is settled by a small trial."""
-    trial = _trial(rows[sample_rows(rows.shape[0], _PILOT_ROWS)], FIRST_AXES, rng, n_threads)
-    if not trial.favours_signal and trial.as_given < _LITTLE:
-        trial = _trial(rows, MOST_AXES, rng, n_threads)
+    some = rows[sample_rows(rows.shape[0], _PILOT_ROWS)]
+    if _are_components(some):
+        return False
+    trial = _trial(some, FIRST_AXES, rng, n_threads)
+    if not (trial.favours_signal or trial.would_mislead) and trial.as_given < _LITTLE:
+        trial = _trial(rows[sample_rows(rows.shape[0], _TRIAL_ROWS)], MOST_AXES, rng, n_threads)
     return trial.favours_signal
 
 
@@ -65,16 +78,39 @@ def _trial(rows: Matrix, most_axes: int, rng: np.random.Generator, n_threads: in
 
     left = (levels[asked, None] + levels[denoised]).mean(1) * spectrum.usual_residual
     within = squares(scores[denoised] - scores[asked, None]).mean(1)
-    excess, (median, quartile) = squares(scores) - noise.sum(1), np.quantile(levels, [0.5, 0.75])
-    is_loud = (levels >= quartile) & (levels > 2 * np.quantile(levels, 0.25))
-    has_halo = 8 * is_loud.sum() > n and excess[is_loud].mean() < _SHARED * excess[levels <= median].mean()
     return _Trial(
         as_given.mean(),
         by_signal.mean() * bool(spectrum.n_signal),
         by_signal.std() / np.sqrt(len(asked)),
         spectrum.is_complete * np.median(left / (left + within)),
-        has_halo,
+        _has_halo(squares(scores) - noise.sum(1), levels) or _shows_depth(seen, points),
     )
+
+
+def _has_halo(signal: np.ndarray, levels: np.ndarray) -> bool:
+    """Whether a good share of rows are far louder than the rest, and clearly lack their squared length of `signal`."""
+    quiet, median = np.quantile(levels, [0.25, 0.5])
+    tails = (signal[levels > max(np.quantile(levels, 1 - share), 2 * quiet)] for share in _HALO_SHARES)
+    most = (
+        loud.mean() + 2 * loud.std() / np.sqrt(len(loud))
+        for loud in tails
+        if len(loud) > _HALO_SHARES[-1] * len(levels) / 2
+    )
+    return bool(min(most, default=np.inf) < _SHARED * signal[levels <= median].mean())
+
+
+def _shows_depth(rows: Matrix, points: np.ndarray) -> bool:
+    """Whether most values are their column's least, as 0 is in rescaled counts, and `points` tell how many are not."""
+    filled = (rows > (0 if sparse.issparse(rows) else rows.min(axis=0))).sum(axis=1)
+    if 2 * np.median(filled) > rows.shape[1] or not np.ptp(filled):
+        return False
+    depths, centred = np.log1p(filled) - np.log1p(filled).mean(), points - points.mean(axis=0)
+    return bool(2 * squares(depths - centred @ np.linalg.lstsq(centred, depths, rcond=None)[0]) < squares(depths))
+
+
+def _are_components(rows: Matrix) -> bool:
+    """Principal components come in order of their variance, and then the loud columns are the signal."""
+    return bool(unit_ranks(column_variances(rows)) @ unit_ranks(np.arange(rows.shape[1])) < -0.9)
 
 
 def _predicted(rows: Matrix, asked: np.ndarray, neighbors: np.ndarray) -> np.ndarray:

@@ -112,8 +112,6 @@ class Manifold:
         if sample.points.shape[1] > TREE_DIMENSIONS:
             kept = sample_rows(len(sample.points), SURVEY_ROWS, rng)
             sample = Sample(pca, sample.points[kept], sample.residual[kept], sample.rows[kept])
-        if noise_model == "counts":  # which a stage has scaled
-            noise_model = "auto"
         if noise_model == "auto" and (noise is not None or n_circles):
             noise_model = "isotropic"
         held = np.zeros(0, int) if noise else _discrete_columns(sample, rows)

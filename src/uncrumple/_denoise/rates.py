@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.rows import Matrix, dense
+from uncrumple._arrays.rows import Matrix, dense, squares
 from uncrumple._neighbors.index import ExactIndex
 from uncrumple._neighbors.kmeans import cell_centres, cell_sums, nearest_centres
 
-_CELL_ROWS = 25
+_CELL_ROWS = 15
 _MOST_CELLS = 256
-_POOLED = 12  # cells
+_SMALLEST_CELL = 4  # so that a model holds no one row's counts
 _PRIOR_PAIRS = 0.3  # of counts in one row, which speak for a dispersion of 0 in a column that has hardly any
 
 
@@ -23,40 +24,61 @@ class Rates:
     centres: np.ndarray  # (K, k)
     sizes: np.ndarray  # (K,) rows
     sums: sparse.csr_array  # (K, D) float32
+    dispersion: float  # of the common columns, typically
     dispersions: np.ndarray  # (D,) the squared coefficient of variation of a column's rate among similar rows
     depth_dispersion: float  # and that of the rows' totals
 
     @classmethod
     def fit(cls, points: np.ndarray, counts: Matrix, rng: np.random.Generator) -> "Rates":
         """`points` (n, k) are the signal of the `counts` (n, D)."""
-        seeds = cell_centres(points, int(np.clip(len(points) // _CELL_ROWS, 1, _MOST_CELLS)), rng)
-        _, cells, sizes = np.unique(nearest_centres(points, seeds), return_inverse=True, return_counts=True)
+        cells = _cells(points, rng)
+        sizes = np.bincount(cells)
         counts = sparse.csr_array(counts)
         totals = counts.sum(axis=1)
         sums, dispersions = _pooled(counts, totals, cells)
         depth_dispersion = _pooled(sparse.csr_array(totals[:, None]), np.ones(len(cells)), cells)[1].item()
+        dispersion = float(np.median(dispersions[np.argsort(sums.sum(axis=0))[len(dispersions) // 2 :]]))
         centres = cell_sums(points, cells, len(sizes)) / sizes[:, None]
-        return cls(centres, sizes, sums.astype(np.float32), dispersions, depth_dispersion)
+        return cls(centres, sizes, sums.astype(np.float32), dispersion, dispersions, depth_dispersion)
 
-    def usual(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean counts (n, D) of the rows near each of `points`, and the mean (n, k) of their places."""
-        count = min(_POOLED + 1, len(self.centres))
+    def usual(self, points: np.ndarray) -> np.ndarray:
+        """(n, D) the mean counts of the rows near each of `points`."""
+        count = min(round(np.sqrt(2 * len(self.centres))) + 1, len(self.centres))  # of more rows, more but nearer ones
         distances, found = self._index.query(points, count)
-        weights = ((distances[:, -1:] ** 2 - distances**2) / (distances[:, -1:] ** 2 + 1e-300)) ** 2 + 1e-12
+        weights = (1 - distances**2 / (distances[:, -1:] ** 2 + 1e-300)) ** 2 + 1e-12
         weights /= (weights * self.sizes[found]).sum(1, keepdims=True)
         starts, shape = count * np.arange(len(points) + 1), (len(points), len(self.centres))
-        pooling = sparse.csr_array((weights.ravel(), found.ravel(), starts), shape)
-        return dense(pooling @ self.sums), pooling @ (self.sizes[:, None] * self.centres)
+        return dense(sparse.csr_array((weights.ravel(), found.ravel(), starts), shape) @ self.sums)
 
     def own(self, usual: np.ndarray, counts: Matrix) -> np.ndarray:
-        """Posterior means, under gamma priors about the `usual` rates, for each row's depth and then for each rate."""
-        totals, expected = counts.sum(axis=1), usual.sum(1)
-        rates = usual * ((1 + self.depth_dispersion * totals) / (1 + self.depth_dispersion * expected))[:, None]
-        return rates * (1 + self.dispersions * dense(counts)) / (1 + self.dispersions * rates)
+        """The `usual` rates at each row's own depth, and then moved towards its counts.
+
+        Both are the best linear estimates, where the dispersion that all columns have is noise and any more is signal.
+        """
+        expected = usual.sum(1) + 1e-300
+        common = self.dispersion * squares(usual / expected[:, None])
+        depths = _estimate(expected, counts.sum(axis=1), self.depth_dispersion, common)
+        return _estimate(usual * (depths / expected)[:, None], dense(counts), self.dispersions, self.dispersion)
 
     @cached_property
     def _index(self) -> ExactIndex:
         return ExactIndex(self.centres)
+
+
+def _cells(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(n,) each row's. The farthest rows start cells too, or a rare kind would be pooled with a common one."""
+    centres = cell_centres(points, int(np.clip(len(points) // _CELL_ROWS, 1, _MOST_CELLS)), rng)
+    distances = squares(points - centres[nearest_centres(points, centres)])
+    for _ in range(len(centres) // 8):
+        centres = np.vstack([centres, points[distances.argmax()]])
+        distances = np.minimum(distances, squares(points - centres[-1]))
+    sizes = np.bincount(nearest_centres(points, centres), minlength=len(centres))
+    return np.unique(nearest_centres(points, centres[sizes >= _SMALLEST_CELL]), return_inverse=True)[1]
+
+
+def _estimate(rates: np.ndarray, counts: np.ndarray, dispersion: Any, as_noise: Any) -> np.ndarray:
+    signal = np.maximum(dispersion - as_noise, 0) * rates
+    return rates + signal / (1 + signal + as_noise * rates) * (counts - rates)
 
 
 def _pooled(counts: sparse.csr_array, depths: np.ndarray, cells: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:

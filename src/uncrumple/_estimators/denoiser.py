@@ -12,7 +12,6 @@ from uncrumple._arrays.sources import Source, StoredRows
 from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._data.options import DataOptions
 from uncrumple._data.preprocessing import Preprocessing
-from uncrumple._denoise.manifold import Manifold
 from uncrumple._denoise.noise_models import NOISE_MODELS
 from uncrumple._estimators.base import Estimator
 from uncrumple._estimators.options import AUTO, COUNT, NOT_NEGATIVE, PERIODS, Allowed, one_of
@@ -156,16 +155,7 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
         assert seen
         with serial_blas():
             rows = data.take(seen.rows, seen.values)
-            self.manifold_ = Manifold.fit(
-                Sample.of(rows, rng, n_axes=data.preparation.n_axes),
-                rng,
-                noise=options.noise,
-                dim=None if isinstance(self.intrinsic_dim, str) else data.bounded(self.intrinsic_dim),
-                noise_model=options.noise_model,
-                n_circles=data.preparation.n_circles,
-                rows=rows,
-                n_threads=options.n_threads,
-            )
+            self.manifold_ = data.manifold(Sample.of(rows, rng), rows, options, rng)
 
     def _describe(self) -> None:
         self._describe_noise()

@@ -95,16 +95,7 @@ def fit_distances(data: Data, options: Options, rng: np.random.Generator) -> Fit
 
 def find_manifold(options: Options, data: Data, sample: Sample, rng: np.random.Generator) -> Manifold:
     inspected = np.sort(sample.rows[sample_rows(len(sample.rows), _INSPECTED_ROWS)])
-    return Manifold.fit(
-        sample,
-        rng,
-        rows=data.take(inspected) if sample.residual.any() else None,
-        noise=options.noise,
-        dim=data.bounded(options.intrinsic_dim),
-        noise_model=options.noise_model,
-        n_circles=data.preparation.n_circles,
-        n_threads=options.n_threads,
-    )
+    return data.manifold(sample, data.take(inspected) if sample.residual.any() else None, options, rng)
 
 
 def find_prototypes(sample: Sample, rng: np.random.Generator) -> Prototypes:

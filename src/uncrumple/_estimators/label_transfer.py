@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from uncrumple._arrays.rows import Matrix
+from uncrumple._arrays.rows import Matrix, squares
 from uncrumple._arrays.threads import serial_blas
 from uncrumple._data.data import Data
 from uncrumple._data.grouping import rows_by_group
@@ -28,16 +28,22 @@ def likeness(fitted: Fitted, rows: Matrix) -> np.ndarray:
     return -_finite_means(fitted.map.neighbors(rows)[0])
 
 
-def unexplained(data: Data, signal: Signal, n_threads: int) -> np.ndarray:
-    """(n, m) what the `signal` misses of each row, and noise does not account for. Nor does a batch's effect."""
+def unexplained(data: Data, signal: Signal, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+    """How foreign each row is to the `signal`, from 0 to 1, and the squared length that makes it so.
+
+    A row is foreign by what it shares with other rows of `data` and not with its whole batch, or by being far noisier
+    than any fitted row.
+    """
     with serial_blas():
         missed = signal.missed_axes(data.sample_before(signal), n_threads)
-        work, shape = partial(signal.unexplained, missed), (missed.shape[1] + 1,)
+        work, shape = partial(signal.along, missed), (missed.shape[1] + 1,)
         found = np.asarray(data.before(signal).map_blocks(work, shape, np.float64, n_threads))
+    scores, levels = found[:, :-1], found[:, -1]
     if data.grouping.batches is not None:
         for own in rows_by_group(data.grouping.batches):
-            found[own] -= np.median(found[own], axis=0)
-    return found
+            scores[own] -= np.median(scores[own], axis=0)
+    excess = np.maximum(levels - signal.loudest, 0) * signal.spectrum.usual_residual
+    return signal.foreignness(np.column_stack([scores, np.sqrt(excess)]), levels), squares(scores) + excess
 
 
 class LabelTransfer:

@@ -66,7 +66,6 @@ class Options(DataOptions):
     n_components: int
     refine: bool
     locality: float
-    intrinsic_dim: int | None
     n_neighbors: int | None
     homology_dim: int
     topology_weight: float
@@ -77,7 +76,7 @@ class Options(DataOptions):
     device: str
     verbose: bool
 
-    _auto = (*DataOptions._auto, "intrinsic_dim", "n_neighbors", "max_steps", "batch_size")
+    _auto = (*DataOptions._auto, "n_neighbors", "max_steps", "batch_size")
 
     @classmethod
     def of(cls, params: Mapping[str, Any], **more: Any) -> Self:

@@ -11,7 +11,6 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from uncrumple._arrays.rows import squares
 from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._data.batches import Batches
 from uncrumple._data.data import Data
@@ -419,7 +418,7 @@ class Uncrumple(Mapper):
         transfer = LabelTransfer(self._fitted, self.embedding_, labels)
         found, confidence = transfer.decoded(np.asarray(self._each_block(data, transfer.votes, 2)))
         if signal := data.preparation.signal:
-            confidence *= 1 - signal.foreignness(unexplained(data, signal, thread_count(self.n_jobs)))
+            confidence *= 1 - unexplained(data, signal, thread_count(self.n_jobs))[0]
         before, now = self.preparation_.stage(Batches), data.preparation.stage(Batches)
         if before and now:  # a new batch that matches nothing in the reference has no known label
             strangers = np.isin(data.grouping.batch_names, now.apart[len(before.apart) :])
@@ -444,7 +443,7 @@ class Uncrumple(Mapper):
         data = self._data(X, batch, sequence)
         scores = self._each_block(data, partial(likeness, self._fitted))
         if signal := data.preparation.signal:
-            missed = squares(unexplained(data, signal, thread_count(self.n_jobs)))
+            missed = unexplained(data, signal, thread_count(self.n_jobs))[1]
             return -np.sqrt(scores**2 + missed.astype(scores.dtype))
         return scores
 

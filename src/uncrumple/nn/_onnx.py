@@ -13,15 +13,15 @@ from torch import Tensor, nn
 from uncrumple._arrays.duplicates import SAME_ROW, key_directions
 from uncrumple._arrays.tensors import plain_torch
 from uncrumple._data.angles import Angles
-from uncrumple._data.counts import Counts
+from uncrumple._data.counts import ANSCOMBE, DISPERSION, Counts
 from uncrumple._data.labels import Labels
 from uncrumple._data.preparation import Preparation
 from uncrumple._data.preprocessing import Preprocessing
 from uncrumple._data.records import LIMIT, Angle, Column, Number
-from uncrumple._data.signal import NEW_KIND, Signal
+from uncrumple._data.signal import NEW_KIND, NOISE_REACH, Signal
 from uncrumple._data.smoothing import Smoothing
 from uncrumple._data.stage import BatchStage
-from uncrumple._data.version_3_counts import _OFFSET, Version3Counts
+from uncrumple._data.version_3_counts import Version3Counts
 from uncrumple._denoise.mixture import NEAREST, Mixture
 from uncrumple._denoise.spectrum import QUIETEST, ROUNDING
 from uncrumple._files import replacing
@@ -128,11 +128,12 @@ def _on_count_scale(x: Tensor, counts: Counts) -> Tensor:
         x = (x * _double(np.log(counts.log_base))).exp() - 1
     if counts.depth:
         x = x * _double(counts.depth) / x.sum(1, keepdim=True).clamp(min=1e-30)
-    return torch.minimum(x, _double(counts.caps)) / _double(counts.spread)
+    return _stabilized(torch.minimum(x, _double(counts.caps)), counts.offset, DISPERSION) / _double(counts.spread)
 
 
 def _signal(x: Tensor, signal: Signal) -> Tensor:
     spectrum = signal.spectrum
+    assert signal.mixture  # as a model with batches was refused
     x = ((_on_count_scale(x, signal.counts) if signal.counts else x) - _double(spectrum.centre)) * _double(
         spectrum.weights
     )
@@ -143,11 +144,13 @@ def _signal(x: Tensor, signal: Signal) -> Tensor:
     leverage = is_fitted * ((lengths - _squares(scores)) / _double(QUIETEST * total)).clamp(0, 1)
     scores = scores / (1 + leverage * _double(spectrum.inflation))
     left = torch.maximum(lengths - _squares(scores), ROUNDING * (lengths + _double(total)))
-    columns = [spreads * _mixed(scores / spreads, left / _double(spectrum.usual_residual), signal.mixture)]
+    residual, low, high = _double([spectrum.usual_residual, *signal.contrast * np.array(NEW_KIND)])
+    columns = [spreads * _mixed(scores / spreads, left / residual, signal.mixture)]
     for axes in signal.added:
-        low, high = _double(signal.variance * np.array(NEW_KIND))
         added = x @ _double(axes)
-        columns.append(added * ((_squares(added) - low) / (high - low)).clamp(0, 1))
+        noise = _double(NOISE_REACH * signal.usual_noise**2) * (left - _squares(added)).clamp(min=0) / residual
+        beyond = (added * added - noise).clamp(min=0).sum(1, keepdim=True)
+        columns.append(added * ((beyond - low) / (high - low)).clamp(0, 1))
     return torch.cat(columns, dim=1)
 
 
@@ -173,10 +176,9 @@ def _squares(x: Tensor) -> Tensor:
     return (x * x).sum(-1, keepdim=True)
 
 
-def _stabilized(x: Tensor, counts: Version3Counts) -> Tensor:
-    origin = float(np.arcsinh(np.sqrt(counts.dispersion * _OFFSET)))
-    factors = torch.tensor(2 / np.sqrt(counts.dispersion) / counts.spread)
-    return factors * (_arcsinh((counts.dispersion * (x + _OFFSET)).sqrt()) - origin)
+def _stabilized(x: Tensor, offset: float, dispersion: float) -> Tensor:
+    origin = _double(np.arcsinh(np.sqrt(dispersion * offset)))
+    return _double(2 / np.sqrt(dispersion)) * (_arcsinh((_double(dispersion) * (x + _double(offset))).sqrt()) - origin)
 
 
 def _arcsinh(x: Tensor) -> Tensor:
@@ -213,7 +215,7 @@ _IN_TORCH: dict[type, Callable[[Tensor, Any], Tensor]] = {
     Preprocessing: _preprocessed,
     Counts: _on_count_scale,
     Signal: _signal,
-    Version3Counts: _stabilized,
+    Version3Counts: lambda x, counts: _stabilized(x, ANSCOMBE, counts.dispersion) / _double(counts.spread),
     Angles: _on_circles,
     Smoothing: lambda x, _: x,  # one that reaches other rows was refused
     Labels: _with_labels,
