@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.signal import lfilter
+from scipy.special import softmax
 
 COLUMN_KINDS = ("plain", "skewed", "yes/no", "rating", "rounded", "constant")
+NOISE_KINDS = ("even", "uneven", "heavy tails", "correlated", "counts")
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,39 @@ def ordinary_table(seed: int, max_rows: int = 20_000, max_columns: int = 2000, m
         f"noise {noise:.2g}, {np.mean(kinds == 'plain'):.0%} plain, {n_outliers} outliers, {n_copies} copies"
     )
     return Table(points[rows], clean[rows], groups[rows], kinds, description)
+
+
+def wide_table(seed: int, max_rows: int = 6000) -> Table:
+    """Such groups in 65 columns or more, under noise of one of NOISE_KINDS. For counts, `clean` is the log rates."""
+    rng = np.random.default_rng([seed, 2])
+    n_rows, n_columns = _log_uniform(rng, 150, max_rows), _log_uniform(rng, 65, 2000)
+    n_factors, n_groups = _log_uniform(rng, 2, 20), _log_uniform(rng, 1, min(12, n_rows // 40))
+    groups = rng.choice(n_groups, n_rows, p=rng.dirichlet(np.full(n_groups, 2)))
+    if has_rare_group := rng.random() < 0.3:
+        groups[rng.choice(n_rows, 12, replace=False)] = n_groups
+    clean = _factors(rng, groups, n_factors, n_columns)
+    kind, level = NOISE_KINDS[seed % len(NOISE_KINDS)], rng.choice([0.03, 0.3, 1.0])
+    noise = rng.standard_t(3, clean.shape) / np.sqrt(3) if kind == "heavy tails" else rng.normal(size=clean.shape)
+    if kind == "uneven":
+        noise *= rng.lognormal(0, 0.5, (n_rows, 1)) * rng.lognormal(0, 0.5, n_columns)
+    if kind == "correlated":
+        noise = lfilter([0.8], [1, -0.6], noise, axis=1)
+    points = clean + level * noise
+    if kind == "counts":
+        shares = softmax(rng.normal(0, 1.5, n_columns) + 0.6 * clean / clean.std(), axis=1)
+        points = rng.poisson(shares * rng.lognormal(np.log(400 / level), 0.5, (n_rows, 1))).astype(float)
+
+    n_outliers = int(rng.integers(1, 2 + n_rows // 200)) if kind != "counts" and rng.random() < 0.3 else 0
+    outliers = rng.choice(n_rows, n_outliers, replace=False)
+    points[outliers] += rng.normal(0, rng.uniform(4, 12) * points.std(), (n_outliers, n_columns))
+    groups[outliers] = -1
+    n_copies = int(rng.uniform(0.02, 0.3) * n_rows) if rng.random() < 0.25 else 0
+    rows = rng.permutation(np.r_[np.arange(n_rows - n_copies), rng.integers(n_rows - n_copies, size=n_copies)])
+    description = (
+        f"{n_rows:,} x {n_columns:,}, {n_groups} groups{' and a rare one' * has_rare_group}, {n_factors} factors, "
+        f"{kind} at {level:g}, {n_outliers} outliers, {n_copies} copies"
+    )
+    return Table(points[rows], clean[rows], groups[rows], np.full(n_columns, "plain"), description)
 
 
 def _log_uniform(rng: np.random.Generator, least: int, most: int) -> int:
