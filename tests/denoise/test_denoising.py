@@ -229,7 +229,11 @@ def test_the_attributes_say_what_moved():
         (datasets.circle(500).points, {"intrinsic_dim": 2}, "fills every dimension"),
         (datasets.torus(1000).clean, {}, "its own detail"),
         (np.random.default_rng(0).normal(size=(500, 3)), {}, "do not lie near"),
-        (np.random.default_rng(0).lognormal(3, 1, (500, 10)).round(), {"noise_model": "counts"}, "vary together"),
+        (
+            np.random.default_rng(0).lognormal(3, 1, (500, 10)).round(),
+            {"noise_model": "counts"},
+            "The values are counts",
+        ),
     ],
 )
 def test_the_summary_says_why_nothing_moved(X, options, words):

@@ -172,10 +172,12 @@ def test_old_rows_with_a_new_column_set_are_no_copies():
     np.testing.assert_allclose(model.transform(np.vstack([X, flagged])), model.embedding_, atol=1e-6)
 
 
-def test_more_wide_noise_mixes_with_the_old_and_adds_no_axes():
+@pytest.mark.parametrize("noise", ["auto", 0])
+def test_more_wide_noise_mixes_with_the_old_and_adds_no_axes(noise):
     X = blobs(np.arange(600) % 2, 200)
-    model = fitted(X[:400]).update(X[400:])
-    assert model.map_.coordinates.pca.axes.shape[1] == 64
+    model = fitted(X[:400], noise=noise)
+    n_axes = model.map_.coordinates.pca.axes.shape[1]
+    assert model.update(X[400:]).map_.coordinates.pca.axes.shape[1] == n_axes
     assert (neighbors(model.embedding_, 10)[400:] >= 400).mean() < 0.5  # a third by chance
 
 

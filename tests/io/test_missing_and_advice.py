@@ -46,8 +46,7 @@ def test_dropping_every_row_names_the_culprit():
 def test_advice():
     blob = RNG.normal(size=(200, 30))
     counts = Dataset(points=sparse.csr_matrix(RNG.poisson(RNG.uniform(0.2, 2, (200, 1)), (200, 30))))
-    assert "--log-normalize" in scaling_advice(counts, ())
-    assert scaling_advice(counts, ["log_normalize"]) is None
+    assert scaling_advice(counts, ()) is None
     assert "'column29'" in scaling_advice(Dataset(points=blob * ([1] * 29 + [100])), ())
     assert scaling_advice(Dataset(points=blob), ()) is None
     assert scaling_advice(Dataset(points=(blob > 0.5) * RNG.integers(0, 256, blob.shape)), ()) is None

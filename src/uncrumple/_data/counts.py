@@ -68,7 +68,7 @@ class Counts(RowStage):
             return None
         if are_counts(some := sparse.csr_array(some)):
             return cls.fit(rows)
-        for base in _LOG_BASES if may_be_logs and values.max() < np.log(limits.MAX_VALUE) else ():
+        for base in _LOG_BASES if may_be_logs and 1 < values.max() < np.log(limits.MAX_VALUE) else ():
             if are_counts(in_counts(_without_logs(some, base), tolerance=_ROUNDED)):
                 return cls.fit(rows, log_base=base)
         return None
@@ -132,8 +132,8 @@ def are_counts(rows: sparse.csr_array) -> bool:
     if not len(values) or values.min() < 0 or not _small_ones_are_whole(values) or not _has_depth(rows):
         return False
     # Counts thin out as they grow,
-    ones, twos, threes = (np.count_nonzero(values == count) for count in (1, 2, 3))
-    thins_out = ones > twos > threes > 0
+    frequencies = np.bincount(values[values <= 12].astype(int), minlength=13)
+    thins_out = frequencies[1:4].all() and frequencies[1:4].mean() > frequencies[4:].mean()
     # reach no ceiling that the columns share,
     has_ceiling = len(np.unique(columns[values == values.max()])) > max(2, len(np.unique(columns)) / 50)
     # and vary at least as much as Poisson's law has it, under which x (x - 1) has the square of x's mean for its own.

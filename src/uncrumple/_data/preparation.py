@@ -93,7 +93,8 @@ class Preparation:
 
     def undo(self, rows: np.ndarray, raw: Matrix | None = None) -> np.ndarray:
         """`raw` is what the `rows` were made from, if anything."""
-        given = None if raw is None or not self.counts else self.stages[0](raw)  # type: ignore[operator]
+        steps = self.stage(Preprocessing)
+        given = steps(raw) if steps and raw is not None and (self.counts or self.signal) else None
         for stage in reversed(self.stages):
             rows = stage.undo(rows) if given is None else stage.restore(rows, given)
         return rows

@@ -8,10 +8,10 @@ import numpy as np
 
 from uncrumple._arrays.duplicates import NearCopies, distinct_rows, key_directions
 from uncrumple._arrays.pca import Sample, inliers
-from uncrumple._arrays.rows import Matrix, sample_rows, squared_distances_to, squares
+from uncrumple._arrays.rows import Matrix, dense, sample_rows, squared_distances_to, squares
 from uncrumple._data.counts import Counts
 from uncrumple._data.stage import RowStage
-from uncrumple._denoise.held_out import gains_by_signal
+from uncrumple._denoise.held_out import gains_by_signal, loses_by_signal, stepped_columns
 from uncrumple._denoise.manifold import Manifold
 from uncrumple._denoise.mixture import Mixture
 from uncrumple._denoise.rates import Rates
@@ -22,6 +22,7 @@ _FEWEST_ROWS = 30  # distinct ones. Fewer cannot tell noise from structure
 NEW_KIND = 0.2, 0.5  # of `contrast`: between these, what the axes miss of a row makes it foreign
 NOISE_REACH = 9  # times the variance of a row's noise along an axis, which it seldom exceeds
 _SMALLEST_KIND = 4  # rows. Fewer agree by chance where noise has heavy tails
+_OUTLIER = 10  # times the noise of the loud rows, in variance
 _EVEN = 2  # the most that variances differ by, between rows or between columns
 _PROBED_ROWS = 300  # give the share of neighbours that can be known to about 0.01
 
@@ -34,20 +35,23 @@ class Signal(RowStage):
     spectrum: Spectrum
     keys: np.ndarray  # (m, 4) by which the rows that the axes were fitted to are recognised
     mixture: Mixture | None  # None with batches. Drawn tight, one type in two batches would pass for two types
-    loudest: float  # of those rows' noise levels
+    loudest: float  # the noise level past which a row is an outlier
     contrast: float  # the variance of the signal or that of the noise, whichever is less
     noise_share: float  # of the rows' variance
     known_share: float  # of a row's nearest neighbours, that can be told through the noise
+    held: np.ndarray  # the positions of the discrete columns, which keep their values when rows are denoised
     rates: Rates | None = None
     added: tuple[np.ndarray, ...] = ()  # (D, m) axes for a rare kind of row, or for one that an update brought
 
     @classmethod
     def fit(cls, rows: Matrix, counts: Counts | None, n_threads: int, *, has_batches: bool = False) -> "Signal | None":
-        """None if the rows gain nothing by it. Of `counts` that is not asked, as their noise is certain."""
+        """None if the rows gain nothing by it."""
         rows, rng = _usable(rows), np.random.default_rng(0)  # the signal is of the rows, and must not follow a seed
-        if rows.shape[0] < _FEWEST_ROWS or not (counts or gains_by_signal(rows, rng, n_threads)):
-            return None
         scaled = counts(rows) if counts else rows
+        if rows.shape[0] < _FEWEST_ROWS:
+            return None
+        if loses_by_signal(scaled, rng, n_threads) if counts else not gains_by_signal(rows, rng, n_threads):
+            return None
         spectrum = Spectrum.fit(scaled, rng, n_threads, least_noise=float(bool(counts)))
         scores, levels = spectrum.scores(scaled, True)
         if not spectrum.n_signal or (not counts and _is_smooth(spectrum, scores, levels, rng)):
@@ -64,10 +68,11 @@ class Signal(RowStage):
             spectrum,
             _keys(spectrum, scaled),
             None if has_batches else mixture,
-            float(levels.max()),
+            _OUTLIER * float(np.quantile(levels, 0.95)),
             min(variance, spectrum.usual_residual),
             float(max(1 - variance / squared_distances_to(scaled, spectrum.centre, spectrum.weights).mean(), 0)),
             _shared_neighbors(points, spreads * other),
+            np.zeros(0, int) if counts else stepped_columns(rows),
             Rates.fit(points, counts.counts(rows), rng) if counts else None,
         )
 
@@ -77,7 +82,11 @@ class Signal(RowStage):
         # Other rows are at 0 on the added axes, or the noise of new rows would part them from old ones.
         added = [self.spectrum.project(scaled, axes) for axes in self.added]
         gated = (own * self.foreignness(own, self._left(levels, own))[:, None] for own in added)
-        return np.hstack([spreads * self.mixture(scores / spreads, levels) if self.mixture else scores, *gated])
+        points = spreads * self.mixture(scores / spreads, levels) if self.mixture else scores
+        # An outlier must not vanish into a group. Its noise, as far as the axes see it, sends it as far out as it was.
+        excess = np.maximum(1 - self.loudest / self._left(levels, np.hstack([scores[:, :0], *added])).clip(1), 0)
+        reach = np.sqrt(excess * self.spectrum.usual_residual / self.spectrum.axis_noise.sum())
+        return np.hstack([points + reach[:, None] * scores, *gated])
 
     def undo(self, rows: np.ndarray) -> np.ndarray:
         """For counts, the rates of such rows at their usual depth."""
@@ -86,9 +95,13 @@ class Signal(RowStage):
         return self.spectrum.centre + self._in_columns(rows)
 
     def restore(self, rows: np.ndarray, given: Matrix) -> np.ndarray:
-        if not (self.counts and self.rates):
-            return self.undo(rows)
-        return self.counts.as_given(self.rates.own(self._usual_rates(rows), self.counts.counts(given)))
+        if self.counts and self.rates:
+            return self.counts.as_given(self.rates.own(self._usual_rates(rows), self.counts.counts(given)))
+        restored = self.undo(rows)
+        restored[:, self.held] = dense(given[:, self.held])
+        if len(outliers := np.flatnonzero(self.along(np.zeros((given.shape[1], 0)), given)[:, -1] > self.loudest)):
+            restored[outliers] = dense(given[outliers])
+        return restored
 
     def removed(self, rows: Matrix) -> np.ndarray:
         """(n, k) the noise that is taken out within the axes."""

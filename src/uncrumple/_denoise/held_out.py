@@ -25,8 +25,11 @@ _HELD_OUT = 5  # one column in so many
 _BEYOND_CHANCE = 3  # standard errors
 _CLEARLY_BETTER = 1.3  # clean images, texts and molecules give 0.9 to 1.2
 _NO_WORSE = 0.97  # within the sampling error
+_WORSE = 0.9
 _MOSTLY = 0.8  # of the squared distance between neighbours
 _LITTLE = 1 / 3  # of the held-out variance. Where neighbours predict less, more rows may show a fainter signal
+_MOST_STEPS = 32
+_MIXED = 0.05  # of the columns. With more that are discrete, the table is no set of like measurements
 _HALO_SHARES = 0.4, 0.2, 0.1, 0.05
 _SHARED = 0.25  # of the quiet rows' signal, that loud ones must have to pass for noisy copies of them
 
@@ -49,12 +52,27 @@ class _Trial(NamedTuple):
 def gains_by_signal(rows: Matrix, rng: np.random.Generator, n_threads: int) -> bool:
     """For distinct `rows`. Most data is settled by a small trial."""
     some = rows[sample_rows(rows.shape[0], _PILOT_ROWS)]
-    if _are_components(some):
+    if _are_components(some) or len(stepped_columns(some)) > _MIXED * rows.shape[1]:
         return False
     trial = _trial(some, FIRST_AXES, rng, n_threads)
     if not (trial.favours_signal or trial.would_mislead) and trial.as_given < _LITTLE:
         trial = _trial(rows[sample_rows(rows.shape[0], _TRIAL_ROWS)], MOST_AXES, rng, n_threads)
     return trial.favours_signal
+
+
+def loses_by_signal(rows: Matrix, rng: np.random.Generator, n_threads: int) -> bool:
+    """For counts, whose noise is certain. But a few columns with large counts may say more than any shared axis."""
+    trial = _trial(rows[sample_rows(rows.shape[0], _PILOT_ROWS)], FIRST_AXES, rng, n_threads)
+    return trial.as_given > _LITTLE and trial.by_signal < _WORSE * trial.as_given
+
+
+def stepped_columns(rows: Matrix) -> np.ndarray:
+    """The positions of those that repeat a few values other than 0, as answers, flags and genotypes do."""
+    rows = rows[sample_rows(rows.shape[0], _ASKED_ROWS)]
+    judged = np.flatnonzero((rows != 0).sum(axis=0) >= 8)
+    values = np.sort(dense(rows[:, judged]), axis=0)
+    n_steps = np.count_nonzero(np.diff(values, axis=0), axis=0)
+    return judged[(n_steps > 0) & (n_steps <= np.minimum(_MOST_STEPS, np.count_nonzero(values, axis=0) / 3))]
 
 
 def _trial(rows: Matrix, most_axes: int, rng: np.random.Generator, n_threads: int) -> _Trial:
@@ -78,10 +96,12 @@ def _trial(rows: Matrix, most_axes: int, rng: np.random.Generator, n_threads: in
 
     left = (levels[asked, None] + levels[denoised]).mean(1) * spectrum.usual_residual
     within = squares(scores[denoised] - scores[asked, None]).mean(1)
+    weights = 1 / np.maximum(levels[asked], np.median(levels))  # loud rows say least
+    weights /= weights.sum()
     return _Trial(
-        as_given.mean(),
-        by_signal.mean() * bool(spectrum.n_signal),
-        by_signal.std() / np.sqrt(len(asked)),
+        weights @ as_given,
+        weights @ by_signal * bool(spectrum.n_signal),
+        float(np.linalg.norm(weights * (by_signal - weights @ by_signal))),
         spectrum.is_complete * np.median(left / (left + within)),
         _has_halo(squares(scores) - noise.sum(1), levels) or _shows_depth(seen, points),
     )

@@ -31,8 +31,7 @@ def likeness(fitted: Fitted, rows: Matrix) -> np.ndarray:
 def unexplained(data: Data, signal: Signal, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
     """How foreign each row is to the `signal`, from 0 to 1, and the squared length that makes it so.
 
-    A row is foreign by what it shares with other rows of `data` and not with its whole batch, or by being far noisier
-    than any fitted row.
+    A row is foreign by what it shares with other rows of `data`, and not with its whole batch.
     """
     with serial_blas():
         missed = signal.missed_axes(data.sample_before(signal), n_threads)
@@ -42,8 +41,7 @@ def unexplained(data: Data, signal: Signal, n_threads: int) -> tuple[np.ndarray,
     if data.grouping.batches is not None:
         for own in rows_by_group(data.grouping.batches):
             scores[own] -= np.median(scores[own], axis=0)
-    excess = np.maximum(levels - signal.loudest, 0) * signal.spectrum.usual_residual
-    return signal.foreignness(np.column_stack([scores, np.sqrt(excess)]), levels), squares(scores) + excess
+    return signal.foreignness(scores, levels), squares(scores)
 
 
 class LabelTransfer:

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from uncrumple import _limits as limits
 from uncrumple._arrays.sources import StoredRows
+from uncrumple._data.columns import without_depth
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.names import counted, listing
 
@@ -34,7 +35,7 @@ def scaling_advice(dataset: Dataset, preprocess: Collection[str]) -> str | None:
         return "The brightest cells would dominate the map. Unless the file is transformed already, add --arcsinh."
     if {"log_normalize", "arcsinh", "standardize"} & set(preprocess):
         return None
-    return units_advice(dataset)
+    return None if without_depth(dataset.points) else units_advice(dataset)
 
 
 def units_advice(dataset: Dataset) -> str | None:

@@ -145,13 +145,16 @@ def _signal(x: Tensor, signal: Signal) -> Tensor:
     scores = scores / (1 + leverage * _double(spectrum.inflation))
     left = torch.maximum(lengths - _squares(scores), ROUNDING * (lengths + _double(total)))
     residual, low, high = _double([spectrum.usual_residual, *signal.contrast * np.array(NEW_KIND)])
-    columns = [spreads * _mixed(scores / spreads, left / residual, signal.mixture)]
-    for axes in signal.added:
-        added = x @ _double(axes)
+    others, gated = [x @ _double(axes) for axes in signal.added], []
+    for added in others:
         noise = _double(NOISE_REACH * signal.usual_noise**2) * (left - _squares(added)).clamp(min=0) / residual
         beyond = (added * added - noise).clamp(min=0).sum(1, keepdim=True)
-        columns.append(added * ((beyond - low) / (high - low)).clamp(0, 1))
-    return torch.cat(columns, dim=1)
+        gated.append(added * ((beyond - low) / (high - low)).clamp(0, 1))
+    levels = ((left - sum(map(_squares, others))) / residual).clamp(min=1)
+    reach = ((1 - _double(signal.loudest) / levels).clamp(min=0) * residual / _squares(spreads)).sqrt()
+    return torch.cat(
+        [spreads * _mixed(scores / spreads, left / residual, signal.mixture) + reach * scores, *gated], dim=1
+    )
 
 
 def _mixed(points: Tensor, levels: Tensor, mixture: Mixture) -> Tensor:
