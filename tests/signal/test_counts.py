@@ -51,7 +51,19 @@ def test_counts_are_recognized(rows, log_base):
         RNG.poisson(3, (500, 10)),
         OPINIONS.round(),
     ],
-    ids=["pixels", "genotypes", "ratings", "symptoms", "stars", "flags", "shares", "intensities", "spikes", "narrow", "signed"],
+    ids=[
+        "pixels",
+        "genotypes",
+        "ratings",
+        "symptoms",
+        "stars",
+        "flags",
+        "shares",
+        "intensities",
+        "spikes",
+        "narrow",
+        "signed",
+    ],
 )
 def test_other_numbers_are_not(rows):
     assert Counts.recognized(rows.astype(float)) is None

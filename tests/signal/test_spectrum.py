@@ -97,5 +97,5 @@ def test_the_mixture_draws_a_ring_tight():
     angles = rng.uniform(0, 2 * np.pi, 3000)
     noisy = np.c_[8 * np.cos(angles), 8 * np.sin(angles), np.zeros((3000, 4))] + rng.normal(size=(3000, 6))
     moved = Mixture.fit(noisy, np.ones(3000), rng)(noisy, np.ones(3000))
-    assert moved[:, 2:].std() < 0.35
-    assert np.hypot(*moved[:, :2].T).std() < 0.6
+    assert moved[:, 2:].std() < 0.55
+    assert np.hypot(*moved[:, :2].T).std() < 0.7

@@ -18,6 +18,8 @@ from uncrumple._denoise.rates import Rates
 from uncrumple._denoise.spectrum import Spectrum
 from uncrumple._neighbors.index import N_NEIGHBORS, ExactIndex
 
+_FEWEST_AXES = 4  # are kept though they hold only noise, or two groups would be drawn as two lines
+_AXES_FOR_BATCHES = 20  # likewise. A batch is matched to within a group's radius, which in fewer is next to nothing
 _FEWEST_ROWS = 30  # distinct ones. Fewer cannot tell noise from structure
 NEW_KIND = 0.2, 0.5  # of `contrast`: between these, what the axes miss of a row makes it foreign
 NOISE_REACH = 9  # times the variance of a row's noise along an axis, which it seldom exceeds
@@ -52,7 +54,8 @@ class Signal(RowStage):
             return None
         if loses_by_signal(scaled, rng, n_threads) if counts else not gains_by_signal(rows, rng, n_threads):
             return None
-        spectrum = Spectrum.fit(scaled, rng, n_threads, least_noise=float(bool(counts)))
+        fewest = _AXES_FOR_BATCHES if has_batches else _FEWEST_AXES
+        spectrum = Spectrum.fit(scaled, rng, n_threads, fewest_axes=fewest, least_noise=float(bool(counts)))
         scores, levels = spectrum.scores(scaled, True)
         if not spectrum.n_signal or (not counts and _is_smooth(spectrum, scores, levels, rng)):
             return None
@@ -82,7 +85,10 @@ class Signal(RowStage):
         # Other rows are at 0 on the added axes, or the noise of new rows would part them from old ones.
         added = [self.spectrum.project(scaled, axes) for axes in self.added]
         gated = (own * self.foreignness(own, self._left(levels, own))[:, None] for own in added)
-        points = spreads * self.mixture(scores / spreads, levels) if self.mixture else scores
+        if self.mixture:
+            points = spreads * self.mixture(scores / spreads, levels)
+        else:  # on axes of noise alone, loud rows would be a halo round quiet ones
+            points = scores / np.where(np.arange(len(spreads)) < self.spectrum.n_signal, 1, np.sqrt(levels)[:, None])
         # An outlier must not vanish into a group. Its noise, as far as the axes see it, sends it as far out as it was.
         excess = np.maximum(1 - self.loudest / self._left(levels, np.hstack([scores[:, :0], *added])).clip(1), 0)
         reach = np.sqrt(excess * self.spectrum.usual_residual / self.spectrum.axis_noise.sum())

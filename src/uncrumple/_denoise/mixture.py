@@ -14,7 +14,8 @@ _COVERS = 3  # of the rows by cells, which overlap, so that no border shows
 _CELL_ROWS = 150
 _MOST_CELLS = 64  # in a cover
 _RANK = 16  # axes of its own that a cell's rows can bear out
-_LEAST_SIGNAL = 0.05  # of the noise, in any direction: so few rows cannot show that there is none
+# Of the noise, in any direction. Cells keep some noise along the axes that cut them, and a round group must stay round.
+_LEAST_SIGNAL = 0.3
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,6 @@ from uncrumple._arrays.rows import Matrix, dense, in_threads, runs, sample_rows,
 MOST_AXES = 128
 FIRST_AXES = 32  # that are looked for. The count doubles for as long as most of them stand out
 _FILLED = 0.75  # of those looked for, past which the faintest have not converged
-_FEWEST_AXES = 4  # are kept in any case, or two groups would be drawn as two lines
 _MISSED_AXES = 12  # that are looked for in new rows
 QUIETEST = 0.2  # of the usual row's noise, so that no row weighs more than five usual ones
 ROUNDING = 1e-5  # of a variance in float32
@@ -100,6 +99,7 @@ class Spectrum:
         n_threads: int = 1,
         *,
         least_noise: float = 0.0,
+        fewest_axes: int = 1,
         most_axes: int = MOST_AXES,
         n_steps: int = 4,
     ) -> "Spectrum":
@@ -143,7 +143,7 @@ class Spectrum:
         is_shared = 2 * (by_row[:, None] * scores**2).max(0) < n * found.variances
         kept = np.argsort(~(is_shared & spikes.stand_out), kind="stable")
         n_signal = int(np.count_nonzero(is_shared & spikes.stand_out))
-        kept = kept[: max(n_signal, _FEWEST_AXES)]
+        kept = kept[: max(n_signal, fewest_axes)]
         return cls(
             rows.origin + rows.unit * centre,
             np.sqrt(by_column),
