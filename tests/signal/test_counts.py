@@ -40,6 +40,7 @@ def test_counts_are_recognized(rows, log_base):
     "rows",
     [
         load_digits().data,
+        (250 * np.tanh(OPINIONS.clip(0) ** 2) * RNG.uniform(0.9, 1, OPINIONS.shape)).round(),
         RNG.binomial(2, RNG.beta(0.3, 2, 2000), (300, 2000)),
         np.clip(3 + OPINIONS, 1, 5).round(),
         np.clip(OPINIONS - 1, 0, 4).round(),
@@ -51,19 +52,7 @@ def test_counts_are_recognized(rows, log_base):
         RNG.poisson(3, (500, 10)),
         OPINIONS.round(),
     ],
-    ids=[
-        "pixels",
-        "genotypes",
-        "ratings",
-        "symptoms",
-        "stars",
-        "flags",
-        "shares",
-        "intensities",
-        "spikes",
-        "narrow",
-        "signed",
-    ],
+    ids=["pixel", "photo", "genotype", "rating", "skewed", "star", "flag", "share", "array", "spike", "few", "signed"],
 )
 def test_other_numbers_are_not(rows):
     assert Counts.recognized(rows.astype(float)) is None

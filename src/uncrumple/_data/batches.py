@@ -37,7 +37,8 @@ _FLIPS = 24  # give the spread of chance to within 15%
 class _Side:
     """A sample of `points`, which can be compared cheaply with one of the `others` under any shift."""
 
-    def __init__(self, points: np.ndarray, others: np.ndarray) -> None:
+    def __init__(self, points: np.ndarray, others: np.ndarray, slack: float = 0.0) -> None:
+        self._slack = slack
         sides = (side[sample_rows(len(side), _COMPARED_ROWS)] for side in (points, others))
         self.rows, self._others = (side[distinct_rows(side)] for side in sides)
         self._gaps = gaps(self.rows, self._others)
@@ -46,7 +47,7 @@ class _Side:
 
     def among(self, shift: np.ndarray) -> np.ndarray:
         """Mask of the rows that, less `shift`, are about as near to the others as to their own."""
-        return squares(self._differences(shift) - shift) <= self._reach
+        return squares(self._differences(shift) - shift) <= self._reach + self._slack**2 * squares(shift)
 
     def settled(self, shift: np.ndarray) -> np.ndarray:
         """Where the best matched rows lead from `shift`. Unlike the means, they are not misled by unshared types."""
@@ -67,9 +68,9 @@ class _Side:
         return self.rows - self._others[(self._gaps + 2 * self._others @ shift).argmin(axis=1)]
 
 
-def common_shift(points: np.ndarray, reference: np.ndarray) -> np.ndarray | None:
+def common_shift(points: np.ndarray, reference: np.ndarray, slack: float = 0.0) -> np.ndarray | None:
     """(W,) a rough shift of `points` from `reference`: zeros if they meet as they are, None if none is believable."""
-    ours, theirs = _Side(points, reference), _Side(reference, points)
+    ours, theirs = _Side(points, reference, slack), _Side(reference, points, slack)
     none = np.zeros(points.shape[1])
     if max(ours.among(none).mean(), theirs.among(none).mean()) >= _LITTLE_IN_COMMON:
         return none
@@ -164,10 +165,17 @@ class Batches(BatchStage):
     apart: list[str]
     keeps_columns: bool  # as the fit moved no batch
     by_type: bool  # False if no fitted effect differs by type. In a new batch, that is then likelier a mix of types
+    slack: float = 0.0  # the share of a batch's shift by which that of one type is expected to differ from it
 
     @classmethod
     def fit(
-        cls, rows: Matrix, codes: np.ndarray, names: list[str], rng: np.random.Generator, n_axes: int = MAX_AXES
+        cls,
+        rows: Matrix,
+        codes: np.ndarray,
+        names: list[str],
+        rng: np.random.Generator,
+        n_axes: int = MAX_AXES,
+        slack: float = 0.0,
     ) -> "Batches":
         """`codes` (n,) gives each row's batch as a position in `names`."""
         members = [own[inliers(rows[own])] for own in rows_by_group(codes)]
@@ -181,7 +189,7 @@ class Batches(BatchStage):
         for turn, name in enumerate(queue, 1):
             is_last_turn = turn >= len(names) or name == queue[-1]
             samples = (pool[sample_rows(len(pool), _ALIGNED_ROWS, rng)] for pool in pools[: 1 + is_last_turn])
-            found = (_effect(parts[name] - origin, sample) for sample in samples if len(sample))
+            found = (_effect(parts[name] - origin, sample, slack) for sample in samples if len(sample))
             at, effect = next(((at, effect) for at, effect in enumerate(found) if effect), (1, effects[first]))
             if at and not is_last_turn:
                 queue.append(name)  # a later batch may hold its types
@@ -193,7 +201,7 @@ class Batches(BatchStage):
         reference = np.vstack([cloud_like(joined[cell]) for cell in cells if len(cell) > 1])
         by_type = len(names) == 1 or any(effect.shifts.any() for effect in effects.values())
         unmoved = not any(effect.offset.any() for effect in effects.values())
-        return cls(basis, origin, reference, {name: effects[name] for name in names}, apart, unmoved, by_type)
+        return cls(basis, origin, reference, {name: effects[name] for name in names}, apart, unmoved, by_type, slack)
 
     @property
     def names(self) -> list[str]:
@@ -216,7 +224,9 @@ class Batches(BatchStage):
 
     def including(self, name: str, rows: Matrix) -> "Batches":
         rows = rows[sample_rows(rows.shape[0], _ALIGNED_ROWS)]
-        effect = _effect(in_basis(rows[inliers(rows)], self.basis) - self.origin, self.reference, self.by_type)
+        effect = _effect(
+            in_basis(rows[inliers(rows)], self.basis) - self.origin, self.reference, self.slack, self.by_type
+        )
         effects = self.effects | {name: effect or Effect.whole(np.zeros_like(self.origin))}
         return replace(self, effects=effects, apart=self.apart + [name] * (effect is None))
 
@@ -231,9 +241,9 @@ def _centres(points: np.ndarray) -> np.ndarray:
     return cell_centres(points, min(_MAX_CLUSTERS, 1 + len(points) // _ROWS_PER_CLUSTER), np.random.default_rng(0))
 
 
-def _effect(points: np.ndarray, reference: np.ndarray, by_type: bool = True) -> Effect | None:
+def _effect(points: np.ndarray, reference: np.ndarray, slack: float = 0.0, by_type: bool = True) -> Effect | None:
     """What a batch's `points` have beyond the `reference`, or None if that cannot be told from a real difference."""
-    start = common_shift(points, reference)
+    start = common_shift(points, reference, slack)
     if start is None:
         return None
     points, reference = (side[distinct_rows(side)] for side in (points, reference))  # copies are no further evidence
@@ -247,7 +257,14 @@ def _effect(points: np.ndarray, reference: np.ndarray, by_type: bool = True) -> 
     effect = Effect(start, centres, np.zeros_like(centres), float(np.linalg.norm(scatter)))
     for is_local in (False, True)[: 1 + by_type]:  # the one shift first, and then what it leaves
         for step in range(ROUNDS):
-            clusters = _Comparison(effect.memberships(pooled), pooled, len(points), is_local, is_local and step > 0)
+            clusters = _Comparison(
+                effect.memberships(pooled),
+                pooled,
+                len(points),
+                is_local,
+                is_local and step > 0,
+                slack**2 * squares(effect.offset),
+            )
             if not clusters.weights.any() or not (step or clusters.beats_chance()):
                 return effect if effect.shifts.any() else Effect.whole(effect.offset)
             differences = clusters.differences + clusters.contrast[: len(points)].T @ (points - pooled[: len(points)])
@@ -266,7 +283,7 @@ class _Comparison:
     """
 
     def __init__(
-        self, memberships: np.ndarray, pooled: np.ndarray, n_ours: int, is_local: bool, is_shown: bool
+        self, memberships: np.ndarray, pooled: np.ndarray, n_ours: int, is_local: bool, is_shown: bool, leeway: float
     ) -> None:
         self._pooled = pooled
         self.memberships = memberships + np.finfo(np.float32).tiny
@@ -278,7 +295,9 @@ class _Comparison:
         self.contrast = np.vstack([ours / counts[0], -theirs / counts[1]])
         self.centres = (counts[..., None] * means).sum(axis=0) / counts.sum(axis=0)[:, None]
         self.differences = means[0] - means[1]
-        self.weights = (squares(self.differences) < (1 + is_shown) ** 2 * variances) / (1 / counts).sum(axis=0)
+        self.weights = (squares(self.differences) < (1 + is_shown) ** 2 * (variances + leeway)) / (1 / counts).sum(
+            axis=0
+        )
         # Where one side is scarcer than usual, the types that it lacks would mislead the shift of the whole.
         odds = np.log(counts[0] / counts[1])
         balance = 1 if is_local else np.exp(-((odds - np.average(odds, weights=counts.min(axis=0))) ** 2).clip(0, 50))

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.utils.validation import validate_data
 
 from uncrumple import _limits as limits
-from uncrumple._arrays.rows import sample_rows, values_per_row
+from uncrumple._arrays.rows import sample_rows
 from uncrumple._arrays.sources import NamedRows, Source, StoredRows, as_source, is_dask_frame, take_rows
 from uncrumple._data.counts import Counts
 from uncrumple._data.preprocessing import Preprocessing
@@ -38,13 +38,9 @@ class OwnColumns:
 
 def without_depth(source: Source) -> Preprocessing | None:
     """Log-normalisation, if `source` holds raw counts."""
-    some = take_rows(
-        source,
-        slice(0, 2 + limits.PART_CELLS // source.shape[1])
-        if isinstance(source, StoredRows)
-        else sample_rows(source.shape[0], 2 + limits.PART_CELLS // values_per_row(source)),
-    )
-    counts = Counts.recognized(some, may_be_logs=False)
+    n_rows = min(source.shape[0], 2 + limits.PART_CELLS // source.shape[1])
+    some = slice(0, n_rows) if isinstance(source, StoredRows) else sample_rows(source.shape[0], min(n_rows, 500))
+    counts = Counts.recognized(take_rows(source, some), may_be_logs=False)
     return Preprocessing(depth=counts.depth) if counts else None
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from uncrumple import _limits as limits
 from uncrumple._arrays.rows import Matrix, by_column, by_row, dense, stored_values, values_per_row, with_values
 from uncrumple._data.stage import RowStage
+from uncrumple._limits import MAX_VALUE
 
 FEWEST_COLUMNS = 20  # in fewer, a row's total is a measurement like any other
 _LEAST_DEPTH = 20  # a smaller total is mostly chance, as in a bin of spikes
@@ -18,8 +18,10 @@ ANSCOMBE = 3 / 8  # his offset, which evens out the noise best
 _RARE = 0.02  # of a count in a row. A rarer column is a few spikes, and is not scaled up further
 _FILLED_IN = 0.05  # of the values may be no whole numbers, as where gaps were filled
 _ROUNDED = 0.02  # the relative error of a count whose logarithm was written with two decimals
+_CROWDED = 0.2  # of the values in the upper half of their range. Counts have under 0.1 there, and images over 0.3
 _LOG_BASES = (np.e, 2.0)
-_JUDGED_ROWS = 1000
+_JUDGED_VALUES = 200_000
+_JUDGED_ROWS = 100  # at least
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +41,10 @@ class Counts(RowStage):
 
     @classmethod
     def fit(cls, rows: Matrix, *, log_base: float | None = None, has_depth: bool = True) -> "Counts":
-        scaled = _without_logs(rows, log_base)
+        scaled = _without_logs(sparse.csr_array(rows), log_base)
         counts = in_counts(scaled) if log_base else scaled
         totals, means = counts.sum(axis=1), counts.mean(axis=0)
-        depth, offset, caps = None, ANSCOMBE, np.full(len(means), limits.MAX_VALUE)
+        depth, offset, caps = None, ANSCOMBE, np.full(len(means), MAX_VALUE)
         if has_depth and _has_depth(counts):
             shallow, depth, deep = np.quantile(totals[totals > 0], [_SHALLOW, 0.5, 1 - _SHALLOW]).tolist()
             means = means * depth / totals.mean()
@@ -58,40 +60,30 @@ class Counts(RowStage):
     @classmethod
     def recognized(cls, rows: Matrix, *, may_be_logs: bool = True) -> "Counts | None":
         """The stage, if `rows` are raw counts, or the logarithms that single-cell recipes make of them."""
-        some = rows[:: 1 + rows.shape[0] // min(_JUDGED_ROWS, 2 + limits.PART_CELLS // values_per_row(rows))]
+        some = rows[:: 1 + rows.shape[0] // max(_JUDGED_ROWS, _JUDGED_VALUES // values_per_row(rows))]
         values = stored_values(some)
-        if (
-            rows.shape[1] < FEWEST_COLUMNS
-            or not values.any()
-            or not 0 <= values.min() <= values.max() < limits.MAX_VALUE
-        ):
+        if rows.shape[1] < FEWEST_COLUMNS or not (values.any() and 0 <= values.min() <= values.max() < MAX_VALUE):
             return None
         if are_counts(some := sparse.csr_array(some)):
             return cls.fit(rows)
-        for base in _LOG_BASES if may_be_logs and 1 < values.max() < np.log(limits.MAX_VALUE) else ():
+        for base in _LOG_BASES if may_be_logs and 1 < values.max() < np.log(MAX_VALUE) else ():
             if are_counts(in_counts(_without_logs(some, base), tolerance=_ROUNDED)):
                 return cls.fit(rows, log_base=base)
         return None
 
     def __call__(self, rows: Matrix) -> Matrix:
-        evened = self.evened(rows)
-        capped = np.minimum(stored_values(evened), by_column(rows, self.caps))
-        return with_values(rows, stabilized(capped, self.offset) / by_column(rows, self.spread))
-
-    def evened(self, rows: Matrix) -> Matrix:
-        """The counts that each row would have at the usual depth."""
         rows = _without_logs(rows, self.log_base)
-        if self.depth is None:
-            return rows
         totals = rows.sum(axis=1)
-        return with_values(rows, stored_values(rows) * by_row(rows, self.depth / np.where(totals, totals, 1)))
+        factors = by_row(rows, self.depth / np.where(totals, totals, 1)) if self.depth else 1
+        capped = np.minimum(factors * stored_values(rows), by_column(rows, self.caps))
+        return with_values(rows, stabilized(capped, self.offset) / by_column(rows, self.spread))
 
     def counts(self, rows: Matrix) -> Matrix:
         """The whole numbers behind `rows`."""
         return in_counts(_without_logs(rows, self.log_base)) if self.log_base else rows
 
     def undo(self, rows: np.ndarray) -> np.ndarray:
-        return self.as_given(unstabilized(np.maximum(rows, 0) * self.spread, self.offset))
+        return self.as_given(np.maximum(unstabilized(rows * self.spread, self.offset), 0))
 
     def restore(self, rows: np.ndarray, given: Matrix) -> np.ndarray:
         return self.as_given(self.moved(dense(self.counts(given)), rows - dense(self(given))))
@@ -99,9 +91,8 @@ class Counts(RowStage):
     def moved(self, counts: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Dense `counts` after `steps` on this scale, at the depth that they had."""
         depths = np.maximum(counts.sum(1, keepdims=True), 1e-300) / self.depth if self.depth else 1
-        return depths * unstabilized(
-            np.maximum(stabilized(counts / depths, self.offset) + self.spread * steps, 0), self.offset
-        ).clip(0)
+        scaled = stabilized(counts / depths, self.offset) + self.spread * steps
+        return depths * np.maximum(unstabilized(scaled, self.offset), 0)
 
     @property
     def summary(self) -> str:
@@ -134,8 +125,9 @@ def are_counts(rows: sparse.csr_array) -> bool:
     # Counts thin out as they grow,
     frequencies = np.bincount(values[values <= 12].astype(int), minlength=13)
     thins_out = frequencies[1:4].all() and frequencies[1:4].mean() > frequencies[4:].mean()
-    # reach no ceiling that the columns share,
+    # end in a long tail, and not at a ceiling that the columns share,
     has_ceiling = len(np.unique(columns[values == values.max()])) > max(2, len(np.unique(columns)) / 50)
+    has_ceiling |= np.mean(values > np.quantile(values, 0.999) / 2) > _CROWDED
     # and vary at least as much as Poisson's law has it, under which x (x - 1) has the square of x's mean for its own.
     expected = np.bincount(columns, values) ** 2 / rows.shape[0]
     is_judged = expected >= min(10, expected.max())
@@ -158,7 +150,8 @@ def _small_ones_are_whole(values: np.ndarray) -> bool:
 
 
 def _has_depth(counts: Matrix) -> bool:
-    return bool(counts.shape[1] >= FEWEST_COLUMNS and np.median(counts.sum(axis=1)) >= _LEAST_DEPTH)
+    totals = counts.sum(axis=1)
+    return bool(counts.shape[1] >= FEWEST_COLUMNS and totals.any() and np.median(totals[totals > 0]) >= _LEAST_DEPTH)
 
 
 def check_counts(rows: Matrix) -> None:
@@ -170,4 +163,4 @@ def _without_logs(rows: Matrix, base: float | None) -> Matrix:
     check_counts(rows)
     if not base:
         return rows
-    return with_values(rows, np.expm1(np.minimum(stored_values(rows) * np.log(base), np.log(limits.MAX_VALUE))))
+    return with_values(rows, np.expm1(np.minimum(stored_values(rows) * np.log(base), np.log(MAX_VALUE))))

@@ -148,9 +148,7 @@ class Data:
             if timeline := grouping.timeline:
                 data = data.then(fit_smoothing(data.take, timeline))._with(n_sequences=len(timeline.bounds) - 1)
             if grouping.batches is not None:
-                data = data.then(
-                    fit_batches(data.take, grouping.batches, grouping.batch_names, data.preparation.n_axes, rng)
-                )
+                data = data.then(fit_batches(data.take, grouping.batches, grouping.batch_names, data.preparation, rng))
             if targets and (labels := fit_labels(data.take, targets, options.supervision, grouping, rng)):
                 data = data.then(labels)
         return data, seen

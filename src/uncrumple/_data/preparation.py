@@ -32,6 +32,7 @@ _NEW_BATCH_ROWS = 10_000
 _FOLD_ROWS = 200  # of labelled rows in a row: long beside most autocorrelation, and a small system to solve
 _LEAST_FOLDS = 10
 _RECIPES: tuple[set[str], ...] = set(), {"log_normalize"}, {"log_normalize", "standardize"}  # that are meant for counts
+_COUNTS_SLACK = 0.25  # a batch multiplies counts, so it shifts a type further along that type's own markers
 _NAMED_BATCHES = 5
 CHECKED_ROWS = 100
 
@@ -202,9 +203,11 @@ def fit_smoothing(take: Take, timeline: Timeline) -> Smoothing:
     return smoothing
 
 
-def fit_batches(take: Take, codes: np.ndarray, names: list[str], n_axes: int, rng: np.random.Generator) -> Batches:
+def fit_batches(
+    take: Take, codes: np.ndarray, names: list[str], earlier: Preparation, rng: np.random.Generator
+) -> Batches:
     chosen = rows_to_fit(codes, rng)
-    batches = Batches.fit(take(chosen), codes[chosen], names, rng, n_axes)
+    batches = Batches.fit(take(chosen), codes[chosen], names, rng, earlier.n_axes, _COUNTS_SLACK * bool(earlier.counts))
     _warn_of_batches(batches.apart, "the others")
     return batches
 

@@ -5,10 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from uncrumple._arrays.duplicates import NearCopies, distinct_rows, key_directions
 from uncrumple._arrays.pca import Sample, inliers
-from uncrumple._arrays.rows import Matrix, dense, sample_rows, squared_distances_to, squares
+from uncrumple._arrays.rows import Matrix, blocks, dense, sample_rows, squared_distances_to, squares, values_per_row
 from uncrumple._data.counts import Counts
 from uncrumple._data.stage import RowStage
 from uncrumple._denoise.held_out import gains_by_signal, loses_by_signal, stepped_columns
@@ -49,9 +50,9 @@ class Signal(RowStage):
     def fit(cls, rows: Matrix, counts: Counts | None, n_threads: int, *, has_batches: bool = False) -> "Signal | None":
         """None if the rows gain nothing by it."""
         rows, rng = _usable(rows), np.random.default_rng(0)  # the signal is of the rows, and must not follow a seed
-        scaled = counts(rows) if counts else rows
         if rows.shape[0] < _FEWEST_ROWS:
             return None
+        scaled = counts(rows := sparse.csr_array(rows)) if counts else rows
         if loses_by_signal(scaled, rng, n_threads) if counts else not gains_by_signal(rows, rng, n_threads):
             return None
         fewest = _AXES_FOR_BATCHES if has_batches else _FEWEST_AXES
@@ -80,19 +81,8 @@ class Signal(RowStage):
         )
 
     def __call__(self, rows: Matrix) -> np.ndarray:
-        scores, levels = self._scores(scaled := self._scaled(rows))
-        spreads = np.sqrt(self.spectrum.axis_noise)
-        # Other rows are at 0 on the added axes, or the noise of new rows would part them from old ones.
-        added = [self.spectrum.project(scaled, axes) for axes in self.added]
-        gated = (own * self.foreignness(own, self._left(levels, own))[:, None] for own in added)
-        if self.mixture:
-            points = spreads * self.mixture(scores / spreads, levels)
-        else:  # on axes of noise alone, loud rows would be a halo round quiet ones
-            points = scores / np.where(np.arange(len(spreads)) < self.spectrum.n_signal, 1, np.sqrt(levels)[:, None])
-        # An outlier must not vanish into a group. Its noise, as far as the axes see it, sends it as far out as it was.
-        excess = np.maximum(1 - self.loudest / self._left(levels, np.hstack([scores[:, :0], *added])).clip(1), 0)
-        reach = np.sqrt(excess * self.spectrum.usual_residual / self.spectrum.axis_noise.sum())
-        return np.hstack([points + reach[:, None] * scores, *gated])
+        parts = blocks(rows.shape[0], values_per_row(rows))
+        return np.vstack([self._points(self._scaled(rows[part] if len(parts) > 1 else rows)) for part in parts])
 
     def undo(self, rows: np.ndarray) -> np.ndarray:
         """For counts, the rates of such rows at their usual depth."""
@@ -172,6 +162,21 @@ class Signal(RowStage):
             "denoising_summary_": self.summary,
         }
 
+    def _points(self, scaled: Matrix) -> np.ndarray:
+        scores, levels = self._scores(scaled)
+        spreads = np.sqrt(self.spectrum.axis_noise)
+        # Other rows are at 0 on the added axes, or the noise of new rows would part them from old ones.
+        added = [self.spectrum.project(scaled, axes) for axes in self.added]
+        gated = (own * self.foreignness(own, self._left(levels, own))[:, None] for own in added)
+        if self.mixture:
+            points = spreads * self.mixture(scores / spreads, levels)
+        else:  # on axes of noise alone, loud rows would be a halo round quiet ones
+            points = scores / np.where(np.arange(len(spreads)) < self.spectrum.n_signal, 1, np.sqrt(levels)[:, None])
+        # An outlier must not vanish into a group. Its noise, as far as the axes see it, sends it as far out as it was.
+        excess = np.maximum(1 - self.loudest / self._left(levels, np.hstack([scores[:, :0], *added])).clip(1), 0)
+        reach = np.sqrt(excess * self.spectrum.usual_residual / self.spectrum.axis_noise.sum())
+        return np.hstack([points + reach[:, None] * scores, *gated])
+
     def _left(self, levels: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Noise `levels`, once these further `scores` are known to be none."""
         return np.maximum(levels - squares(scores) / self.spectrum.usual_residual, 0)
@@ -193,7 +198,7 @@ class Signal(RowStage):
         return np.hstack([self.spectrum.axes, *self.added])
 
     def _scaled(self, rows: Matrix) -> Matrix:
-        return self.counts(rows) if self.counts else rows
+        return self.counts(sparse.csr_array(rows)) if self.counts else rows
 
     def _scores(self, scaled: Matrix) -> tuple[np.ndarray, np.ndarray]:
         return self.spectrum.scores(scaled, self._fitted_rows.find(_keys(self.spectrum, scaled)) >= 0)

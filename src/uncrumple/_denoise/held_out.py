@@ -110,13 +110,14 @@ def _trial(rows: Matrix, most_axes: int, rng: np.random.Generator, n_threads: in
 def _has_halo(signal: np.ndarray, levels: np.ndarray) -> bool:
     """Whether a good share of rows are far louder than the rest, and clearly lack their squared length of `signal`."""
     quiet, median = np.quantile(levels, [0.25, 0.5])
-    tails = (signal[levels > max(np.quantile(levels, 1 - share), 2 * quiet)] for share in _HALO_SHARES)
-    most = (
-        loud.mean() + 2 * loud.std() / np.sqrt(len(loud))
-        for loud in tails
-        if len(loud) > _HALO_SHARES[-1] * len(levels) / 2
-    )
-    return bool(min(most, default=np.inf) < _SHARED * signal[levels <= median].mean())
+    usual = signal[levels <= median].mean()
+    for share in _HALO_SHARES:
+        loud = signal[levels > np.quantile(levels, 1 - share)]
+        if len(loud) > 1 and np.quantile(levels, 1 - share / 2) > 2 * quiet:
+            error = _BEYOND_CHANCE * loud.std() / np.sqrt(len(loud))
+            if loud.mean() < min(_SHARED * usual, usual - error):
+                return True
+    return False
 
 
 def _shows_depth(rows: Matrix, points: np.ndarray) -> bool:

@@ -96,8 +96,8 @@ def neighbors(evidence: Evidence) -> Finding:
         text += ", and no part of it keeps much fewer." if len(evidence.regions) > 1 else "."
     if evidence.signal and evidence.signal.known_share < _KNOWN:
         text += (
-            " Through the noise, a row's true nearest neighbours cannot be known: "
-            f"{_share(evidence.signal.known_share)} of them can, so no map could keep the rest."
+            f" Those are its neighbours in the signal. About {1 - evidence.signal.known_share:.0%} of the true ones "
+            "cannot be known through the noise, so no map could keep them."
         )
     elif found.needs_more_dimensions and evidence.shape.dimension > evidence.image.shape[1]:
         text += " The data varies in more ways than the picture can show, so any such map loses some."
