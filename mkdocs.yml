@@ -20,6 +20,7 @@ nav:
       - CHANGELOG.md
   - Guides:
       - What is my data?:
+          - docs/signal.md
           - docs/single-cell.md
           - docs/records.md
           - docs/distances.md
@@ -40,6 +41,7 @@ nav:
   - Benchmarks:
       - docs/benchmarks/index.md
       - docs/benchmarks/maps.md
+      - docs/benchmarks/wide.md
       - docs/benchmarks/speed.md
       - docs/benchmarks/denoising.md
       - docs/benchmarks/loops.md

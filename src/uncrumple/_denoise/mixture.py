@@ -45,7 +45,7 @@ class Mixture:
         """Each row, drawn in until rows of its noise level are spread as the signal is.
 
         The posterior mean would draw noisy rows in further than quiet ones, and all of them into clumps. This takes
-        the root of its gain (Louis 1984).
+        the root of its gain.
         """
         n, width = points.shape
         count = min(NEAREST, len(self.centres))
@@ -69,7 +69,7 @@ class Mixture:
 def _gaussian(
     points: np.ndarray, levels: np.ndarray, weights: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-    """One cell's. Its rows are few for so many axes, so variances are shrunk (Donoho, Gavish and Johnstone 2018)."""
+    """One cell's. Its rows are few for so many axes, so variances are shrunk as spikes are."""
     weights, width = weights / weights.sum(), points.shape[1]
     centre, noise, aspect = weights @ points, weights @ levels, width * (weights @ weights)
     shown, axes = np.linalg.eigh(((points - centre).T * weights) @ (points - centre) / noise)

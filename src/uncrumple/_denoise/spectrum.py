@@ -1,6 +1,6 @@
 """The directions in wide rows that stand above their noise, whose variance is a row's level times a column's.
 
-Weighing rows and columns so that such noise is even is called biwhitening (Landa, Zhang and Kluger 2022).
+Weighing rows and columns so that such noise is even is called biwhitening (Landa, Zhang and Kluger).
 """
 
 from collections.abc import Callable
@@ -171,7 +171,7 @@ class Spectrum:
     def scores(self, rows: Matrix, is_fitted: np.ndarray | bool) -> tuple[np.ndarray, np.ndarray]:
         """Each row's scores (n, k), and its noise level (n,).
 
-        The axes lean towards the noise of the rows that they were fitted to (Lee, Zou and Wright 2010). Such a row gets
+        The axes lean towards the noise of the rows that they were fitted to (Lee, Zou and Wright). Such a row gets
         the scores that it would have had if it had been left out, so that nothing tells it from a new one.
         """
         scores, total = self.project(rows, self.axes), self.column_noise.sum() or 1.0
@@ -250,7 +250,7 @@ def _spikes(variances: np.ndarray, noise: np.ndarray, n_rows: int) -> _Spikes:
     """Which `variances` of `n_rows` are more than noise gives, whose own in the columns are `noise` (D,).
 
     An axis whose true variance is t shows the variance ``t * (1 + sum(noise / (t - noise)) / n_rows)``. The least value
-    of that is the edge of the noise (Baik and Silverstein 2006; Bai and Yao 2012).
+    of that is the edge of the noise, as in the Marchenko-Pastur law.
     """
     if not noise.any():
         return _Spikes(np.zeros(len(variances), bool), np.zeros(len(variances)))
@@ -261,6 +261,6 @@ def _spikes(variances: np.ndarray, noise: np.ndarray, n_rows: int) -> _Spikes:
     shown = true * (1 + inflation)
     at = shown.argmin()
     rows, columns = np.sqrt(n_rows), noise.sum() / np.sqrt(noise @ noise)
-    width = (1 / rows + 1 / columns) ** (1 / 3) / (rows + columns)  # relative to the edge (Johnstone 2001)
+    width = (1 / rows + 1 / columns) ** (1 / 3) / (rows + columns)  # Tracy and Widom's, over the edge
     inflation = np.exp(np.interp(np.log(variances + 1e-300), np.log(shown[at:]), np.log(inflation[at:])))
     return _Spikes(variances > shown[at] * (1 + _EDGE_SLACK * width), inflation)
