@@ -61,7 +61,7 @@ def gains_by_signal(rows: Matrix, rng: np.random.Generator, n_threads: int) -> b
 
 
 def loses_by_signal(rows: Matrix, rng: np.random.Generator, n_threads: int) -> bool:
-    """For counts, whose noise is certain. But a few columns with large counts may say more than any shared axis."""
+    """For large counts, where a few columns may say more than any axis that many share."""
     trial = _trial(rows[sample_rows(rows.shape[0], _PILOT_ROWS)], FIRST_AXES, rng, n_threads)
     return trial.as_given > _LITTLE and trial.by_signal < _WORSE * trial.as_given
 

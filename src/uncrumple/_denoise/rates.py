@@ -86,8 +86,8 @@ def _pooled(counts: sparse.csr_array, depths: np.ndarray, cells: np.ndarray) -> 
 
     At the rate r, x (x - 1) has the mean (1 + dispersion) r², and the product of two rows' counts has r².
     """
-    count = cells.max() + 1
-    sums, squared = (sparse.csr_array(cell_sums(own, cells, count)) for own in (counts, counts.power(2)))
+    members = sparse.csr_array((np.ones(len(cells)), (cells, np.arange(len(cells)))))
+    sums, squared = members @ counts, members @ counts.power(2)
     alone = np.bincount(cells, depths**2)
     across = np.bincount(cells, depths) ** 2 - alone
     is_used = across > 1e-9 * alone
