@@ -144,6 +144,16 @@ def test_rows_on_another_scale_than_the_fitted_ones_give_a_warning():
         fitted(logarithms(COUNTS)).transform(COUNTS)
 
 
+def test_a_negative_value_anywhere_means_that_they_are_no_counts():
+    rows = COUNTS.toarray()
+    rows[1, 1] = -1
+    assert fitted(rows).noise_model_ != "counts"
+    with pytest.raises(ValueError, match="negative"):
+        fitted(COUNTS).transform(rows)
+    with pytest.raises(ValueError, match="noise must be"):
+        find_groups(rows, noise="none")
+
+
 def test_empty_rows_and_columns_and_gaps_do_no_harm():
     counts = np.pad(COUNTS.toarray(), [(0, 3), (0, 5)])
     counts[np.arange(50), np.arange(50)] = np.nan

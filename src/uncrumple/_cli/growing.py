@@ -238,7 +238,7 @@ class Shown:
             points, metric = fitted.held_rows()[order], self.model.metric
         else:
             pca, points = fitted.coordinates.pca, fitted.held_rows()[order]
-            is_whole = pca.axes.shape[0] == pca.axes.shape[1]
+            is_whole = pca.axes.shape[0] == pca.axes.shape[1] and not self.model.preparation_.signal
             points = pca.restore(points) if is_whole else pca.scale * points
             names = None if is_whole else [f"component {at + 1}" for at in range(points.shape[1])]
         selection = self.model.preparation_.selection

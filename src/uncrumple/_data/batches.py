@@ -279,7 +279,7 @@ class _Comparison:
     """How the first `n_ours` of the `pooled` rows differ from the rest, in each of K soft clusters.
 
     A cluster has no weight if it holds one side alone, or if its sides are over a radius apart, as two types are. Once
-    an effect that differs by type `is_shown`, the sides need only touch.
+    an effect that differs by type `is_shown`, the sides need only touch. `leeway` adds to the squared radius.
     """
 
     def __init__(
@@ -295,9 +295,8 @@ class _Comparison:
         self.contrast = np.vstack([ours / counts[0], -theirs / counts[1]])
         self.centres = (counts[..., None] * means).sum(axis=0) / counts.sum(axis=0)[:, None]
         self.differences = means[0] - means[1]
-        self.weights = (squares(self.differences) < (1 + is_shown) ** 2 * (variances + leeway)) / (1 / counts).sum(
-            axis=0
-        )
+        is_near = squares(self.differences) < (1 + is_shown) ** 2 * (variances + leeway)
+        self.weights = is_near / (1 / counts).sum(axis=0)
         # Where one side is scarcer than usual, the types that it lacks would mislead the shift of the whole.
         odds = np.log(counts[0] / counts[1])
         balance = 1 if is_local else np.exp(-((odds - np.average(odds, weights=counts.min(axis=0))) ** 2).clip(0, 50))

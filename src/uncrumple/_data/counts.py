@@ -62,7 +62,8 @@ class Counts(RowStage):
         """The stage, if `rows` are raw counts, or the logarithms that single-cell recipes make of them."""
         some = rows[:: 1 + rows.shape[0] // max(_JUDGED_ROWS, _JUDGED_VALUES // values_per_row(rows))]
         values = stored_values(some)
-        if rows.shape[1] < FEWEST_COLUMNS or not (values.any() and 0 <= values.min() <= values.max() < MAX_VALUE):
+        is_in_range = stored_values(rows).min(initial=0) >= 0 and 0 < values.max(initial=0) < MAX_VALUE
+        if rows.shape[1] < FEWEST_COLUMNS or not is_in_range:
             return None
         if are_counts(some := sparse.csr_array(some)):
             return cls.fit(rows)
@@ -156,7 +157,7 @@ def _has_depth(counts: Matrix) -> bool:
 
 def check_counts(rows: Matrix) -> None:
     if stored_values(rows).min(initial=0) < 0:
-        raise ValueError("This model is for counts, and the input holds negative values.")
+        raise ValueError("The rows are taken for counts, but some values are negative. If they are not, set noise=0.")
 
 
 def _without_logs(rows: Matrix, base: float | None) -> Matrix:

@@ -18,7 +18,6 @@ from uncrumple._arrays.sources import NamedRows, Source, StoredRows, as_source, 
 from uncrumple._arrays.threads import serial_blas
 from uncrumple._data.angles import Angles
 from uncrumple._data.columns import OwnColumns, check_columns, column_names
-from uncrumple._data.counts import FEWEST_COLUMNS
 from uncrumple._data.distances import ByMetric, Distances, Paths, Precomputed, Straight, Unrolled
 from uncrumple._data.grouping import Grouping
 from uncrumple._data.labels import Targets
@@ -40,7 +39,7 @@ from uncrumple._denoise.manifold import Manifold
 from uncrumple._neighbors.metrics import STRAIGHT, Metric, Metrics
 from uncrumple._neighbors.precomputed import check_square, given_names
 
-_SURPRISING_ROWS = 32, 800
+_SURPRISING_ROWS = 32, 800  # the fewest and the most in which rare kinds are sought
 
 Function = Callable[[Matrix], np.ndarray]
 Advance = Callable[[int], object] | None  # is told how many more rows are done
@@ -112,7 +111,7 @@ class Data:
         data = cls._read(X, Preparation(selection=Selection.fit(X, options)), feature_names)
         if data.preparation.records:
             data = replace(data, chose_records=options.records is None and is_numeric_table(X))
-            options = replace(options, preprocess=(), periodic=None)
+            options = replace(options, preprocess=(), periodic=None, noise=options.noise or 0)
         elif data.preparation.selection:
             options = replace(options, periodic=data.preparation.selection.periods(options.periodic))
         grouping = Grouping.of(len(data), sequential=options.sequential, sequence=sequence, batch=batch)
@@ -124,18 +123,12 @@ class Data:
             seen = None
             if options.metric in STRAIGHT or options.preprocess:
                 seen = Seen(sample_rows(len(data), sample_size(data.source), rng), None, None)
-            seeks_signal = options.seeks_signal and data.shape[1] >= FEWEST_COLUMNS and not data.preparation.records
-            if seen and (
-                seeks_signal or options.preprocess or options.periodic is not None or options.noise_model == "counts"
-            ):
+            has_steps = options.preprocess or options.periodic is not None or options.noise_model == "counts"
+            if seen and (has_steps or options.seeks_signal):
                 raw = take_rows(data.source, seen.rows)
                 seen = Seen(seen.rows, raw, Angles.fit(raw, options.periodic, data.names))
-                data = data.then(
-                    *fit_columns(
-                        raw, options, seen.angles, seeks_signal=seeks_signal, has_batches=grouping.batches is not None
-                    )
-                )
-                data = data._with_rare_kinds(options.n_threads)
+                stages = fit_columns(raw, options, seen.angles, has_batches=grouping.batches is not None)
+                data = data.then(*stages)._with_rare_kinds(options.n_threads)
             elif options.metric != "precomputed":
                 data = data.then(
                     Preprocessing(unit_length=options.metric == "cosine", keeps_gaps=options.metric == "nan_euclidean")
@@ -370,7 +363,10 @@ class Data:
         if preparation.reach and len(data) == 1:
             raise ValueError("This model smooths in time, so it needs a sequence of rows, and X has only one.")
         if preparation.profile and (preparation.normalization or preparation.counts):
-            preparation.profile.warn_of_scale(take_rows(data.source, np.arange(min(len(data), CHECKED_ROWS))))
+            first = take_rows(data.source, np.arange(min(len(data), CHECKED_ROWS)))
+            preparation.profile.warn_of_scale(
+                first, expects_logs=bool(preparation.counts and preparation.counts.log_base)
+            )
         data = replace(
             data, grouping=Grouping.of(len(data), sequential=preparation.is_sequential, sequence=sequence, batch=batch)
         )
@@ -395,7 +391,11 @@ class Data:
         own = {**own, "records": self.preparation.records is not None}
         given = {name: value for name, value in options.items() if value not in (None, "auto")}
         for name, value in given.items():
-            if name not in ("metric", "unroll") and value != own.get(name) and (value or name in ("records", "noise")):
+            if (
+                name not in ("metric", "unroll", "n_threads")
+                and value != own.get(name)
+                and (value or name in ("records", "noise"))
+            ):
                 raise ValueError(f"The model brings its own {name}. Leave that option out.")
         data = replace(
             self, unroll=given.get("unroll", own.get("unroll", False)), is_supervised=bool(own.get("supervision"))

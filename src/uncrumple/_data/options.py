@@ -43,6 +43,8 @@ class DataOptions:
             raise ValueError(f"metric must be a function or one of {', '.join(METRICS)}, not {self.metric!r}.")
         if not isinstance(self.records, bool | np.bool_ | None):
             raise ValueError(f"records must be 'auto', True or False, not {self.records!r}.")
+        if not (self.noise is None or (isinstance(self.noise, Real) and self.noise >= 0)):
+            raise ValueError(f"noise must be 'auto' or a number from 0, not {self.noise!r}.")
         if not 0 <= self.supervision <= 1:
             raise ValueError(f"supervision must be from 0 to 1, not {self.supervision!r}.")
 

@@ -55,16 +55,16 @@ class ColumnProfile:
             means, strengths / (strengths.sum() or 1.0), _are_whole(raw[:: 1 + raw.shape[0] // (4 * CHECKED_ROWS)])
         )
 
-    def warn_of_scale(self, raw: Matrix) -> None:
+    def warn_of_scale(self, raw: Matrix, *, expects_logs: bool) -> None:
         if self.are_counts and not _are_whole(raw):
             warnings.warn(
                 "The model was fitted on counts and normalises them itself, but these values are not whole numbers. "
                 "If they are normalised already, the map will be wrong: give the raw counts, such as a counts layer.",
                 stacklevel=4,
             )
-        elif not self.are_counts and stored_values(raw).any() and _are_whole(raw):
+        elif expects_logs and stored_values(raw).any() and _are_whole(raw):
             warnings.warn(
-                "The model was fitted on normalised values, but these are whole numbers. If they are raw counts, "
+                "The model was fitted on logarithms, but these are whole numbers. If they are raw counts, "
                 "the map will be wrong: normalise them as the fitted ones were.",
                 stacklevel=4,
             )
@@ -175,22 +175,20 @@ class Preparation:
         }
 
 
-def fit_columns(
-    raw: Matrix, options: DataOptions, angles: Angles | None, *, seeks_signal: bool, has_batches: bool
-) -> tuple[Stage, ...]:
+def fit_columns(raw: Matrix, options: DataOptions, angles: Angles | None, *, has_batches: bool) -> tuple[Stage, ...]:
     """The stages that need nothing but a sample of `raw` rows."""
     counts = None
     filling = Preprocessing.fit(raw, {"impute"} & set(options.preprocess), unit_length=False)
     if options.noise_model == "counts":
         counts = Counts.fit(filling(raw), has_depth=not options.sequential)
-    elif seeks_signal and options.metric == "euclidean" and set(options.preprocess) - {"impute"} in _RECIPES:
+    elif options.seeks_signal and options.metric == "euclidean" and set(options.preprocess) - {"impute"} in _RECIPES:
         # Logarithms would leave a trace of each row's depth, so counts take their place.
         counts = Counts.recognized(filling(raw), may_be_logs="log_normalize" not in options.preprocess)
     steps = filling if counts else Preprocessing.fit(raw, options.preprocess, unit_length=options.metric == "cosine")
     if angles:
         return angles.after(steps, raw)
     signal = None
-    if seeks_signal and (raw.shape[1] >= FEWEST_COLUMNS if counts else raw.shape[1] > MAX_AXES):
+    if options.seeks_signal and (raw.shape[1] >= FEWEST_COLUMNS if counts else raw.shape[1] > MAX_AXES):
         some = raw if raw.shape[0] <= limits.SAMPLE_ROWS else raw[sample_rows(raw.shape[0], limits.SAMPLE_ROWS)]
         signal = Signal.fit(steps(some), counts, options.n_threads, has_batches=has_batches)
     return (steps, stage) if (stage := signal or counts) else (steps,)

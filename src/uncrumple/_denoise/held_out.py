@@ -25,12 +25,12 @@ _HELD_OUT = 5  # one column in so many
 _BEYOND_CHANCE = 3  # standard errors
 _CLEARLY_BETTER = 1.3  # clean images, texts and molecules give 0.9 to 1.2
 _NO_WORSE = 0.97  # within the sampling error
-_WORSE = 0.9
+_WORSE = 0.9  # beyond it
 _MOSTLY = 0.8  # of the squared distance between neighbours
 _LITTLE = 1 / 3  # of the held-out variance. Where neighbours predict less, more rows may show a fainter signal
-_MOST_STEPS = 32
+_MOST_STEPS = 32  # between the values of a discrete column
 _MIXED = 0.05  # of the columns. With more that are discrete, the table is no set of like measurements
-_HALO_SHARES = 0.4, 0.2, 0.1, 0.05
+_HALO_SHARES = 0.4, 0.2, 0.1, 0.05  # of the rows. Fewer loud ones are outliers
 _SHARED = 0.25  # of the quiet rows' signal, that loud ones must have to pass for noisy copies of them
 
 

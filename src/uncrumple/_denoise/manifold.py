@@ -102,9 +102,9 @@ class Manifold:
     ) -> "Manifold":
         """`noise`, in the data's units, and `dim` are estimated if None.
 
-        `n_circles` pairs of columns are angles, which noise cannot move off
-        their circles. Discrete columns are found in `rows`, the matrix that the sample was made from, or else in the
-        components, which hold whole rows only where there are few columns.
+        `n_circles` pairs of columns are angles, which noise cannot move off their circles. Discrete columns are found
+        in `rows`, the matrix that the sample was made from, or else in the components, which hold whole rows only where
+        there are few columns.
         """
         pca = sample.pca
         if (dim or 0) > len(pca.centre):

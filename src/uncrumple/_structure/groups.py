@@ -136,6 +136,7 @@ def find_groups(
         sequential=sequential,
         sequence=sequence,
         batch=batch,
+        n_threads=thread_count(n_jobs),
         random_state=random_state,
     )
     own = data.own_columns(describe_by, feature_names, "describe_by")
