@@ -52,8 +52,8 @@ class ManifoldDenoiser(OneToOneFeatureMixin, Estimator):
     Attributes
     ----------
     noise_ : float
-        The typical standard deviation of the noise on a column, or 0 if none was found. For counts, 1 is
-        Poisson's at the usual depth.
+        The typical standard deviation of the noise on a column, or 0 if none was found. For counts it is on the
+        scale that evens it out.
     intrinsic_dim_ : int
         The commonest dimension. Where `smoothness_` is 0 it is a rough count of a neighbourhood's main axes.
     noise_model_ : str
