@@ -55,6 +55,13 @@ def test_rows_that_would_not_gain_are_left_to_the_manifold(rows):
     assert ManifoldDenoiser(random_state=0).fit(rows).n_signal_ is None
 
 
+def test_a_faint_signal_is_found_where_neighbours_alone_would_not_show_it():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=3000)
+    rows = uneven(widened(3.0 * labels[:, None], 1000, rng), rng)
+    assert agreement(fitted(rows).embedding_, labels) > 0.7
+
+
 def test_no_clump_is_invented():
     rng = np.random.default_rng(0)
     rows = uneven(widened(rng.normal(0, 3, (1500, 5)), 300, rng), rng)

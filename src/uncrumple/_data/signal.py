@@ -26,7 +26,6 @@ NEW_KIND = 0.2, 0.5  # of `contrast`: between these, what the axes miss of a row
 NOISE_REACH = 9  # times the variance of a row's noise along an axis, which it seldom exceeds
 _SMALLEST_KIND = 4  # rows. Fewer agree by chance where noise has heavy tails
 _OUTLIER = 10  # times the noise of the loud rows, in variance
-_LARGE_COUNTS = 5  # on average, where there are any. Under smaller ones the noise is certain to matter
 _EVEN = 2  # the most that variances differ by, between rows or between columns
 _PROBED_ROWS = 300  # give the share of neighbours that can be known to about 0.01
 
@@ -54,13 +53,7 @@ class Signal(RowStage):
         if rows.shape[0] < _FEWEST_ROWS:
             return None
         scaled = counts(rows := sparse.csr_array(rows)) if counts else rows
-        if not counts and not gains_by_signal(rows, rng, n_threads):
-            return None
-        if (
-            counts
-            and (counts.depth or np.inf) > _LARGE_COUNTS * values_per_row(rows)
-            and loses_by_signal(scaled, rng, n_threads)
-        ):
+        if loses_by_signal(scaled, rng, n_threads) if counts else not gains_by_signal(rows, rng, n_threads):
             return None
         fewest = _AXES_FOR_BATCHES if has_batches else _FEWEST_AXES
         spectrum = Spectrum.fit(scaled, rng, n_threads, fewest_axes=fewest, least_noise=float(bool(counts)))

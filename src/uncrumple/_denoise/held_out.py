@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import chdtri
 
 from uncrumple._arrays.rows import (
     Matrix,
@@ -23,9 +24,9 @@ _TRIAL_ROWS = 5000
 _ASKED_ROWS = 400
 _HELD_OUT = 5  # one column in so many
 _BEYOND_CHANCE = 3  # standard errors
+_FALSE_ALARMS = 1e-5
 _CLEARLY_BETTER = 1.3  # clean images, texts and molecules give 0.9 to 1.2
-_NO_WORSE = 0.97  # within the sampling error
-_WORSE = 0.9  # beyond it
+_NO_WORSE = 0.97
 _MOSTLY = 0.8  # of the squared distance between neighbours
 _LITTLE = 1 / 3  # of the held-out variance. Where neighbours predict less, more rows may show a fainter signal
 _MOST_STEPS = 32  # between the values of a discrete column
@@ -39,14 +40,19 @@ class _Trial(NamedTuple):
 
     as_given: float  # the share of the variance that the rows' own neighbours predict
     by_signal: float  # and those of their signal
-    error: float  # the standard one, of that
+    error: float  # the standard one, of their difference
+    is_shared: bool  # the held-out columns follow the signal beyond chance
     noise_share: float  # of the squared distance between neighbours. 0 if the axes do not end in a floor of noise
     would_mislead: bool  # a map of the signal would draw a shell as a clump, or would be a map of the rows' depths
 
     @property
     def favours_signal(self) -> bool:
-        bar = _NO_WORSE if self.noise_share > _MOSTLY else _CLEARLY_BETTER
-        return not self.would_mislead and self.by_signal > max(bar * self.as_given, _BEYOND_CHANCE * self.error)
+        bar = (
+            _NO_WORSE * self.as_given - 2 * self.error
+            if self.noise_share > _MOSTLY
+            else _CLEARLY_BETTER * self.as_given
+        )
+        return self.is_shared and not self.would_mislead and self.by_signal > bar
 
 
 def gains_by_signal(rows: Matrix, rng: np.random.Generator, n_threads: int) -> bool:
@@ -61,9 +67,9 @@ def gains_by_signal(rows: Matrix, rng: np.random.Generator, n_threads: int) -> b
 
 
 def loses_by_signal(rows: Matrix, rng: np.random.Generator, n_threads: int) -> bool:
-    """For large counts, where a few columns may say more than any axis that many share."""
+    """For counts, whose noise is certain. Yet a few neurons or abundant species may say more than shared axes do."""
     trial = _trial(rows[sample_rows(rows.shape[0], _PILOT_ROWS)], FIRST_AXES, rng, n_threads)
-    return trial.as_given > _LITTLE and trial.by_signal < _WORSE * trial.as_given
+    return trial.by_signal < _NO_WORSE * trial.as_given - _BEYOND_CHANCE * trial.error
 
 
 def stepped_columns(rows: Matrix) -> np.ndarray:
@@ -100,11 +106,23 @@ def _trial(rows: Matrix, most_axes: int, rng: np.random.Generator, n_threads: in
     weights /= weights.sum()
     return _Trial(
         weights @ as_given,
-        weights @ by_signal * bool(spectrum.n_signal),
-        float(np.linalg.norm(weights * (by_signal - weights @ by_signal))),
+        weights @ by_signal,
+        float(np.linalg.norm(weights * (by_signal - as_given - weights @ (by_signal - as_given)))),
+        bool(spectrum.n_signal) and _follow(held, scores, levels),
         spectrum.is_complete * np.median(left / (left + within)),
         _has_halo(squares(scores) - noise.sum(1), levels) or _shows_depth(seen, points),
     )
+
+
+def _follow(rows: Matrix, scores: np.ndarray, levels: np.ndarray) -> bool:
+    """Whether the columns of `rows` regress on `scores`. If they did not, the sum below would be chi-squared."""
+    weights = 1 / np.maximum(levels, np.quantile(levels, 0.25))
+    basis = np.linalg.qr(np.sqrt(weights)[:, None] * np.column_stack([np.ones(len(scores)), scores]))[0]
+    along = rows.T @ (np.sqrt(weights)[:, None] * basis)
+    variances = (rows**2).T @ weights - along[:, 0] ** 2
+    varies = variances > 1e-9 * variances.max()
+    total = len(scores) * (squares(along[varies, 1:]) / variances[varies]).sum()
+    return bool(total > chdtri(varies.sum() * scores.shape[1], _FALSE_ALARMS))
 
 
 def _has_halo(signal: np.ndarray, levels: np.ndarray) -> bool:
