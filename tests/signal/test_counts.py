@@ -116,6 +116,16 @@ def test_batches_mix_from_raw_counts():
     assert agreement(corrected, TYPES) > 0.99
 
 
+@pytest.mark.parametrize("n_foreign", [60, 220])
+def test_a_new_type_in_a_new_batch_is_told_even_if_it_is_most_of_it(n_foreign):
+    rng, known = np.random.default_rng(0), np.flatnonzero(TYPES < 3)
+    reference, query = known[120:], np.r_[known[:120], np.flatnonzero(TYPES == 3)[:n_foreign]]
+    model = Uncrumple(random_state=0).fit(COUNTS[reference], batch=["old"] * len(reference))
+    counts = rng.poisson(RATES[query] * rng.lognormal(0, 0.2, RATES.shape[1]))
+    confidence = model.transfer_labels(counts, TYPES[reference], batch=["new"] * len(query))[1]
+    assert np.median(confidence[120:]) < 0.1 < 0.8 < np.median(confidence[:120])
+
+
 @pytest.mark.parametrize("describes", [False, True])
 def test_groups_are_named_by_markers_and_not_by_depth(describes):
     rates = np.tile(RNG.lognormal(0, 1, 100), (400, 1))

@@ -40,7 +40,8 @@ def unexplained(data: Data, signal: Signal, n_threads: int) -> tuple[np.ndarray,
     scores, levels = found[:, :-1], found[:, -1]
     if data.grouping.batches is not None:
         for own in rows_by_group(data.grouping.batches):
-            scores[own] -= np.median(scores[own], axis=0)
+            # The least shift that most rows have. The median would be the new kind's, if that is most of the batch.
+            scores[own] -= np.clip(0, *np.quantile(scores[own], [0.2, 0.8], axis=0))
     return signal.foreignness(scores, levels), squares(scores)
 
 
