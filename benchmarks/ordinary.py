@@ -47,8 +47,7 @@ def ordinary_table(seed: int, max_rows: int = 20_000, max_columns: int = 2000, m
         points[row] += jump
         clean[row] += jump
         groups[row] = -1
-    n_copies = int(rng.uniform(0.02, 0.3) * n_rows) if rng.random() < 0.25 else 0
-    rows = rng.permutation(np.r_[np.arange(n_rows - n_copies), rng.integers(n_rows - n_copies, size=n_copies)])
+    rows, n_copies = _with_copies(rng, n_rows)
 
     description = (
         f"{n_rows:,} x {n_columns:,}, {n_groups} groups{' and a rare one' * has_rare_group}, {n_factors} factors, "
@@ -81,13 +80,19 @@ def wide_table(seed: int, max_rows: int = 6000) -> Table:
     outliers = rng.choice(n_rows, n_outliers, replace=False)
     points[outliers] += rng.normal(0, rng.uniform(4, 12) * points.std(), (n_outliers, n_columns))
     groups[outliers] = -1
-    n_copies = int(rng.uniform(0.02, 0.3) * n_rows) if rng.random() < 0.25 else 0
-    rows = rng.permutation(np.r_[np.arange(n_rows - n_copies), rng.integers(n_rows - n_copies, size=n_copies)])
+    rows, n_copies = _with_copies(rng, n_rows)
     description = (
         f"{n_rows:,} x {n_columns:,}, {n_groups} groups{' and a rare one' * has_rare_group}, {n_factors} factors, "
         f"{kind} at {level:g}, {n_outliers} outliers, {n_copies} copies"
     )
     return Table(points[rows], clean[rows], groups[rows], np.full(n_columns, "plain"), description)
+
+
+def _with_copies(rng: np.random.Generator, n_rows: int) -> tuple[np.ndarray, int]:
+    """Shuffled row numbers, and how many of them repeat another."""
+    n_copies = int(rng.uniform(0.02, 0.3) * n_rows) if rng.random() < 0.25 else 0
+    rows = rng.permutation(np.r_[np.arange(n_rows - n_copies), rng.integers(n_rows - n_copies, size=n_copies)])
+    return rows, n_copies
 
 
 def _log_uniform(rng: np.random.Generator, least: int, most: int) -> int:

@@ -101,8 +101,8 @@ class Signal(RowStage):
 
     def removed(self, rows: Matrix) -> np.ndarray:
         """(n, k) the noise that is taken out within the axes."""
-        scores = self._scores(self._scaled(rows))[0]
-        return scores - self(rows)[:, : scores.shape[1]]
+        scores = self._scores(scaled := self._scaled(rows))[0]
+        return scores - self._points(scaled)[:, : scores.shape[1]]
 
     def noise(self, rows: Matrix) -> np.ndarray:
         """(n,) the standard deviation of each row's noise, on a typical column."""

@@ -13,7 +13,16 @@ from scipy import sparse
 
 from uncrumple import _limits as limits
 from uncrumple._arrays.pca import Affine
-from uncrumple._arrays.rows import Matrix, dense, in_threads, runs, sample_rows, squared_distances_to, squares
+from uncrumple._arrays.rows import (
+    Matrix,
+    dense,
+    in_threads,
+    runs,
+    sample_rows,
+    squared_distances_to,
+    squares,
+    stored_values,
+)
 
 MOST_AXES = 128
 FIRST_AXES = 32  # that are looked for. The count doubles for as long as most of them stand out
@@ -28,11 +37,11 @@ class _Rows:
     """Rows in float32 blocks, which are sparse if most values are 0, however they were stored."""
 
     def __init__(self, rows: Matrix, n_threads: int) -> None:
-        (n, width), values = rows.shape, rows.data if sparse.issparse(rows) else rows
-        n_values = np.count_nonzero(values)
+        (n, width), n_values = rows.shape, np.count_nonzero(stored_values(rows))
         self.is_sparse = is_sparse = 4 * n_values < n * width
-        self.origin = np.zeros(width) if is_sparse else np.median(dense(rows[:: 1 + n // 32]), axis=0)
-        self.unit = float(np.abs(dense(rows[:: 1 + n // 32]) - self.origin).max()) or 1.0
+        some = dense(rows[:: 1 + n // 32])
+        self.origin = np.zeros(width) if is_sparse else np.median(some, axis=0)
+        self.unit = float(np.abs(some - self.origin).max()) or 1.0
         self._parts = runs(n, min(-(-n // 2), limits.PART_CELLS * n // (n_values + 1)))
         self._n_threads = n_threads
 
