@@ -269,10 +269,10 @@ def test_a_query_with_a_pca_of_its_own_is_refused_and_one_on_shared_axes_is_plac
     np.testing.assert_array_equal(adata.obsm["X_uncrumple"][90:], query.obsm["X_uncrumple"])
 
     sc.pp.pca(query, n_comps=10)
-    with pytest.raises(ValueError, match="PCA of these cells alone"):
+    with pytest.raises(ValueError, match="another PCA"):
         tl.uncrumple(query, model=model)
     for cells, status in ((query, 2), (adata, 0)):
         cells.write_h5ad(path := tmp_path / "cells.h5ad")
         for command in (["transform"], ["update", "--no-map"]):
             result = CliRunner().invoke(main, [*command, str(saved), str(path), "-o", str(tmp_path / "map.csv")])
-            assert (result.exit_code, "cells alone" in result.output) == (status, bool(status))
+            assert (result.exit_code, "another PCA" in result.output) == (status, bool(status))

@@ -13,7 +13,8 @@ PART_CELLS = 1 << 22  # values that are read or made dense in one step, or looke
 TILE_CELLS = 1 << 21  # distances that are worked out at once
 WHOLE_ROWS = 20_000  # up to here a tile of distances can reach across all rows
 SAMPLE_ROWS = 16_000  # that the stages, the principal components and the manifold are fitted to
-ROW_BYTES = 2000  # at the peak of laying out a row of 64 columns
+ROW_BYTES = 1500  # at the peak of laying out a row of 64 columns,
+NEIGHBOR_BYTES = 32  # and for each of its neighbours
 
 CHUNK_BYTES = 32 * 2**20  # of rows on disk, read at once
 STREAM_ABOVE_BYTES = 256 * 2**20  # a smaller file is loaded whole
@@ -22,12 +23,15 @@ MAX_LOADED_BYTES = 16 * 2**30
 
 AXES_ROWS = 20_000  # more rows hardly change a column's spread or turn the leading axes
 
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
 
-def check_size(n_rows: int, n_columns: int) -> None:
-    """Refuse a shape past the limits, before anything is allocated for it."""
-    if n_rows > MAX_ROWS:
-        raise ValueError(f"The input has {n_rows:,} rows; the limit is {MAX_ROWS:,}.")
-    if n_columns > MAX_COLUMNS:
+
+def check_size(n_rows: int, n_columns: int, *, are_distances: bool = False) -> None:
+    """Refuse a shape past the limits, before anything is allocated for it. Distances have a column for each row."""
+    if (count := max(n_rows, n_columns * are_distances)) > MAX_ROWS:
+        raise ValueError(f"The input has {count:,} rows; the limit is {MAX_ROWS:,}.")
+    if n_columns > MAX_COLUMNS and not are_distances:
         raise ValueError(f"The input has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}. Is it transposed?")
 
 
@@ -45,8 +49,13 @@ def memory_size() -> int:
 
     sizes = [psutil.virtual_memory().total]
     with suppress(OSError):
-        group = Path(Path("/proc/self/cgroup").read_text().split(":")[-1].strip().lstrip("/"))
-        for folder in (group, *group.parents):
-            with suppress(OSError, ValueError):
-                sizes.append(int(("/sys/fs/cgroup" / folder / "memory.max").read_text()))
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, own = line.split(":", 2)
+            if controllers and "memory" not in controllers.split(","):
+                continue
+            name = "memory.limit_in_bytes" if controllers else "memory.max"  # in version 1, and in version 2
+            group = Path(own.lstrip("/"))
+            for folder in (group, *group.parents):
+                with suppress(OSError, ValueError):
+                    sizes.append(int((_CGROUPS / controllers / folder / name).read_text()))
     return int(min(sizes))

@@ -72,7 +72,7 @@ def test_nothing_crosses_from_one_sequence_to_another(fitted):
 def test_rows_to_learn_from_are_a_width_apart_in_time():
     grouping = Grouping.of(6000, sequential=True, sequence=np.arange(6000) % 2)
     rows = Data(np.zeros((6000, 1)), Preparation((Smoothing(6.5),)), grouping)
-    chosen = rows_that_fit(rows, np.random.default_rng(0))
+    chosen = rows_that_fit(rows, 15, np.random.default_rng(0))
     assert [set(np.diff(chosen[chosen % 2 == sequence])) for sequence in (0, 1)] == [{12}, {12}]
 
 

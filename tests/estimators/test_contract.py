@@ -111,7 +111,7 @@ def test_cosine_ignores_lengths_and_lives_on_the_sphere():
     np.testing.assert_allclose(model.prepare(UNSEEN), normalize(UNSEEN))
     for rows in (model.denoise(UNSEEN), model.inverse_transform(model.embedding_)):
         np.testing.assert_allclose(np.linalg.norm(rows, axis=1), 1)
-    with pytest.raises(ValueError, match="row of zeros"):
+    with pytest.raises(ValueError, match="each row is zero"):
         model.transform(np.zeros((1, 64)))
 
 

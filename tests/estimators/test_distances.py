@@ -184,7 +184,7 @@ def changed(value):
         (MATRIX, {"preprocess": "standardize"}, "preprocess works on coordinates"),
         (COUNTS, {"metric": "jaccard", "refine": False}, "works on coordinates"),
         (-COUNTS, {"metric": "hellinger"}, "shares"),
-        (np.ones((5, 3)), {"metric": "correlation"}, "constant row"),
+        (np.ones((5, 3)), {"metric": "correlation"}, "each row is zero or constant"),
         (50 * MATRIX[:, :2], {"metric": "haversine"}, "radians"),
         (COUNTS[:9], {"metric": lambda a, b: -1}, "returned a negative"),
         (COUNTS, {"metric": "jacard"}, "metric must be"),

@@ -69,7 +69,7 @@ def test_dask_results_are_lazy():
 
 def test_rows_too_rare_for_the_sample_get_a_place_of_their_own(monkeypatch):
     monkeypatch.setattr(limits, "SAMPLE_ROWS", 1600)
-    monkeypatch.setattr(limits, "memory_size", lambda: 3000 * 2 * limits.ROW_BYTES)
+    monkeypatch.setattr(limits, "memory_size", lambda: 3000 * 2 * (limits.ROW_BYTES + 15 * limits.NEIGHBOR_BYTES))
     rng = np.random.default_rng(1)  # with a uniform sample alone, this draw scores 0.66
     centres = 4 * rng.normal(size=(6, 12)).astype(np.float32)
     points = centres[rng.integers(6, size=80_000)] + rng.standard_normal((80_000, 12), dtype=np.float32)

@@ -12,10 +12,10 @@ import scipy.io
 from scipy import sparse
 
 from uncrumple._arrays.sources import dense_if_loadable, in_memory
+from uncrumple._data.matching import matched_to_model
 from uncrumple._data.preparation import ColumnProfile, Preparation
 from uncrumple._estimators.model_file import Provenance
 from uncrumple._io.advice import scaling_advice
-from uncrumple._io.models import in_model_order
 
 RNG = np.random.default_rng(0)
 COUNTS = RNG.poisson(2, (12, 8)).astype(np.float32)
@@ -92,11 +92,11 @@ def test_a_query_is_read_in_the_models_layer_and_genes(load, cells, streaming):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", [np.asarray, sparse.csr_matrix, lambda rows: dask.array.from_array(rows, (5, 3))])
 def test_absent_genes_take_their_means_unless_they_matter(kind):
-    with pytest.warns(UserWarning, match="10% of the signal"):
-        points = in_model_order(kind(COUNTS), GENES, fitted(["new", "g3", "g0"], [0.1, 0.5, 0.4]))
+    points, warning = matched_to_model(kind(COUNTS), GENES, fitted(["new", "g3", "g0"], [0.1, 0.5, 0.4]))
+    assert "10% of the signal" in warning
     np.testing.assert_array_equal(dense_if_loadable(in_memory(points)), COUNTS[:, [0, 3, 0]] * [0, 1, 1] + [0.5, 0, 0])
     with pytest.raises(ValueError, match="50% of the signal"):
-        in_model_order(kind(COUNTS), GENES, fitted(["g3", "new"], [0.5, 0.5]))
+        matched_to_model(kind(COUNTS), GENES, fitted(["g3", "new"], [0.5, 0.5]))
 
 
 def test_fcs_is_compensated_and_named_by_marker(load, tmp_path):

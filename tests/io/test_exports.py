@@ -272,7 +272,7 @@ CELLS = ["-/-", "+/+", "=1+1", "@a", "'-/-", "''=x", "'tis", "NA", "None", "-1.5
 
 @pytest.mark.parametrize("name", ["m.csv", "m.tsv"])
 def test_what_we_write_we_read_back(load, tmp_path, parser, name):
-    writing.write_map(tmp_path / name, VALUES[:, :2], pd.DataFrame({"-type": CELLS}), source=Path("a.csv"))
+    writing.write_map(tmp_path / name, VALUES[:, :2], pd.DataFrame({"-type": CELLS}), Path("a.csv"))
     load(name).rewrite(tmp_path / f"again-{name}", VALUES[:, 2:])
     for path in (tmp_path / name, tmp_path / f"again-{name}"):
         assert read_map(path).carried["-type"].tolist() == CELLS

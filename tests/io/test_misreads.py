@@ -196,7 +196,7 @@ CODES = {
 @pytest.mark.parametrize("output", ["m.csv", "m.parquet"])
 def test_carried_columns_reach_the_map_as_written(load, tmp_path, form, output):
     dataset = load("t.csv", text("code,a,b,c,d\n", CODES[form]), labels=("code",))
-    writing.write_map(tmp_path / output, VALUES[:, :2], dataset.carried, source=tmp_path / "t.csv")
+    writing.write_map(tmp_path / output, VALUES[:, :2], dataset.carried, tmp_path / "t.csv")
     assert read_map(tmp_path / output).carried["code"].fillna("").tolist() == CODES[form]
 
 

@@ -21,18 +21,18 @@ SOURCE = Path("in.csv")
 @pytest.mark.parametrize("name", ["m.csv", "m.tsv", "m.CSV.gz", "m.parquet", "m.npy", "m.h5ad"])
 def test_maps_round_trip(tmp_path, monkeypatch, name, carried):
     monkeypatch.setattr(writing, "_ROWS_AT_ONCE", 2)
-    writing.write_map(tmp_path / name, EMBEDDING, carried, source=SOURCE)
+    writing.write_map(tmp_path / name, EMBEDDING, carried, SOURCE)
     np.testing.assert_array_equal(read_map(tmp_path / name).embedding, EMBEDDING)
     assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
 def test_other_programs_read_the_maps(tmp_path):
     for name, reader in [("m.csv", pd.read_csv), ("m.parquet", pd.read_parquet)]:
-        writing.write_map(tmp_path / name, EMBEDDING, CARRIED, source=SOURCE)
+        writing.write_map(tmp_path / name, EMBEDDING, CARRIED, SOURCE)
         frame = reader(tmp_path / name)
         assert list(frame) == ["uncrumple0", "uncrumple1", "name", "kind", "size"]
         assert frame["kind"].fillna("").tolist() == ["é", "", "x,y"]
-    writing.write_map(tmp_path / "m.h5ad", EMBEDDING, CARRIED, source=SOURCE)
+    writing.write_map(tmp_path / "m.h5ad", EMBEDDING, CARRIED, SOURCE)
     adata = anndata.read_h5ad(tmp_path / "m.h5ad")
     assert (list(adata.obs_names), adata.obs["size"].tolist()) == (["a", "b", "c"], [1, 2, 3])
 
@@ -42,7 +42,7 @@ def test_added_columns_replace_those_of_their_name(tmp_path, names):
     source, output = (tmp_path / name for name in names)
     anndata.AnnData(np.eye(3), CARRIED.set_index("name").fillna("")).write_h5ad(tmp_path / "in.h5ad")
     added = pd.DataFrame({"kind": ["T", None, "B"], "confidence": [0.5, np.nan, 1]})
-    writing.write_map(output, EMBEDDING, CARRIED, source=source, added=added)
+    writing.write_map(output, EMBEDDING, CARRIED, source, added=added)
     frame = pd.read_csv(output) if output.suffix == ".csv" else anndata.read_h5ad(output).obs.reset_index(drop=True)
     assert frame["kind"].dropna().to_dict() == {0: "T", 2: "B"}
     np.testing.assert_array_equal(frame[["confidence", "size"]], [[0.5, 1], [np.nan, 2], [1, 3]])
@@ -60,7 +60,7 @@ def test_only_the_chosen_matrix_of_an_h5ad_is_rewritten(load, tmp_path, option, 
 def test_formulas_stay_text(tmp_path):
     cells = ["=1+1", "@SUM(A1)", "+A1", "-A1", "\t=A1", "-1.5", "+", "plain"]
     carried = pd.DataFrame({"=head": cells, "category": pd.Categorical(cells)})
-    writing.write_map(tmp_path / "m.csv", np.zeros((8, 1)), carried, source=SOURCE)
+    writing.write_map(tmp_path / "m.csv", np.zeros((8, 1)), carried, SOURCE)
     frame = pd.read_csv(tmp_path / "m.csv")
     assert frame["'=head"].tolist() == frame["category"].tolist() == ["'" + cell for cell in cells[:5]] + cells[5:]
 
@@ -74,7 +74,7 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path, monkeypatch, failure):
     (tmp_path / "m.csv").write_text("earlier")
     monkeypatch.setattr(writing, "_frames", fail_midway)
     with pytest.raises(type(failure)):
-        writing.write_map(tmp_path / "m.csv", EMBEDDING, CARRIED, source=SOURCE)
+        writing.write_map(tmp_path / "m.csv", EMBEDDING, CARRIED, SOURCE)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 

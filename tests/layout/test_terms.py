@@ -171,8 +171,8 @@ def test_a_tube_is_seen_from_its_end():
 def test_the_tether_ignores_size_and_position():
     anchors = cloud(2, 50)
     tether = Tether(anchors, masses(50), masses(50))
-    assert np.abs(tether.forces(3 * anchors + 2)).max() < 1e-4
-    assert np.vdot(tether.forces(anchors[::-1].copy()), anchors[::-1]) < 0
+    assert np.abs(tether.pull(3 * anchors + 2, np.float32(1))[0]).max() < 1e-4
+    assert np.vdot(tether.pull(anchors[::-1].copy(), np.float32(1))[0], anchors[::-1]) < 0
 
 
 def test_a_mirrored_map_is_stood_upright():

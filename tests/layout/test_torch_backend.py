@@ -171,7 +171,9 @@ def test_each_term_is_the_same(monkeypatch, strict, n_axes, depth):
             isometry.forces(terms.put(np.roll(z, 1, 0)))  # so that its copy of the map lags
         forces = terms.forces(places, 0.3, descent._order, 11, isometry, rng(), map)
         forces = *forces[: 4 if depth else 5], *terms.loop_forces(places, ring().find_loops())
-        results.append([*forces, terms.inner + 1, terms.moved(tether).forces(places)])
+        results.append(
+            [*forces, terms.inner + 1, *terms.moved(tether).pull(places, terms.put(np.array(4, np.float32)))]
+        )
     errors = [error(found, wanted) for found, wanted in zip(*results, strict=True)]
     assert errors.pop(3) < 2e-3  # the order's distances are rounded to bytes, a few of them the other way
     assert max(errors) < 1e-4

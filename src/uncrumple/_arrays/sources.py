@@ -141,13 +141,13 @@ class _DaskReader:
         return self.array[start:stop].compute()
 
 
-def as_source(X: Any, name: str = "X", *, is_finite: bool = False) -> Source:
+def as_source(X: Any, name: str = "X", *, is_finite: bool = False, are_distances: bool = False) -> Source:
     """Rows of numbers, with their shape checked and not copied. A masked value becomes NaN.
 
     Unless `is_finite`, the values are left to be checked as they are read.
     """
     if isinstance(X, NamedRows):
-        return as_source(X.rows, name, is_finite=is_finite)
+        return as_source(X.rows, name, is_finite=is_finite, are_distances=are_distances)
     if isinstance(X, StoredRows):
         return X
     X = _from_torch(X)
@@ -159,7 +159,7 @@ def as_source(X: Any, name: str = "X", *, is_finite: bool = False) -> Source:
     if not is_frame and (hasattr(X, "chunks") or (hasattr(X, "to_memory") and hasattr(X, "dtype"))):
         return StoredRows.of(X)
     if len(getattr(X, "shape", ())) == 2:
-        check_size(*X.shape)
+        check_size(*X.shape, are_distances=are_distances)
     from sklearn.utils import check_array  # slow to import, and reading a file needs none of it
 
     dtypes = [np.float64, np.float32] if is_frame else "numeric"

@@ -94,3 +94,8 @@ def _check(device: torch.device) -> None:
         raise ValueError(
             f'device="{device}" lacks 64-bit numbers or segment sums, which the layout needs. Use "auto" or "cpu".'
         ) from error
+
+
+def as_rows(values: torch.Tensor) -> torch.Tensor:
+    """(n, D) from any shape with the rows first, such as a batch of images."""
+    return values.reshape(len(values), values.shape[1:].numel())

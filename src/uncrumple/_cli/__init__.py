@@ -10,7 +10,7 @@ from uncrumple._cli.demo import demo
 from uncrumple._cli.denoise import denoise
 from uncrumple._cli.embed import embed
 from uncrumple._cli.evaluate import evaluate
-from uncrumple._cli.notes import publish_outputs, warnings_as_notes
+from uncrumple._cli.notes import described, publish_outputs, warnings_as_notes
 from uncrumple._cli.transform import transform
 from uncrumple._cli.tune import tune
 from uncrumple._cli.update import update
@@ -40,7 +40,7 @@ class _Commands(click.Group):
         except (ValueError, OSError, ImportError, MemoryError) as error:
             if ctx.params["traceback"]:
                 raise
-            raise Mistake(str(error) or "There is not enough memory.") from error
+            raise Mistake(described(error)) from error
 
 
 @click.group(

@@ -11,13 +11,13 @@ import uncrumple
 from uncrumple._cli.notes import note, note_written, say
 from uncrumple._cli.results import Mapped
 from uncrumple._cli.steps import as_input, default_output
+from uncrumple._data.matching import columns_of
+from uncrumple._data.names import Lookup, counted
 from uncrumple._io import writing
 from uncrumple._io.content import format_of
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.maps import check_is_map_of, read_map
 from uncrumple._io.missing import Usable
-from uncrumple._io.models import columns_of
-from uncrumple._io.names import Lookup, counted
 
 if TYPE_CHECKING:
     from uncrumple import Group

@@ -48,7 +48,7 @@ def demo(folder: Path | None, noise: float, n_jobs: int | None, random_state: in
 
     writing.write_table(data, [roll.points], len(roll.points), _COLUMNS, labels)
     notes.note_written(data)
-    writing.write_map(flat, embedding, labels, source=data)
+    writing.write_map(flat, embedding, labels, data)
     notes.note_written(flat)
     mapped = results.Mapped(dataset, Usable(roll.points), embedding, model=model)
 

@@ -52,7 +52,7 @@ def denoise(
         check_loadable(n_rows * width * 8)
 
     with chunks.connected(scheduler) as client:
-        usable = steps.apply_missing(dataset, missing, client)
+        usable = steps.apply_missing(dataset, missing, {}, client)
         steps.note(
             None if standardize or flags["records"] else advice.units_advice(dataset), "Estimating the noise ..."
         )

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,21 @@ from scipy import sparse
 
 from uncrumple._arrays.sources import in_memory
 from uncrumple._cli.notes import note
+from uncrumple._data.headings import is_identifier, plain_words
+from uncrumple._data.names import Lookup, counted, listing
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable
-from uncrumple._io.names import Lookup, counted, listing
+from uncrumple._io.numerals import mostly_numeric
 from uncrumple._io.reading import read
+from uncrumple._neighbors.precomputed import rounding
 
 _STRENGTH = re.compile(r"weight|simil|score|strength|count|affinity|corr", re.IGNORECASE)
+_END = re.compile(
+    r"(from|to|source|target|src|dst|origin|destination|parent|child|head|tail|start|end)( (id|node|name))?|"
+    r"(node|vertex) ?[12ab]"
+)
+_SHARED = 0.25  # of their names, for two columns to be the ends. Identifiers and kinds share fewer with either end
+_MOST_KINDS = 10
 
 
 def read_distances(path: Path, request: Request) -> Dataset:
@@ -23,7 +33,7 @@ def read_distances(path: Path, request: Request) -> Dataset:
     dataset = read(path, replace(request, distances=True, totals="keep", model_columns=(), fitted_model=None))
     try:
         if dataset.points.shape[1] > 1 or dataset.positions is None:
-            return _to_fitted(dataset, request) if request.fitted_model else _square(dataset)
+            return _to_fitted(dataset, request) if request.fitted_model else _square(dataset, path)
         return _graph(dataset, request)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
@@ -40,7 +50,7 @@ def linked_rows(dataset: Dataset) -> Usable:
     return Usable(points[kept], kept)
 
 
-def _square(dataset: Dataset) -> Dataset:
+def _square(dataset: Dataset, path: Path) -> Dataset:
     n_rows, width = dataset.points.shape
     if n_rows != width:
         raise ValueError(
@@ -48,6 +58,13 @@ def _square(dataset: Dataset) -> Dataset:
             f"{counted(width, 'column')} of numbers. If it lists edges, name their lengths with --columns."
         )
     points, names = in_memory(dataset.points), dataset.names
+    if not sparse.issparse(points) and any(not np.nan_to_num(half(points)).any() for half in (np.triu, np.tril)):
+        points = np.nan_to_num(points) + np.nan_to_num(points).T  # one triangle was left empty
+    if not dataset.carried.shape[1] and (listed := Path(f"{path}.id")).is_file():  # PLINK's
+        ids = pd.read_csv(listed, sep=r"\s+", header=None, dtype=str, comment="#", na_filter=False)
+        if len(ids) != n_rows:
+            raise ValueError(f"It has {n_rows:,} rows, and {listed.name} names {len(ids):,}.")
+        dataset = replace(dataset, carried=pd.DataFrame({"name": ids.iloc[:, -1]}))
     rows = _names(dataset.carried.iloc[:, 0]).tolist() if dataset.carried.shape[1] else []
     if names and sorted(names) == sorted(rows):
         points, names = points[:, pd.Index(names).get_indexer(rows)], rows
@@ -63,9 +80,46 @@ def _to_fitted(dataset: Dataset, request: Request) -> Dataset:
     return replace(dataset, points=points, names=names, positions=None, described="their distances to the fitted rows")
 
 
-def _ends(dataset: Dataset) -> pd.DataFrame:
-    ends = dataset.carried.drop(columns=list(dataset.excluded), errors="ignore")
-    return ends.drop(columns="index", errors="ignore").iloc[:, :2]
+def _ends(columns: pd.DataFrame) -> list[str]:
+    """The two `columns` that name an edge's ends: by their headings, or else by the names that they share."""
+    if columns.shape[1] < 2:
+        raise ValueError("--metric precomputed needs a square matrix, or two columns of names that list the edges.")
+    headed = [name for name in columns if _END.fullmatch(plain_words(name))]
+    if columns.shape[1] == 2 or len(headed) == 2:
+        return headed if len(headed) == 2 else list(columns)
+    names = {name: set(column.unique().astype(str)) for name, column in columns.items()}
+    pairs = [[a, b] for a, b in combinations(names, 2) if len(names[a] & names[b]) > _SHARED * len(names[a] | names[b])]
+    first, second, *others = columns
+    # Edges between two kinds of point share no name. Then the first two must be neither an identifier nor a kind.
+    is_plain = not pairs and len(others) == 1 and mostly_numeric(columns[others[0]])
+    is_plain &= min(len(names[first]), len(names[second])) > _MOST_KINDS
+    if len(names[first]) < len(columns) and ([first, second] in pairs or is_plain):
+        return [first, second]
+    if len(pairs) != 1:
+        raise ValueError(
+            f"Any two of {listing(columns)} may name the ends of its edges. "
+            "Name the lengths with --columns, and leave out the others with --exclude."
+        )
+    return pairs[0]
+
+
+def _lengths(dataset: Dataset, others: pd.DataFrame, request: Request) -> pd.Series | None:
+    """The column of fractions, or else the only one of whole numbers among the `others` that is no identifier."""
+    whole = [name for name, column in others.items() if column.dtype.kind in "iu" and not is_identifier(name)]
+    if dataset.points.shape[1]:
+        lengths = pd.Series(in_memory(dataset.points)[:, 0], name=dataset.feature_name(0))
+    elif len(whole) > 1:
+        raise ValueError(f"Any of {listing(whole)} may hold the lengths. Name one with --columns, or --exclude them.")
+    elif whole:
+        lengths = others[whole[0]].astype(float)
+    else:
+        return None
+    if _STRENGTH.search(name := lengths.name) and not request.columns and lengths.nunique() > 1:
+        raise ValueError(
+            f"The column {name!r} may grow as two points get closer, which a length does not. "
+            f"Add --exclude {name!r} to give all edges one length, or --columns {name!r} if it does hold lengths."
+        )
+    return lengths
 
 
 def _names(column: pd.Series) -> pd.Series:
@@ -73,19 +127,15 @@ def _names(column: pd.Series) -> pd.Series:
 
 
 def _graph(dataset: Dataset, request: Request) -> Dataset:
-    ends = _ends(dataset)
-    if ends.shape[1] < 2:
-        raise ValueError("--metric precomputed needs a square matrix, or two columns of names that list the edges.")
     if dataset.labels:
         raise ValueError(f"Its rows are edges, so the column {dataset.labels[0]!r} says nothing about a point.")
-    if dataset.names and _STRENGTH.search(name := dataset.names[0]) and not request.columns:
-        raise ValueError(
-            f"The column {name!r} may grow as two points get closer, which a length does not. "
-            f"Add --exclude {name!r} to give all edges one length, or --columns {name!r} if it does hold lengths."
-        )
-    pairs = np.column_stack([_names(column) for _, column in ends.items()])
-    lengths = in_memory(dataset.points)[:, 0] if dataset.points.shape[1] else np.ones(len(pairs))
-    if (is_bad := (pairs == "").any(axis=1) | ~(np.isfinite(lengths) & (lengths >= 0))).any():
+    columns = dataset.carried.drop(columns=[*dataset.excluded, "index"], errors="ignore")
+    ends = _ends(columns)
+    given = _lengths(dataset, columns.drop(columns=ends), request)
+    pairs = np.column_stack([_names(columns[name]) for name in ends])
+    lengths = np.ones(len(pairs)) if given is None else given.to_numpy()
+    is_length = np.isfinite(lengths) & (lengths >= -rounding(np.fmax.reduce(lengths)))
+    if (is_bad := (pairs == "").any(axis=1) | ~is_length).any():
         raise ValueError(f"Data row {is_bad.argmax() + 1:,} lacks a name, or has a length that is missing or negative.")
 
     nodes = pd.Index(pd.unique(pairs.ravel()))
@@ -101,11 +151,12 @@ def _graph(dataset: Dataset, request: Request) -> Dataset:
         if not len(nodes):
             raise ValueError("All its names are on the map already, so there is no new point to place.")
     places = nodes.get_indexer(edges["start"]), targets.get_indexer(edges["end"])
+    measured = "of one length" if given is None else f"with the lengths in {given.name!r}"
     notes = [*dataset.notes, f"The edges join the names in the columns {listing(ends)}."]
     return Dataset(
         points=sparse.csr_array((edges["length"].to_numpy(float), places), (len(nodes), len(targets))),
         names=list(targets),
         carried=pd.DataFrame({"name": nodes}),
         notes=notes,
-        described=f"{counted(len(pairs), 'edge')} {'with lengths' if dataset.points.shape[1] else 'of one length'}",
+        described=f"{counted(len(pairs), 'edge')} {measured}",
     )

@@ -76,7 +76,7 @@ def embed(
     if model_path:
         columns.check_savable(dataset)
     with chunks.connected(scheduler) as client:
-        usable = steps.apply_missing(dataset, steps.missing_policy(missing, settings.get("preprocess")), client)
+        usable = steps.apply_missing(dataset, missing, settings, client)
         steps.advise(dataset, settings)
         model = steps.build_estimator(method, settings, dataset, columns)
         about_rows = columns.read(dataset, usable)
@@ -91,7 +91,7 @@ def embed(
         more = added.each_rows_group(mapped).join([] if more is None else [more])
     steps.save_map(output, source, dataset, usable, model.embedding_, more)
     if model_path:
-        model.provenance_ = replace(model.provenance_, layer=layer)
+        model.provenance_ = replace(model.provenance_, layer=layer, axes=dataset.axes)
         steps.save_model(
             model, model_path, output if steps.carried_columns(dataset).shape[1] else None, dataset, exclude
         )

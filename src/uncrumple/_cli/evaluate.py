@@ -80,7 +80,7 @@ def evaluate(
         request = {"prefer_genes": "log_normalize" in preprocess, "known_labels": coordinates.left_out}
         given["preprocess"] = preprocess
         dataset = steps.read_to_compare(source, flags, given, columns, **request)
-        usable = steps.apply_missing(dataset, missing)
+        usable = steps.apply_missing(dataset, missing, given)
         given = steps.for_dataset(given, dataset)
         dataset = steps.with_exclusions(dataset, saved) if saved else dataset
     if dataset.excluded and not (coordinates.left_out or map_columns or map_key):

@@ -23,16 +23,18 @@ from uncrumple._cli.known import Flags, Known, RoleColumns
 from uncrumple._cli.notes import is_quiet, note, note_written, say
 from uncrumple._cli.results import save_figure
 from uncrumple._data.data import Data
+from uncrumple._data.matching import columns_of
+from uncrumple._data.names import Lookup, listing
 from uncrumple._estimators.uncrumple import Uncrumple
 from uncrumple._estimators.update import check_updatable
 from uncrumple._io.advice import summary
+from uncrumple._io.cells.annotated import has_genes
 from uncrumple._io.content import format_of
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.maps import check_is_map_of, read_map
 from uncrumple._io.missing import Usable
-from uncrumple._io.models import columns_of, refuse_own_components
-from uncrumple._io.names import Lookup, listing
 from uncrumple._io.reading import read
+from uncrumple._limits import check_loadable
 from uncrumple.metrics import diagnose
 from uncrumple.metrics._labels import first_with_categories
 
@@ -91,6 +93,17 @@ class Earlier:
             )
         check_is_map_of(path, places, fitted, _ROUNDING)
         return cls(path, is_placed, file.carried)
+
+    def files_to_join(self, source: Path, target: Path) -> list[Path]:
+        """The files whose genes go into the whole map `target`: this one and the new rows' `source`, or none."""
+        if format_of(target) != ".h5ad":
+            return []
+        paths = [path for path in (self.path, source) if path and has_genes(path)]
+        if len(paths) == 1:
+            note(f"{target} will hold no genes, as only {paths[0]} is an AnnData with them, and not both inputs.")
+            return []
+        check_loadable(sum(file.stat().st_size for path in paths for file in (path, *path.rglob("*"))))
+        return paths
 
     def alone(self, model: Any) -> Whole:
         return Whole(Usable(None, self.is_placed).lined_up(model.embedding_), self.carried)
@@ -157,9 +170,6 @@ def updated(model: Any, dataset: Dataset, usable: Usable, known: Known, n_jobs: 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The map had")  # the command looks at the names too before it says so
         grown.update(steps.as_input(usable.points, names), **known.arguments())
-    copies = np.flatnonzero(grown.update_.is_copy) + grown.update_.n_old
-    old = grown.embedding_[: grown.update_.n_old]
-    refuse_own_components(usable.points, dataset.names or (), grown.embedding_[copies], old)
     return grown.set_params(verbose=model.verbose, n_jobs=model.n_jobs)
 
 

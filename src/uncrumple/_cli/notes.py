@@ -11,6 +11,7 @@ import click
 from uncrumple._files import together
 
 _KEY = "uncrumple.notes"
+_INPUT_KEY = "uncrumple.input"
 _WRITTEN_KEY = "uncrumple.written"
 
 
@@ -32,6 +33,18 @@ def note(*lines: str | None) -> None:
 
 def notes() -> list[str]:
     return click.get_current_context().meta.setdefault(_KEY, [])
+
+
+def keep_input(dataset: Any) -> None:
+    click.get_current_context().meta[_INPUT_KEY] = dataset
+
+
+def described(error: Exception) -> str:
+    """The library counts the rows that it was given, which may be one chunk of a file, less some that were dropped."""
+    dataset = click.get_current_context().meta.get(_INPUT_KEY)
+    if dataset is not None and hasattr(error, "locate"):
+        error.locate(dataset.points, [*map(dataset.feature_name, range(dataset.points.shape[1]))], in_file=True)
+    return str(error) or "There is not enough memory."
 
 
 def note_written(path: Path) -> None:

@@ -11,15 +11,15 @@ from uncrumple import _limits as limits
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._arrays.sources import StoredRows, dense_if_loadable, in_memory
 from uncrumple._cli.notes import note
+from uncrumple._data.names import counted, listing
 from uncrumple._data.options import DataOptions
 from uncrumple._data.preparation import Preparation
 from uncrumple._data.records import Category, Records
 from uncrumple._data.tables import Selection, is_category, look_like_records
+from uncrumple._data.values import MISSING
 from uncrumple._io.advice import sentinel_advice
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable
-from uncrumple._io.names import counted, listing
-from uncrumple._io.numerals import MISSING
 from uncrumple._io.reading import read
 
 _MOST_LISTED = 60
@@ -83,11 +83,15 @@ def usable(frame: pd.DataFrame, usual_count: int | None = None) -> Usable:
         raise ValueError(f"Every row has too little to be placed: the input has {found}. Use --exclude.")
     if gaps.any():
         note(f"There {'is' if gaps.sum() == 1 else 'are'} {found}. A row is compared by what it has.")
-    if kept.all():
-        return Usable(frame)
-    rows = listing(f"{row + 1:,}" for row in np.flatnonzero(~kept))
+    return without_rows(Usable(frame), ~kept)
+
+
+def without_rows(usable: Usable, has_too_little: np.ndarray) -> Usable:
+    if not has_too_little.any():
+        return usable
+    rows = listing(f"{row + 1:,}" for row in usable.input_rows(np.flatnonzero(has_too_little)))
     note(f"These data rows have too little, and stay in the output with no coordinates: {rows}.")
-    return Usable(frame[kept], kept)
+    return usable.only(~has_too_little)
 
 
 def note_roles(dataset: Dataset, preparation: Preparation) -> None:

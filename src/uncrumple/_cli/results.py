@@ -19,14 +19,14 @@ from uncrumple._cli.records import holds_categories
 from uncrumple._cli.steps import as_input
 from uncrumple._data.columns import OwnColumns
 from uncrumple._data.data import Data
-from uncrumple._data.tables import is_identifier
+from uncrumple._data.headings import is_identifier
+from uncrumple._data.matching import columns_of
+from uncrumple._data.names import Lookup, listing
 from uncrumple._files import replacing
 from uncrumple._io.advice import summary
 from uncrumple._io.bookkeeping import is_coordinate
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.missing import Usable
-from uncrumple._io.models import columns_of
-from uncrumple._io.names import Lookup, listing
 from uncrumple._structure.groups import Group, group_labels
 from uncrumple.metrics._comparison import asked_rows
 from uncrumple.metrics._labels import first_with_categories

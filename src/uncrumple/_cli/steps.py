@@ -19,8 +19,10 @@ from uncrumple._arrays.sources import NamedRows, StoredRows
 from uncrumple._cli import records
 from uncrumple._cli.distances import linked_rows, read_distances
 from uncrumple._cli.known import Flags, Known, RoleColumns
-from uncrumple._cli.notes import is_quiet, note, note_written, say
+from uncrumple._cli.notes import is_quiet, keep_input, note, note_written, say
 from uncrumple._data.angles import likely_angles
+from uncrumple._data.matching import columns_of
+from uncrumple._data.names import Lookup, counted, listing
 from uncrumple._data.options import DataOptions
 from uncrumple._data.preparation import Preparation
 from uncrumple._data.preprocessing import ORDER, checked_steps
@@ -30,10 +32,9 @@ from uncrumple._io.chunks import each_chunk, gathered
 from uncrumple._io.content import format_of, is_packed
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable, usable_rows
-from uncrumple._io.models import columns_of
-from uncrumple._io.names import Lookup, counted, listing
 from uncrumple._io.reading import read
 from uncrumple._io.writing import STANDARD_OUTPUT, write_map
+from uncrumple._neighbors.metrics import empty_rows
 from uncrumple._progress import progress
 
 _READING_FLAGS = [field.name for field in fields(Request)]
@@ -129,17 +130,28 @@ def _request(flags: Flags, **more: Any) -> Request:
 
 
 def _told(dataset: Dataset) -> Dataset:
+    keep_input(dataset)
     note(*summary(dataset))
     return dataset
 
 
-def apply_missing(dataset: Dataset, policy: str, client: Any = None, *, remedy: str | None = None) -> Usable:
+def apply_missing(
+    dataset: Dataset, policy: str, options: Flags, client: Any = None, *, remedy: str | None = None
+) -> Usable:
+    """The rows that have enough to be compared, under the estimator's `options`."""
     if dataset.records is not None:
         return records.usable(dataset.records)
     if dataset.described:  # The model checks distances.
         return Usable(dataset.points)
-    usable = usable_rows(dataset, policy, client, remedy=remedy)
+    compared = DataOptions.of(options)
+    is_imputed = policy == "error" and "impute" in compared.preprocess
+    usable = usable_rows(dataset, "impute" if is_imputed else policy, client, remedy=remedy)
     note(usable.note)
+    if compared.may_leave_rows_empty:
+        is_empty = np.concatenate([*each_chunk(usable.points, partial(empty_rows, metric=compared.metric), client)])
+        if is_empty.all():
+            raise ValueError(f"The metric {compared.metric!r} finds nothing to compare in any row.")
+        return records.without_rows(usable, is_empty)
     return usable
 
 
@@ -153,8 +165,9 @@ def read_for_fitting(path: Path, flags: Flags, missing: str, columns: RoleColumn
     reading = {name: flags.pop(name) for name in _READING_FLAGS if name in flags}
     settings = _settings(flags, missing)
     columns.check_supervision(settings.get("supervision"))
-    counts = "log_normalize" in (settings.get("preprocess") or ()) or settings.get("noise_model") == "counts"
-    return read_to_compare(path, reading, settings, columns, prefer_genes=counts), settings
+    return read_to_compare(
+        path, reading, settings, columns, prefer_genes=DataOptions.of(settings).needs_counts
+    ), settings
 
 
 def _settings(flags: Flags, missing: str) -> Flags:
@@ -194,10 +207,6 @@ def by_position(periodic: Any, dataset: Dataset) -> Any:
         raise ValueError(f"--periodic names {name!r}, which is not among the features: {listing(features.names, 12)}.")
 
     return {position(str(name)): period for name, period in periodic.items()}
-
-
-def missing_policy(missing: str, preprocess: list[str] | None) -> str:
-    return "impute" if missing == "error" and "impute" in (preprocess or ()) else missing
 
 
 def build_estimator(method: str, options: Flags, dataset: Dataset, columns: RoleColumns) -> Any:
@@ -250,7 +259,7 @@ def read_for_model(
         note(f"The {'model' if dataset.names else 'file'} has no column names, so columns are matched by position.")
     if is_precomputed:
         return dataset, linked_rows(dataset)
-    return dataset, apply_missing(dataset, missing_policy(missing, steps), client, remedy="Add --missing drop.")
+    return dataset, apply_missing(dataset, missing, model.get_params(), client, remedy="Add --missing drop.")
 
 
 def with_exclusions(dataset: Dataset, model: Any) -> Dataset:
@@ -299,7 +308,7 @@ def save_map(
 ) -> None:
     """`added` is a data frame of more columns, whose index is the input's row numbers."""
     added = None if added is None else added.reindex(range(dataset.points.shape[0]))
-    write_map(path, usable.lined_up(embedding), carried_columns(dataset), source=source, added=added)
+    write_map(path, usable.lined_up(embedding), carried_columns(dataset), source, added=added)
     note_written(path)
 
 

@@ -42,7 +42,7 @@ def transform(
     Columns are matched by name, and the model applies its own preprocessing.
     """
     from uncrumple._cli import added, known, results, steps
-    from uncrumple._io import chunks, models, writing
+    from uncrumple._io import chunks, writing
 
     output = output or writing.unused(steps.default_output(source, "map.csv"))
     writing.check_outputs(
@@ -64,7 +64,6 @@ def transform(
         dataset, usable = steps.read_for_model(source, flags, model, columns, client)
         about_rows = columns.read(dataset, usable)
         embedding = steps.placed(placer, usable, about_rows, client)
-    models.refuse_own_components(usable.points, dataset.names or (), embedding, model.embedding_)
     more = None
     if labels is not None:
         more = added.transferred_labels(model, usable, labels, about_rows.arguments())

@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -45,27 +46,35 @@ def update(
     Without -o, the whole map goes to NAME-map.csv for the input NAME.csv, unless that file exists.
     """
     from uncrumple._cli import growing, known, notes, results, steps
+    from uncrumple._files import locked
     from uncrumple._io import writing
     from uncrumple._io.content import format_of
 
     if no_map and map_path:
         raise ValueError("--map names the earlier map, so it cannot go with --no-map.")
+    new_model_path = new_model_path or model_path
+    model_output = (new_model_path, [".safetensors"] * (new_model_path != model_path))
+    writing.check_outputs([model_output], inputs=[source])
+    # The root's context lasts until the outputs are in place.
+    waiting = partial(notes.say, f"Waiting for another update of {new_model_path} ...")
+    click.get_current_context().find_root().with_resource(locked(new_model_path, waiting))
     model = growing.load_model(model_path)
     if report and model.metric == "precomputed":
         raise ValueError("The model does not hold the distances among its old rows, which --report would judge by.")
     earlier = growing.Earlier.blank(model) if no_map else growing.Earlier.find(model, model_path, map_path, output)
-    target, new_model_path = output or steps.default_output(source, "map.csv"), new_model_path or model_path
+    target = output or steps.default_output(source, "map.csv")
     writing.check_outputs(
         [
             (target, writing.TABLE_FORMATS),
             (plot, results.PICTURE_FORMATS),
             (report, results.REPORT_FORMATS),
-            (new_model_path, [".safetensors"] * (new_model_path != model_path)),
+            model_output,
         ],
-        # The whole map has all that an earlier table had, but not the matrices of an AnnData file.
+        # The whole map has all that an earlier table had, but not the graphs of an AnnData file.
         inputs=[source, earlier.path if earlier.path and format_of(earlier.path) == ".h5ad" else None],
     )
 
+    sources = earlier.files_to_join(source, target)
     columns, exclude = known.RoleColumns.taken_from(flags), flags["exclude"]
     dataset, usable = growing.read_rows(source, flags, model, columns)
     columns.check_savable(dataset)
@@ -75,11 +84,11 @@ def update(
         click.echo(f"The map has all the rows of {source} already, so none was added.", err=True)
         if output is None and new_model_path == model_path and not plot and not report:
             return
-        grown, whole = model, earlier.alone(model)
+        grown, whole, sources = model, earlier.alone(model), sources[:1]
     else:
         notes.note(str(grown.update_))
 
-    writing.write_map(output or writing.unused(target), whole.places, whole.carried, source=writing.STANDARD_OUTPUT)
+    writing.write_map(output or writing.unused(target), whole.places, whole.carried, *sources)
     notes.note_written(target)
     steps.save_model(grown, new_model_path, target if whole.carried.shape[1] else None, dataset, exclude)
     shown = growing.Shown(grown, whole, dataset, usable, columns.color)

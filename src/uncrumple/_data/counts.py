@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from uncrumple._arrays.bad_values import bad_values
 from uncrumple._arrays.rows import Matrix, by_column, by_row, dense, stored_values, values_per_row, with_values
 from uncrumple._data.stage import RowStage
 from uncrumple._limits import MAX_VALUE
@@ -157,7 +158,10 @@ def _has_depth(counts: Matrix) -> bool:
 
 def check_counts(rows: Matrix) -> None:
     if stored_values(rows).min(initial=0) < 0:
-        raise ValueError("The rows are taken for counts, but some values are negative. If they are not, set noise=0.")
+        raise bad_values(
+            "The rows are taken for counts, but some values are negative. If they are not, set noise=0.",
+            lambda x: x < 0,
+        )
 
 
 def _without_logs(rows: Matrix, base: float | None) -> Matrix:

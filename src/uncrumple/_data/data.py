@@ -1,6 +1,8 @@
 """The one door for the data. Fits, updates, scores, groups, loops and reports all read their rows through `Data`."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -12,11 +14,13 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from uncrumple import _limits as limits
+from uncrumple._arrays.bad_values import locating
 from uncrumple._arrays.pca import Sample
 from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows, stacked
 from uncrumple._arrays.sources import NamedRows, Source, StoredRows, as_source, as_task, in_memory, take_rows
 from uncrumple._arrays.threads import serial_blas
 from uncrumple._data.angles import Angles
+from uncrumple._data.annotated import unpacked
 from uncrumple._data.columns import OwnColumns, check_columns, column_names
 from uncrumple._data.distances import ByMetric, Distances, Paths, Precomputed, Straight, Unrolled
 from uncrumple._data.grouping import Grouping
@@ -34,10 +38,10 @@ from uncrumple._data.preparation import (
 from uncrumple._data.preprocessing import Preprocessing
 from uncrumple._data.signal import Signal
 from uncrumple._data.stage import BatchStage, Stage
-from uncrumple._data.tables import Selection, is_frame, is_numeric_table
+from uncrumple._data.tables import Selection, as_numbers, is_frame, is_numeric_table
 from uncrumple._denoise.manifold import Manifold
-from uncrumple._neighbors.metrics import STRAIGHT, Metric, Metrics
-from uncrumple._neighbors.precomputed import check_square, given_names
+from uncrumple._neighbors.metrics import STRAIGHT, Metric, Metrics, empty_rows
+from uncrumple._neighbors.precomputed import check_distances, check_square, given_names
 
 _SURPRISING_ROWS = 32, 800  # the fewest and the most in which rare kinds are sought
 
@@ -108,7 +112,9 @@ class Data:
     ) -> tuple["Data", Seen | None]:
         """X after the stages that `options` ask for and the rows bear out, each fitted to what the earlier give."""
         # 1. A table's features become numbers. Records take over the scaling, the gaps and the angles.
-        data = cls._read(X, Preparation(selection=Selection.fit(X, options)), feature_names)
+        X = unpacked(X, needs_counts=options.needs_counts)
+        metric = Metric("precomputed" if options.metric == "precomputed" else "euclidean")
+        data = cls._read(X, Preparation(metric=metric, selection=Selection.fit(X, options)), feature_names)
         if data.preparation.records:
             data = replace(data, chose_records=options.records is None and is_numeric_table(X))
             options = replace(options, preprocess=(), periodic=None, noise=options.noise or 0)
@@ -118,7 +124,10 @@ class Data:
         options.refuse_conflicts(has_batches=grouping.batches is not None)
         grouping.refuse_single_rows()
         data = replace(data, grouping=grouping, unroll=options.unroll, is_supervised=options.supervision > 0)
-        with serial_blas():
+        if data.is_precomputed:
+            return data, None
+        data._warn_of_empty_rows(options)
+        with serial_blas(), data._locating():
             # 2. Columns are filled and scaled, angles are put on circles, and wide, noisy rows become their signal.
             seen = None
             if options.metric in STRAIGHT or options.preprocess:
@@ -129,7 +138,7 @@ class Data:
                 seen = Seen(seen.rows, raw, Angles.fit(raw, options.periodic, data.names))
                 stages = fit_columns(raw, options, seen.angles, has_batches=grouping.batches is not None)
                 data = data.then(*stages)._with_rare_kinds(options.n_threads)
-            elif options.metric != "precomputed":
+            else:
                 data = data.then(
                     Preprocessing(unit_length=options.metric == "cosine", keeps_gaps=options.metric == "nan_euclidean")
                 )
@@ -192,7 +201,8 @@ class Data:
     def distances(self) -> Distances:
         """Between the prepared rows."""
         if self.is_precomputed:
-            check_square(matrix := in_memory(self.source))
+            with self._locating():
+                check_square(matrix := in_memory(self.source))
             return Paths(matrix) if sparse.issparse(matrix) else Precomputed(matrix)
         if not self.has_coordinates:
             return ByMetric(self.preparation.metric, self.for_metric())
@@ -261,10 +271,12 @@ class Data:
     def take(self, rows: np.ndarray, raw: Matrix | None = None) -> Matrix:
         """The prepared rows at the rising numbers `rows`, in memory. Passing them `raw` may save reading them again."""
         reach = self.preparation.reach
-        if not reach and (raw is not None or not self.preparation.signal):
-            return self.preparation(take_rows(self.source, rows) if raw is None else raw, self.grouping.subset(rows))
-        parts = runs(len(rows), limits.HELD_CELLS // ((2 * reach + 1) * self.shape[1]))
-        return stacked([self._prepared(rows[part]) for part in parts])
+        with self._locating():
+            if not reach and (raw is not None or not self.preparation.signal):
+                raw = take_rows(self.source, rows) if raw is None else raw
+                return self.preparation(raw, self.grouping.subset(rows))
+            parts = runs(len(rows), limits.HELD_CELLS // ((2 * reach + 1) * self.shape[1]))
+            return stacked([self._prepared(rows[part]) for part in parts])
 
     def take_all(self) -> Matrix:
         return self.take(np.arange(len(self)))
@@ -272,7 +284,8 @@ class Data:
     def for_metric(self) -> Matrix:
         """All the prepared rows, in the compact form that the metric compares."""
         parts = runs(len(self), limits.PART_CELLS // min(self.shape[1], 4096))
-        return stacked([self.preparation.metric.stored(self._prepared(part)) for part in parts])
+        with self._locating():
+            return stacked([self.preparation.metric.stored(self._prepared(part)) for part in parts])
 
     def map_blocks(
         self,
@@ -290,7 +303,8 @@ class Data:
         """
         work = partial(_map_in_memory, function, shape, dtype, undo, self.preparation)
         if not isinstance(self.source, StoredRows):
-            return work(self.grouping, self.source, None, n_threads, advance)
+            with self._locating():
+                return work(self.grouping, self.source, None, n_threads, advance)
         if self.source.is_lazy:
             import dask.array
 
@@ -303,7 +317,8 @@ class Data:
         result = np.empty((len(self), *shape), dtype)
         for run in self.source.runs.values():
             needed, grouping, wanted = self._surroundings(run)
-            result[run] = work(grouping, self.source[needed], wanted, n_threads, advance)
+            with self._locating():
+                result[run] = work(grouping, self.source[needed], wanted, n_threads, advance)
         return result
 
     def map_some(self, rows: np.ndarray, function: Function, width: int, dtype: Any, n_threads: int) -> np.ndarray:
@@ -313,8 +328,24 @@ class Data:
             return whole if len(rows) == len(self) else whole[rows]
         result = np.empty((len(rows), width), dtype)
         for part in runs(len(rows), limits.HELD_CELLS // max(self.shape[1], 64)):
-            result[part] = Data(self.take(rows[part])).map_blocks(function, (width,), dtype, n_threads)
+            with self._locating():
+                result[part] = Data(self.take(rows[part])).map_blocks(function, (width,), dtype, n_threads)
         return result
+
+    def _locating(self) -> AbstractContextManager[None]:
+        return locating(self.source, self.source_names)
+
+    def _warn_of_empty_rows(self, options: DataOptions) -> None:
+        if options.may_leave_rows_empty:
+            some = sample_rows(len(self), 1 + limits.PART_CELLS // min(self.shape[1], 4096))
+            if len(empty := some[empty_rows(self.source[some], options.metric)]) == len(self):
+                raise ValueError(f"The metric {options.metric!r} has nothing to compare: each row is zero or constant.")
+            if len(empty):
+                warnings.warn(
+                    f"The metric {options.metric!r} finds nothing to compare in some rows, such as row "
+                    f"{empty[0]:,} (counted from 0). They are drawn together, at a place that means nothing.",
+                    stacklevel=2,
+                )
 
     def _prepared(self, rows: np.ndarray | slice) -> Matrix:
         if not self.preparation.reach:
@@ -340,8 +371,11 @@ class Data:
         if selection and (selection.is_mixed or is_frame(X)):
             table = selection.completed(X)
         else:
-            table = as_source(X, is_finite=preparation.is_precomputed)
+            table = as_source(as_numbers(X), are_distances=preparation.is_precomputed)
         if model is not None:
+            if preparation.is_precomputed and not isinstance(table, StoredRows):
+                with locating(table, None):  # before the columns, as scikit-learn's checks expect
+                    check_distances(table)
             check_columns(model, table if selection and is_frame(table) and table.shape != np.shape(X) else X, table)
         names = column_names(table if is_frame(X) and selection else X, names, table.shape[1])
         if selection:
@@ -354,11 +388,12 @@ class Data:
         check_is_fitted(model)
         if not hasattr(model, "preparation_"):
             raise ValueError(f"model must be one of Uncrumple's estimators, not a {type(model).__name__}.")
-        return cls._read(X, model.preparation_, names, model)
+        return cls._read(unpacked(X, model), model.preparation_, names, model)
 
     @classmethod
     def _seen_by(cls, model: Any, X: Any, batch: Any, sequence: Any, names: Sequence[str] | None) -> "Data":
         data = cls.read_by(model, X, names)
+        data._warn_of_empty_rows(DataOptions.of(model.get_params()))
         preparation = data.preparation
         if preparation.reach and len(data) == 1:
             raise ValueError("This model smooths in time, so it needs a sequence of rows, and X has only one.")
@@ -412,8 +447,6 @@ class Data:
         return data._compared_by(metric, np.random.default_rng(0))
 
     def _compared_by(self, name: Metrics, rng: np.random.Generator) -> "Data":
-        if name == "precomputed":
-            return self._with(metric=Metric(name))
         some = sample_rows(len(self), 1 + limits.PART_CELLS // self.shape[1], rng)
         return self._with(metric=Metric.fit(name, self.take(some)))
 

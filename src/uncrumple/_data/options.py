@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from uncrumple._data.preprocessing import checked_steps
-from uncrumple._neighbors.metrics import METRICS, STRAIGHT, Metrics
+from uncrumple._neighbors.metrics import BY_SHAPE, METRICS, STRAIGHT, Metrics
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +62,16 @@ class DataOptions:
         """Whether the options say how to treat the numbers, or that all have one unit."""
         says_how = self.against_records or "standardize" in self.preprocess or self.metric != "euclidean"
         return bool(says_how or self.unroll or self.keeps_units or self.noise or isinstance(self.periodic, Real))
+
+    @property
+    def needs_counts(self) -> bool:
+        """Whether an AnnData's genes are wanted, though it may have principal components."""
+        return "log_normalize" in self.preprocess or self.noise_model == "counts"
+
+    @property
+    def may_leave_rows_empty(self) -> bool:
+        """Whether the metric compares the rows' shapes, of which a row of zeros has none unless it is centred."""
+        return self.metric in BY_SHAPE and not (self.metric == "cosine" and "standardize" in self.preprocess)
 
     @property
     def seeks_signal(self) -> bool:

@@ -15,6 +15,7 @@ from uncrumple._data.batches import Batches, rows_to_fit
 from uncrumple._data.counts import FEWEST_COLUMNS, Counts
 from uncrumple._data.grouping import Grouping, Timeline, rows_by_group
 from uncrumple._data.labels import Labels, Targets
+from uncrumple._data.names import listing
 from uncrumple._data.options import DataOptions
 from uncrumple._data.preprocessing import Preprocessing
 from uncrumple._data.records import Records
@@ -245,8 +246,7 @@ def _folds(grouping: Grouping, labelled: np.ndarray) -> np.ndarray | None:
 def _warn_of_batches(names: list[str], others: str) -> None:
     if not names:
         return
-    more = f" and {len(names) - _NAMED_BATCHES:,} more" if len(names) > _NAMED_BATCHES else ""
-    listed = ", ".join(map(repr, names[:_NAMED_BATCHES])) + more
+    listed = listing(map(repr, names), _NAMED_BATCHES)
     subject = f"batch {listed} has" if len(names) == 1 else f"batches {listed} have"
     _warn(
         f"The {subject} little in common with {others}. A batch effect cannot then be told from a real difference, "

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from uncrumple._arrays.bad_values import bad_values
 from uncrumple._arrays.rows import (
     Matrix,
     by_column,
@@ -62,7 +63,7 @@ class Preprocessing(RowStage):
         _check_values(stored_values(rows)[~np.isnan(stored_values(rows))] if self.keeps_gaps else stored_values(rows))
         if self.depth is not None:
             if stored_values(rows).min(initial=0) < 0:
-                raise ValueError("log_normalize is for counts, and the input holds negative values.")
+                raise bad_values("log_normalize is for counts, and the input holds negative values.", lambda x: x < 0)
             totals = rows.sum(axis=1)
             rows = with_values(
                 rows, np.log1p(stored_values(rows) * by_row(rows, self.depth / np.where(totals, totals, 1)))
@@ -77,9 +78,10 @@ class Preprocessing(RowStage):
             rows = with_values(rows, stored_values(rows) / by_column(rows, self.spread))
         if self.unit_length:
             lengths = np.sqrt(squared_distances_to(rows, np.zeros(rows.shape[1])))
-            if not lengths.all():
-                raise ValueError('metric="cosine" needs a direction for each row, and the input has a row of zeros.')
-            rows = with_values(rows, stored_values(rows) / by_row(rows, lengths))
+            rows = with_values(rows, stored_values(rows) / by_row(rows, np.where(lengths, lengths, 1)))
+            if len(empty := np.flatnonzero(lengths == 0)):
+                # At the origin they would be most rows' nearest. This is at least a right angle from any counts.
+                rows = rows - sparse.csr_array((np.ones(len(empty)), (empty, 0 * empty)), rows.shape)
         return rows
 
     def undo(self, rows: np.ndarray) -> np.ndarray:
@@ -105,12 +107,16 @@ def checked_steps(preprocess: str | Sequence[str] | None) -> list[str]:
 def _check_values(values: np.ndarray) -> None:
     largest = np.maximum(values.max(initial=0), -values.min(initial=0))
     if not np.isfinite(largest):
-        raise ValueError(
+        raise bad_values(
             "The input holds NaN or infinite values, or masked ones. Drop the rows with missing values, "
-            'or fit a model with preprocess=["impute"].'
+            'or fit a model with preprocess=["impute"].',
+            lambda x: ~np.isfinite(x),
         )
     if largest > MAX_VALUE:
-        raise ValueError(f"The input holds values too large to square ({largest:.3g}); the limit is {MAX_VALUE:g}.")
+        raise bad_values(
+            f"The input holds values too large to square ({largest:.3g}); the limit is {MAX_VALUE:g}.",
+            lambda x: np.abs(x) > MAX_VALUE,
+        )
 
 
 def _finite_means(rows: Matrix) -> np.ndarray:

@@ -4,18 +4,31 @@ As in Gower's distance (1971), two levels of a category lie 1 apart, and so do t
 is filled with what the row's other cells predict, so that the row is compared by what it has.
 """
 
+import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 from sklearn.utils.extmath import randomized_svd
 
 from uncrumple import _limits as limits
 from uncrumple._arrays.rows import blocks, sample_rows
 from uncrumple._data.angles import checked_periods
+from uncrumple._data.headings import is_identifier
+from uncrumple._data.names import listing
+from uncrumple._data.values import (
+    factorized,
+    first_cell,
+    folded,
+    role_of,
+    spelling,
+    spelt_dates,
+    spelt_numbers,
+    usual_spellings,
+)
 
 _RANK = 16
 _RIDGE = 0.05  # of a column's mean variance. A category's columns add up to a constant, and would leave no noise.
@@ -26,6 +39,7 @@ _LINEAR = 3 * 1.4826  # median deviations, which for normal values are three sta
 _TAIL = 0.005  # of the values at each end, and at least one, lie outside a column's range
 LIMIT = 1.0  # ranges from the median, which for normal values is five standard deviations
 _LEVEL = 0.5**0.5
+_NO_END = np.datetime64("9999-01-01", "s").astype(float)  # databases write 9999-12-31 for what has not ended
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +96,9 @@ class Number:
 
     @staticmethod
     def values(column: pd.Series) -> np.ndarray:
-        numbers = _spelt_numbers(column)
-        if numbers is None:
-            raise ValueError(f"The column {column.name!r} must hold numbers, but it holds text.")
+        numbers, is_text = spelt_numbers(column)
+        if is_text.any():
+            raise ValueError(f"The column {column.name!r} must hold numbers, but {first_cell(column, is_text)}.")
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
     def labels(self, name: str) -> list[str]:
@@ -103,13 +117,20 @@ class Date(Number):
 
     role = "date"
 
+    @classmethod
+    def fit(cls, column: pd.Series) -> Number:
+        real = super().fit(column[cls.values(column) < _NO_END])
+        return real if real.weight else super().fit(column)
+
     @staticmethod
     def values(column: pd.Series) -> np.ndarray:
-        dates = pd.to_datetime(column, utc=True, format="ISO8601")
-        return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float, na_value=np.nan)
+        seconds, is_text = spelt_dates(column)
+        if is_text.any():
+            raise ValueError(f"The column {column.name!r} must hold dates, but {first_cell(column, is_text)}.")
+        return seconds
 
     def decode(self, block: np.ndarray) -> Any:
-        return pd.to_datetime(super().decode(block), unit="s")
+        return (1e6 * super().decode(block)).astype("datetime64[us]")
 
 
 @dataclass(frozen=True)
@@ -145,19 +166,23 @@ class Category:
 
     @classmethod
     def fit(cls, column: pd.Series) -> "Category":
-        codes, found = _factorized(column)
+        codes, found = factorized(column)
         counts = np.bincount(codes[codes >= 0], minlength=len(found))
-        fewest = max(2, _COMMON * counts.sum() if len(found) > _FEW_LEVELS else 0)
-        return cls(sorted((level for level, n in zip(found, counts, strict=True) if n >= fewest), key=_spelling))
+        counts = np.bincount(usual_spellings(found, counts), counts, len(found))
+        fewest = max(2, _COMMON * counts.sum() if np.count_nonzero(counts) > _FEW_LEVELS else 0)
+        return cls(sorted((level for level, n in zip(found, counts, strict=True) if n >= fewest), key=spelling))
 
     def labels(self, name: str) -> list[str]:
         return [f"{name}: {level}" for level in self.levels] or [name]
 
     def codes(self, column: pd.Series) -> np.ndarray:
         """Each cell's position among the levels: -1 for a gap, and one past the last for any other level."""
-        codes, found = _factorized(column)
-        known = {_spelling(level): at for at, level in enumerate(self.levels)}
-        return np.array([*(known.get(_spelling(level), len(known)) for level in found), -1])[codes]
+        codes, found = factorized(column)
+        known = {spelling(level): at for at, level in enumerate(self.levels)}
+        folds = Counter(map(folded, self.levels))
+        loose = {folded(level): at for at, level in enumerate(self.levels) if folds[folded(level)] == 1}
+        positions = (known.get(spelling(level), loose.get(folded(level), len(known))) for level in found)
+        return np.array([*positions, -1])[codes]
 
     def encode(self, column: pd.Series) -> np.ndarray:
         codes = self.codes(column)[:, None]
@@ -226,53 +251,31 @@ class Records:
         return np.split(rows, np.cumsum([len(column.labels("")) for column in self.columns])[:-1], axis=1)
 
 
-def role_of(column: pd.Series) -> str:
-    """What a column holds: "number", "truth", "date" or "word"."""
-    inferred = infer_dtype(column)
-    if inferred in ("boolean", "categorical"):
-        return "truth" if inferred == "boolean" else "word"
-    if column.dtype.kind == "M" or inferred in ("date", "datetime"):
-        return "date"
-    return "word" if _spelt_numbers(column) is None else "number"
-
-
 def _fitted(column: pd.Series, period: float | None) -> Column:
     if period is not None:
         return Angle.fit(column, float(period))
-    role = role_of(column)
-    return Number.fit(column) if role == "number" else Date.fit(column) if role == "date" else Category.fit(column)
+    if (role := role_of(column)) in ("number", "date"):
+        return (Number if role == "number" else Date).fit(column)
+    if not (isinstance(column.dtype, pd.CategoricalDtype) or is_identifier(column.name)):
+        _refuse_stray_text(column)
+    category, found = Category.fit(column), factorized(column)[1]
+    levels = [*category.levels, None]
+    read = zip(found, category.codes(pd.Series(found, dtype=object)), strict=True)
+    if others := [f"{cell!r} as {levels[at]!r}" for cell, at in read if levels[at] not in (cell, None)]:
+        warnings.warn(f"The column {column.name!r} is read with {listing(others, 5)}.", stacklevel=2)
+    return category
+
+
+def _refuse_stray_text(column: pd.Series) -> None:
+    """As a category, a measurement would lose its order, and most of its values would be rare levels."""
+    numbers, is_text = spelt_numbers(column)
+    known = numbers[~np.isnan(numbers)]
+    if len(known) > is_text.sum() and len(np.unique(known)) > _FEW_LEVELS:
+        raise ValueError(
+            f"The column {column.name!r} holds numbers, but {first_cell(column, is_text)}. Correct that or make it "
+            'NaN. If the numbers are codes, give the column astype("category").'
+        )
 
 
 def _encoded(columns: Sequence[Column], frame: pd.DataFrame) -> list[np.ndarray]:
     return [column.encode(cells) for column, (_, cells) in zip(columns, frame.items(), strict=True)]
-
-
-def _spelt_numbers(column: pd.Series) -> np.ndarray | None:
-    """The column as floats, or None unless every cell is a number, the text of one, or blank."""
-    if column.dtype.kind == "m":
-        column = column.dt.total_seconds()
-    if column.dtype.kind in "fiub":
-        return column.to_numpy(float, na_value=np.nan)
-    codes, found = _factorized(column)
-    try:
-        return np.array([*map(float, found), np.nan])[codes]
-    except ValueError:
-        return None
-
-
-def _factorized(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
-    """A code for each cell, which is -1 where it is missing or blank, and a plain value for each code."""
-    try:
-        codes, found = pd.factorize(column)
-    except TypeError as error:
-        raise ValueError(f"The column {column.name!r} holds lists or the like. Give each value a column.") from error
-    values = [value if isinstance(value, int | float) else str(value).strip() for value in found.tolist()]
-    merged, _ = pd.factorize(np.array([_spelling(value) or None for value in values], object))
-    firsts = np.unique(merged, return_index=True)[1][int((merged < 0).any()) :]
-    return np.append(merged, -1)[codes], [values[at] for at in firsts]
-
-
-def _spelling(level: Any) -> str:
-    """The same for a level as a frame holds it and as a file spells it: 3.0 is 3, and TRUE is True."""
-    text = str(int(level) if isinstance(level, float) and level.is_integer() else level)
-    return text.title() if text.lower() in ("true", "false") else text

@@ -3,7 +3,6 @@
 docs/records.md states the rule. The command asks the same functions about a file.
 """
 
-import re
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,48 +17,15 @@ from uncrumple import _limits as limits
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._arrays.sources import Source, StoredRows, as_source, dense_if_loadable, in_memory, mapped
 from uncrumple._data.angles import checked_periods
+from uncrumple._data.headings import is_cytometry, is_never_measured
+from uncrumple._data.names import listing
 from uncrumple._data.options import DataOptions
-from uncrumple._data.records import Category, Number, Records, role_of
-
-# What a row is, or belongs to. In the singular: `trials` and `samples` are counts.
-_THING = (
-    "subject|subj|participant|patient|respondent|person|individual|donor|animal|mouse|rat|student|customer|user|"
-    "sample|specimen|case|record|item|entry|observation|obs|row|serial|run|trial|session|visit|block|frame|step|"
-    "replicate|rep|batch|lot|plate|well|site|station|experiment|label|class|cluster|group|category|target|"
-    "zip|postal|postcode|fips|barcode|entrez|gene|flight|ticket|invoice"
-)
-_NUMBERING = "id|no|nr|num|number|code|index|idx|names?|#"
-# These match a name as `plain_words` spells it.
-IDENTIFIER = re.compile(
-    rf"(({_THING}) ?({_NUMBERING})?|.* ({_THING}) ?({_NUMBERING})|.* id|id .*|"
-    r"id|no|nr|#|index|idx|level \d|unnamed \d+)"
-)
-NEVER_MEASURED = re.compile(  # Even with fractions: run 1.1 and run 1.10.
-    rf"(.* )?(id|date|datetime|timestamp)|({_THING}) ?(id|no|nr|code|name|#)|batch|run|subject|unnamed 0( \d+)?"
-)
-_CYTOMETER = re.compile(r"[fs]sc[-._ ]?[ahw]|fsc|fs (lin|int)|(event|cell)[ _]length", re.IGNORECASE)
-_WORD_BREAK = re.compile(r"(?:[^\w#]|_)+|(?<=[a-z])(?=I[dD]$|[A-Z][a-z])")
+from uncrumple._data.records import Category, Number, Records
+from uncrumple._data.values import role_of
 
 _UNLIKE = 10  # a ratio of spreads, at which the narrower column has a hundredth of the say
-_MOST_NUMBERS = 50  # more are genes, pixels or wavelengths, whose spreads differ for a reason
+MOST_NUMBERS = 50  # more are genes, pixels or wavelengths, whose spreads differ for a reason
 _NAMED_COLUMNS = 5
-
-
-def is_identifier(name: object) -> bool:
-    return IDENTIFIER.fullmatch(plain_words(str(name))) is not None
-
-
-def is_never_measured(name: str) -> bool:
-    return NEVER_MEASURED.fullmatch(plain_words(name)) is not None
-
-
-def is_cytometry(names: Sequence[str]) -> bool:
-    return any(map(_CYTOMETER.fullmatch, names))
-
-
-def plain_words(name: str) -> str:
-    """In small letters, with single spaces between the words."""
-    return _WORD_BREAK.sub(" ", name).strip().lower()
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +44,7 @@ class Selection:
             raise ValueError(f"{option} is for columns of like numbers, so it cannot go with records=True.")
         may_be_records = options.records is None and not options.treats_numbers
         if is_numeric_table(X) and not (
-            options.records or (may_be_records and is_frame(X) and X.shape[1] <= _MOST_NUMBERS)
+            options.records or (may_be_records and is_frame(X) and X.shape[1] <= MOST_NUMBERS)
         ):
             return None
         frame = as_pandas(X)
@@ -129,7 +95,7 @@ class Selection:
         if isinstance(table, StoredRows):
             return replace(mapped(table, self.encode), width=len(self.labels), dtype=np.dtype(np.float64))
         features = as_pandas(table).iloc[:, self.features]
-        return self.records(features) if self.records and len(features) else as_source(features)
+        return self.records(features) if self.records and len(features) else as_source(as_numbers(features))
 
     def decode(self, rows: np.ndarray) -> Any:
         """Columns that are no features come back empty."""
@@ -162,7 +128,7 @@ def look_like_records(names: Sequence[str], numbers: Iterable[np.ndarray], n_wor
         return False
     if n_words > len(names) or not names:
         return True
-    if len(names) > _MOST_NUMBERS or all(name[-1:].isdigit() or name.lower() in ("x", "y", "z") for name in names):
+    if len(names) > MOST_NUMBERS or all(name[-1:].isdigit() or name.lower() in ("x", "y", "z") for name in names):
         return False
     spreads = np.array([known.std() for column in numbers if len(known := column[np.isfinite(column)])])
     return bool(spreads.max(initial=0) > _UNLIKE * spreads[spreads > 0].min(initial=np.inf))
@@ -193,6 +159,17 @@ def is_numeric_table(X: Any) -> bool:
     if isinstance(X, pd.DataFrame):
         return all(dtype.kind in "fiuc" for dtype in set(X.dtypes))
     return not _is_polars(X) or all(dtype.is_numeric() for dtype in X.dtypes)
+
+
+def as_numbers(X: Any) -> Any:
+    """X, with floats for a frame's columns that are no plain numbers, such as durations and text with gaps."""
+    if is_numeric_table(X):
+        return X
+    frame = as_pandas(X).copy(deep=False)
+    for at, dtype in enumerate(frame.dtypes):
+        if dtype.kind not in "fiubc":
+            frame.isetitem(at, Number.values(frame.iloc[:, at]))
+    return frame
 
 
 def as_pandas(X: Any) -> pd.DataFrame:
@@ -230,7 +207,6 @@ def _by_role(frame: pd.DataFrame, options: DataOptions) -> tuple[list[int], list
 
 def _warn_of_labels(names: list[str], options: DataOptions) -> None:
     if names:
-        more = f" and {len(names) - _NAMED_COLUMNS:,} more" * (len(names) > _NAMED_COLUMNS)
         remedy = "" if options.against_records else " records=True makes a feature of every column."
-        listed = ", ".join(map(repr, names[:_NAMED_COLUMNS])) + more
+        listed = listing(map(repr, names), _NAMED_COLUMNS)
         warnings.warn(f"Taken for labels, and left out of the distances: {listed}.{remedy}", stacklevel=2)

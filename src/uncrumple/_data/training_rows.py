@@ -40,9 +40,10 @@ def training_sample(data: Data, seen: Seen, rng: np.random.Generator, n_threads:
     return sample, ColumnProfile.of(raw, means, data.preparation.in_own_columns(raw), sample.points[in_sample[some]])
 
 
-def rows_that_fit(data: Data, rng: np.random.Generator) -> np.ndarray:
-    """The rising numbers of as many rows as half the memory can lay out."""
-    return _thinned(data, limits.memory_size() // (2 * limits.ROW_BYTES), rng)
+def rows_that_fit(data: Data, k: int, rng: np.random.Generator) -> np.ndarray:
+    """The rising numbers of as many rows as half the memory can lay out, with k neighbours each."""
+    count = limits.memory_size() // (2 * (limits.ROW_BYTES + k * limits.NEIGHBOR_BYTES))
+    return _thinned(data, min(count, np.iinfo(np.int32).max // (2 * k)), rng)  # edges have 32-bit numbers
 
 
 def _with_unusual_rows(
@@ -62,11 +63,11 @@ def _with_unusual_rows(
     )
 
 
-def rows_to_lay_out(data: Data, sample: Sample, rng: np.random.Generator, n_threads: int) -> Sample:
+def rows_to_lay_out(data: Data, sample: Sample, k: int, rng: np.random.Generator, n_threads: int) -> Sample:
     """Every distinct row of `data`, or as many as half the memory holds, in the sample's coordinates and float32."""
     if _n_thinned(data) > limits.SAMPLE_ROWS:
         is_laid = np.zeros(len(data), bool)
-        is_laid[rows_that_fit(data, rng)] = is_laid[sample.rows] = True
+        is_laid[rows_that_fit(data, k, rng)] = is_laid[sample.rows] = True
         rows = np.flatnonzero(is_laid)
         laid = Sample(sample.pca, *coordinates_of(data, rows, sample.pca, n_threads), rows)
     else:

@@ -2,9 +2,12 @@
 
 import copy
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any, ClassVar, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -14,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 import uncrumple
 from uncrumple._arrays.rows import Matrix
 from uncrumple._arrays.threads import serial_blas, thread_count
+from uncrumple._data.annotated import AnnotatedRows, unpacked
 from uncrumple._data.columns import check_columns
 from uncrumple._data.data import Data, Seen
 from uncrumple._data.options import DataOptions
@@ -23,6 +27,7 @@ from uncrumple._estimators.model_file import Provenance
 from uncrumple._estimators.options import AUTO, BOOLEAN, NONE, Allowed, check_options, kind, whole
 
 _KINDS = ("Uncrumple", "MRTG", "ManifoldDenoiser")
+_LOCKS = WeakKeyDictionary[Any, Any]()  # one for each estimator, which could not be pickled with a lock in it
 _NOT_DENOISED = {
     **dict.fromkeys(("noise_", "smoothness_", "moved_share_", "moved_distance_"), 0.0),
     **dict.fromkeys(("intrinsic_dim_", "noise_model_")),
@@ -113,14 +118,20 @@ class Estimator(TransformerMixin, BaseEstimator):
         self.__dict__.update(found)
 
     def _fit_atomically(self, X: Any, **known: Any) -> Self:
-        """Fit a copy and then take it over, so that a fit that fails or is interrupted changes nothing."""
         check_options(self)
-        draft = copy.copy(self)
-        draft.provenance_ = Provenance()
-        draft._fit(X, self._generator(), **known)
-        draft._describe()
-        self.__dict__ = draft.__dict__
+        with self._draft() as draft:
+            draft.provenance_ = Provenance()
+            draft._fit(X, self._generator(), **known)
         return self
+
+    @contextmanager
+    def _draft(self) -> Iterator[Self]:
+        """A copy to change, which is taken over only if the block ends well. Other threads wait for their turn."""
+        with _LOCKS.setdefault(self, threading.RLock()):
+            draft = copy.copy(self)
+            yield draft
+            draft._describe()
+            self.__dict__ = draft.__dict__
 
     def _generator(self) -> np.random.Generator:
         seed = None if self.random_state is None else check_random_state(self.random_state).randint(2**31)
@@ -130,6 +141,8 @@ class Estimator(TransformerMixin, BaseEstimator):
         self, X: Any, options: DataOptions, rng: np.random.Generator, **known: Any
     ) -> tuple[Data, Seen | None]:
         """Fit the stages that prepare the rows, and note their columns."""
+        if isinstance(X := unpacked(X, needs_counts=options.needs_counts), AnnotatedRows):
+            self.provenance_ = Provenance(layer=X.layer, axes=X.axes)
         data, seen = Data.fit(X, options, rng, **known)
         check_columns(self, X, data.source if data.table is None else data.table, reset=True)
         self.preparation_ = data.preparation

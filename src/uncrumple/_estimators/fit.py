@@ -76,7 +76,8 @@ def fit(data: Data, sample: Sample, options: Options, rng: np.random.Generator) 
             return Fitted(network, history, summary, manifold.result(), prototypes.result())
         # 2. Link every row to its neighbours, after denoising if noise hides the shape.
         announce("Finding neighbours and loops", shown=options.verbose)
-        laid, cells = index(options, rows_to_lay_out(data, sample, rng, options.n_threads))
+        k = n_neighbors(options, len(data))
+        laid, cells = index(options, rows_to_lay_out(data, sample, k, rng, options.n_threads))
         # 3. Find the loops, and lay the graph out from coarse to fine with them held open.
         graph, layout = link_and_lay_out(options, laid, cells, data, manifold, rng)
     # 4. Keep the rows and their positions, by which other rows are placed.

@@ -26,6 +26,7 @@ from uncrumple._estimators.options import (
 )
 from uncrumple._extras import require, require_torch
 from uncrumple._layout.placement import NeighborMap
+from uncrumple._neighbors.precomputed import rounding
 from uncrumple._progress import progress
 from uncrumple.nn._trained import NetworkMap
 
@@ -218,7 +219,7 @@ def _quality_of_given(given: Data, fitted: NeighborMap, embedding: np.ndarray) -
     some = given.take(numbers)
     is_square = len(given) == len(embedding)
     if not sparse.issparse(some):
-        if is_square and some[np.arange(len(some)), numbers].max() <= 1e-6 * some.max():
+        if is_square and some[np.arange(len(some)), numbers].max() <= rounding(some.max()):
             return map_quality(given, embedding)
         return quality_beside_fitted(some, fitted.encode(some), embedding)
     assert fitted.affinities is not None

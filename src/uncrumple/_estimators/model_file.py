@@ -16,6 +16,7 @@ from scipy import sparse
 from uncrumple import __version__
 from uncrumple._arrays.pca import Affine, PrincipalComponents
 from uncrumple._data.angles import Angles
+from uncrumple._data.annotated import Axes
 from uncrumple._data.batches import Batches, Effect
 from uncrumple._data.counts import Counts
 from uncrumple._data.labels import KernelRidge, Labels
@@ -55,6 +56,7 @@ class Provenance:
     """What the command and `tl` note in a model about where its rows came from."""
 
     layer: str | None = None  # of an AnnData
+    axes: Axes | None = None  # of the PCA behind an AnnData's X_pca
     map_file: str | None = None  # where a command wrote the map, from the model file's folder
     excluded: tuple[str, ...] = ()  # the names and patterns of columns that no page or picture may show
 
@@ -87,11 +89,10 @@ def save(path: str | os.PathLike[str], model: Saved) -> None:
         "estimator": model.estimator,
         "options": _encoded_fields(model.options, "options", arrays),
         "state": _encoded_fields(model.state, "", arrays),
-        "checksum": _checksum(arrays),
     }
-    text = json.dumps(header)
+    text = json.dumps(header | {"checksum": _checksum(arrays, header)})
     with replacing(path) as draft:
-        draft.touch()  # a bad folder then raises an ordinary OSError, and the file gets ordinary permissions
+        draft.touch()  # for its permissions, as safetensors makes a private file
         mode = draft.stat().st_mode
         try:
             save_file(arrays, draft, metadata={_HEADER_KEY: text})
@@ -114,8 +115,8 @@ def load(path: str | os.PathLike[str], build: Callable[[Saved], Any]) -> Any:
     try:
         header = json.loads(text)
         if header["format_version"] <= FORMAT_VERSION:
-            if header["format_version"] > 1 and header["checksum"] != _checksum(arrays):
-                raise ValueError("its arrays do not match their checksum")
+            if header["format_version"] > 1 and header.pop("checksum") != _checksum(arrays, header):
+                raise ValueError("its content does not match its checksum")
             header = migrated(_with_arrays(header, arrays), FORMAT_VERSION)
             return build(Saved(header["estimator"], _decoded(header["options"]), _decoded(header["state"])))
     except (AttributeError, LookupError, TypeError, ValueError, RuntimeError) as error:
@@ -178,8 +179,8 @@ def _decoded(node: Any) -> Any:
     return own
 
 
-def _checksum(arrays: dict[str, np.ndarray]) -> str:
-    digest = hashlib.sha256()
+def _checksum(arrays: dict[str, np.ndarray], header: dict[str, Any]) -> str:
+    digest = hashlib.sha256(json.dumps(header).encode() if header["format_version"] > 3 else b"")
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype.name} {list(array.shape)}\n".encode())
         digest.update(array.astype(array.dtype.newbyteorder("<"), copy=False).ravel().view(np.uint8).data)

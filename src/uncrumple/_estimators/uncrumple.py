@@ -1,6 +1,5 @@
 """The default estimator."""
 
-import copy
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -355,7 +354,7 @@ class Uncrumple(Mapper):
         """Add rows to the map. The old rows stay near their places, and a new kind of row gets a place of its own.
 
         Afterwards `embedding_` is the old rows and then the new, and `update_` says what changed. An update that fails
-        leaves the model as it was.
+        leaves the model as it was, and updates from several threads take turns.
 
         Parameters
         ----------
@@ -363,7 +362,7 @@ class Uncrumple(Mapper):
             They are prepared as the old rows were. With ``metric="precomputed"``, their distances to the old rows and
             then to each other, of shape (n_added, n_old + n_added).
         y : ignored
-            With `supervision`, the new rows are weighed by the labels that the first fit predicts for them.
+            It gives a warning. With `supervision`, the new rows get the labels that the first fit predicts for them.
         batch, sequence : array-like of shape (n_added,), default=None
             As in `transform`. A new batch is remembered.
 
@@ -378,20 +377,18 @@ class Uncrumple(Mapper):
         check_updatable(self.map_)
         if self.n_components != (width := self.embedding_.shape[1]):
             raise ValueError(f"The map has {width} columns, and an update cannot change n_components.")
-        draft = copy.copy(self)
-        if self.metric == "precomputed":
-            draft._widen(X)
-        rows = draft._data(X, batch, sequence)
-        with serial_blas():
+        if y is not None:
+            warnings.warn("update does not learn from y. For new labels to shape the map, fit it again.", stacklevel=2)
+        with self._draft() as draft, serial_blas():
+            if self.metric == "precomputed":
+                draft._widen(X)
             options = Options.of(self.get_params())
-            old, rows = with_new_axes(self._fitted, rows, options.n_threads)
+            old, rows = with_new_axes(self._fitted, draft._data(X, batch, sequence), options.n_threads)
             fitted, embedding, draft.update_ = updated(old, self.embedding_, rows, options, self._generator())
-        draft._keep(fitted, embedding.astype(self.embedding_.dtype))
-        draft.preparation_ = rows.preparation  # a new batch keeps its alignment, and a new kind its axes
-        draft._describe()
-        if draft.update_.is_copy.all():
-            warnings.warn(f"{draft.update_} Was X added before?", stacklevel=2)
-        self.__dict__ = draft.__dict__
+            draft._keep(fitted, embedding.astype(self.embedding_.dtype))
+            draft.preparation_ = rows.preparation  # a new batch keeps its alignment, and a new kind its axes
+            if draft.update_.is_copy.all():
+                warnings.warn(f"{draft.update_} Was X added before?", stacklevel=2)
         return self
 
     def transfer_labels(

@@ -39,6 +39,7 @@ _FAINT = 0.25  # a row's own edges weigh 0.5 in all, and less if they reach past
 _LARGE = limits.SAMPLE_ROWS  # old rows, from which an update saves work that is no longer cheap
 _FEW = 100  # rows in new regions, which then find their places with no coarse level
 _REFIT_ORDER = 0.9  # of the distance order that a refit would hold
+_REFIT_MOVE = 0.25  # radii. The old map is then no longer there to keep
 
 _MOST_AXES = 8  # in one update
 _UNUSUAL = 0.95  # the quantile of the old rows' residuals past which a new row is looked at
@@ -59,7 +60,7 @@ class Update:
     moved : float
         The root mean square of the old rows' moves, in radii of the old map.
     needs_refit : bool
-        Whether so much has changed that a new fit would draw a clearly better map.
+        Whether so much has changed that a new fit would draw a clearly better map, or the old map is lost anyway.
     """
 
     n_old: int
@@ -155,7 +156,7 @@ def updated(
     is_new_region[growth.outliers] = True
 
     moved = float(np.linalg.norm(whole[:n_old] - embedding) / np.linalg.norm(embedding - embedding.mean(0)))
-    needs_refit = bool(grown and grown.layout.order_share < _REFIT_ORDER)
+    needs_refit = bool(grown and grown.layout.order_share < _REFIT_ORDER) or moved > _REFIT_MOVE
     return old, whole, Update(n_old, is_new_region[n_old:] & ~is_copy, is_copy, moved, needs_refit)
 
 
@@ -215,7 +216,7 @@ class _Growth:
     def _coordinates(self, index: CellIndex, own: Coordinates, is_copy: np.ndarray) -> Sample:
         """The old rows in the order of their index, and then the distinct new ones that are no outliers."""
         pca, links = own.pca, own.links
-        wanted = rows_that_fit(self.rows, self.rng)
+        wanted = rows_that_fit(self.rows, fit.n_neighbors(self.options, len(self.guesses)), self.rng)
         added = Sample(pca, *coordinates_of(self.rows, wanted, pca, self.n_threads), wanted)
         # A model of release 0.2 does not say how much the axes leave out of its rows.
         residual = links.residual if links else np.full(len(self.old.rows), np.median(added.residual))

@@ -9,8 +9,8 @@ from scipy import sparse
 from uncrumple import _limits as limits
 from uncrumple._arrays.sources import StoredRows
 from uncrumple._data.columns import without_depth
+from uncrumple._data.names import counted, listing
 from uncrumple._io.dataset import Dataset
-from uncrumple._io.names import counted, listing
 
 _DOMINANT_SHARE = 0.8
 # What instruments and surveys write for "no value", with either sign.

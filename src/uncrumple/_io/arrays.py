@@ -18,11 +18,11 @@ import scipy
 from scipy import sparse
 
 from uncrumple._arrays.sources import StoredRows
+from uncrumple._data.names import choose_matrix
 from uncrumple._extras import require
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.matrix import from_matrix
 from uncrumple._io.missing import blanked
-from uncrumple._io.names import choose_matrix
 from uncrumple._io.roles import Table, from_table
 from uncrumple._limits import check_loadable, check_size
 
@@ -32,10 +32,10 @@ _HEADER_BYTES = 128
 _WORKSPACE_OFFSET = slice(116, 124)  # Where the header says that the contents of objects are.
 
 
-def check_array(shape: tuple[int, ...], dtype: np.dtype) -> None:
+def check_array(shape: tuple[int, ...], dtype: np.dtype, *, are_distances: bool = False) -> None:
     if not shape or not all(shape):
         raise ValueError(f"The array has no rows to embed: its shape is {shape}.")
-    check_size(shape[0], math.prod(shape[1:]))
+    check_size(shape[0], math.prod(shape[1:]), are_distances=are_distances)
     if dtype.hasobject or (dtype.kind not in "fiub" and (not dtype.names or len(shape) > 1)):
         raise ValueError(f"The array holds {dtype.name}, not real numbers.")
 
@@ -71,11 +71,11 @@ def from_named_arrays(
     """One matrix as the points. Vectors with one entry to a row are carried."""
     key = choose_matrix(shapes, request.key)
     shape = shapes[key]
-    check_array(shape, np.dtype(float))
+    check_array(shape, np.dtype(float), are_distances=request.distances)
     if key not in sparse_keys:
         check_loadable(math.prod(shape) * 8)
     matrix = load(key)
-    check_array(shape, matrix.dtype)
+    check_array(shape, matrix.dtype, are_distances=request.distances)
     whole = Dataset(points=sparse.csr_matrix(matrix, dtype=float) if sparse.issparse(matrix) else flat(matrix))
     whole.notes = flattening(shape) + ([f"Read the array {key!r}."] if len(shapes) > 1 and not request.key else [])
     if save:
@@ -117,7 +117,7 @@ def read_npz(path: Path, request: Request) -> Dataset:
     shapes = {key: shape for key, (shape, dtype) in headers.items() if not dtype.hasobject}
     with np.load(path) as arrays:
         if {"format", "shape", "data"} <= shapes.keys():
-            check_array(tuple(arrays["shape"]), headers["data"][1])
+            check_array(tuple(arrays["shape"]), headers["data"][1], are_distances=request.distances)
             check_loadable(shapes["data"][0] * 12)
             return from_matrix(Dataset(points=sparse.csr_matrix(sparse.load_npz(path))), request)
 

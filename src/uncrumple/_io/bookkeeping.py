@@ -8,7 +8,8 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from uncrumple._data.tables import IDENTIFIER, NEVER_MEASURED, are_dummies, is_identifier, plain_words
+from uncrumple._data.headings import IDENTIFIER, NEVER_MEASURED, is_identifier, plain_words
+from uncrumple._data.tables import MOST_NUMBERS, are_dummies
 from uncrumple._io.numerals import are_codes, is_boolean, to_numbers
 
 # These match a name as `plain_words` spells it.
@@ -16,13 +17,22 @@ _CLOCK = re.compile(r"time( .*)?")
 _CORNER = re.compile(r"(.* )?(name|country|region|state|compound|drug|dose|treatment|species|year|time|wavelength)")
 _ANNOTATION = re.compile(
     r"(gene |transcript |effective |eff |tx |chrom )?(chr|chrom|chromosome|start|end|stop|strand|length|width|size)"
-    r"( bp| position)?|pos|position|gc( content)?|m z|mz|rt|retention time"
+    r"( bp| position)?|pos|position|gc( content)?|m z|mz|rt|retention time|"
+    r"wave ?(length|number).*"
 )
 # Light scatter, the clock, and what a cytometer records about each pulse.
 _NO_MARKER = re.compile(
     r"(.*[ _])?(v?fsc|v?ssc|bsc)(\b|\d|_).*|v?[fs]s(\b|_).*|.*[-. _](w|width)|(hdr-)?t|time(\W.*)?|"
     r"(event|cell)s?[ _.]?(length|#|count|number)?|center|offset|width|residual"
 )
+# A mass cytometer's channels that tell cells from debris and from each other, or that calibrate it.
+_ISOTOPE = re.compile(r"(?<![a-zA-Z\d])\d{2,3}[A-Z][a-z]?(?![a-zA-Z\d])|[A-Z][a-zA-Z]{0,3}\d{2,3}\)?D[id]\b")
+_NO_ANTIBODY = re.compile(
+    r"(.* )?(dna|bc|mcb|barcodes?|eq|beads?|bckg|background|viab\w*|live|dead|livedead|cisplatin|intercalator|"
+    r"empty|blank|dist)\d*( .*)?"
+)
+_SERVICE_METAL = re.compile("Ir|Pd|Ce|Rh|Pt|Xe|Ba|Pb|Cs|BCKG")
+_PEDIGREE = ["fid", "iid", "pat", "mat", "sex", "phenotype"]  # PLINK's first columns.
 COMPENSATED = re.compile(r"(?:fj)?comp[-.](.+)", re.IGNORECASE)  # FlowJo's name for a channel without spillover.
 _NUMBERED = re.compile(r"(.*\D)(\d+)\]?")
 _COMPONENT = re.compile(r"(x )?(pca?|ica?|dc|lsi|harmony|scvi|latent|component|embedding)")
@@ -33,6 +43,7 @@ _FEWEST_COUNTED = 5  # Fewer numbers may rise by one by chance.
 _FEWEST_WORDS = 20
 _SMALL_FAMILY, _LARGE_FAMILY = 3, 10  # Between them, s1 to s6 may be six measurements among others.
 _MOST = 0.9  # A clock steps back where a run is restarted, and a vocabulary has some numerals.
+_SWAMPING = 100  # Times the range of any other column.
 _LARGEST_EXACT = 2**53
 
 
@@ -49,7 +60,10 @@ def bookkeeping_columns(frame: pd.DataFrame, names: dict[int, str]) -> set[int]:
         inner = [at for at in names if is_sorted or not _SUSPECT.fullmatch(words[at])] or [-1]
         words = {at: "" if inner[0] <= at <= inner[-1] else word for at, word in words.items()}
     suspects = (at for at, plain in zip(names, is_plain, strict=True) if not plain or _SUSPECT.fullmatch(words[at]))
-    return {at for at in suspects if _is_bookkeeping(words[at], frame.iloc[:, at])}
+    found = {at for at in suspects if _is_bookkeeping(words[at], frame.iloc[:, at])}
+    if "pat" in words.values() and "mat" in words.values():
+        found |= {at for at in names if words[at] in _PEDIGREE}
+    return found | {list(names)[at] for at in _swamping_numbers(head)}
 
 
 def dummies(frame: pd.DataFrame, n_numeric: int) -> list[int]:
@@ -85,7 +99,14 @@ def instrument_channels(names: Sequence[str]) -> frozenset[int]:
     channels = [name.partition("::")[0].strip().lower() for name in names]
     repeats = {match[1] for match in map(COMPENSATED.fullmatch, channels) if match}
     repeats |= {name[:-1] + "h" for name in {*channels, *repeats} if re.search(r"[-. _]a$", name)}
-    return frozenset(at for at, name in enumerate(channels) if name in repeats or _NO_MARKER.fullmatch(name))
+    found = {at for at, name in enumerate(channels) if name in repeats or _NO_MARKER.fullmatch(name)}
+    if any(map(_ISOTOPE.search, names)) or any(name.endswith("length") for name in channels):
+        targets = [plain_words(_ISOTOPE.sub("", name)) for name in names]
+        are_named = any(target and _ISOTOPE.search(name) for name, target in zip(names, targets, strict=True))
+        for at, target in enumerate(targets):
+            if _NO_ANTIBODY.fullmatch(target) if target else are_named or _SERVICE_METAL.search(names[at]):
+                found.add(at)
+    return frozenset(found)
 
 
 def is_coordinate(name: str) -> bool:
@@ -100,7 +121,7 @@ def names_things(name: str) -> bool:
 
 
 def is_annotation(name: str) -> bool:
-    """Whether, in a table with a row for each gene or peak, the column describes those and is no sample."""
+    """Whether, in a table with a row for each gene, peak or wavelength, the column describes those and is no sample."""
     return _ANNOTATION.fullmatch(plain_words(name)) is not None
 
 
@@ -111,6 +132,17 @@ def _head(frame: pd.DataFrame, positions: list[int]) -> np.ndarray:
     is_parsed = [dtype.kind != "O" for dtype in head.dtypes]
     values[:, is_parsed] = head.iloc[:, is_parsed].to_numpy(np.float64, na_value=np.nan)
     return values
+
+
+def _swamping_numbers(head: np.ndarray) -> range:
+    """In a wide table, leading columns of distinct whole numbers that would drown all the others are identifiers."""
+    if head.shape[1] <= MOST_NUMBERS:
+        return range(0)
+    count = int(
+        np.argmin([(column % 1 == 0).all() and len(set(column)) == len(head) for column in head.T[:_FEWEST_COUNTED]])
+    )
+    reach = np.fmax.reduce(head) - np.fmin.reduce(head)
+    return range(count if count and reach[:count].min() > _SWAMPING * np.fmax.reduce(reach[count:]) else 0)
 
 
 def _is_vocabulary(names: list[str], head: np.ndarray) -> bool:

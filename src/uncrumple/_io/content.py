@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from uncrumple import _limits as limits
-from uncrumple._io.names import choose_key
+from uncrumple._data.names import choose_key
 
 STANDARD_INPUT = Path("-")
 _PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zip")

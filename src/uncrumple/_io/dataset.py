@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uncrumple._data.tables import is_identifier
+from uncrumple._data.annotated import Axes
+from uncrumple._data.headings import is_identifier
 from uncrumple._io.numerals import typed
 
 Rewriter = Callable[[Path, np.ndarray], None]
@@ -58,6 +59,7 @@ class Dataset:
     records: pd.DataFrame | None = None  # The numbers and the `words`, if the rows are records.
     described: str | None = None  # What `points` holds, where its columns are not the file's.
     read_genes: Callable[[], tuple[Any, list[str]]] | None = None  # With their names, if `points` are components.
+    axes: Axes | None = None  # Of the PCA that gave those components.
     notes: list[str] = field(default_factory=list)
     has_normals: bool = False
     is_cytometry: bool = False

@@ -1,18 +1,18 @@
 """Reading a map back, ours or anyone's, and pairing its rows with the data's."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from uncrumple._arrays.sources import dense_if_loadable, in_memory, keep_rows
+from uncrumple._arrays.sources import dense_if_loadable, in_memory
+from uncrumple._data.annotated import MAP_KEY
+from uncrumple._data.names import Lookup
 from uncrumple._io.content import format_of
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable
-from uncrumple._io.models import MAP_KEY
-from uncrumple._io.names import Lookup
 from uncrumple._io.reading import read
 
 _COORDINATE = re.compile(r"uncrumple\d+")
@@ -59,7 +59,7 @@ def paired(dataset: Dataset, usable: Usable, map_file: MapFile) -> tuple[Usable,
     if placed[kept].all():
         return Usable(usable.points, usable.kept), map_file.embedding[kept]
     note = f"Leaving out {(kept & ~placed).sum():,} rows that have no place on the map."
-    return Usable(keep_rows(usable.points, placed[kept]), kept & placed, note), map_file.embedding[kept & placed]
+    return replace(usable.only(placed[kept]), note=note), map_file.embedding[kept & placed]
 
 
 def _check_order(data: pd.DataFrame, mapped: pd.DataFrame) -> None:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from uncrumple._arrays.sources import dense_if_loadable, in_memory, keep_columns
+from uncrumple._data.matching import matched_to_model
+from uncrumple._data.names import Lookup, listing, made_unique
 from uncrumple._io.dataset import Dataset, Request
-from uncrumple._io.models import matched_to_model
-from uncrumple._io.names import Lookup, listing, made_unique
 from uncrumple._io.numerals import mostly_numeric
 from uncrumple._limits import check_size
 
@@ -23,7 +23,7 @@ def from_matrix(whole: Dataset, request: Request, annotations: pd.DataFrame | No
     width = whole.points.shape[1]
     if not all(whole.points.shape):
         raise ValueError(f"It holds no data: the shape is {whole.points.shape}.")
-    check_size(*whole.points.shape)
+    check_size(*whole.points.shape, are_distances=request.distances)
     carried = (whole.carried if annotations is None else annotations).copy(deep=False)
     own = Lookup([whole.feature_name(at) for at in range(width)])
     beside = Lookup(list(carried))

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from uncrumple._arrays.sources import keep_rows, mapped
+from uncrumple._data.names import counted, listing
 from uncrumple._io.chunks import each_chunk
 from uncrumple._io.dataset import Dataset
-from uncrumple._io.names import counted, listing
 from uncrumple._io.numerals import value_of
 
 
@@ -30,6 +30,11 @@ class Usable:
         padded = np.full((len(self.kept), values.shape[1]), np.nan, values.dtype)
         padded[self.kept] = values
         return padded
+
+    def only(self, mask: np.ndarray) -> "Usable":
+        kept = np.ones(len(mask), bool) if self.kept is None else self.kept.copy()
+        kept[kept] = mask
+        return Usable(keep_rows(self.points, mask), kept)
 
     def input_rows(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.kept is None else np.flatnonzero(self.kept)[rows]

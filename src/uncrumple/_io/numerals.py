@@ -9,9 +9,8 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-_SPREADSHEET_ERRORS = {"#N/A", "#NA", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"}
-_WORDS_FOR_NOTHING = {"NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "<NA>"}
-MISSING = frozenset({"", "?", "-", "--", "."} | _WORDS_FOR_NOTHING | _SPREADSHEET_ERRORS)
+from uncrumple._data.values import MISSING
+
 UNIT = re.compile(r"\s?[%$€£¥]\s?")
 NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
 _DECORATED = re.compile(r"[-+]?[$€£¥]?\s?-?(\d{1,3}([,.' ]\d{3})+|\d+)([.,]\d+)?\s?[%$€£)]?")
@@ -20,6 +19,7 @@ _NEGATIVE = re.compile(
 )  # (1.4) and 1.4-, as in accounts.
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[-+]\d+$)")
 _BEYOND_LIMIT = re.compile(r"[<>≤≥].*|n\.?d\.?|b[dq]l|lo[dq]", re.IGNORECASE)  # An assay's way to give no number.
+_CHOICES = re.compile(r"[1-9]\d?(, ?[1-9]\d?)*")
 _TRUTHS = {"true": "1", "false": "0"}
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d*)?"),
@@ -58,7 +58,19 @@ def mostly_numeric(column: pd.Series) -> bool:
     if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
         return False
     cells = [cell for cell in _some_cells(column) if not _BEYOND_LIMIT.fullmatch(cell)]
-    return sum(map(looks_numeric, cells)) > len(cells) / 2
+    return sum(map(looks_numeric, cells)) > len(cells) / 2 and not are_lists(map(str, column.dropna().unique()))
+
+
+def are_lists(cells: Iterable[str]) -> bool:
+    """Answers to "tick all that apply", such as 1, 3 and 1,3. They rise, and most choices also come first."""
+    firsts, later = set(), set()
+    for cell in set(map(str.strip, cells)) - MISSING:
+        choices = list(map(int, cell.split(","))) if _CHOICES.fullmatch(cell) else []
+        if not choices or (len(choices) == 2 and choices[0] >= choices[1]):
+            return False
+        firsts.add(choices[0])
+        later.update(choices[1:])
+    return bool(later) and len(later & firsts) >= len(later) / 2
 
 
 def is_boolean(column: pd.Series) -> bool:

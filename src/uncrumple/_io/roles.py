@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uncrumple._data.tables import is_cytometry
+from uncrumple._data.headings import is_cytometry
+from uncrumple._data.names import Lookup, listing, made_unique
 from uncrumple._io import bookkeeping
 from uncrumple._io.dataset import Dataset, Request, positional_name
 from uncrumple._io.matrix import from_matrix, left_out, listed_features
 from uncrumple._io.missing import Usable
-from uncrumple._io.names import Lookup, listing, made_unique
 from uncrumple._io.numerals import is_boolean, mostly_numeric, to_numbers, unit_of
 from uncrumple._io.totals import summary_rows
 from uncrumple._limits import check_size
@@ -22,6 +22,8 @@ from uncrumple._limits import check_size
 _AXES = ("x", "y", "z")
 _QUANTITY = re.compile(r"[-+]?[\d.,]+ ?([^\d\s.,]\S{0,7})")
 _ROWS_JUDGED = 100
+_FEWEST_STEPS = 5  # Fewer may all rise by chance.
+_WIDEST_EDGES = 8  # Columns of numbers. With more, a table of distances is a matrix.
 
 
 @dataclass
@@ -66,9 +68,8 @@ def from_table(table: Table, request: Request, *, scan: bool = False) -> Dataset
         numeric = [at for at in free if is_numeric[present[at]]]
         if scan:
             features = _axes(lookup, numeric)
-        elif request.distances:  # An edge's two names, or a row's one, may be numbers too.
-            naming = free[:2] if len(free) <= 3 else [0] if bookkeeping.names_things(names[0]) else []
-            features = [at for at in numeric if at not in naming]
+        elif request.distances:
+            features = _distance_columns(table.frame.iloc[:, present], names, free, numeric)
         else:
             measured = _measured(table, is_numeric, {present[at] for at in unwanted}, row_names, notes)
             if not measured and not (may_be_records and len(numeric) < len(free)):
@@ -131,6 +132,15 @@ def _measured(
             "list them all with --columns, where * stands for any text."
         )
     return set(family)
+
+
+def _distance_columns(frame: pd.DataFrame, names: list[str], free: list[int], numeric: list[int]) -> list[int]:
+    """Names may be numbers too. So a list of edges carries its first two columns, and all of whole numbers."""
+    fractions = [at for at in free[2:] if at in numeric[:_WIDEST_EDGES] and frame.dtypes.iloc[at].kind != "i"]
+    if len(free) <= 3 or (len(fractions) < 2 and len(numeric) < min(len(frame), _WIDEST_EDGES)):
+        return fractions
+    is_named = bookkeeping.names_things(names[0]) or len(numeric) == len(frame) + 1
+    return [at for at in numeric if at or not is_named]
 
 
 def _listed_words(frame: pd.DataFrame, features: dict[int, int], request: Request) -> list[int]:
@@ -215,11 +225,23 @@ def _from_turned_table(table: Table, request: Request) -> Dataset:
     )
     table = replace(table, unmeasured=table.unmeasured | _annotations(table, request), is_complete=True)
     whole = from_table(table, before)
-    if not lists_points and (totals := summary_rows(whole.points.T, whole.names or [], request.totals, "Column")):
+    others = [] if lists_points else summary_rows(whole.points.T, whole.names or [], request.totals, "Column")
+    if others := others + [0] * (not lists_points and _begins_with_axis(whole)):
         positions = whole.positions or []
-        whole = from_table(replace(table, unmeasured=table.unmeasured | {positions[at] for at in totals}), before)
+        whole = from_table(replace(table, unmeasured=table.unmeasured | {positions[at] for at in others}), before)
     remaining = tuple(name for name in excluded if name not in before.exclude)
     return from_matrix(whole, replace(request, exclude=remaining, columns=() if lists_points else request.columns))
+
+
+def _begins_with_axis(curves: Dataset) -> bool:
+    """Whether the first feature is a wavelength, a dose or the like: it only rises or falls, unlike the samples."""
+    steps = np.diff(curves.points, axis=0)
+    is_monotone = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
+    # If the rows have names, they may be sorted by the first sample.
+    if len(steps) < _FEWEST_STEPS or not is_monotone[0] or any(_row_labels(curves.carried)):
+        return False
+    is_even = np.ptp(steps[:, 0]) < np.abs(steps[:, 0]).max() / 2
+    return bool(is_even or is_monotone.mean() <= 1 / 2 or bookkeeping.names_things(curves.feature_name(0)))
 
 
 def _annotations(table: Table, request: Request) -> set[int]:

@@ -12,10 +12,10 @@ from typing import BinaryIO
 import numpy as np
 import pandas as pd
 
+from uncrumple._data.names import made_unique
 from uncrumple._extras import require
 from uncrumple._io.content import read_bytes
 from uncrumple._io.dataset import Dataset, Request
-from uncrumple._io.names import made_unique
 from uncrumple._io.roles import Table, from_table
 from uncrumple._limits import check_loadable, check_size
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from uncrumple._io.numerals import MISSING, NUMBER
+from uncrumple._data.values import MISSING
+from uncrumple._io.numerals import NUMBER
 
 
 def as_inert_text(column: pd.Series) -> pd.Series:

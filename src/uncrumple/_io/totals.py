@@ -6,7 +6,7 @@ from itertools import pairwise, takewhile
 
 import numpy as np
 
-from uncrumple._io.names import listing
+from uncrumple._data.names import listing
 
 _TOTAL = (
     "(?:grand |sub-?)?totals?|sums?|means?|averages?|avg|gesamt|summe|mittelwert|somme|moyenne|suma|promedio|totale|"

@@ -14,15 +14,16 @@ from typing import IO
 import numpy as np
 import pandas as pd
 
+from uncrumple._data.annotated import MAP_KEY
+from uncrumple._data.names import listing, made_unique
+from uncrumple._data.values import MISSING
 from uncrumple._extras import require
-from uncrumple._files import replacing
-from uncrumple._io.cells.annotated import copy_with
+from uncrumple._files import check_replaceable, replacing
+from uncrumple._io.cells.annotated import copy_with, joined_matrices
 from uncrumple._io.cells.counts import holds_counts, role_of
 from uncrumple._io.chunks import gathered
 from uncrumple._io.content import format_of, is_packed
-from uncrumple._io.models import MAP_KEY
-from uncrumple._io.names import listing, made_unique
-from uncrumple._io.numerals import MISSING, typed
+from uncrumple._io.numerals import typed
 from uncrumple._io.spreadsheet_text import as_inert_text
 from uncrumple._io.tables.parquet import PARQUET_FORMATS
 
@@ -54,6 +55,7 @@ def check_outputs(outputs: Iterable[tuple[Path | None, Collection[str]]], inputs
         if target.exists() and not target.is_file():
             raise ValueError(f"Cannot write {path}: it exists and is not an ordinary file.")
         taken.add(target)
+        check_replaceable(path)
         try:
             tempfile.TemporaryFile(dir=target.parent).close()
         except OSError as error:
@@ -81,9 +83,12 @@ def _is_part_of(folder: Path, path: Path) -> bool:
 
 
 def write_map(
-    path: Path, embedding: np.ndarray, carried: pd.DataFrame, *, source: Path, added: pd.DataFrame | None = None
+    path: Path, embedding: np.ndarray, carried: pd.DataFrame, *sources: Path, added: pd.DataFrame | None = None
 ) -> None:
-    """One row for each input row: the coordinates, any `added` columns, then the carried ones of other names."""
+    """One row for each input row: the coordinates, any `added` columns, then the carried ones of other names.
+
+    An AnnData also has the matrices of the `sources`, which are one .h5ad file or several AnnData in order.
+    """
     added = pd.DataFrame() if added is None else added.reset_index(drop=True)
     carried = carried.drop(columns=list(added), errors="ignore")
     if format_of(path) != ".h5ad":
@@ -91,10 +96,12 @@ def write_map(
         write_table(path, [embedding], len(embedding), names, _side_by_side(added, carried))
         return
     with replacing(path) as draft:
-        if format_of(source) == ".h5ad" and source.is_file():
-            copy_with(source, draft, f"obsm/{MAP_KEY}", embedding, _as_obs(added, len(embedding)))
+        if len(sources) == 1 and format_of(sources[0]) == ".h5ad" and sources[0].is_file():
+            copy_with(sources[0], draft, f"obsm/{MAP_KEY}", embedding, _as_obs(added, len(embedding)))
         else:
-            _write_anndata(draft, _side_by_side(carried, added), len(embedding), obsm={MAP_KEY: embedding})
+            matrices = joined_matrices(sources) if len(sources) > 1 else {}
+            matrices["obsm"] = {**matrices.get("obsm", {}), MAP_KEY: embedding}
+            _write_anndata(draft, _side_by_side(carried, added), len(embedding), **matrices)
 
 
 def _side_by_side(*frames: pd.DataFrame) -> pd.DataFrame:

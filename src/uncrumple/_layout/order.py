@@ -135,7 +135,7 @@ def _in_tree_order(levels: list[Level], along: np.ndarray) -> np.ndarray:
 
 
 def _evenly(rows: np.ndarray, count: int) -> np.ndarray:
-    return rows[(2 * np.arange(count) + 1) * len(rows) // (2 * count)]
+    return rows[(2 * np.arange(count, dtype=np.int64) + 1) * len(rows) // (2 * count)]
 
 
 @kernel

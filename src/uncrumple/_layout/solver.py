@@ -229,8 +229,9 @@ class Descent:
 
         # These terms say what shape the map has, and leave its size to the two above.
         usual = stiffness.mean()
-        shaping = (float(self._order.stiffness) * springs + tether.forces(z)) / radius**2
-        stiffness += (float(self._order.stiffness) + tether.stiffness) / radius**2 + usual / 20
+        ties, tie_stiffness = tether.pull(z, radius)
+        shaping = float(self._order.stiffness) * springs / radius**2 + ties
+        stiffness += float(self._order.stiffness) / radius**2 + tie_stiffness + usual / 20
         if isometry:
             shaping += float(weights.geometry) * usual * stretches
             stiffness += float(weights.geometry) * usual

@@ -9,11 +9,13 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from uncrumple import _limits as limits
-from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares
+from uncrumple._arrays.bad_values import bad_values
+from uncrumple._arrays.rows import Matrix, by_row, dense, sample_rows, squares, stored_values, with_values
 
 Metrics: TypeAlias = str | Callable[[np.ndarray, np.ndarray], float]
 
 STRAIGHT = ("euclidean", "cosine")  # rows under these have coordinates, which can be denoised and corrected
+BY_SHAPE = ("cosine", "correlation", "hellinger")  # these take no account of a row's size
 _ALIASES = {
     "tanimoto": "jaccard",
     "manhattan": "cityblock",
@@ -46,21 +48,27 @@ class Metric:
         some = dense(rows[sample_rows(rows.shape[0], limits.AXES_ROWS)])
         if name == "nan_euclidean":  # it comes from products, which lose digits far from the origin
             return cls(name, {"origin": np.ma.median(np.ma.masked_invalid(some), axis=0).filled(0)})
+        variances = np.where(np.ptp(some, axis=0) > 0, some.var(0, ddof=1), 1)
         if name == "seuclidean":
-            return cls(name, {"V": np.where(np.ptp(some, axis=0) > 0, some.var(0, ddof=1), 1)})
-        return cls(name, {"VI": np.linalg.pinv(np.atleast_2d(np.cov(some.T)))})
+            return cls(name, {"V": variances})
+        spreads = np.sqrt(
+            variances
+        )  # pinv takes what is small beside the rest for rounding, so the units must go first
+        correlations = np.atleast_2d(np.cov(((some - some[0]) / spreads).T))
+        return cls(name, {"VI": np.linalg.pinv(correlations) / spreads / spreads[:, None]})
 
     def stored(self, rows: Matrix) -> Matrix:
         """`rows`, checked, in the compact form that `between` takes."""
         if self.name in _BOOLEAN:
             return sparse.csr_array(rows != 0).astype(np.float32)
-        if self.name == "hellinger" and (rows.min() < 0 or not np.all(rows.sum(axis=1))):
-            raise ValueError('metric="hellinger" compares shares, so no value may be negative and no row all zeros.')
-        if self.name == "correlation" and not dense(rows.max(axis=1) - rows.min(axis=1)).all():
-            raise ValueError('metric="correlation" needs rows that vary, and the input has a constant row.')
+        if self.name == "hellinger" and rows.min() < 0:
+            raise bad_values('metric="hellinger" compares shares, so no value may be negative.', lambda x: x < 0)
+        if self.name == "correlation" and (is_empty := empty_rows(rows, self.name)).any():
+            return with_values(rows, stored_values(rows) * by_row(rows, ~is_empty))  # centring would leave rounding
         if self.name == "haversine" and (rows.shape[1] != 2 or abs(rows).max() > 2 * np.pi):
-            raise ValueError(
-                'metric="haversine" needs two columns, latitude and longitude, in radians and not degrees.'
+            raise bad_values(
+                'metric="haversine" needs two columns, latitude and longitude, in radians and not degrees.',
+                lambda x: np.abs(x) > 2 * np.pi,
             )
         return rows
 
@@ -113,9 +121,16 @@ class Metric:
             sums = [rows.sum(axis=1) / first.shape[1] ** 0.5 for rows in (first, second)]
             products -= np.outer(*sums)
             lengths = [length - total**2 for length, total in zip(lengths, sums, strict=True)]
-        distances = 1 - products / np.sqrt(np.outer(*lengths))
+        distances = 1 - products / np.sqrt(np.outer(*(np.where(length, length, 1) for length in lengths)))
+        distances[np.ix_(*(length == 0 for length in lengths))] = 0  # empty rows are alike, and 1 from all others
         distances[distances < 1e-12] = 0  # rounding must not part a row from itself
         return np.sqrt(distances) if self.name == "hellinger" else distances
+
+
+def empty_rows(rows: Matrix, metric: Metrics) -> np.ndarray:
+    """(n,) which rows give one of the metrics `BY_SHAPE` nothing to compare: those of zeros, or that do not vary."""
+    highest, lowest = dense(rows.max(axis=1)).ravel(), dense(rows.min(axis=1)).ravel()
+    return (highest == lowest) & ((highest == 0) | (metric == "correlation"))
 
 
 def _products(first: Matrix, second: Matrix) -> np.ndarray:

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from uncrumple._arrays.bad_values import BadValues, bad_values
 from uncrumple._arrays.duplicates import distinct_rows
-from uncrumple._arrays.rows import Matrix, blocks, sample_rows
+from uncrumple._arrays.rows import Matrix, blocks, sample_rows, stored_values
 from uncrumple._jit import kernel
 from uncrumple._neighbors.index import NeighborIndex, Neighbors, others_of
 
 _ASYMMETRY = 0.01  # of the distances' size; rounding in a saved file leaves far less
-_ROUNDING = 1e-6  # of the largest: 1 less a cosine can fall this far below 0
+_ROUNDING = 1e-5  # what single precision can leave of 1 less a cosine of 1
 _CHECKED_ROWS = 1000
 _HUB_EDGES = 4  # that are followed from one node, for each neighbour wanted; this bounds the work round a hub
 _TINY = np.finfo(np.float32).tiny  # an edge of length 0 would read as no edge
@@ -47,17 +48,24 @@ class PrecomputedIndex(NeighborIndex):
         return np.asarray(self.matrix[np.ix_(self.columns[rows], self.columns[others])], np.float64)
 
 
+def rounding(largest: float) -> float:
+    """How far from 0 a distance of 0 may come out, beside the `largest`. It was often taken from 1."""
+    return max(_ROUNDING * largest / 10, min(_ROUNDING, _ASYMMETRY * largest))
+
+
 def check_distances(rows: Matrix) -> None:
     """Refuse values that are no distances."""
-    values = rows.data if sparse.issparse(rows) else rows
+    values = stored_values(rows)
     if not np.isfinite(values).all():
-        raise ValueError(
+        raise bad_values(
             "The distances have missing (NaN) or infinite entries. "
-            "Give the known ones as a sparse matrix, which is read as a graph."
+            "Give the known ones as a sparse matrix, which is read as a graph.",
+            lambda x: ~np.isfinite(x),
         )
-    if values.min(initial=0) < -_ROUNDING * values.max(initial=0):
-        raise ValueError(
-            "Negative values in data: distances cannot be negative. If these are correlations, give 1 less each."
+    if values.min(initial=0) < (least := -rounding(values.max(initial=0))):
+        raise bad_values(
+            "Negative values in data: distances cannot be negative. If these are correlations, give 1 less each.",
+            lambda x: x < least,
         )
 
 
@@ -87,8 +95,11 @@ def check_square(matrix: Matrix) -> None:
                 "If it lists a graph's edges, pass it as a sparse matrix: scipy.sparse.csr_array(X)."
             )
         if np.linalg.norm(block - block.T) > _ASYMMETRY * np.linalg.norm(block):
+            first, second = some[[*np.unravel_index(np.argmax(block - block.T), block.shape)]]
             raise ValueError(
-                "The distance matrix is not symmetric. If it holds one triangle, add its transpose; "
+                f"The distance matrix is not symmetric: counted from 0, row {first} has {matrix[first, second]:g} in "
+                f"column {second}, and row {second} has {matrix[second, first]:g} in column {first}. "
+                "If it holds one triangle, add its transpose; "
                 "and check that its rows and columns are in the same order."
             )
 
@@ -107,7 +118,10 @@ def nearest_given(rows: Matrix, k: int) -> Neighbors:
         return np.maximum(np.take_along_axis(rows, found, 1), 0, dtype=np.float64), found
     counts = np.diff(rows.indptr)
     if not counts.all():
-        raise ValueError("A new row has no edge to any fitted row, so it has no place on the map.")
+        raise BadValues(
+            "A new row has no edge to any fitted row, so it has no place on the map.",
+            lambda some: np.diff(some.indptr) == 0,
+        )
     order = np.lexsort([rows.data, np.repeat(np.arange(len(counts)), counts)])
     entries = order[rows.indptr[:-1, None] + np.minimum(np.arange(k), counts[:, None] - 1)]
     return np.where(np.arange(k) < counts[:, None], np.maximum(rows.data[entries], 0), np.inf), rows.indices[entries]

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from uncrumple._arrays.tensors import as_rows
 from uncrumple._jit import kernel
 from uncrumple.nn._signature import KnownGradients
 
@@ -53,9 +54,9 @@ class RelaxedDistortion(nn.Module):
         Parameters
         ----------
         encoder : callable
-            From (n, D) to (n, d). It must treat each row on its own.
-        points : Tensor of shape (n, D)
-            Where to measure.
+            From (n, ...) to (n, ...). It must treat each row on its own.
+        points : Tensor of shape (n, ...)
+            Where to measure. D is the number of values in a row, such as an image's pixels.
         generator : torch.Generator, default=None
             On the CPU. Draws the mixtures; None is torch's global one.
 
@@ -64,11 +65,12 @@ class RelaxedDistortion(nn.Module):
         Tensor of shape ()
             The measure.
         """
+        rows = as_rows(points)
         if self.mixup:
-            partners, shares = _mixtures(len(points), generator)
-            points = torch.lerp(points, points[partners.to(points.device)], shares.to(points))
-        ratio = trace_ratio(_jacobians(encoder, points))
-        return ratio if self.bare_ratio else points.shape[1] ** 2 * ratio - points.shape[1]
+            partners, shares = _mixtures(len(rows), generator)
+            rows = torch.lerp(rows, rows[partners.to(rows.device)], shares.to(rows))
+        ratio = trace_ratio(_jacobians(lambda flat: as_rows(encoder(flat.reshape(points.shape))), rows))
+        return ratio if self.bare_ratio else rows.shape[1] ** 2 * ratio - rows.shape[1]
 
 
 def trace_ratio(jacobians: Tensor) -> Tensor:

@@ -119,7 +119,8 @@ def _preprocessed(x: Tensor, steps: Preprocessing) -> Tensor:
     if steps.spread is not None:
         x = x / torch.tensor(steps.spread)
     if steps.unit_length:
-        x = x / (x * x).sum(1, keepdim=True).sqrt()
+        lengths = (x * x).sum(1, keepdim=True).sqrt()
+        x = torch.where(lengths == 0, torch.tensor(-np.eye(1, x.shape[1])), x / lengths)
     return x
 
 

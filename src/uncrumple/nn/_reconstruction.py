@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from uncrumple._arrays.tensors import as_rows
 from uncrumple._jit import kernel
 
 
@@ -58,19 +59,19 @@ class ManifoldReconstruction(nn.Module):
 
         Parameters
         ----------
-        points : Tensor of shape (n, D)
+        points : Tensor of shape (n, ...)
             The points to move.
-        reference : Tensor of shape (m, D), default=None
+        reference : Tensor of shape (m, ...), default=None
             Where their neighbours come from. None is `points` themselves.
 
         Returns
         -------
-        Tensor of shape (n, D)
+        Tensor of shape (n, ...)
             The moved points.
         """
-        others = points if reference is None else reference
+        others = as_rows(points if reference is None else reference)
         origin = others.detach().mean(0)  # far from the origin, the expanded squares below would cancel
-        x = points - origin
+        x = as_rows(points) - origin
         others = others - origin
         r0, r1, r2 = self.radii.to(points.dtype)
         squares = torch.addmm((x * x).sum(1, keepdim=True) + (others * others).sum(1), x, others.T, alpha=-2)
@@ -84,7 +85,7 @@ class ManifoldReconstruction(nn.Module):
         along = torch.addmm(-(axis * x).sum(1, keepdim=True), axis, others.T)
         past_the_flat_top = torch.relu(along.abs() - r2 / 2)
         weights = self._bump(past_the_flat_top**2, r2 / 2) * self._bump(squares - along**2, r1)
-        return points + moves * _shift_to_mean(weights, x, others)
+        return points + (moves * _shift_to_mean(weights, x, others)).reshape(points.shape)
 
     def _bump(self, squares: Tensor, radius: Tensor) -> Tensor:
         return torch.relu(1 - squares * radius**-2) ** self.smoothness

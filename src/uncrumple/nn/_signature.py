@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from uncrumple._arrays.tensors import as_rows
 from uncrumple._jit import kernel
 from uncrumple.topology import Barcode, persistence
 from uncrumple.topology._persistence import _enclosing_radius, _sorted_edges
@@ -60,9 +61,9 @@ class SignatureLoss(nn.Module):
 
         Parameters
         ----------
-        source : Tensor of shape (n, D)
+        source : Tensor of shape (n, ...)
             The data.
-        embedding : Tensor of shape (n, d)
+        embedding : Tensor of shape (n, ...)
             Its map.
 
         Returns
@@ -70,9 +71,10 @@ class SignatureLoss(nn.Module):
         Tensor of shape ()
             The loss, a sum over edges. Gradients flow to both clouds.
         """
-        if source.ndim != 2 or embedding.ndim != 2 or len(source) != len(embedding) or not len(source):
+        if not source.ndim or not embedding.ndim or len(source) != len(embedding) or not len(source):
             shapes = f"{tuple(source.shape)} and {tuple(embedding.shape)}"
-            raise ValueError(f"source and embedding must be (n, D) and (n, d), not {shapes}.")
+            raise ValueError(f"source and embedding must have the same rows on their first axis, not {shapes}.")
+        source, embedding = as_rows(source), as_rows(embedding)
         matrices = [distance_matrix(source), distance_matrix(embedding)]
         barcodes = [pair for matrix in matrices for pair in enumerate(persistence(matrix, self.max_dim))]
         edges = [_edges(degree, barcode) for degree, barcode in barcodes]

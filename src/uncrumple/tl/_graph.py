@@ -8,9 +8,11 @@ import pandas as pd
 from scipy import sparse
 
 from uncrumple._arrays.rows import Matrix
+from uncrumple._data.annotated import default_representation
 from uncrumple._data.data import Data
-from uncrumple._io.names import choose_key, made_unique
+from uncrumple._data.names import choose_key, made_unique
 from uncrumple._neighbors.affinities import Affinities
+from uncrumple._neighbors.metrics import METRICS
 from uncrumple._structure.groups import find_groups, group_labels
 
 if TYPE_CHECKING:
@@ -20,13 +22,10 @@ N_NEIGHBORS = 15  # scanpy's default, which counts the cell itself
 _MOST_NEIGHBORS = 100
 _MEASURED_SHARE = 0.9  # of the edges; scanpy drops the distances of 0, between copies of a cell
 _METHOD = "uncrumple"
-
-if TYPE_CHECKING:
-    from anndata import AnnData
+_CHOICES = ("use_rep", "n_pcs", "layer", "batch_key", "labels_key")  # of a graph's settings, what it was made from
 
 
 class StoredGraph(NamedTuple):
-    key: str  # in `uns`
     lengths: Matrix
     description: str
 
@@ -36,39 +35,66 @@ class StoredGraph(NamedTuple):
         return int(np.clip((self.lengths + self.lengths.T).nnz // self.lengths.shape[0], N_NEIGHBORS, _MOST_NEIGHBORS))
 
 
-def graph_to_draw(adata: "AnnData", key: str | None) -> StoredGraph | None:
-    """The graph under `key`. With no key, the usual one, unless a plain call wrote it: that call can be repeated."""
+def stored_key(adata: "AnnData", key: str | None) -> str | None:
+    """`key`, checked. With none, the usual graph's, unless a plain call wrote that: such a call can be repeated."""
     if key is None:
-        if not _has_graph(adata, "neighbors") or _params(adata, "neighbors").get("is_plain"):
-            return None
-        key = "neighbors"
-    elif not _has_graph(adata, key):
-        keys = [name for name in adata.uns if _has_graph(adata, name)]
-        if not keys:
-            raise ValueError("adata has no neighbour graph. Run sc.pp.neighbors first, or leave out neighbors_key.")
-        key = choose_key(keys, key, flag="neighbors_key", holder="adata")
+        return (
+            "neighbors" if _has_graph(adata, "neighbors") and not _params(adata, "neighbors").get("is_plain") else None
+        )
+    if not (keys := [name for name in adata.uns if _has_graph(adata, name)]):
+        raise ValueError("adata has no neighbour graph. Run sc.pp.neighbors first, or leave out neighbors_key.")
+    return choose_key(keys, key, flag="neighbors_key", holder="adata")
+
+
+def stored_graph(adata: "AnnData", key: str) -> StoredGraph:
     params = _params(adata, key)
     made = ", ".join(f"{name}={params[name]!r}" for name in ("use_rep", "n_pcs", "batch_key") if params.get(name))
     return StoredGraph(
-        key, _lengths(adata, key), f"the graph in uns[{key!r}]" + f", which was made with {made}" * bool(made)
+        _lengths(adata, key), f"the graph in uns[{key!r}]" + f", which was made with {made}" * bool(made)
     )
 
 
+def is_cut(adata: "AnnData", key: str) -> bool:
+    """Whether the graph was made for other cells. A subset keeps only the edges among its own, and so has too few."""
+    params = _params(adata, key)
+    if params.get("method") == _METHOD:
+        return bool(params.get("n_obs") != adata.n_obs)
+    names = (adata.uns[key].get(f"{name}_key", name) for name in ("connectivities", "distances"))
+    edges: Any = sum(sparse.csr_array(adata.obsp[name]) != 0 for name in names if name in adata.obsp)
+    return bool(edges.sum(axis=1).min() < np.min(params.get("n_neighbors", 0)) - 1)
+
+
+def origin(adata: "AnnData", key: str) -> dict[str, Any] | None:
+    """The arguments that map the values from which the graph was made, or None if those are unknown or gone."""
+    params = _params(adata, key)
+    if "bbknn" in params:  # its edges mix the batches, which the values alone do not
+        params["batch_key"] = params["bbknn"].get("batch_key", "")
+    made = {name: params[name] for name in (*_CHOICES, "metric") if params.get(name) is not None}
+    made.setdefault(
+        "use_rep", "X" if made.get("n_pcs") == 0 else default_representation(list(adata.obsm), adata.n_vars)
+    )
+    if made["use_rep"] == "X":
+        made.pop("n_pcs", None)
+    places = {"use_rep": ["X", *adata.obsm], "layer": adata.layers, "batch_key": adata.obs, "labels_key": adata.obs}
+    is_there = all(made[name] in list(known) for name, known in (places | {"metric": METRICS}).items() if name in made)
+    is_known = params.get("method") in ("umap", "gauss", _METHOD) and made.get("metric") != "precomputed"
+    return made if is_there and is_known else None
+
+
 def has_other_graph(adata: "AnnData") -> bool:
-    return _has_graph(adata, "neighbors") and _params(adata, "neighbors").get("method") != _METHOD
+    """`anndata.concat` can keep a graph's edges and drop its settings, which say whose it is."""
+    is_ours = "neighbors" in adata.uns and _params(adata, "neighbors").get("method") == _METHOD
+    return not is_ours and (
+        _has_graph(adata, "neighbors") or not {"connectivities", "distances"}.isdisjoint(adata.obsp)
+    )
 
 
 def _has_graph(adata: "AnnData", key: str) -> bool:
-    """Whether `adata` holds another tool's graph, or ours of these very cells.
-
-    `anndata.concat` can keep a graph's settings but drop its edges, or keep edges that join no two of its parts.
-    """
+    """`anndata.concat` can also keep the settings and drop the edges."""
     settings = adata.uns.get(key)
     if not hasattr(settings, "get") or (key != "neighbors" and "connectivities_key" not in settings):
         return False
-    params = _params(adata, key)
-    has_edges = settings.get("connectivities_key", "connectivities") in adata.obsp
-    return has_edges and (params.get("method") != _METHOD or params.get("n_obs") == adata.n_obs)
+    return settings.get("connectivities_key", "connectivities") in adata.obsp
 
 
 def _params(adata: "AnnData", key: str) -> dict[str, Any]:
@@ -98,7 +124,7 @@ def write_graph(adata: "AnnData", data: Data, metric: Any, params: dict[str, Any
     k = min(N_NEIGHBORS, n_rows) - 1
     graph, _, rows, nodes = data.distances.graph(k, np.random.default_rng(0), n_threads, merge_copies=False)
     distances, neighbors = graph.unit * graph.affinities.distances[nodes], rows[graph.affinities.neighbors[nodes]]
-    name = "euclidean" if data.has_coordinates else metric if isinstance(metric, str) else "function"
+    name = "function" if callable(metric) else metric or "euclidean"
     affinities = Affinities(neighbors, distances)
     # Copies of a cell are neighbours too, and a stored 0 would read as no edge.
     lengths = np.maximum(distances, np.finfo(distances.dtype).tiny).ravel()

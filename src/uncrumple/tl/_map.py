@@ -1,23 +1,14 @@
 """Choosing a matrix of an AnnData, mapping it, and storing the results where scanpy looks for them."""
 
 import sys
-from dataclasses import replace
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from uncrumple._arrays.sources import NamedRows
-from uncrumple._io.models import (
-    MAP_KEY,
-    columns_of,
-    component_names,
-    default_representation,
-    in_model_order,
-    layer_of,
-    refuse_own_components,
-)
-from uncrumple._io.names import choose_key, made_unique
+from uncrumple._data.annotated import MAP_KEY, AnnotatedRows
+from uncrumple._data.names import choose_key
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -52,6 +43,7 @@ def uncrumple(
     mapped instead if there is no graph, or if the call says what to use: `use_rep`, `n_pcs`, `layer`, `batch_key`,
     `labels_key`, `model`, or an option such as `metric` or `preprocess`. Their graph is then written for
     `sc.tl.leiden`, `paga` and `diffmap`. It replaces one that this function wrote, and never another tool's.
+    A graph that was cut by taking a subset of the cells gives way to the values that it was made from.
 
     Writes the (n_obs, n_components) map to `obsm["X_uncrumple"]` and its settings to `uns["uncrumple"]`, whose
     "source" says what was drawn. Where counts or other wide, noisy values are mapped as their signal, its coordinates
@@ -106,7 +98,8 @@ def uncrumple(
     from uncrumple import Uncrumple
     from uncrumple._arrays.threads import thread_count
     from uncrumple._data.data import Data
-    from uncrumple.tl._graph import graph_to_draw, has_other_graph, write_graph, write_groups
+    from uncrumple._data.options import DataOptions
+    from uncrumple.tl import _graph
 
     if model is not None and options:
         raise ValueError(f"Set {', '.join(options)} on the model, or leave out `model`.")
@@ -115,47 +108,46 @@ def uncrumple(
     asked += [name for name in options if name not in _GRAPH_OPTIONS]
     if asked and neighbors_key is not None:
         raise ValueError(f"neighbors_key draws a graph, and {asked[0]} is for mapping the cells' values. Give one.")
-    graph = None if asked else graph_to_draw(adata, neighbors_key)
+    stored = None if asked else _graph.stored_key(adata, neighbors_key)
+    if stored and _graph.is_cut(adata, stored):
+        problem = f"The graph in uns[{stored!r}] was made for other cells, as when adata is a subset"
+        if (made := _graph.origin(adata, stored)) is not None:
+            called = ", ".join(f"{name}={value!r}" for name, value in made.items())
+            print(f"{problem}. Mapping the values that it was made from: {called}.", file=sys.stderr)
+            return uncrumple(adata, groups=groups, key_added=key_added, copy=copy, **made | options)
+        warnings.warn(f"{problem}, so its map may be torn. Make it again, or give use_rep.", stacklevel=2)
     if model is None:
         model = Uncrumple(random_state=0, supervision=0.0 if labels_key is None else _SUPERVISION).set_params(**options)
     _check_roles(model, batch_key, labels_key, reference_labels)
     key = key_added or "uncrumple"
-    if graph:
+    if stored:
+        graph = _graph.stored_graph(adata, stored)
         print(f"Drawing {graph.description}.", file=sys.stderr)
         model.set_params(metric="precomputed", n_neighbors=options.get("n_neighbors", graph.n_neighbors))
         model.fit(graph.lengths)
         adata = _target(adata, copy)
         adata.obsm[key_added or MAP_KEY] = model.embedding_
-        params = _storable(model.get_params() | {"neighbors_key": graph.key})
+        params = _storable(model.get_params() | {"neighbors_key": stored})
         adata.uns[key] = {"params": params, "source": graph.description}
         if groups:
-            write_groups(adata, key, Data.of(graph.lengths, model=model), model)
+            _graph.write_groups(adata, key, Data.of(graph.lengths, model=model), model)
         return adata if copy else None
 
     known = {} if batch_key is None else {"batch": _column(adata, batch_key, "batch_key")}
-    layer = layer or _default_layer(adata, model, use_rep, n_pcs)
-    needs_counts = "log_normalize" in (getattr(model, "preprocess", None) or ())
-    needs_counts |= getattr(model, "noise_model", None) == "counts"
-    rep = _representation(adata, "X" if needs_counts and not use_rep else use_rep, n_pcs, layer, columns_of(model))
-    points, names = _matrix(adata, rep, n_pcs, layer)
-
-    if is_fitted := hasattr(model, "n_features_in_"):
-        points, names = in_model_order(points, names, model, holder="adata"), list(columns_of(model))
-    else:
-        y = None if labels_key is None else _column(adata, labels_key, "labels_key")
-        model.fit(NamedRows(points, names), y, **known)
-        model.provenance_ = replace(model.provenance_, layer=layer)
+    fitted = model if hasattr(model, "n_features_in_") else None
+    use_rep = use_rep or ("X" if DataOptions.of(model.get_params()).needs_counts and not fitted else None)
+    cells = AnnotatedRows.of(adata, fitted, use_rep=use_rep, n_pcs=n_pcs, layer=layer)
+    if not fitted:
+        model.fit(cells, None if labels_key is None else _column(adata, labels_key, "labels_key"), **known)
     # Prepared once, so that a new batch is aligned once for the map, the labels and the graph.
-    data = Data.of(NamedRows(points, names or None), model=model, **known)
-    embedding = np.asarray(model.transform(data)) if is_fitted else model.embedding_
-    if is_fitted:
-        refuse_own_components(points, names, embedding, model.embedding_)
+    data = Data.of(cells, model=model, **known)
+    embedding = np.asarray(model.transform(data)) if fitted else model.embedding_
     transferred = None if reference_labels is None else model.transfer_labels(data, reference_labels)
 
     adata = _target(adata, copy)
     adata.obsm[key_added or MAP_KEY] = np.array(embedding)
-    choices |= {"use_rep": rep, "layer": layer}
-    source = f"layers[{layer!r}]" if layer else "X" if rep == "X" else f"obsm[{rep!r}]"
+    choices |= {"use_rep": cells.rep, "layer": cells.layer}
+    source = f"layers[{cells.layer!r}]" if cells.layer else "X" if cells.rep == "X" else f"obsm[{cells.rep!r}]"
     estimates = {
         name: getattr(model, f"{name}_", None) for name in ("noise", "intrinsic_dim", "n_signal", "noise_share")
     }
@@ -164,57 +156,21 @@ def uncrumple(
         adata.obsm[f"{key_added or MAP_KEY}_signal"] = data.take_all().astype(data.dtype)
         adata.obs[f"{key}_noise"] = np.asarray(data.row_noise(thread_count(model.n_jobs)))
     if groups:
-        write_groups(adata, key, data, model, names if rep == "X" else None)
+        _graph.write_groups(adata, key, data, model, data.names if cells.rep == "X" else None)
     if transferred is not None:
         adata.obs[f"{key}_label"] = pd.Categorical(transferred[0], dtype=pd.Categorical(reference_labels).dtype)
         adata.obs[f"{key}_confidence"] = transferred[1]
-    if len(data) > 1 and not has_other_graph(adata):
+    if _graph.has_other_graph(adata):
+        if "neighbors" not in adata.uns:
+            print("obsp holds a graph already, so none was written. Delete its entries to get ours.", file=sys.stderr)
+    elif len(data) > 1:
         params = _storable(choices | {"n_pcs": n_pcs or None, "is_plain": not asked})
-        write_graph(adata, data, getattr(model, "metric", None), params, thread_count(model.n_jobs))
+        _graph.write_graph(adata, data, getattr(model, "metric", None), params, thread_count(model.n_jobs))
     return adata if copy else None
 
 
 def _target(adata: "AnnData", copy: bool) -> "AnnData":
     return (adata.to_memory(copy=True) if adata.isbacked else adata.copy()) if copy else adata
-
-
-def _representation(
-    adata: "AnnData", use_rep: str | None, n_pcs: int | None, layer: str | None, model_columns: tuple[str, ...]
-) -> str:
-    if n_pcs is not None and (not isinstance(n_pcs, int | np.integer) or n_pcs < 0):
-        raise ValueError(f"n_pcs must be a whole number, 0 or more, not {n_pcs!r}.")
-    if layer is not None and (n_pcs or use_rep not in (None, "X")):
-        raise ValueError("`layer` cannot be combined with `use_rep` or `n_pcs`.")
-    if use_rep is None and n_pcs and "X_pca" not in adata.obsm:
-        raise ValueError("n_pcs needs obsm['X_pca']. Run sc.pp.pca first, or leave out n_pcs.")
-    if use_rep is None and (layer is not None or n_pcs is not None):
-        return "X_pca" if n_pcs else "X"
-    rep = use_rep or default_representation(list(adata.obsm), adata.n_vars, model_columns)
-    return choose_key(["X", *adata.obsm], rep, flag="use_rep", holder="adata")
-
-
-def _matrix(adata: "AnnData", rep: str, n_pcs: int | None, layer: str | None) -> tuple[Any, list[str]]:
-    if rep == "X":
-        if n_pcs:
-            raise ValueError("n_pcs counts components, so it does not apply to X.")
-        points = adata.X
-        if layer is not None:
-            names = [name for name in adata.layers if name is not None]  # anndata 0.14 lists X as the layer None
-            points = adata.layers[choose_key(names, layer, flag="layer", holder="adata")]
-        if points is None:
-            raise ValueError("adata has no X. Give `use_rep` or `layer`.")
-        return points, made_unique(adata.var_names, "-")
-    points = adata.obsm[rep]
-    points = points.to_numpy() if hasattr(points, "to_numpy") else points
-    if n_pcs and n_pcs > points.shape[1]:
-        raise ValueError(f"n_pcs is {n_pcs}, but obsm[{rep!r}] has {points.shape[1]} components.")
-    points = points[:, :n_pcs] if n_pcs else points
-    return points, component_names(rep, points.shape[1])
-
-
-def _default_layer(adata: "AnnData", model: Any, use_rep: str | None, n_pcs: int | None) -> str | None:
-    """The layer that a model was fitted on, if `adata` has it and the caller has chosen nothing else."""
-    return layer_of(model) if use_rep is None and n_pcs is None and layer_of(model) in adata.layers else None
 
 
 def _check_roles(model: Any, batch_key: str | None, labels_key: str | None, reference_labels: Any) -> None:

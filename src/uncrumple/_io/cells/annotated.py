@@ -2,6 +2,7 @@
 
 import shutil
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,16 @@ import pandas as pd
 from scipy import sparse
 
 from uncrumple._arrays.sources import dense_if_loadable, in_memory, keep_columns
+from uncrumple._data.annotated import checked_axes, component_names, default_representation, layer_of
+from uncrumple._data.names import Lookup, choose_key, made_unique
 from uncrumple._extras import require
 from uncrumple._io.arrays import opened_store, stored_array, stored_sparse
+from uncrumple._io.content import format_of
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.matrix import from_matrix
-from uncrumple._io.models import component_names, default_representation, layer_of
-from uncrumple._io.names import Lookup, choose_key, made_unique
 from uncrumple._limits import check_loadable, check_size
+
+_SYMBOLS = "(?i)symbol|name"  # Such as CELLxGENE's feature_name, beside an index of Ensembl identifiers.
 
 
 def read_anndata(path: Path, request: Request) -> Dataset:
@@ -40,6 +44,7 @@ def read_anndata(path: Path, request: Request) -> Dataset:
             key = f"layers/{choose_key(layers, layer, flag='--layer')}"
         points = _matrix(path, root, key)
         gene_names = made_unique(genes.index, "-")
+        axes = checked_axes(rep, root.get("varm/PCs"), gene_names, request.fitted_model)
         has_other_genes = rep != "X" and "X" in root and len(genes) > 0
         carried = obs.reset_index(drop=True)
         carried.insert(0, made_unique([*obs.columns, obs.index.name or "cell"])[-1], obs.index.to_numpy())
@@ -50,6 +55,7 @@ def read_anndata(path: Path, request: Request) -> Dataset:
         points=points,
         names=gene_names if rep == "X" else component_names(rep, points.shape[1]),
         carried=carried,
+        axes=axes,
         notes=notes
         if request.use_rep or layer
         else [*notes, f"Read {rep}. --use-rep and --layer choose another matrix."],
@@ -83,11 +89,11 @@ def _expression(path: Path, root: Any, gene: str, layer_key: str | None) -> dict
 
     for key, genes in [(layer_key, "var")] if layer_key else [("raw/X", "raw/var"), ("X", "var")]:
         if key in root:
-            lookup = Lookup(made_unique(anndata.io.read_elem(root[genes]).index, "-"))
-            if (at := lookup.get(gene)) is not None:
-                return {
-                    lookup.names[at]: dense_if_loadable(in_memory(keep_columns(_matrix(path, root, key), [at])))[:, 0]
-                }
+            var = anndata.io.read_elem(root[genes])
+            for names in (var.index, *(column for _, column in var.filter(regex=_SYMBOLS).items())):
+                if (at := (lookup := Lookup(made_unique(names, "-"))).get(gene)) is not None:
+                    values = dense_if_loadable(in_memory(keep_columns(_matrix(path, root, key), [at])))
+                    return {lookup.names[at]: values[:, 0]}
     return {}
 
 
@@ -104,6 +110,27 @@ def copy_with(source: Path, target: Path, key: str, matrix: np.ndarray, added: p
         anndata.io.write_elem(file[group or "/"], name, matrix)
         if added is not None and added.shape[1]:
             _add_to_obs(file, added)
+
+
+def has_genes(path: Path) -> bool:
+    if format_of(path) != ".h5ad" and not (path / "obs").is_dir():
+        return False
+    with opened_store(path) as root:
+        return "X" in root and (hasattr(root["X"], "shape") or "shape" in root["X"].attrs)
+
+
+def joined_matrices(paths: Sequence[Path]) -> dict[str, Any]:
+    """All but obs and the graphs, of the cells in these AnnData files, one file after another."""
+    import anndata
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        parts = [(anndata.read_zarr if path.is_dir() else anndata.read_h5ad)(path) for path in paths]
+        for part in parts:
+            part.var_names_make_unique()
+        whole = anndata.concat(parts, join="outer", merge="first", uns_merge="first")
+        whole = whole[:, parts[0].var_names.union(whole.var_names, sort=False)].copy()
+    return {name: getattr(whole, name) for name in ("X", "var", "uns", "layers", "varm", "raw", "obsm")}
 
 
 def _add_to_obs(file: Any, added: pd.DataFrame) -> None:

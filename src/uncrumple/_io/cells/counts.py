@@ -11,14 +11,16 @@ import pandas as pd
 import scipy
 from scipy import sparse
 
+from uncrumple._data.names import choose_key, listing, made_unique
 from uncrumple._io.arrays import opened_store, stored_sparse
 from uncrumple._io.content import format_of, is_hidden
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.matrix import from_matrix
-from uncrumple._io.names import choose_key, listing, made_unique
 from uncrumple._limits import check_loadable, check_size
 
-_LIST = re.compile(r"(?P<stem>.*?)[-_.]?(?:(?P<cells>barcodes|cells)|features|genes)\.(?:tsv|txt|csv)(?:\.gz)?", re.I)
+_LIST = re.compile(
+    r"(?P<stem>.*?)[-_.]?(?:(?:(?P<cells>barcodes|cells)|features|genes)\.(?:tsv|txt|csv)|peaks\.bed)(?:\.gz)?", re.I
+)
 _MATRIX_ENDING = re.compile(r"[-_.]?(matrix|counts?)?\.mtx(\.gz)?$", re.IGNORECASE)
 
 
@@ -101,7 +103,7 @@ def _stem(path: Path) -> str:
 def _companion(matrix: Path, role: str, files: list[Path], matrix_stems: set[str]) -> Path:
     """The list with the matrix's own prefix, or else the nearest in name that belongs to no other matrix."""
     stem = _stem(matrix)
-    lists = {_stem(file): file for file in files if role_of(file) == role}
+    lists = {_stem(file): file for file in reversed(files) if role_of(file) == role}  # features before peaks
     if stem in lists:
         return lists[stem]
     # The samples of a series may share their genes, but not their cells, unless they are counts of one sample.
@@ -116,4 +118,7 @@ def _companion(matrix: Path, role: str, files: list[Path], matrix_stems: set[str
 
 
 def _table(path: Path) -> pd.DataFrame:
+    if format_of(path) == ".bed":
+        peaks = pd.read_csv(path, sep="\t", header=None, dtype=str, comment="#")
+        return pd.DataFrame({0: peaks[0] + ":" + peaks[1] + "-" + peaks[2]})
     return pd.read_csv(path, sep="," if format_of(path) == ".csv" else "\t", header=None, dtype=str, na_filter=False)

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from uncrumple._data.names import Lookup, listing, made_unique
 from uncrumple._io.bookkeeping import COMPENSATED, instrument_channels
 from uncrumple._io.dataset import Dataset, Request
-from uncrumple._io.names import Lookup, listing, made_unique
 from uncrumple._io.roles import Table, from_table
 from uncrumple._limits import check_loadable, check_size
 
@@ -23,7 +23,7 @@ _BYTE_ORDERS = {"1,2,3,4": "<", "1,2": "<", "4,3,2,1": ">", "2,1": ">"}
 def read_fcs(path: Path, request: Request) -> Dataset:
     keywords, events = _segments(path)
     channels, markers = ([keywords.get(f"p{at + 1}{key}", "") for at in range(events.shape[1])] for key in "ns")
-    unmeasured = instrument_channels(channels)
+    unmeasured = instrument_channels(list(map("{} :: {}".format, channels, markers)))
     dyes = [at for at in range(len(channels)) if at not in unmeasured]
     notes = _compensate(events, channels, dyes, keywords, request.compensate)
     notes += ["Read the first of the file's data sets."] if int(keywords.get("nextdata") or 0) else []

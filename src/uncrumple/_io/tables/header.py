@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from uncrumple._data.names import listing
 from uncrumple._io.bookkeeping import names_things
-from uncrumple._io.names import listing
 from uncrumple._io.numerals import NUMBER, is_text
 from uncrumple._io.tables import fields
 from uncrumple._io.tables.fields import SPACES
@@ -25,7 +25,7 @@ _LARGER = 3  # Times the largest median of any other row.
 _YEAR = re.compile(r"(18|19|20|21)\d\d")
 
 
-def find_header(rows: list[Row], typical: Typical, *, scan: bool) -> tuple[Row | None, Row | None]:
+def find_header(rows: list[Row], typical: Typical, *, scan: bool, distances: bool) -> tuple[Row | None, Row | None]:
     """The row of column names, if any, and the first row of data."""
     plain = _below_details([row for row in rows if not typical.is_comment(row) or _are_names(row, typical)], typical)
     unmarked = next((at for at, row in enumerate(plain) if not row.is_marked), 0)
@@ -39,6 +39,8 @@ def find_header(rows: list[Row], typical: Typical, *, scan: bool) -> tuple[Row |
     if start is None:
         return None, None
 
+    if distances and (header := next((row for row in plain[: start + 1] if _heads_matrix(row, plain, typical)), None)):
+        return header, next(row for row in plain if row.line > header.line)
     if header := _text_header(plain[:start], typical):
         below = (row for row in plain[: start + 1] if row.line > header.line and not _is_subheading(row, typical))
         return header, next(below, plain[start])
@@ -68,13 +70,21 @@ def column_names(header: Row, records: list[str], typical: Typical) -> list[str]
         return names
     if not any(cell for row in typical.rows for cell in fields.split(records[row.line], typical.sep)[len(names) :]):
         return names + [""] * (width - len(names))
-    row_names = {cell for cell in typical.columns[0] if is_text(cell) or cell.isdigit()}
+    row_names = {cell for cell in typical.columns[0] if is_text(cell) or cell.isdigit() or cell in names}
     if len(names) == width - 1 and len(row_names) == len(typical.rows):
         return ["", *names]  # R gives its row names no heading.
     raise ValueError(
         f"Line {header.line + 1} has {len(names)} column names, but the rows have {width} fields. "
         "Check the file's separator and decimal mark, or use --sep or --header."
     )
+
+
+def _heads_matrix(row: Row, rows: list[Row], typical: Typical) -> bool:
+    """Whether a line names the columns of distances: it has an empty corner or none, or repeats the rows' names."""
+    below = [other.cells[0] for other in rows if other.line > row.line][:_FEWEST_ROWS]
+    corner, *names = row.cells if row.width == typical.width else ["absent", *row.cells]
+    is_repeated = len(below) > 2 and is_text(corner) and names[: len(below)] == below
+    return is_repeated or (bool(below) and not corner and all(names))
 
 
 def _first_numbers(rows: list[Row], typical: Typical) -> int | None:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from uncrumple._data.names import choose_key
 from uncrumple._io.content import format_of, read_bytes, zip_member
 from uncrumple._io.dataset import Dataset, Request
-from uncrumple._io.names import choose_key
 from uncrumple._io.roles import Table, from_table
 from uncrumple._io.tables.vectors import from_vectors, stacked_vectors, vector_column
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from uncrumple._io.dataset import Request
-from uncrumple._io.numerals import are_codes, decimal_mark, is_text
+from uncrumple._io.numerals import are_codes, are_lists, decimal_mark, is_text, looks_numeric
 from uncrumple._io.tables import fields, sample
 from uncrumple._io.tables.fields import SPACES
 from uncrumple._io.tables.header import column_names, find_header
@@ -49,7 +49,7 @@ def decide_layout(lines: list[str], request: Request, *, scan: bool = False) -> 
     check_size(len(filled), typical.width)
 
     if request.header is None:
-        header, first = find_header(rows, typical, scan=scan)
+        header, first = find_header(rows, typical, scan=scan, distances=request.distances)
         start = len(records) if first is None else first.line
     else:
         header, start = next((row for row in rows if row.line == request.header - 1), None), request.header
@@ -70,7 +70,7 @@ def decide_layout(lines: list[str], request: Request, *, scan: bool = False) -> 
         records[line] = _of_width(records[line], line, sep, width)
     return TextLayout(
         sep=sep,
-        decimal=request.decimal or decimal_mark(cell for row in usual for cell in typical.values(row)),
+        decimal=request.decimal or _decimal(typical),
         width=width,
         names=names,
         verbatim=_verbatim(typical, records),
@@ -78,6 +78,16 @@ def decide_layout(lines: list[str], request: Request, *, scan: bool = False) -> 
         records=records,
         skipped=[line for line in filled[~is_data[filled]].tolist() if not header or line != header.line],
     )
+
+
+def _decimal(typical: Typical) -> str | None:
+    """Answers such as `1,3` prove nothing. They are taken for lists if the mark is a dot, or if commas part fields."""
+    columns = [typical.columns[at] for at in typical.numeric]
+    lists = [cell for cells in columns if are_lists(cells) for cell in cells if "," in cell]
+    mark = decimal_mark(cell for cells in columns if not are_lists(cells) for cell in cells)
+    if lists and not mark and typical.sep != "," and all(map(looks_numeric, lists)):
+        raise ValueError(f"{lists[0]!r} is a number with --decimal ',' and a list of answers with --decimal '.'.")
+    return mark
 
 
 def _verbatim(typical: Typical, records: list[str]) -> list[int]:

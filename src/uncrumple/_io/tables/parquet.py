@@ -13,10 +13,10 @@ import pandas as pd
 
 from uncrumple import _limits as limits
 from uncrumple._arrays.sources import StoredRows
+from uncrumple._data.names import made_unique
 from uncrumple._extras import require
 from uncrumple._io.content import is_hidden
 from uncrumple._io.dataset import Dataset, Request
-from uncrumple._io.names import made_unique
 from uncrumple._io.roles import Table, from_table
 from uncrumple._io.tables.vectors import from_vectors, stacked_vectors, vector_column
 from uncrumple._limits import check_loadable, check_size

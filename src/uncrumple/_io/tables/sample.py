@@ -8,7 +8,8 @@ from functools import cached_property
 from itertools import accumulate, pairwise, takewhile
 from typing import NamedTuple
 
-from uncrumple._io.numerals import MISSING, is_text, looks_numeric
+from uncrumple._data.values import MISSING
+from uncrumple._io.numerals import is_text, looks_numeric
 from uncrumple._io.tables import fields
 from uncrumple._io.tables.fields import SPACES
 
@@ -81,7 +82,8 @@ def separator(lines: list[str], na_values: Collection[str]) -> str:
     (is_regular, share, is_glued), spaced = fits[best], _fit(lines, SPACES, na_values)
     # Spaces also occur inside text, so they win only where they explain everything or the delimiter clearly fails.
     is_better = spaced[:2] > (is_regular, share) and (spaced[1] == 1 or is_glued or not is_regular)
-    return SPACES if spaced[1] > 0 and (is_better or share <= 0) else best if share >= 0 else ","
+    is_spaced = (is_better or share <= 0) if spaced[1] > 0 else spaced[0] and share < 0  # Edges have only names.
+    return SPACES if is_spaced else best if share >= 0 else ","
 
 
 def _fit(lines: list[str], sep: str, na_values: Collection[str]) -> tuple[bool, float, bool]:

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from uncrumple._data.names import choose_key, listing
 from uncrumple._extras import require
 from uncrumple._io.dataset import Dataset, Request
-from uncrumple._io.names import choose_key, listing
 from uncrumple._io.numerals import decimal_mark, looks_numeric
 from uncrumple._io.roles import from_table
 from uncrumple._io.tables import fields

@@ -15,15 +15,17 @@ import chardet
 import numpy as np
 import pandas as pd
 
+from uncrumple._data.names import listing
+from uncrumple._data.values import MISSING
 from uncrumple._io.content import format_of, read_bytes
 from uncrumple._io.dataset import Dataset, Request, positional_name
-from uncrumple._io.names import listing
-from uncrumple._io.numerals import MISSING, TWO_READINGS, UNIT, readings_by_flag
+from uncrumple._io.numerals import TWO_READINGS, UNIT, readings_by_flag
 from uncrumple._io.roles import Table, from_table
 from uncrumple._io.spreadsheet_text import guarded, unguarded
 from uncrumple._io.tables import fields
 from uncrumple._io.tables.fields import SPACES
 from uncrumple._io.tables.layout import TextLayout, decide_layout
+from uncrumple._io.tables.pairs import read_triangle, unwrapped, without_braces
 from uncrumple._io.tables.sample import DELIMITERS
 from uncrumple._limits import MAX_COLUMNS, check_size
 
@@ -50,6 +52,8 @@ def read_text(path: Path, request: Request) -> Dataset:
         raise ValueError("It is not a text table, and its suffix names no other format that Uncrumple reads.")
     suffix, lines = format_of(path), in_one_order(_lines(content.decode(encoding)))
     del content
+    if request.distances and (triangle := read_triangle(lines := unwrapped(without_braces(lines)), request.sep)):
+        return triangle
     scan = suffix in _SCAN_FORMATS
     is_xvg = suffix == ".xvg" or any(line.startswith("@TYPE xy") for line in lines[:_LINES_MEASURED])
     numbers = ["" if line[:1] in "@&" else line for line in lines] if is_xvg else lines

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from uncrumple._data.names import choose_key
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.matrix import from_matrix
-from uncrumple._io.names import choose_key
 
 
 def vector_column(frame: pd.DataFrame, request: Request) -> str | None:

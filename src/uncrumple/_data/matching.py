@@ -1,7 +1,5 @@
-"""Matching data to a fitted model: its columns' names and order, and the part of an AnnData that it was fitted on."""
+"""Matching data to a fitted model: its columns' names and order."""
 
-import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,16 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.duplicates import RowLookup
 from uncrumple._arrays.sources import StoredRows, as_source, mapped
-from uncrumple._io.names import Lookup, listing
+from uncrumple._data.names import Lookup, listing
 
 _MOST_SIGNAL_FILLED = 0.2
-
-MAP_KEY = "X_uncrumple"
-_GENES_WITHOUT_PCA = 50  # scanpy's rule.
-_UNCORRELATED = 0.05  # standard errors, which is all that rounding and an iterative solver leave
-_CHECKED_COMPONENTS = 5
 
 
 def columns_of(model: Any) -> tuple[str, ...]:
@@ -29,20 +21,8 @@ def columns_of(model: Any) -> tuple[str, ...]:
     return tuple(names[at] for at in sorted(selection.features)) if selection else names
 
 
-def layer_of(model: Any) -> str | None:
-    return model.provenance_.layer if hasattr(model, "provenance_") else None
-
-
-def in_model_order(points: Any, names: Sequence[str], model: Any, *, holder: str = "It") -> Any:
-    """`points` in the model's columns, with a warning if some are absent and take the training rows' means."""
-    points, note = matched_to_model(points, names, model, holder=holder)
-    if note:
-        warnings.warn(note, stacklevel=3)
-    return points
-
-
 def matched_to_model(points: Any, names: Sequence[str], model: Any, *, holder: str = "It") -> tuple[Any, str | None]:
-    """Like `in_model_order`, but returns the warning."""
+    """`points` in the model's columns, and a warning if some are absent and take the training rows' means."""
     wanted = columns_of(model)
     if not wanted or list(wanted) == list(names):
         return points, None
@@ -83,36 +63,3 @@ def _picked(rows: Any, positions: np.ndarray, fill: np.ndarray) -> Any:
         else np.hstack([found, filled])
     )
     return both[:, np.argsort(np.argsort(~is_found, kind="stable"))]
-
-
-def default_representation(keys: Sequence[str], n_genes: int, model_columns: Sequence[str] = ()) -> str:
-    """The matrix that a model was fitted on, or for a new model the one that scanpy would choose."""
-    if len(model_columns):
-        match = re.fullmatch(r"(.+)\[0\]", model_columns[0])
-        return match[1] if match else "X"
-    return "X_pca" if "X_pca" in keys and n_genes > _GENES_WITHOUT_PCA else "X"
-
-
-def component_names(key: str, count: int) -> list[str]:
-    return [f"{key}[{at}]" for at in range(count)]
-
-
-def refuse_own_components(points: Any, names: Sequence[str], places: np.ndarray, fitted_places: np.ndarray) -> None:
-    """Refuse an X_pca that was fitted to the new cells alone, for its axes are not those of the model's cells.
-
-    Only in the cells of its own fit are components centred and uncorrelated far beyond chance.
-    """
-    if not (len(names) > 1 and names[0] == "X_pca[0]" and isinstance(points, np.ndarray)):
-        return
-    leading = np.column_stack([np.ones(len(points)), points[:, :_CHECKED_COMPONENTS]])
-    products = leading.T @ leading
-    lengths = np.sqrt(products.diagonal())
-    bounds = _UNCORRELATED / np.sqrt(len(points)) * np.outer(lengths, lengths)
-    if not (abs(np.triu(products, 1)) < bounds).all():
-        return
-    is_fitted_cell = RowLookup(np.asarray(places, np.float32)).find(np.asarray(fitted_places, np.float32)) >= 0
-    if is_fitted_cell.mean() <= 1 / 2:
-        raise ValueError(
-            "X_pca comes from a PCA of these cells alone, so its axes are not those that the model was fitted on. "
-            "Project the cells onto the reference's axes, as sc.tl.ingest does, or fit the model on genes."
-        )
