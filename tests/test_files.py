@@ -1,17 +1,19 @@
 """Outputs appear whole and together or not at all, and no draft is left behind."""
 
+import errno
 import os
 import signal
 import stat
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from uncrumple._files import replacing, together
+from uncrumple._files import locked, replacing, together
 
 posix = pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes and signals")
 NAMES = ["map.csv", "new.png", "model.safetensors"]
@@ -118,3 +120,45 @@ def test_a_signal_ends_the_process_and_leaves_all_or_nothing(name, moment, expec
     number = getattr(signal, name)
     done = subprocess.run([sys.executable, "-c", SIGNALLED, moment, str(int(number)), *NAMES], capture_output=True)
     assert (done.returncode, contents()) == (-number, expected)
+
+
+@posix
+def test_a_read_only_file_is_not_replaced():
+    Path("model.safetensors").chmod(0o444)
+    with pytest.raises(PermissionError, match=r"model\.safetensors: it is read-only"), together():
+        write(*NAMES)
+    assert contents() == BEFORE
+
+
+@posix
+def test_the_next_run_clears_the_drafts_of_a_killed_one():
+    subprocess.run([sys.executable, "-c", SIGNALLED, NAMES[-1], str(int(signal.SIGKILL)), *NAMES], check=False)
+    assert len(list(Path().glob(".*/*.*"))) >= len(NAMES)
+    write(*NAMES)
+    assert contents() == AFTER
+
+
+def test_a_draft_whose_writer_lives_is_left_alone():
+    with replacing("map.csv") as draft, ThreadPoolExecutor() as pool:
+        draft.write_text("last")
+        pool.submit(write, "map.csv").result()
+    assert contents()["map.csv"] == "last"
+
+
+def test_a_full_disk_names_the_file():
+    with pytest.raises(OSError, match=r"No space left on device: 'map\.csv'") as caught, replacing("map.csv"):
+        raise OSError(errno.ENOSPC, "Error writing bytes")
+    assert (caught.value.errno, contents()) == (errno.ENOSPC, BEFORE)
+
+
+def test_locked_blocks_take_turns_and_leave_no_file():
+    def append(letter):
+        with locked(path := Path("map.csv"), on_wait=lambda: None):
+            text = path.read_text()
+            time.sleep(0.01)
+            path.write_text(text + letter)
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(append, "uvwxyz"))
+    assert sorted(contents()["map.csv"].removeprefix("earlier")) == list("uvwxyz")
+    assert contents().keys() == BEFORE.keys()

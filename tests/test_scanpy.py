@@ -276,3 +276,64 @@ def test_a_query_with_a_pca_of_its_own_is_refused_and_one_on_shared_axes_is_plac
         for command in (["transform"], ["update", "--no-map"]):
             result = CliRunner().invoke(main, [*command, str(saved), str(path), "-o", str(tmp_path / "map.csv")])
             assert (result.exit_code, "another PCA" in result.output) == (status, bool(status))
+
+
+def test_a_query_with_its_own_pca_is_refused_after_its_cells_and_genes_are_filtered(adata):
+    model = quick().fit(adata[:90].copy())
+    query = adata[90:].copy()
+    sc.pp.pca(query, n_comps=10)
+    for call in (model.transform, model.update, lambda cells: tl.uncrumple(cells, model=model)):
+        with pytest.raises(ValueError, match="another PCA"):
+            call(query[query.obs["kind"] != "0"][:, np.arange(79, 5, -1)].copy())
+    np.testing.assert_array_equal(model.transform(adata[90:, np.arange(79, 5, -1)]), model.transform(adata[90:]))
+    del query.varm["PCs"]
+    with pytest.warns(UserWarning, match="cannot be checked"):
+        model.transform(query)
+
+
+def test_a_model_reads_an_anndata_as_it_was_fitted(adata):
+    tl.uncrumple(adata[:90].copy(), layer="counts", model=(model := quick()))
+    counts = pd.DataFrame(adata.layers["counts"].toarray(), columns=adata.var_names)
+    expected = quick().fit(counts[:90]).update(counts[90:]).embedding_
+    np.testing.assert_allclose(model.update(adata[90:, ::-1]).embedding_, expected, atol=1e-3 * np.ptp(expected))
+
+
+def test_a_graph_whose_settings_were_dropped_is_kept(adata, capsys):
+    add_graph(adata, "neighbors", kneighbors_graph(adata.obsm["X_pca"], 14, mode="distance"))
+    adata.obsp = {"distances": adata.obsp["neighbors_d"], "connectivities": adata.obsp["neighbors_c"]}
+    joined = anndata.concat([adata[:70], adata[70:]], pairwise=True)
+    before = joined.copy()
+    tl.uncrumple(joined)
+    assert all((joined.obsp[name] != graph).nnz == 0 for name, graph in before.obsp.items())
+    assert "neighbors" not in joined.uns
+    assert "none was written" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "made",
+    [{"use_rep": "X_harmony"}, {"n_pcs": 4, "metric": "cosine"}, {"use_rep": "X_pca", "bbknn": {"batch_key": "donor"}}],
+)
+def test_a_graph_that_a_subset_cut_gives_way_to_its_coordinates(shifted, tmp_path, capsys, made):
+    graph = kneighbors_graph(shifted.obsm["X_harmony"], 14, mode="distance")
+    add_graph(shifted, "neighbors", graph, n_neighbors=15, method="umap", **made)
+    shifted[:50].copy().write_h5ad(tmp_path / "some.h5ad")
+    some = anndata.read_h5ad(tmp_path / "some.h5ad")
+    options = {name: value for name, value in made.items() if name != "bbknn"} | made.get("bbknn", {})
+    expected = tl.uncrumple(some, copy=True, **options).obsm["X_uncrumple"]
+    tl.uncrumple(some)
+    np.testing.assert_array_equal(some.obsm["X_uncrumple"], expected)
+    assert "made for other cells" in capsys.readouterr().err
+    assert list(some.obsp) == ["neighbors_c", "neighbors_d"]
+
+
+def test_a_cut_graph_with_no_coordinates_is_drawn_with_a_warning(adata):
+    graph = kneighbors_graph(adata.obsm["X_pca"], 14, mode="distance")
+    add_graph(adata, "neighbors", graph, n_neighbors=15, method="umap", use_rep="X_scvi")
+    with pytest.warns(UserWarning, match="may be torn"):
+        assert "graph" in tl.uncrumple(adata[:100], copy=True).uns["uncrumple"]["source"]
+
+
+def test_a_subset_of_our_own_graph_keeps_its_batches_mixed(shifted, capsys):
+    tl.uncrumple(shifted, batch_key="donor")
+    assert "Batches were moved" in capsys.readouterr().err
+    assert donors_mixed(tl.uncrumple(shifted[:100], copy=True)) > 0.4

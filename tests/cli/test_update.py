@@ -1,8 +1,12 @@
+import subprocess
+import sys
 from pathlib import Path
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from uncrumple import Uncrumple
@@ -138,3 +142,53 @@ def test_distances_and_edges_are_matched_by_name(run, table, form):
     nearest = cdist(whole[120:], whole[:120]).argmin(1)
     assert (table["group"].to_numpy()[nearest] == table["group"][120:]).all()
     assert sorted(Uncrumple.load("m.safetensors").feature_names_in_) == sorted(names)
+
+
+@pytest.mark.slow
+def test_two_updates_at_once_both_count(run, table, new):
+    for name, rows in {"first": new[:20], "second": new[20:]}.items():
+        rows.to_csv(f"{name}.csv", index=False)
+    command = [sys.executable, "-c", "from uncrumple._cli import main; main()", "update", "m.safetensors"]
+    runs = [subprocess.Popen([*command, f"{name}.csv", "-o", "map.csv"]) for name in ("first", "second")]
+    assert [one.wait() for one in runs] == [0, 0]
+    assert sorted(pd.read_csv("map.csv")["name"]) == sorted([*table["name"], *new["name"]])
+    assert len(Uncrumple.load("m.safetensors").embedding_) == 190
+
+
+def test_a_read_only_model_is_kept(run, new):
+    Path("m.safetensors").chmod(0o444)
+    before = files()
+    assert "m.safetensors: it is read-only" in run(UPDATE, status=2).output
+    assert files() == before
+    run(f"{UPDATE} --model grown.safetensors")
+
+
+@pytest.mark.parametrize("stored", [np.asarray, sparse.csr_matrix])
+def test_a_grown_anndata_keeps_the_genes_of_both(run, table, stored):
+    values, genes = (
+        table[list("abcd")].to_numpy() / [1, 1, 1, 300],
+        pd.DataFrame({"symbol": list("WXYZ")}, list("dcba")),
+    )
+    cells = anndata.AnnData(stored(values), table.set_index("name")[["group"]], genes, layers={"twice": 2 * values})
+    cells.raw = cells
+    cells[:100, :3].copy().write_h5ad("old.h5ad")
+    cells[100:, ::-1].copy().write_h5ad("new.h5ad")
+    run("embed old.h5ad -o map.h5ad --model m.safetensors")
+    run("update m.safetensors new.h5ad -o all.h5ad")
+    whole = anndata.read_h5ad("all.h5ad")
+    assert (whole.obs_names.tolist(), whole.var["symbol"].tolist()) == (table["name"].tolist(), list("WXYZ"))
+    np.testing.assert_array_equal(whole.to_df().iloc[:, :3], values[:, :3])
+    np.testing.assert_array_equal(whole.layers["twice"][100:], 2 * values[100:])
+    np.testing.assert_array_equal(whole.raw.to_adata().to_df()[list("dcba")], values)
+    np.testing.assert_array_equal(whole.obsm["X_uncrumple"], Uncrumple.load("m.safetensors").embedding_)
+    assert "already" in run("update m.safetensors new.h5ad -o again.h5ad").output
+    assert anndata.read_h5ad("again.h5ad").shape == whole.shape
+
+
+@pytest.mark.parametrize("suffix", ["csv", "h5ad"])
+def test_an_anndata_that_can_have_no_genes_says_so(run, table, suffix):
+    anndata.AnnData(table.set_index("name")[list("abc")][100:]).write_h5ad("new.h5ad")
+    table[:100].to_csv("old.csv", index=False)
+    run(f"embed old.csv --columns a,b,c -o map.{suffix} --model m.safetensors")
+    assert "all.h5ad will hold no genes" in run("update m.safetensors new.h5ad -o all.h5ad").output
+    assert anndata.read_h5ad("all.h5ad").shape == (150, 0)

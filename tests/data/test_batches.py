@@ -1,10 +1,14 @@
+import warnings
+
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
-from uncrumple._data.batches import Batches, isolated_batches, rows_to_fit
+from uncrumple import Uncrumple
+from uncrumple._data.batches import Batches, rows_to_fit
 from uncrumple._data.data import Data
+from uncrumple._data.pairing import isolated_batches
 
 NAMES = ["a", "b", "c"]
 
@@ -173,3 +177,26 @@ def test_wide_sparse_rows_are_corrected_in_their_components():
 def test_a_small_batch_beside_a_huge_one_is_fitted_whole():
     codes = np.repeat([0, 1], [200_000, 50])
     assert np.bincount(codes[rows_to_fit(codes, np.random.default_rng(0))])[1] == 50
+
+
+@pytest.mark.parametrize(("holds", "is_doubtful"), [([[0], [0]], True), ([[0, 1, 2], [0, 1, 2]], False)])
+def test_a_shift_that_rests_on_one_pairing_is_announced(holds, is_doubtful):
+    rows, _, batch = round_types(holds, 10, 3)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model = Uncrumple(random_state=0).fit(rows, batch=batch)
+    assert any("just one group" in str(warning.message) for warning in caught) == is_doubtful
+    corrected = model.prepare(rows, batch=batch)
+    moves = [np.sqrt(((corrected - rows)[batch == at] ** 2).sum(1).mean() / corrected.var(0).sum()) for at in (0, 1)]
+    np.testing.assert_allclose(model.batches_moved_, moves, atol=0.03)
+    assert f"by {model.batches_moved_.max():.2f}" in model.batches_summary_
+
+
+def test_a_new_batch_of_one_group_is_announced_and_a_known_one_is_not_again():
+    rows, _, batch = round_types([[0, 1, 2], [0, 1, 2], [0]], 8, 2.5)
+    model = Uncrumple(random_state=0).fit(rows[batch < 2], batch=batch[batch < 2])
+    with pytest.warns(UserWarning, match="The batch '2' has been moved .* just one group"):
+        model.update(rows[batch == 2], batch=batch[batch == 2])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        model.transform(rows, batch=batch)

@@ -1,5 +1,7 @@
 """Data frames with words, units and gaps."""
 
+import datetime
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -187,3 +189,69 @@ def test_a_frame_is_judged_by_its_encoded_rows(people, model, tmp_path):
     assert "locality" in tune(Uncrumple(), people[:80], n_trials=0)
     with pytest.raises(ValueError, match="model of records"):
         to_onnx(model, tmp_path / "model.onnx")
+
+
+def test_marks_for_missing_among_numbers_are_gaps(people):
+    marked = people.astype({"age": object})
+    marked.loc[:3, "age"] = ["?", " NA", "-", "n/a"]
+    np.testing.assert_array_equal(encoded(marked), encoded(people.assign(age=people.age.mask(people.index < 4))))
+    like = pd.DataFrame({"height": people.age, "width": marked.age})
+    with pytest.raises(ValueError, match=r"row 0 \(counted from 0\), column 'width'"):
+        Uncrumple().fit(like)
+    assert Uncrumple(preprocess=["impute"]).fit(like).prepare(like)[0, 1] == pytest.approx(people.age[4:].mean())
+
+
+def test_other_text_among_numbers_is_named(people, model):
+    typed = people.astype({"age": object})
+    typed.loc[7, "age"] = "about 40"
+    for call in (Uncrumple(records=True).fit, model.transform):
+        with pytest.raises(ValueError, match=r"'age' .* row 7 \(counted from 0\) has 'about 40'"):
+            call(typed)
+    few = people.assign(children=np.resize(["0", "1", "2", "3+"], len(people)))
+    assert encoded(few).shape[1] == encoded(people).shape[1] + 4
+
+
+DAYS = np.arange(400) * 7 % 365
+START = np.datetime64("2021-01-01", "us")
+TIMES = {
+    "periods": pd.period_range("2021-01-01", periods=365, freq="D")[DAYS],
+    "periods as objects": pd.period_range("2021-01-01", periods=365, freq="D")[DAYS].astype(object),
+    "times of day": [datetime.time(day // 60, day % 60) for day in DAYS],
+    "durations": pd.to_timedelta(DAYS, "h"),
+    "durations as objects": pd.to_timedelta(DAYS, "h").to_pytimedelta(),
+    "early dates": [datetime.date(1400, 1, 1) + datetime.timedelta(int(day)) for day in DAYS],
+    "dates with a zone": pd.to_datetime(START + DAYS * np.timedelta64(1, "D")).tz_localize("Asia/Tokyo"),
+}
+
+
+@pytest.mark.parametrize("kind", TIMES)
+def test_times_of_every_kind_count_as_their_amounts(people, kind):
+    times = pd.Series(TIMES[kind], dtype=object if "objects" in kind else None).mask(people.index == 5)
+    numbers = people[["age", "income"]]
+    expected = encoded(numbers.assign(when=np.where(people.index == 5, np.nan, DAYS)))
+    np.testing.assert_allclose(encoded(numbers.assign(when=times)), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("stored", ["datetime64[us]", object])
+def test_the_date_for_no_end_lies_beyond_the_others_and_leaves_them_their_range(people, stored):
+    is_open = people.index % 9 == 0
+    ends = np.where(is_open, np.datetime64("9999-12-31", "us"), START + DAYS * np.timedelta64(1, "D"))
+    frame = people[["age"]].assign(end=pd.Series(ends.astype(stored), dtype=stored))
+    fitted = Uncrumple(records=True, random_state=0).fit(frame)
+    column = fitted.prepare(frame)[:, 1]
+    assert column[is_open].min() > column[~is_open].max()
+    assert np.ptp(column[~is_open]) == pytest.approx(1, abs=0.05)
+    assert fitted.inverse_transform(fitted.embedding_)["end"][~is_open].dt.year.median() == 2021
+
+
+def test_a_level_in_other_letters_is_that_level(people, model):
+    typed = people.copy()
+    typed.loc[:2, "plan"] = typed.plan[:3].str.upper()
+    with pytest.warns(UserWarning, match=f"'{typed.plan[0]}' as '{people.plan[0]}'"):
+        np.testing.assert_array_equal(encoded(typed), encoded(people))
+    np.testing.assert_array_equal(model.transform(typed), model.transform(people))
+
+
+def test_genotypes_keep_their_letters(people):
+    frame = people[["age"]].assign(locus=np.resize(["AA", "Aa", "aa"], len(people)))
+    assert len(np.unique(encoded(frame)[:, 1:], axis=0)) == 3

@@ -3,6 +3,7 @@ import pytest
 from scipy import sparse
 from scipy.ndimage import gaussian_filter1d
 
+from uncrumple._data.data import Data
 from uncrumple._data.grouping import Timeline, checked_timeline
 from uncrumple._data.smoothing import Smoothing
 
@@ -83,3 +84,19 @@ def test_lags_are_infinite_across_sequences():
 def test_bad_sequences_are_named(sequential, sequence, message):
     with pytest.raises(ValueError, match=message):
         checked_timeline(4, sequential, sequence)
+
+
+@pytest.mark.parametrize(("run", "is_turned"), [(1, True), (3, True), (1, False)])
+@pytest.mark.parametrize("n_columns", [5, 20])
+def test_types_that_drift_along_the_direction_that_parts_them_are_not_blended(n_columns, run, is_turned):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(900, n_columns))
+    rows[:, 0] += 8 * np.repeat(rng.integers(3, size=900), run)[:900] + np.linspace(0, 10, 900)
+    rows = rows @ np.linalg.qr(rng.normal(size=(n_columns,) * 2))[0] if is_turned else rows
+    with pytest.warns(UserWarning, match="Smoothing would blend them"):
+        np.testing.assert_array_equal(Data.of(rows, sequential=True).take_all(), rows)
+
+
+def test_spike_counts_are_smoothed_though_they_jump():
+    counts = np.random.default_rng(0).poisson(0.3 * np.exp(circling(2000, 200, 0)[1] @ np.eye(2)[:, [0, 1] * 4]))
+    assert Smoothing.fit(np.sqrt(counts), Timeline.of(2000)).width > 4

@@ -209,3 +209,53 @@ def test_what_needs_coordinates_is_refused():
 @estimator_checks.parametrize_with_checks([quick("precomputed")])
 def test_standard_checks(estimator, check):
     check(estimator)
+
+
+def test_mahalanobis_is_the_same_in_any_units():
+    rows = RNG.normal(size=(60, 4)) @ RNG.normal(size=(4, 4))
+    scaled = np.column_stack([rows * [1e-9, 1, 1, 1e9], np.full(60, 0.1)])
+    np.testing.assert_allclose(
+        Metric.fit("mahalanobis", scaled).between(scaled, scaled),
+        cdist(rows, rows, "mahalanobis", VI=np.linalg.inv(np.cov(rows.T))),
+        atol=1e-6,
+    )
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse"])
+@pytest.mark.parametrize("metric", ["cosine", "correlation", "hellinger"])
+def test_empty_rows_are_drawn_together_and_are_no_one_elses_neighbours(metric, form):
+    empty = np.outer([0, 0.1, 0.7] if metric == "correlation" else [0, 0, 0], np.ones(30))
+    rows = FORMS[form](np.vstack([COUNTS, empty]))
+    with pytest.warns(UserWarning, match="nothing to compare in some rows, such as row 90"):
+        model = Uncrumple(metric=metric, random_state=0).fit(rows)
+        distances = Data.of(rows, metric=metric).distances.matrix()
+        np.testing.assert_allclose(model.transform(rows), model.embedding_)
+    assert len(np.unique(model.embedding_[90:], axis=0)) == 1
+    assert distances[90:, :90].min() >= (2**0.5 if metric == "cosine" else 1) - 1e-9
+    assert not distances[90:, 90:].any()
+    without = Uncrumple(metric=metric, random_state=0).fit_transform(COUNTS)
+    assert spearmanr(pdist(model.embedding_[:90]), pdist(without)).statistic > 0.9
+
+
+def test_distances_from_single_precision_cosines_may_dip_below_zero():
+    rows = (1 + 0.1 * COUNTS).astype(np.float32)
+    matrix = 1 - cosine_similarity(rows)
+    matrix[0, 0], matrix[1, 1] = -5e-7, 5e-7
+    model = Uncrumple(metric="precomputed", random_state=0).fit(matrix)
+    assert model.score(matrix) == pytest.approx(model.score(matrix.clip(0) * (1 - np.eye(90))), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("value", "scale", "message"),
+    [
+        (-1, 1e4, r"row 70 \(counted from 0\), column 4\."),
+        (-5e-7, 1e-6, r"row 70 \(counted from 0\), column 4\."),
+        (np.nan, 1, r"row 70 \(counted from 0\), column 4\."),
+        (9, 1, "row 70 has 9 in column 4"),
+    ],
+)
+def test_a_bad_distance_is_named(value, scale, message):
+    matrix = scale * MATRIX
+    matrix[70, 4] = value
+    with pytest.raises(ValueError, match=message):
+        Uncrumple(metric="precomputed").fit(matrix)

@@ -78,3 +78,39 @@ def test_rows_too_rare_for_the_sample_get_a_place_of_their_own(monkeypatch):
     Z = Uncrumple(random_state=0).fit_transform(points)
     neighbours = NearestNeighbors(algorithm="brute").fit(Z).kneighbors(Z[:40], 10, return_distance=False)
     assert (neighbours < 40).mean() > 0.9
+
+
+@pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array, lambda rows: zarr.array(rows, chunks=(100, 6))])
+def test_a_bad_value_is_named_wherever_it_is_met(monkeypatch, stored):
+    monkeypatch.setattr(limits, "SAMPLE_ROWS", 200)
+    monkeypatch.setattr(limits, "CHUNK_BYTES", 10_000)
+    spoilt = X.copy()
+    spoilt[2345, 4] = np.inf
+    for call in (Uncrumple(random_state=0).fit, Uncrumple().fit(X[:200]).transform):
+        with pytest.raises(ValueError, match=r"The first is in row 2,345 \(counted from 0\), column 4\.$"):
+            call(stored(spoilt))
+
+
+def test_more_neighbours_leave_room_for_fewer_rows(monkeypatch):
+    monkeypatch.setattr(limits, "SAMPLE_ROWS", 200)
+    monkeypatch.setattr(limits, "memory_size", lambda: 10_000_000)
+    few, many = (len(Uncrumple(n_neighbors=k, random_state=0).fit(X).map_.rows) for k in (10, 200))
+    assert many < 1000 < 2400 < few
+
+
+@pytest.mark.parametrize(
+    ("own", "limit"),
+    [
+        ("0::/jobs/7/step", "jobs/7/memory.max"),
+        ("5:cpu,cpuacct:/other\n4:memory:/slurm/job_7/step_0\n0::/", "memory/slurm/job_7/memory.limit_in_bytes"),
+        ("4:memory:/docker/4f2a", "memory/memory.limit_in_bytes"),
+    ],
+)
+def test_a_control_group_of_either_version_bounds_the_memory(monkeypatch, tmp_path, own, limit):
+    (tmp_path / "own").write_text(own + "\n")
+    (tmp_path / "memory.max").write_text("max\n")
+    (tmp_path / limit).parent.mkdir(parents=True)
+    (tmp_path / limit).write_text("123456\n")
+    monkeypatch.setattr(limits, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(limits, "_CGROUPS", tmp_path)
+    assert limits.memory_size() == 123456

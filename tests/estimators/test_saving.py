@@ -1,6 +1,7 @@
 """Saved and exported models do what the fitted one did."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -143,3 +144,23 @@ def test_a_changed_array_fails_the_checksum(fitted, tmp_path):
     path.write_bytes(content)
     with pytest.raises(ValueError, match="checksum"):
         Uncrumple.load(path)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(rb'locality\\": 0.5', rb'locality\\": 0.7'), (rb'\\"a\\", \\"b\\"', rb'\\"b\\", \\"a\\"')]
+)
+def test_a_changed_header_fails_the_checksum(fitted, tmp_path, old, new):
+    fitted["plain"].save(path := tmp_path / "model.safetensors")
+    path.write_bytes(re.sub(old, new, path.read_bytes()))
+    with pytest.raises(ValueError, match="checksum"):
+        Uncrumple.load(path)
+
+
+@pytest.mark.slow
+def test_onnx_places_an_empty_row_as_transform_does(tmp_path):
+    rows = TABLE.to_numpy() * (np.arange(len(TABLE)) > 0)[:, None]
+    with pytest.warns(UserWarning, match="nothing to compare"):
+        model = Uncrumple(metric="cosine", random_state=0).fit(rows)
+    uncrumple.to_onnx(model, tmp_path / "map.onnx", dtype=np.float64)
+    (placed,) = onnxruntime.InferenceSession(tmp_path / "map.onnx").run(None, {"X": rows[:5]})
+    np.testing.assert_allclose(placed, model.embedding_[:5], atol=1e-4)

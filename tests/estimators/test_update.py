@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -299,3 +300,25 @@ def test_a_large_map_grows_without_coarse_levels_and_keeps_its_prototypes(monkey
     assert moved(before, model.embedding_) < 0.15 and purity(model.embedding_, KINDS) > 0.95
     np.testing.assert_allclose(model.score_samples(X[:240]), likeness[:240])
     assert model.score_samples(X[240:]).min() > likeness[240:].max()
+
+
+@pytest.mark.parametrize(("n_old", "n_new", "width"), [(300, 300, 384), (150, 600, 100), (300, 300, 10)])
+def test_a_second_topic_leaves_the_first_where_it_is_and_as_large(n_old, n_new, width):
+    rng = np.random.default_rng(0)
+    old, new = (12 * np.eye(width)[at] + rng.normal(size=(count, width)) for at, count in enumerate((n_old, n_new)))
+    model = fitted(old).update(new)
+    assert model.update_.moved < 0.1
+    assert model.update_.is_new_region.all() and not model.update_.needs_refit
+    assert model.embedding_[:n_old].std(0).mean() > 0.1 * model.embedding_.std(0).max()
+
+
+def test_updates_from_several_threads_all_count():
+    model = fitted(blobs(OLD))
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(model.update, [blobs(NEW, seed=seed) for seed in (1, 2, 3)]))
+    assert len(model.embedding_) == len(OLD) + 3 * len(NEW)
+
+
+def test_labels_are_not_dropped_in_silence():
+    with pytest.warns(UserWarning, match="does not learn from y"):
+        fitted(blobs(OLD), OLD, supervision=0.5).update(blobs(NEW, seed=1), NEW)

@@ -114,3 +114,20 @@ def test_fcs_is_compensated_and_named_by_marker(load, tmp_path):
     np.testing.assert_array_equal(load("a.fcs", columns=("PE-A,FSC-A",), compensate=False).points, events[:, [3, 1]])
     with pytest.raises(ValueError, match=r"a\.fcs"):
         load("a.fcs", (tmp_path / "a.fcs").read_bytes()[:-100])
+
+
+def test_cell_ranger_atac_lists_its_peaks_in_a_bed_file(load, tmp_path):
+    peaks = ["# id=sample", *(f"chr1\t{at}00\t{at}50" for at in range(1, 9))]
+    save(tmp_path, **{"matrix.mtx": COUNTS.T, "barcodes.tsv": CELLS, "peaks.bed": peaks})
+    dataset = load(".")
+    np.testing.assert_array_equal(dense_if_loadable(dataset.points), COUNTS)
+    assert dataset.names[:2] == ["chr1:100-150", "chr1:200-250"]
+    save(tmp_path, **{"features.tsv": GENES})
+    assert load(".").names == GENES
+
+
+@pytest.mark.parametrize("column", ["feature_name", "gene_symbols"])
+def test_a_gene_is_found_by_its_symbol(load, tmp_path, column):
+    var = pd.DataFrame({column: pd.Categorical(GENES)}, [f"ENSG{at}" for at in range(8)])
+    anndata.AnnData(COUNTS, pd.DataFrame(index=CELLS), var).write_h5ad(tmp_path / "a.h5ad")
+    np.testing.assert_array_equal(load("a.h5ad", labels=("g5", "ENSG2")).carried[["g5", "ENSG2"]], COUNTS[:, [5, 2]])

@@ -86,3 +86,35 @@ def test_markers_that_begin_like_the_instruments_channels_are_features(load):
 
 def test_a_width_is_a_measurement_outside_cytometry(load):
     assert load("a.csv", pd.DataFrame(LIGHT, columns=["width", "SSC"]).to_csv(index=False)).names == ["width", "SSC"]
+
+
+METALS = {
+    "Y89Di": "89Y_CD45",
+    "Cd112Di": "CD112",
+    "Nd142Di": "142Nd_41BB",
+    "Er168Di": "Ki67",
+    "Pd104Di": "104Pd_BC2",
+    "Ce140Di": "140Ce_EQ_Beads",
+    "Ir191Di": "191Ir_DNA1",
+    "Pt195Di": "195Pt_Live_Dead",
+    "BCKG190Di": "190BCKG",
+    "Eu151Di": "151Eu",
+    "Xe131Di": None,
+    "Event_length": None,
+    "bc_separation_dist": None,
+}
+
+
+def test_a_mass_cytometer_has_markers_only_where_an_antibody_is_named(load):
+    channels = dict.fromkeys(METALS, LIGHT[:, 0])
+    markers = list(METALS.values())[:4]
+    assert (
+        load("a.fcs", fcs(channels, **{f"P{n}S": name for n, name in enumerate(METALS.values(), 1)})).names == markers
+    )
+    table = pd.DataFrame(channels).rename(columns=lambda name: METALS[name] or name)
+    assert load("a.csv", table.to_csv(index=False)).names == markers
+    assert load("a.fcs", fcs(channels)).names == [*list(METALS)[:4], "Eu151Di"]
+
+
+def test_dna_is_a_measurement_in_flow_cytometry(load):
+    assert load("a.fcs", fcs(dyes(LIGHT), P1S="DNA", P2S="CD4")).names == ["DNA", "CD4"]

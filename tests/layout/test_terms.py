@@ -1,5 +1,7 @@
 """Each term of the layout against its formula."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -7,7 +9,8 @@ from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
 
 from uncrumple._arrays.rows import unit_ranks
-from uncrumple._layout.anchors import Tether
+from uncrumple._layout import order
+from uncrumple._layout.anchors import PartialTether, Tether
 from uncrumple._layout.frame import framed, upright
 from uncrumple._layout.geometry import Isometry, clearest_view, flatness
 from uncrumple._layout.neighbors import attraction
@@ -168,9 +171,10 @@ def test_a_tube_is_seen_from_its_end():
     assert np.linalg.norm(clearest_view(graph_of(axes), axes), axis=1).std() < 0.1
 
 
-def test_the_tether_ignores_size_and_position():
+@pytest.mark.parametrize("kind", [Tether, PartialTether])
+def test_the_tether_ignores_size_and_position(kind):
     anchors = cloud(2, 50)
-    tether = Tether(anchors, masses(50), masses(50))
+    tether = kind(anchors, masses(50), masses(50))
     assert np.abs(tether.pull(3 * anchors + 2, np.float32(1))[0]).max() < 1e-4
     assert np.vdot(tether.pull(anchors[::-1].copy(), np.float32(1))[0], anchors[::-1]) < 0
 
@@ -197,3 +201,10 @@ def test_coarse_graphs_keep_the_mass_and_the_weight_and_merge_no_two_groups():
         assert level.masses.sum() == 3000
         assert level.edges.sum() == pytest.approx(levels[0].edges.sum(), rel=1e-4)
         assert len(set(zip(level.nodes, groups, strict=True))) == len(level)
+
+
+def test_rows_are_sampled_evenly_where_integers_have_32_bits(monkeypatch):
+    """As on Windows, before NumPy 2."""
+    rows = np.arange(1_000_000)
+    monkeypatch.setattr(np, "arange", partial(np.arange, dtype=np.int32))
+    assert set(np.diff(order._evenly(rows, 4096))) == {244, 245}

@@ -13,7 +13,7 @@ from sklearn.manifold import trustworthiness
 from uncrumple import Uncrumple
 from uncrumple._arrays import tensors
 from uncrumple._layout import repulsion, solver
-from uncrumple._layout.anchors import Tether
+from uncrumple._layout.anchors import PartialTether, Tether
 from uncrumple._layout.problem import Problem, Weights
 from uncrumple._layout.terms import Terms
 from uncrumple._layout.topology import OpenLoops
@@ -151,7 +151,9 @@ def descent_on(terms, n_axes, depth):
     order = terms.distance_order(problem.far, levels, linear)
     level = levels[depth]
     anchors = level.means(linear)
-    tether = Tether(anchors, np.where(np.arange(len(level)) % 2, 5, 0.1).astype(np.float32), level.masses)
+    tether = (PartialTether if depth else Tether)(
+        anchors, np.where(np.arange(len(level)) % 2, 5, 0.1).astype(np.float32), level.masses
+    )
     descent = solver.Descent(problem, problem.find_loops(), terms, order, WEIGHTS, rng(), map, lambda count: None)
     return descent, level, 4 * anchors + cloud(n_axes, len(level), 0.5), tether
 

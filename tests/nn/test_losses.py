@@ -6,7 +6,7 @@ from scipy.spatial.distance import pdist, squareform
 from torch.autograd import gradcheck
 
 from uncrumple import datasets
-from uncrumple.nn import RelaxedDistortion, SignatureLoss
+from uncrumple.nn import ManifoldReconstruction, RelaxedDistortion, SignatureLoss
 from uncrumple.nn._pairwise import neighbor_loss, plain_neighbor_loss, plain_stress, stress
 
 
@@ -97,3 +97,22 @@ def test_fused_kernels_equal_their_plain_forms(dim):
         values = [loss(z.requires_grad_(), *arguments) for loss in (fused, plain)]
         torch.testing.assert_close(*values)
         torch.testing.assert_close(*(torch.autograd.grad(3 * value, z)[0] for value in values))
+
+
+@pytest.mark.parametrize("shape", [(1, 4, 3), (3, 2, 2), (12,)])
+def test_every_module_takes_any_shape_with_the_rows_first(shape):
+    generator = torch.Generator().manual_seed(0)
+    rows, weights = torch.rand(16, 12, generator=generator), torch.randn(12, 4, generator=generator)
+    images = rows.reshape(16, *shape)
+
+    def encoder(x):
+        assert x.shape == images.shape
+        return (x.flatten(1) @ weights).tanh().reshape(16, 2, 2)
+
+    for mixup in (False, True):
+        measure = RelaxedDistortion(mixup=mixup)
+        expected = measure(lambda x: (x @ weights).tanh(), rows, generator=generator.manual_seed(1))
+        torch.testing.assert_close(measure(encoder, images, generator=generator.manual_seed(1)), expected)
+    torch.testing.assert_close(SignatureLoss()(images, encoder(images)), SignatureLoss()(rows, (rows @ weights).tanh()))
+    layer = ManifoldReconstruction((2, 1, 2))
+    torch.testing.assert_close(layer(images[:5], images), layer(rows[:5], rows).reshape(5, *shape))

@@ -15,7 +15,7 @@ from uncrumple._data.headings import is_identifier, plain_words
 from uncrumple._data.names import Lookup, counted, listing
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable
-from uncrumple._io.numerals import mostly_numeric
+from uncrumple._io.numerals import mostly_numeric, to_numbers
 from uncrumple._io.reading import read
 from uncrumple._neighbors.precomputed import rounding
 
@@ -104,14 +104,14 @@ def _ends(columns: pd.DataFrame) -> list[str]:
 
 
 def _lengths(dataset: Dataset, others: pd.DataFrame, request: Request) -> pd.Series | None:
-    """The column of fractions, or else the only one of whole numbers among the `others` that is no identifier."""
-    whole = [name for name, column in others.items() if column.dtype.kind in "iu" and not is_identifier(name)]
+    """The one that the reader found, or else the only column of numbers among the `others` that is no identifier."""
+    numeric = [name for name, column in others.items() if mostly_numeric(column) and not is_identifier(name)]
     if dataset.points.shape[1]:
         lengths = pd.Series(in_memory(dataset.points)[:, 0], name=dataset.feature_name(0))
-    elif len(whole) > 1:
-        raise ValueError(f"Any of {listing(whole)} may hold the lengths. Name one with --columns, or --exclude them.")
-    elif whole:
-        lengths = others[whole[0]].astype(float)
+    elif len(numeric) > 1:
+        raise ValueError(f"Any of {listing(numeric)} may hold the lengths. Name one with --columns, or --exclude them.")
+    elif numeric:
+        lengths = pd.Series(to_numbers(others[numeric[0]], stated=request.decimal), name=numeric[0])
     else:
         return None
     if _STRENGTH.search(name := lengths.name) and not request.columns and lengths.nunique() > 1:

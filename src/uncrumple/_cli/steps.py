@@ -21,6 +21,7 @@ from uncrumple._cli.distances import linked_rows, read_distances
 from uncrumple._cli.known import Flags, Known, RoleColumns
 from uncrumple._cli.notes import is_quiet, keep_input, note, note_written, say
 from uncrumple._data.angles import likely_angles
+from uncrumple._data.data import Data
 from uncrumple._data.matching import columns_of
 from uncrumple._data.names import Lookup, counted, listing
 from uncrumple._data.options import DataOptions
@@ -46,8 +47,7 @@ def note_fit(model: Any, dataset: Dataset) -> None:
     fitted = model.preparation_.fitted_attributes()
     if width := fitted["time_width_"]:
         note(f"Smoothed through time, with a width of {width:.3g} rows.")
-    if (batches := fitted["batches_"]) is not None:
-        note(f"Aligned {len(batches):,} batches: {listing(batches)}.")
+    note(fitted["batches_summary_"])
 
 
 def advise(dataset: Dataset, settings: Flags) -> None:
@@ -286,7 +286,9 @@ def placed(model: Any, usable: Usable, known: Known, client: Any) -> np.ndarray:
         chunks = with_progress(partial(_placed_chunk, model), usable.points, client, doing="Placing")
         return gathered(chunks, usable.points.shape[0])
     say("Placing ...")  # The model streams the rows itself, and carries what is needed over the chunks' borders.
-    return np.asarray(model.transform(as_input(usable.points, columns_of(model), client), **known.arguments()))
+    data = Data.of(as_input(usable.points, columns_of(model), client), model=model, **known.arguments())
+    note(data.batch_moves)
+    return np.asarray(model.transform(data))
 
 
 def _placed_chunk(model: Any, points: Any) -> np.ndarray:

@@ -86,7 +86,7 @@ def update(
             return
         grown, whole, sources = model, earlier.alone(model), sources[:1]
     else:
-        notes.note(str(grown.update_))
+        notes.note(grown.batches_summary_, str(grown.update_))
 
     writing.write_map(output or writing.unused(target), whole.places, whole.carried, *sources)
     notes.note_written(target)

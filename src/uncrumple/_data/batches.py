@@ -6,8 +6,6 @@ a type that one side lacks keeps clusters of its own and gives no evidence of a 
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.special import chdtri, softmax
@@ -15,120 +13,16 @@ from scipy.special import chdtri, softmax
 from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.pca import MAX_AXES, PrincipalComponents, in_basis, inliers, narrowing_basis
 from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares
-from uncrumple._data.grouping import group_codes, rows_by_group, stratified_rows
+from uncrumple._data.grouping import rows_by_group, stratified_rows
+from uncrumple._data.pairing import ROUNDS, cloud_like, common_shift, gaps, rests_on_one_pairing
 from uncrumple._data.stage import BatchStage
 from uncrumple._neighbors.kmeans import cell_centres
-
-_COMPARED_ROWS = 400  # of each side; gives a share to within 0.025
-_LITTLE_IN_COMMON = 0.25  # of rows that lie among the other side's
-_MOST = 0.6  # four standard errors over a half
-_NEIGHBORS = 10
-_PARTS = 8  # of each side; the difference between any two is offered as the shift
-_SHORTER = 0.8  # than its rival, for a match to be clear (Lowe 2004)
-ROUNDS = 10  # nearest rows lie on facing sides at first, so each round finds only part of a shift
 
 _ALIGNED_ROWS = 2000  # of a batch, and of the reference that it is aligned to
 _ROWS_PER_CLUSTER = 30  # Harmony's default
 _MAX_CLUSTERS = 64
 _FALSE_ALARMS = 1e-4  # that a batch with no effect is given one. The fitted law's tail is thin, so nearer 1 in 1,000
 _FLIPS = 24  # give the spread of chance to within 15%
-
-
-class _Side:
-    """A sample of `points`, which can be compared cheaply with one of the `others` under any shift."""
-
-    def __init__(self, points: np.ndarray, others: np.ndarray, slack: float = 0.0) -> None:
-        self._slack = slack
-        sides = (side[sample_rows(len(side), _COMPARED_ROWS)] for side in (points, others))
-        self.rows, self._others = (side[distinct_rows(side)] for side in sides)
-        self._gaps = gaps(self.rows, self._others)
-        rank = min(-(-_NEIGHBORS * len(self.rows) // len(self._others)), _NEIGHBORS, (len(self.rows) + 2) // 4)
-        self._reach = np.partition(gaps(self.rows, self.rows), rank, axis=1)[:, rank].clip(0)
-
-    def among(self, shift: np.ndarray) -> np.ndarray:
-        """Mask of the rows that, less `shift`, are about as near to the others as to their own."""
-        return squares(self._differences(shift) - shift) <= self._reach + self._slack**2 * squares(shift)
-
-    def settled(self, shift: np.ndarray) -> np.ndarray:
-        """Where the best matched rows lead from `shift`. Unlike the means, they are not misled by unshared types."""
-        for _ in range(ROUNDS):
-            differences = self._differences(shift)
-            excess = squares(differences - shift) - self._reach
-            shift = differences[excess <= max(0, np.quantile(excess, _LITTLE_IN_COMMON))].mean(axis=0)
-        return shift
-
-    @cached_property
-    def parts(self) -> tuple[np.ndarray, np.ndarray]:
-        """The centres of a few compact parts, and each row's part."""
-        centres = cell_centres(self.rows, min(_PARTS, 1 + len(self.rows) // 4), np.random.default_rng(0))
-        used, owners = np.unique(gaps(self.rows, centres).argmin(axis=1), return_inverse=True)
-        return centres[used], owners
-
-    def _differences(self, shift: np.ndarray) -> np.ndarray:
-        return self.rows - self._others[(self._gaps + 2 * self._others @ shift).argmin(axis=1)]
-
-
-def common_shift(points: np.ndarray, reference: np.ndarray, slack: float = 0.0) -> np.ndarray | None:
-    """(W,) a rough shift of `points` from `reference`: zeros if they meet as they are, None if none is believable."""
-    ours, theirs = _Side(points, reference, slack), _Side(reference, points, slack)
-    none = np.zeros(points.shape[1])
-    if max(ours.among(none).mean(), theirs.among(none).mean()) >= _LITTLE_IN_COMMON:
-        return none
-    if _is_believable(shortest := ours.settled(none), ours, theirs):
-        return shortest
-    offers = np.vstack([ours.rows.mean(axis=0) - theirs.rows.mean(axis=0), *(ours.parts[0][:, None] - theirs.parts[0])])
-    best = ours.settled(max(offers, key=lambda offer: ours.among(offer).mean()))
-    return best if _is_believable(best, ours, theirs) else None
-
-
-def isolated_batches(rows: Matrix, batch: Any) -> dict[str, float]:
-    """The batches of corrected `rows` that have little in common with the rest, each with its share among them."""
-    codes, names = group_codes(batch, rows.shape[0], "batch")
-    if len(names) == 1:
-        return {}
-    members = [own[sample_rows(len(own), _COMPARED_ROWS)] for own in rows_by_group(codes)]
-    rows = rows[np.concatenate(members)]
-    points = in_basis(rows, narrowing_basis(rows))
-    owners = np.repeat(np.arange(len(names)), [len(own) for own in members])
-    points, none = points - points.mean(axis=0), np.zeros(points.shape[1])
-    shares = [_Side(points[owners == at], points[owners != at]).among(none).mean() for at in range(len(names))]
-    return {name: float(share) for name, share in zip(names, shares, strict=True) if share < _LITTLE_IN_COMMON}
-
-
-def gaps(points: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return squares(points)[:, None] + squares(others) - 2 * points @ others.T
-
-
-def cloud_like(rows: np.ndarray) -> np.ndarray:
-    """As many Gaussian draws with the mean and covariance of `rows`."""
-    centre = rows.mean(axis=0)
-    return centre + np.random.default_rng(0).normal(size=(len(rows),) * 2) @ (rows - centre) / np.sqrt(len(rows))
-
-
-def _is_believable(shift: np.ndarray, ours: _Side, theirs: _Side) -> bool:
-    """A lone cluster can be shifted onto any other, so that the rows then meet is no evidence by itself."""
-    met, their_met = ours.among(shift), theirs.among(-shift)
-    if max(met.mean(), their_met.mean()) < _LITTLE_IN_COMMON or min(met.sum(), their_met.sum()) < 2:
-        return False
-    length = np.linalg.norm(shift)
-    # It is clearly the shortest way to pair some types, and pairs those well,
-    unmet, their_unmet = (
-        np.bincount(side.parts[1], mask) < _LITTLE_IN_COMMON * np.bincount(side.parts[1])
-        for side, mask in ((ours, met), (theirs, their_met))
-    )
-    rivals = gaps(ours.parts[0], theirs.parts[0])[unmet[:, None] | their_unmet]
-    paired = met[~unmet[ours.parts[1]]]
-    if len(rivals) and length**2 <= _SHORTER**2 * rivals.min() and paired.sum() > _MOST * len(paired):
-        return True
-    # or, running across the rows and not along them as a step to the next type does, it lines up a longer shape,
-    rows, their_rows = ours.rows[met], theirs.rows[their_met]
-    axis = np.linalg.svd(their_rows - their_rows.mean(axis=0), full_matrices=False)[2][0]
-    extent = 4 * min((rows @ axis).std(), (their_rows @ axis).std())  # holds 95% of a Gaussian
-    least = min(met.mean(), their_met.mean())
-    is_longer = length <= extent * min(1, least / _MOST)
-    # or it lines up most rows, and better than it would a shapeless cloud.
-    real, shapeless = (gaps(theirs.rows, side - shift).min(axis=1) for side in (rows, cloud_like(rows)))
-    return bool(2 * (shift @ axis) ** 2 < length**2 and (is_longer or min(least, np.mean(real < shapeless)) >= _MOST))
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,10 +33,15 @@ class Effect:
     centres: np.ndarray  # (K, W) of soft clusters of the corrected rows
     shifts: np.ndarray  # (K, W) in each cluster, on top of the offset
     temperature: float = 1.0
+    is_doubtful: bool = False  # it rests on one pairing of groups
 
     @classmethod
     def whole(cls, offset: np.ndarray) -> "Effect":
         return cls(offset, np.zeros((1, len(offset))), np.zeros((1, len(offset))))
+
+    @property
+    def length(self) -> float:
+        return float(np.sqrt(squares(self.offset + self.shifts).mean()))
 
     def memberships(self, points: np.ndarray) -> np.ndarray:
         return softmax((2 * points @ self.centres.T - squares(self.centres)) / self.temperature, axis=1)
@@ -207,6 +106,15 @@ class Batches(BatchStage):
     def names(self) -> list[str]:
         return list(self.effects)
 
+    @property
+    def moves(self) -> dict[str, float]:
+        radius = float(np.sqrt(self.reference.var(axis=0).sum())) or 1.0
+        return {name: effect.length / radius for name, effect in self.effects.items()}
+
+    @property
+    def doubtful(self) -> list[str]:
+        return [name for name, effect in self.effects.items() if effect.is_doubtful]
+
     def __call__(self, rows: Matrix, codes: np.ndarray, names: list[str]) -> Matrix:
         if self.keeps_columns and not any(effect.offset.any() for effect in self.effects.values()):
             return rows
@@ -246,6 +154,13 @@ def _effect(points: np.ndarray, reference: np.ndarray, slack: float = 0.0, by_ty
     start = common_shift(points, reference, slack)
     if start is None:
         return None
+    effect = _refined(start, points, reference, slack, by_type)
+    if not effect.length:
+        return effect
+    return replace(effect, is_doubtful=rests_on_one_pairing(points, effect.removed(points), reference))
+
+
+def _refined(start: np.ndarray, points: np.ndarray, reference: np.ndarray, slack: float, by_type: bool) -> Effect:
     points, reference = (side[distinct_rows(side)] for side in (points, reference))  # copies are no further evidence
     pooled = np.vstack([points - start, reference])
     centres = _centres(pooled)

@@ -197,6 +197,12 @@ class Data:
         }
         return " and ".join(step for step, was_taken in steps.items() if was_taken)
 
+    @property
+    def batch_moves(self) -> str | None:
+        """How far the batches of these rows were moved, in a sentence."""
+        batches = self.preparation.stage(BatchStage)
+        return batches.summary(self.grouping.batch_names) if batches else None
+
     @cached_property
     def distances(self) -> Distances:
         """Between the prepared rows."""

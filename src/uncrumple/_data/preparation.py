@@ -1,7 +1,7 @@
 """Everything between a user's table and the rows that a map keeps: a list of fitted stages, and how each is fitted."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
@@ -171,6 +171,8 @@ class Preparation:
             "n_sequences_": self.n_sequences,
             "batches_": batches and np.array(batches.names, dtype=object),
             "batches_apart_": batches and np.array(batches.apart, dtype=object),
+            "batches_moved_": batches and np.array(list(batches.moves.values())),
+            "batches_summary_": batches and batches.summary(batches.names),
             "column_means_": means,
             "column_importances_": importances,
         }
@@ -199,6 +201,8 @@ def fit_smoothing(take: Take, timeline: Timeline) -> Smoothing:
     smoothing = Smoothing.fit_from(take, timeline)
     if not smoothing.is_ordered:
         _warn("Rows that follow each other are no more alike than others of their sequence, so none is smoothed.")
+    if smoothing.would_blend:
+        _warn("Rows that follow each other differ by more than noise. Smoothing would blend them, so none is smoothed.")
     return smoothing
 
 
@@ -207,7 +211,7 @@ def fit_batches(
 ) -> Batches:
     chosen = rows_to_fit(codes, rng)
     batches = Batches.fit(take(chosen), codes[chosen], names, rng, earlier.n_axes, _COUNTS_SLACK * bool(earlier.counts))
-    _warn_of_batches(batches.apart, "the others")
+    _warn_of_batches(batches, names, "the others")
     return batches
 
 
@@ -224,14 +228,14 @@ def with_new_batches(batches: BatchStage, take: Take, grouping: Grouping) -> Bat
     """`batches`, with each batch that the fit did not see aligned to the reference."""
     if grouping.batches is None:
         raise ValueError("This model was fitted with batch, so it needs each row's batch: pass batch=. It may be new.")
-    known, n_apart = set(batches.names), len(batches.apart)
+    known = set(batches.names)
     for name, own in zip(grouping.batch_names, rows_by_group(grouping.batches), strict=True):
         if name in known:
             continue
         if len(own) == 1:
             raise ValueError(f"The batch {name!r} is new and has only one row. A batch needs several to be aligned.")
         batches = batches.including(name, take(own[sample_rows(len(own), _NEW_BATCH_ROWS)]))
-    _warn_of_batches(batches.apart[n_apart:], "the reference")
+    _warn_of_batches(batches, set(batches.names) - known, "the reference")
     return batches
 
 
@@ -243,15 +247,22 @@ def _folds(grouping: Grouping, labelled: np.ndarray) -> np.ndarray | None:
     return ranks // int(np.clip(len(labelled) // _LEAST_FOLDS, 1, _FOLD_ROWS))
 
 
-def _warn_of_batches(names: list[str], others: str) -> None:
-    if not names:
-        return
-    listed = listing(map(repr, names), _NAMED_BATCHES)
-    subject = f"batch {listed} has" if len(names) == 1 else f"batches {listed} have"
-    _warn(
-        f"The {subject} little in common with {others}. A batch effect cannot then be told from a real difference, "
-        "so those rows are left where they are."
-    )
+def _warn_of_batches(batches: BatchStage, names: Collection[str], others: str) -> None:
+    def subject(chosen: list[str]) -> str:
+        listed = listing(map(repr, chosen), _NAMED_BATCHES)
+        return f"The batch {listed} has" if len(chosen) == 1 else f"The batches {listed} have"
+
+    if apart := [name for name in batches.apart if name in names]:
+        _warn(
+            f"{subject(apart)} little in common with {others}. "
+            "A batch effect cannot then be told from a real difference, so those rows are left where they are."
+        )
+    if doubtful := [name for name in batches.doubtful if name in names]:
+        _warn(
+            f"{subject(doubtful)} been moved by up to {max(map(batches.moves.__getitem__, doubtful)):.2f} radii of the "
+            f"data, to line up just one group or continuum with one of {others}. If those are different kinds of row, "
+            "they have been merged wrongly. Compare with a map that ignores the batches."
+        )
 
 
 def _warn(message: str) -> None:

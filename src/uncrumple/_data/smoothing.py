@@ -7,9 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from uncrumple._arrays.pca import EXACT_COLUMNS, in_basis, inliers, narrowing_basis
-from uncrumple._arrays.rows import Matrix, blocks, dense, squares, stacked
+from uncrumple._arrays.rows import Matrix, blocks, column_variances, dense, squares, stacked
 from uncrumple._data.grouping import Grouping, Timeline
+from uncrumple._data.pairing import is_one_group
 from uncrumple._data.stage import Stage
+from uncrumple._denoise.held_out import loses_by_smoothing
 
 Reader = Callable[[np.ndarray], Matrix]  # rising row numbers to those rows
 
@@ -19,6 +21,7 @@ WIDTHS = 2 ** np.arange(-1, 7.5, 0.5)  # in steps
 WIDENING = 1.5
 _TRUNCATION = 3  # widths; the Gaussian's tails beyond hold 0.3% of it
 _STRETCHES = 4
+_TRIAL_COLUMNS = 128
 _STRETCH_ROWS = 2048  # over twice the span of the widest kernel that is tried
 _STANDARD_ERRORS = 3  # by which the rows around must predict a row better than its whole sequence does
 _ABOVE_NOISE = 2  # a direction with this many times the noise's variance holds more signal than noise
@@ -35,6 +38,7 @@ class Smoothing(Stage):
     is_ordered: bool = True  # False if rows that are near in time proved no more alike than any others
     filters: np.ndarray | None = None  # (D, P)
     patterns: np.ndarray | None = None  # (P, D)
+    would_blend: bool = False  # and so the width is 0
 
     @classmethod
     def fit(cls, rows: Matrix, timeline: Timeline) -> "Smoothing":
@@ -50,8 +54,8 @@ class Smoothing(Stage):
         timeline = Timeline.from_codes(timeline.sequences[usable])
         if not len(timeline.pairs(2)[0]):
             return cls(0.0, is_ordered=False)
-        basis = narrowing_basis(rows[usable])
-        points = _centred(in_basis(rows[usable], basis), timeline)
+        basis = narrowing_basis(rows := rows[usable])
+        points = _centred(in_basis(rows, basis), timeline)
         width = _best_width(points, timeline)[0]
         filters, patterns = _predicted_directions(points, timeline, width)
         if not len(patterns):
@@ -64,10 +68,11 @@ class Smoothing(Stage):
         too_wide = is_partial and sparse.issparse(rows) and rows.shape[1] > EXACT_COLUMNS  # to be made dense
         if too_wide or not _has_noise(series, timeline):
             return cls(0.0)
-        if not is_partial:
-            return cls(WIDENING * width)
-        axes = np.eye(len(filters)) if basis is None else basis.axes
-        return cls(width, True, axes @ filters, patterns @ axes.T)
+        found = cls(WIDENING * width)
+        if is_partial:
+            axes = np.eye(len(filters)) if basis is None else basis.axes
+            found = cls(width, True, axes @ filters, patterns @ axes.T)
+        return cls(0.0, would_blend=True) if found._blends(rows, timeline) else found
 
     @property
     def reach(self) -> int:
@@ -89,6 +94,12 @@ class Smoothing(Stage):
         series = rows if self.filters is None else rows @ self.filters
         smoothed = stacked([self._weights(wanted[part], timeline, leave_out) @ series for part in parts])
         return smoothed if self.filters is None else dense(rows[wanted]) + (smoothed - series[wanted]) @ self.patterns
+
+    def _blends(self, rows: Matrix, timeline: Timeline) -> bool:
+        widest = np.argsort(-column_variances(rows), kind="stable")[:_TRIAL_COLUMNS]
+        given = dense(rows[:, widest])
+        smoothed = self(given, timeline) if self.filters is None else self(rows, timeline)[:, widest]
+        return loses_by_smoothing(given, smoothed) or _jumps_in_one_column(given, given - smoothed)
 
     def _weights(self, wanted: np.ndarray, timeline: Timeline, leave_out: bool) -> sparse.csr_array:
         """(len(wanted), n) weights that turn all rows into the smoothed rows `wanted`."""
@@ -162,6 +173,12 @@ def _is_predicted(centred: np.ndarray, timeline: Timeline, errors: np.ndarray) -
     sizes = np.diff(timeline.bounds)[timeline.sequences]
     gains = squares(centred) * (sizes / (sizes - 1)) ** 2 - errors
     return bool(gains.mean() > _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains)))
+
+
+def _jumps_in_one_column(rows: np.ndarray, removed: np.ndarray) -> bool:
+    """No other column can bear out types that differ in just one. But noise has no gap, unless it comes in counts."""
+    at = removed.var(axis=0).argmax()
+    return 2 * len(np.unique(rows[:, at])) > len(rows) and not is_one_group(removed[:, [at]] - removed[:, at].mean())
 
 
 def _has_noise(points: np.ndarray, timeline: Timeline) -> bool:

@@ -1,11 +1,15 @@
 """What a stage of the preparation is."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
 from uncrumple._arrays.rows import Matrix
 from uncrumple._data.grouping import Grouping
+from uncrumple._data.names import listing
+
+_NAMED_BATCHES = 20
 
 
 class Stage(ABC):
@@ -41,6 +45,22 @@ class BatchStage(Stage):
     @property
     @abstractmethod
     def names(self) -> list[str]: ...
+
+    @property
+    def moves(self) -> dict[str, float]:
+        """How far each batch is moved, in radii of the corrected rows. NaN where that is not known."""
+        return dict.fromkeys(self.names, np.nan)
+
+    @property
+    def doubtful(self) -> list[str]:
+        """The batches whose shift rests on one pairing of groups."""
+        return []
+
+    def summary(self, names: Sequence[str]) -> str:
+        """How far these batches are moved, the farthest first."""
+        moves = sorted(((move, name) for name, move in self.moves.items() if name in names), reverse=True)
+        listed = listing((f"{name!r} by {move:.2f}" for move, name in moves), _NAMED_BATCHES)
+        return f"Batches were moved, in radii of the data: {listed}." if np.isfinite(moves[0][0]) else ""
 
     @abstractmethod
     def __call__(self, rows: Matrix, codes: np.ndarray, names: list[str]) -> Matrix: ...

@@ -1,4 +1,4 @@
-"""Whether wide rows gain by being mapped as their signal. Clean ones would lose detail, so held-out columns decide."""
+"""Whether rows gain by becoming their signal, or by smoothing. Some would lose detail, so held-out columns decide."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import chdtri
 
+from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.rows import (
     Matrix,
     column_variances,
@@ -70,6 +71,26 @@ def loses_by_signal(rows: Matrix, rng: np.random.Generator, n_threads: int) -> b
     """For counts, whose noise is certain. Yet a few neurons or abundant species may say more than shared axes do."""
     trial = _trial(rows[sample_rows(rows.shape[0], _PILOT_ROWS)], FIRST_AXES, rng, n_threads)
     return trial.by_signal < _NO_WORSE * trial.as_given - _BEYOND_CHANCE * trial.error
+
+
+def loses_by_smoothing(rows: np.ndarray, smoothed: np.ndarray) -> bool:
+    """Whether neighbours among the `smoothed` rows predict the held-out columns of `rows` clearly worse.
+
+    Noise is each column's own, but a jump from one type to another shows in several. Every column is held out in turn.
+    """
+    kept, variances = distinct_rows(rows), rows.var(axis=0)
+    if rows.shape[1] < 2 or len(kept) < 3 * N_NEIGHBORS:
+        return False
+    asked, centre = sample_rows(len(kept), _ASKED_ROWS), rows.mean(axis=0)
+    versions, shares = [rows[kept] - centre, smoothed[kept] - centre], np.zeros((2, len(asked)))
+    for turn in range(min(_HELD_OUT, rows.shape[1])):
+        is_held = np.arange(rows.shape[1]) % _HELD_OUT == turn
+        for own, version in zip(shares, versions, strict=True):
+            found = ExactIndex(seen := version[:, ~is_held]).nearest(seen[asked], N_NEIGHBORS + 1)
+            predicted = _predicted(versions[0][:, is_held], asked, without_self(found, found, asked)[1])
+            own += predicted * variances[is_held].sum() / variances.sum()
+    losses = _NO_WORSE * shares[0] - shares[1]
+    return bool(losses.mean() > _BEYOND_CHANCE * losses.std() / np.sqrt(len(losses)))
 
 
 def stepped_columns(rows: Matrix) -> np.ndarray:

@@ -126,6 +126,10 @@ class Uncrumple(Mapper):
         The names of the batches that the fit had. If not None, every method that takes rows needs `batch`.
     batches_apart_ : ndarray of str or None
         The batches that were left where they are, because their effect cannot be told from a real difference.
+    batches_moved_ : ndarray of float or None
+        How far each of `batches_` was moved, in root-mean-square radii of the data. NaN in a model of release 0.2.
+    batches_summary_ : str or None
+        The same in a sentence.
     update_ : Update
         After `update`, what it changed. Print it for a summary.
     column_means_, column_importances_ : ndarray of shape (n_features,)

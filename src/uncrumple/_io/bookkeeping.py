@@ -28,7 +28,7 @@ _NO_MARKER = re.compile(
 # A mass cytometer's channels that tell cells from debris and from each other, or that calibrate it.
 _ISOTOPE = re.compile(r"(?<![a-zA-Z\d])\d{2,3}[A-Z][a-z]?(?![a-zA-Z\d])|[A-Z][a-zA-Z]{0,3}\d{2,3}\)?D[id]\b")
 _NO_ANTIBODY = re.compile(
-    r"(.* )?(dna|bc|mcb|barcodes?|eq|beads?|bckg|background|viab\w*|live|dead|livedead|cisplatin|intercalator|"
+    r"(.* )?\d*(dna|bc|mcb|barcodes?|eq|beads?|bckg|background|viab\w*|live|dead|livedead|cisplatin|intercalator|"
     r"empty|blank|dist)\d*( .*)?"
 )
 _SERVICE_METAL = re.compile("Ir|Pd|Ce|Rh|Pt|Xe|Ba|Pb|Cs|BCKG")

@@ -24,22 +24,30 @@ class Tether:
         """`anchors` is (d, m), and the others (m,)."""
         self.stiffness = stiffness
         self._shares = stiffness * masses / np.vdot(stiffness, masses)
-        whole = anchors - np.average(anchors, 1, masses, keepdims=True)
         anchors = anchors - (anchors @ self._shares)[:, None]
-        size = np.sqrt(np.vdot(anchors * self._shares, anchors))
-        self._anchors = anchors / (size or np.float32(1))
-        self._part = float(size / (np.sqrt(np.average(squares(whole.T), weights=masses)) or 1))  # of the map's radius
+        self._anchors = anchors / (np.sqrt(np.vdot(anchors * self._shares, anchors)) or np.float32(1))
         self._moments = self._anchors * self._shares
 
     def pull(self, z: np.ndarray, radius: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The forces (d, m) and their stiffness (m,). Uses only what torch's tensors can do too.
+        """The forces (d, m) and their stiffness (m,), times the squared `radius` of z. It works on tensors too."""
+        wanted = (self._moments.ravel() @ z.ravel()) * self._anchors + (z @ self._shares)[:, None]
+        return self.stiffness * (wanted - z), self.stiffness
 
-        A move counts against the radius of the tied rows, so a new region far from them does not slacken the ties.
-        """
+
+class PartialTether(Tether):
+    """Ties a part of the map. Moves count against that part's radius, so a far new region does not slacken the ties."""
+
+    def __init__(self, anchors: np.ndarray, stiffness: np.ndarray, masses: np.ndarray) -> None:
+        super().__init__(anchors, stiffness, masses)
+        offsets = anchors - np.average(anchors, 1, masses, keepdims=True)
+        whole = float(np.sqrt(np.average(squares(offsets.T), weights=masses)))
+        self._part = float(np.vdot(self._moments, anchors)) / (whole or 1)  # of the whole map's radius
+
+    def pull(self, z: np.ndarray, radius: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         centred = z - (z @ self._shares)[:, None]
         # Exaggeration shrinks a shapeless group to a point, from which stiff ties would never let it swell again.
         size = (self._moments.ravel() @ z.ravel()).clip((self._part * radius).clip(None, 1), None)
-        stiffness = self.stiffness / ((centred * self._shares).ravel() @ centred.ravel()).clip(1, None)
+        stiffness = self.stiffness * radius**2 / ((centred * self._shares).ravel() @ centred.ravel()).clip(1, None)
         return stiffness * (size * self._anchors - centred), stiffness
 
 

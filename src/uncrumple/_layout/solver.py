@@ -11,7 +11,7 @@ import numpy as np
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._arrays.threads import in_background
-from uncrumple._layout.anchors import Tether
+from uncrumple._layout.anchors import PartialTether, Tether
 from uncrumple._layout.frame import framed, laid_over, upright
 from uncrumple._layout.geometry import clearest_view, flatness
 from uncrumple._layout.order import DistanceOrder
@@ -109,7 +109,8 @@ def lay_out(
         for level, coarser, steps in zip(levels[::-1], [None, *levels[:0:-1]], plans, strict=True):
             own_targets, (own_tethers, own_kept) = level.means(targets), level.means(np.array([tethers, kept]))
             z = _handed_down(z, coarser, level, own_targets, own_kept, terms) if coarser else z
-            z = descent.run(z, level, Tether(own_targets, own_tethers, level.masses), steps)
+            tether = (PartialTether if anchors else Tether)(own_targets, own_tethers, level.masses)
+            z = descent.run(z, level, tether, steps)
 
     if anchors:
         places, scale = laid_over(z.T.astype(np.float64), anchors.places, anchors.is_old)
@@ -230,8 +231,8 @@ class Descent:
         # These terms say what shape the map has, and leave its size to the two above.
         usual = stiffness.mean()
         ties, tie_stiffness = tether.pull(z, radius)
-        shaping = float(self._order.stiffness) * springs / radius**2 + ties
-        stiffness += float(self._order.stiffness) / radius**2 + tie_stiffness + usual / 20
+        shaping = (float(self._order.stiffness) * springs + ties) / radius**2
+        stiffness += (float(self._order.stiffness) + tie_stiffness) / radius**2 + usual / 20
         if isometry:
             shaping += float(weights.geometry) * usual * stretches
             stiffness += float(weights.geometry) * usual

@@ -141,6 +141,8 @@ def uncrumple(
         model.fit(cells, None if labels_key is None else _column(adata, labels_key, "labels_key"), **known)
     # Prepared once, so that a new batch is aligned once for the map, the labels and the graph.
     data = Data.of(cells, model=model, **known)
+    if data.batch_moves:
+        print(data.batch_moves, file=sys.stderr)
     embedding = np.asarray(model.transform(data)) if fitted else model.embedding_
     transferred = None if reference_labels is None else model.transfer_labels(data, reference_labels)
 

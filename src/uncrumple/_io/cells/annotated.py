@@ -3,6 +3,7 @@
 import shutil
 import warnings
 from collections.abc import Sequence
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -128,8 +129,10 @@ def joined_matrices(paths: Sequence[Path]) -> dict[str, Any]:
         parts = [(anndata.read_zarr if path.is_dir() else anndata.read_h5ad)(path) for path in paths]
         for part in parts:
             part.var_names_make_unique()
-        whole = anndata.concat(parts, join="outer", merge="first", uns_merge="first")
-        whole = whole[:, parts[0].var_names.union(whole.var_names, sort=False)].copy()
+        var = reduce(pd.DataFrame.combine_first, (part.var.astype(object) for part in parts))
+        var = var.loc[reduce(partial(pd.Index.union, sort=False), (part.var_names for part in parts))]
+        whole = anndata.concat(parts, join="outer", merge="first", uns_merge="first")[:, var.index].copy()
+    whole.var = var.convert_dtypes(convert_string=False, convert_floating=False).infer_objects()
     return {name: getattr(whole, name) for name in ("X", "var", "uns", "layers", "varm", "raw", "obsm")}
 
 

@@ -11,7 +11,7 @@ from uncrumple._io.numerals import is_text
 from uncrumple._io.tables import fields
 from uncrumple._io.tables.sample import DELIMITERS
 
-_BRACES = re.compile(r"(.*)([ \t,;])\{(.*)\}\s*")
+_BRACES = re.compile(r"(.*?)([ \t,;])\{(.*)\}\s*")
 _NUMERIC_ATTRIBUTE = re.compile(r"'([^']+)': (?:np\.\w+\()?([-+\d.e]+)")
 _LINES_JUDGED = 6
 

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.spatial.distance import pdist, squareform
 
 from uncrumple._arrays.rows import sample_rows
-from uncrumple._data.batches import isolated_batches
 from uncrumple._data.grouping import group_codes
+from uncrumple._data.pairing import isolated_batches
 from uncrumple.metrics._findings import Finding, Gap, Tone
 from uncrumple.metrics._neighbourhoods import graph
 from uncrumple.metrics._verdict.evidence import Evidence
