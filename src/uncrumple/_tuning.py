@@ -20,10 +20,12 @@ from sklearn.utils import _safe_indexing
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._arrays.sources import as_source, in_memory
+from uncrumple._data.annotated import unpacked
 from uncrumple._data.columns import take_table
 from uncrumple._data.data import Data
 from uncrumple._data.distances import Distances
 from uncrumple._data.grouping import Grouping
+from uncrumple._data.options import DataOptions
 from uncrumple._data.tables import as_pandas, is_frame, is_numeric_table
 from uncrumple._estimators.mrtg import MRTG
 from uncrumple._estimators.uncrumple import Uncrumple
@@ -226,7 +228,9 @@ def tune(
 
 
 def _checked_data(estimator: Any, X: Any, y: Any, batch: Any, sequence: Any) -> Rows:
-    X = as_pandas(X) if is_frame(X) else as_source(X)
+    options = DataOptions.of(estimator.get_params())
+    X = unpacked(X, needs_counts=options.needs_counts)
+    X = as_pandas(X) if is_frame(X) else as_source(X, are_distances=options.metric == "precomputed")
     if isinstance(estimator, MRTG) and (batch is not None or sequence is not None):
         raise ValueError("MRTG takes no batch and no sequence. Use Uncrumple, or pass them as groups.")
     if not getattr(estimator, "supervision", 0):

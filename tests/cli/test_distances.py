@@ -105,8 +105,10 @@ def test_new_points_of_a_graph(run):
         ((1 - MATRIX).to_csv(), "similarities"),
         (EDGES.to_csv(index=False, header=["source", "target", "weight"]), "--exclude 'weight'"),
         ("from,to,km\na,b,1\nb,c,-2\nc,a,1\n", "Data row 2"),
+        ("a\nb 1\nc 1 2\nd 1 NA 3\n", "Data row 4"),
+        ("a\nb 1\nd 1 2 3\ne 1 2 3 4\nf 1 2 3 4 5\ng 1 2 3 4 5 6\n", "begins 'd 1 2 3'"),
     ],
-    ids=["oblong", "similarities", "weights", "negative"],
+    ids=["oblong", "similarities", "weights", "negative", "a gap in a triangle", "a line short"],
 )
 def test_what_is_no_distance_is_refused(run, text, message):
     Path("in.txt").write_text(text)
@@ -152,6 +154,7 @@ SHAPES = {
     "mothur's triangle": (lambda: "50\n" + ragged(NAMES), NAMES),
     "one with numbers for names": (lambda: "    50\n" + ragged(QIIME), QIIME),
     "one with its diagonal": (lambda: "50\n" + ragged(NUMBERS, diagonal=1), NUMBERS),
+    "one under a title": (lambda: "Distances\n\n" + ragged(NAMES, diagonal=1, sep=",") + ",,\n", NAMES),
     "one with no count": (lambda: ragged(NAMES, sep=","), NAMES),
     "one with a header": (lambda: named(NAMES).where(np.tri(50, dtype=bool)).to_csv(), NAMES),
     "one with no line for the first": (lambda: named(NAMES).where(np.tri(50, k=-1) > 0).iloc[1:, :-1].to_csv(), NAMES),

@@ -107,3 +107,17 @@ def test_evaluate_and_the_report_judge_the_encoded_rows(run, customers, flags, m
     rows = Uncrumple.load("m.safetensors").prepare(customers[FEATURES].drop(index=9))
     assert judged["scores"] == pytest.approx(metrics.evaluate(rows, pd.read_csv("map.csv")[MAP].dropna()), rel=1e-3)
     assert "plan: plus" in pages[0].html
+
+
+def test_dates_and_times_that_repeat_are_carried_or_else_keep_their_order(run):
+    days = np.arange(120) % 12
+    frame = pd.DataFrame({"age": np.arange(120.0) ** 1.1, "start": [f"2024-{day + 1:02}-01" for day in days]})
+    frame = frame.assign(income=1000.5 * (np.arange(120) % 7), opens=[f"{8 + day}:30" for day in days])
+    for spelling in ("%d.%m.%Y", "%m/%d/%y", "%d %b %Y", "%B %d, %Y", "%Y/%m/%d", "%Y-%m-%d"):
+        frame.assign(start=pd.to_datetime(frame.start).dt.strftime(spelling)).to_csv("shops.csv", index=False)
+        assert "Carried along, not embedded: start, opens." in run("embed shops.csv -o map.csv").stderr
+    run("embed shops.csv --columns '*' -o map.csv --model m.safetensors")
+    run("transform m.safetensors shops.csv -o placed.csv")
+    model = Uncrumple(random_state=0).fit(frame.assign(start=pd.to_datetime(frame.start)))
+    for name in ("map.csv", "placed.csv"):
+        np.testing.assert_allclose(pd.read_csv(name)[MAP], model.embedding_, atol=1e-6)

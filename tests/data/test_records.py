@@ -217,6 +217,8 @@ TIMES = {
     "periods": pd.period_range("2021-01-01", periods=365, freq="D")[DAYS],
     "periods as objects": pd.period_range("2021-01-01", periods=365, freq="D")[DAYS].astype(object),
     "times of day": [datetime.time(day // 60, day % 60) for day in DAYS],
+    "times as text": [f"{day // 60}:{day % 60:02}" for day in DAYS],
+    "dates as text": (START + DAYS * np.timedelta64(1, "D")).astype("datetime64[D]").astype(str),
     "durations": pd.to_timedelta(DAYS, "h"),
     "durations as objects": pd.to_timedelta(DAYS, "h").to_pytimedelta(),
     "early dates": [datetime.date(1400, 1, 1) + datetime.timedelta(int(day)) for day in DAYS],

@@ -132,6 +132,11 @@ class Earlier:
             kinds = {frame[name].dtype.kind for frame in (self.carried, added) if name in frame}
             if kinds <= set("fiu") or kinds in ({"b"}, {"M"}):
                 carried[name] = carried[name].infer_objects() if "f" in kinds else carried[name].convert_dtypes()
+            elif isinstance(dtype := self.carried.dtypes.get(name), pd.CategoricalDtype):  # colours follow their order
+                levels = dtype.categories.union(carried[name].dropna().unique(), sort=False)
+                carried[name] = (
+                    pd.Categorical(carried[name], levels) if levels.inferred_type == "string" else carried[name]
+                )
         return Whole(Usable(None, is_placed).lined_up(grown.embedding_), carried)
 
     def _has(self, added: pd.DataFrame) -> bool:

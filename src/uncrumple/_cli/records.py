@@ -16,7 +16,7 @@ from uncrumple._data.options import DataOptions
 from uncrumple._data.preparation import Preparation
 from uncrumple._data.records import Category, Records
 from uncrumple._data.tables import Selection, is_category, look_like_records
-from uncrumple._data.values import MISSING
+from uncrumple._data.values import MISSING, role_of
 from uncrumple._io.advice import sentinel_advice
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable
@@ -49,15 +49,15 @@ def categories(dataset: Dataset) -> list[str]:
 
 def holds_categories(dataset: Dataset, name: str) -> bool:
     cells = dataset.carried[name]
-    some = cells.iloc[sample_rows(len(cells), limits.AXES_ROWS)]
-    return cells.dtype.kind not in "mM" and is_category(name, _words(some, ()))
+    some = _words(cells.iloc[sample_rows(len(cells), limits.AXES_ROWS)], ())
+    return cells.dtype.kind != "m" and some.dtype == "category" and is_category(name, some)
 
 
 def read_for_encoding(path: Path, request: Request, selection: Selection) -> Dataset:
     """A file with the features of a saved model of records, in that model's order."""
     assert selection.records
     order = np.argsort(selection.features)
-    is_word = np.array([column.role in ("category", "date") for column in selection.records.columns])[order]
+    is_word = np.array([column.role in ("category", "date", "time") for column in selection.records.columns])[order]
     names = np.array(selection.records.names, object)[order]
     dataset = read(path, replace(request, model_columns=tuple(names), words=tuple(names[is_word])))
     frame = frame_of(dataset, request.na_values)
@@ -113,8 +113,10 @@ def _gaps(frame: pd.DataFrame) -> np.ndarray:
 
 
 def _words(cells: pd.Series, na_values: tuple[str, ...]) -> pd.Series:
+    """As categories, unless they are dates or times, which have an order."""
     text = cells.astype(str).str.strip().str.normalize("NFC")
-    return text.where(cells.notna() & ~text.isin([*_GAPS, *na_values])).astype("category")
+    text = text.where(cells.notna() & ~text.isin([*_GAPS, *na_values]))
+    return text if role_of(text) in ("date", "time") else text.astype("category")
 
 
 def frame_of(dataset: Dataset, na_values: tuple[str, ...]) -> pd.DataFrame:

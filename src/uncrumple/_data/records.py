@@ -27,6 +27,7 @@ from uncrumple._data.values import (
     spelling,
     spelt_dates,
     spelt_numbers,
+    spelt_times,
     usual_spellings,
 )
 
@@ -39,6 +40,7 @@ _LINEAR = 3 * 1.4826  # median deviations, which for normal values are three sta
 _TAIL = 0.005  # of the values at each end, and at least one, lie outside a column's range
 LIMIT = 1.0  # ranges from the median, which for normal values is five standard deviations
 _LEVEL = 0.5**0.5
+_READERS = {"number": spelt_numbers, "date": spelt_dates, "time": spelt_times}
 _NO_END = np.datetime64("9999-01-01", "s").astype(float)  # databases write 9999-12-31 for what has not ended
 
 
@@ -94,11 +96,11 @@ class Number:
         tail = int(np.ceil(_TAIL * len(bent)))
         return cls(float(centre), float(bend), 1 / float(max(bent[-1 - tail] - bent[tail], 0) or np.ptp(bent)))
 
-    @staticmethod
-    def values(column: pd.Series) -> np.ndarray:
-        numbers, is_text = spelt_numbers(column)
+    @classmethod
+    def values(cls, column: pd.Series) -> np.ndarray:
+        numbers, is_text = _READERS[cls.role](column)
         if is_text.any():
-            raise ValueError(f"The column {column.name!r} must hold numbers, but {first_cell(column, is_text)}.")
+            raise ValueError(f"The column {column.name!r} must hold {cls.role}s, but {first_cell(column, is_text)}.")
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
     def labels(self, name: str) -> list[str]:
@@ -122,15 +124,17 @@ class Date(Number):
         real = super().fit(column[cls.values(column) < _NO_END])
         return real if real.weight else super().fit(column)
 
-    @staticmethod
-    def values(column: pd.Series) -> np.ndarray:
-        seconds, is_text = spelt_dates(column)
-        if is_text.any():
-            raise ValueError(f"The column {column.name!r} must hold dates, but {first_cell(column, is_text)}.")
-        return seconds
-
     def decode(self, block: np.ndarray) -> Any:
         return (1e6 * super().decode(block)).astype("datetime64[us]")
+
+
+class Time(Number):
+    """Seconds since midnight."""
+
+    role = "time"
+
+    def decode(self, block: np.ndarray) -> Any:
+        return pd.to_timedelta(super().decode(block), unit="s")
 
 
 @dataclass(frozen=True)
@@ -196,7 +200,7 @@ class Category:
 
 
 Column = Number | Angle | Category
-_KINDS = {kind.role: kind for kind in (Number, Date, Angle, Category)}
+_AMOUNTS = {kind.role: kind for kind in (Number, Date, Time)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -254,8 +258,8 @@ class Records:
 def _fitted(column: pd.Series, period: float | None) -> Column:
     if period is not None:
         return Angle.fit(column, float(period))
-    if (role := role_of(column)) in ("number", "date"):
-        return (Number if role == "number" else Date).fit(column)
+    if (role := role_of(column)) in _AMOUNTS:
+        return _AMOUNTS[role].fit(column)
     if not (isinstance(column.dtype, pd.CategoricalDtype) or is_identifier(column.name)):
         _refuse_stray_text(column)
     category, found = Category.fit(column), factorized(column)[1]

@@ -3,6 +3,7 @@
 docs/records.md states the rule. The command asks the same functions about a file.
 """
 
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,6 +24,9 @@ from uncrumple._data.options import DataOptions
 from uncrumple._data.records import Category, Number, Records
 from uncrumple._data.values import role_of
 
+_OTHER_DATE = re.compile(  # whose day may come first or second, so that they have no sure order
+    r"\d{4}[./]\d\d?[./]\d|\d\d?[-. ](\d\d?|[a-z]{3,9})[-. ]\d{4}|\d\d?/\d\d?/\d\d|[a-z]{3,9}\.? \d\d?, \d{4}", re.I
+)
 _UNLIKE = 10  # a ratio of spreads, at which the narrower column has a hundredth of the say
 MOST_NUMBERS = 50  # more are genes, pixels or wavelengths, whose spreads differ for a reason
 _NAMED_COLUMNS = 5
@@ -135,11 +139,13 @@ def look_like_records(names: Sequence[str], numbers: Iterable[np.ndarray], n_wor
 
 
 def is_category(name: str, cells: pd.Series) -> bool:
-    """Identifiers and free text do not repeat enough for most of their cells to have a level of their own."""
+    """Not for dates, nor for identifiers and free text, most of whose cells are too rare to have their own level."""
     if is_never_measured(name):
         return False
     cells = cells.iloc[sample_rows(len(cells), limits.AXES_ROWS)]
     category = Category.fit(cells)
+    if all(_OTHER_DATE.match(str(level)) for level in category.levels):
+        return False
     codes = category.codes(cells)
     return bool(len(np.unique(codes[codes >= 0])) > 1 and np.mean(codes[codes >= 0] < len(category.levels)) > 1 / 2)
 
@@ -191,7 +197,7 @@ def _framed(X: Any) -> pd.DataFrame:
 
 
 def _by_role(frame: pd.DataFrame, options: DataOptions) -> tuple[list[int], list[int], list[int]]:
-    """The positions of the numbers, of the words that may be features, and of the dates."""
+    """The positions of the numbers, of the words that may be features, and of the dates and times."""
     names = list(map(str, frame.columns))
     roles = np.array([role_of(column) for _, column in frame.items()], object)
     if isinstance(options.periodic, Mapping):
@@ -202,7 +208,7 @@ def _by_role(frame: pd.DataFrame, options: DataOptions) -> tuple[list[int], list
         roles[roles == "truth"] = "number"
     words = np.flatnonzero(np.isin(roles, ["word", "truth"])).tolist()
     words = [at for at in words if options.records or is_category(names[at], frame.iloc[:, at])]
-    return np.flatnonzero(roles == "number").tolist(), words, np.flatnonzero(roles == "date").tolist()
+    return np.flatnonzero(roles == "number").tolist(), words, np.flatnonzero(np.isin(roles, ["date", "time"])).tolist()
 
 
 def _warn_of_labels(names: list[str], options: DataOptions) -> None:

@@ -1,54 +1,67 @@
 """What the cells of a data frame's column stand for: numbers, dates or levels."""
 
-from datetime import date, datetime, time, timedelta
+import re
+import unicodedata
+from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+Reading = tuple[np.ndarray, np.ndarray]  # floats with NaN for gaps, and which cells are text that means no such thing
+
 _SPREADSHEET_ERRORS = {"#N/A", "#NA", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"}
 _WORDS_FOR_NOTHING = {"NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "<NA>"}
 MISSING = frozenset({"", "?", "-", "--", "."} | _WORDS_FOR_NOTHING | _SPREADSHEET_ERRORS)
+_DATE = re.compile(r"\d{4}-\d\d")
+_TIME = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?:[-+]\d\d:\d\d)?")
 
 
 def role_of(column: pd.Series) -> str:
-    """What a column holds: "number", "truth", "date" or "word"."""
+    """What a column holds: "number", "truth", "date", "time" or "word"."""
     inferred = infer_dtype(column)
     if inferred in ("boolean", "categorical"):
         return "truth" if inferred == "boolean" else "word"
     if column.dtype.kind == "M" or inferred in ("date", "datetime", "period"):
         return "date"
-    return "word" if spelt_numbers(column)[1].any() else "number"
+    if inferred == "time" or not (is_text := spelt_numbers(column)[1]).any():
+        return "time" if inferred == "time" else "number"
+    first = str(column.iloc[is_text.argmax()]).strip()
+    if _DATE.match(first) and not spelt_dates(column)[1].any():
+        return "date"
+    # Beside 1:02:10, 59:30 would be minutes and seconds.
+    is_time = _TIME.fullmatch(first) and column[is_text].astype(str).str.count(":").nunique() == 1
+    return "time" if is_time and not spelt_times(column)[1].any() else "word"
 
 
-def spelt_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """The column as floats, and which of its cells are text. Durations and times of day are in seconds."""
-    if column.dtype.kind == "m":
-        column = column.dt.total_seconds()
+def spelt_numbers(column: pd.Series) -> Reading:
+    """Durations are in seconds."""
+    if column.dtype.kind == "m" or (column.dtype == object and infer_dtype(column) == "timedelta"):
+        column = pd.to_timedelta(column).dt.total_seconds()
     if column.dtype.kind in "fiub":
         return column.to_numpy(float, na_value=np.nan), np.zeros(len(column), bool)
-    if infer_dtype(column) in ("time", "timedelta"):
-        column = column.map(_in_seconds, na_action="ignore")
-    codes, found = factorized(column)
-    numbers = [*map(_number, found), np.nan]
-    return np.array(numbers, float)[codes], np.array([number is None for number in numbers])[codes]
+    return _read(column, float)
 
 
-def spelt_dates(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """The column in seconds since 1970, and which of its cells are no dates. A period counts from its start."""
+def spelt_dates(column: pd.Series) -> Reading:
+    """In seconds since 1970. A period counts from its start."""
     if infer_dtype(column) == "period":
-        column = pd.Series(pd.PeriodIndex(column).asfreq("s", "start").astype("int64"), column.index).where(
-            column.notna()
-        )
-        return spelt_numbers(column)
+        starts = pd.PeriodIndex(column).asfreq("s", "start")
+        return np.where(starts.isna(), np.nan, starts.asi8), np.zeros(len(column), bool)
     dates = pd.to_datetime(column, utc=True, format="ISO8601", errors="coerce").dt.tz_localize(None).to_numpy()
     seconds, is_text = (dates - np.datetime64(0, "s")) / np.timedelta64(1, "s"), np.zeros(len(column), bool)
     unread = np.isnan(seconds)  # pandas 2 parses only the years from 1678 to 2261
-    codes, found = factorized(column[unread])
-    others = [*map(_seconds, found), np.nan]
-    seconds[unread], is_text[unread] = np.array(others, float)[codes], np.array([n is None for n in others])[codes]
+    seconds[unread], is_text[unread] = _read(
+        column[unread], lambda cell: pd.Timestamp(datetime.fromisoformat(str(cell))).timestamp()
+    )
     return seconds, is_text
+
+
+def spelt_times(column: pd.Series) -> Reading:
+    """Times of day, in seconds since midnight."""
+    return _read(column, _clock_seconds)
 
 
 def first_cell(column: pd.Series, mask: np.ndarray) -> str:
@@ -75,11 +88,11 @@ def spelling(level: Any) -> str:
 
 
 def folded(level: Any) -> str:
-    return " ".join(spelling(level).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", spelling(level)).casefold().removesuffix(".").split())
 
 
 def usual_spellings(levels: list[Any], counts: np.ndarray) -> np.ndarray:
-    """For each level, the position of the commonest that differs from it only by letter case or spacing.
+    """For each level, the position of the commonest that differs from it only by case, spacing or a full stop.
 
     Where all the levels differ only so, as the genotypes AA, Aa and aa do, the case is their meaning.
     """
@@ -90,19 +103,19 @@ def usual_spellings(levels: list[Any], counts: np.ndarray) -> np.ndarray:
     return by_count[np.unique(folds[by_count], return_index=True)[1]][folds]
 
 
-def _in_seconds(cell: time | timedelta) -> float:
-    return (datetime.combine(date.min, cell, None) - datetime.min if isinstance(cell, time) else cell).total_seconds()
+def _read(column: pd.Series, parse: Callable[[Any], float]) -> Reading:
+    codes, found = factorized(column)
+    values, is_text = np.full(len(found) + 1, np.nan), np.zeros(len(found) + 1, bool)  # the last is for gaps
+    for at, cell in enumerate(found):
+        try:
+            values[at] = np.nan if cell in MISSING else parse(cell)
+        except ValueError:
+            is_text[at] = True
+    return values[codes], is_text[codes]
 
 
-def _number(cell: Any) -> float | None:
-    try:
-        return np.nan if cell in MISSING else float(cell)
-    except ValueError:
-        return None
-
-
-def _seconds(cell: Any) -> float | None:
-    try:
-        return np.nan if cell in MISSING else pd.Timestamp(datetime.fromisoformat(str(cell))).timestamp()
-    except ValueError:
-        return None
+def _clock_seconds(cell: Any) -> float:
+    if not (match := _TIME.fullmatch(str(cell))):
+        raise ValueError(cell)
+    hours, minutes, seconds = map(float, match.groups("0"))
+    return 60 * (60 * hours + minutes) + seconds

@@ -22,7 +22,7 @@ from uncrumple._data.counts import Counts
 from uncrumple._data.labels import KernelRidge, Labels
 from uncrumple._data.preparation import ColumnProfile, Preparation
 from uncrumple._data.preprocessing import Preprocessing
-from uncrumple._data.records import Angle, Category, Date, GapFiller, Number, Records
+from uncrumple._data.records import Angle, Category, Date, GapFiller, Number, Records, Time
 from uncrumple._data.signal import Signal
 from uncrumple._data.smoothing import Smoothing
 from uncrumple._data.tables import Selection
@@ -66,7 +66,7 @@ _CLASSES = {
     kind.__name__: kind
     for kind in (
         *(Preparation, Selection, ColumnProfile, Preprocessing, Counts, Angles, Smoothing, Batches, Effect, Labels),
-        *(KernelRidge, Records, Number, Date, Angle, Category, GapFiller, Metric, PrincipalComponents, Affine),
+        *(KernelRidge, Records, Number, Date, Time, Angle, Category, GapFiller, Metric, PrincipalComponents, Affine),
         *(Signal, Spectrum, Mixture, Rates),
         *(Manifold, Findings, Projection, Subspace, Patches, PaperLayer, Prototypes),
         *(NeighborMap, Coordinates, Links, Affinities, CellIndex, PivotIndex, PrecomputedIndex),

@@ -20,7 +20,7 @@ from uncrumple._io.totals import summary_rows
 from uncrumple._limits import check_size
 
 _AXES = ("x", "y", "z")
-_QUANTITY = re.compile(r"[-+]?[\d.,]+ ?([^\d\s.,]\S{0,7})")
+_QUANTITY = re.compile(r"[-+]?[\d.,]+ ?([^\d\s.,:]\S{0,7})")
 _ROWS_JUDGED = 100
 _FEWEST_STEPS = 5  # Fewer may all rise by chance.
 _WIDEST_EDGES = 8  # Columns of numbers. With more, a table of distances is a matrix.

@@ -3,7 +3,6 @@
 import shutil
 import warnings
 from collections.abc import Sequence
-from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from uncrumple._io.arrays import opened_store, stored_array, stored_sparse
 from uncrumple._io.content import format_of
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.matrix import from_matrix
+from uncrumple._io.numerals import is_boolean
 from uncrumple._limits import check_loadable, check_size
 
 _SYMBOLS = "(?i)symbol|name"  # Such as CELLxGENE's feature_name, beside an index of Ensembl identifiers.
@@ -127,13 +127,26 @@ def joined_matrices(paths: Sequence[Path]) -> dict[str, Any]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         parts = [(anndata.read_zarr if path.is_dir() else anndata.read_h5ad)(path) for path in paths]
+        raws = [part.raw.to_adata() for part in parts if part.raw]
         for part in parts:
-            part.var_names_make_unique()
-        var = reduce(pd.DataFrame.combine_first, (part.var.astype(object) for part in parts))
-        var = var.loc[reduce(partial(pd.Index.union, sort=False), (part.var_names for part in parts))]
-        whole = anndata.concat(parts, join="outer", merge="first", uns_merge="first")[:, var.index].copy()
-    whole.var = var.convert_dtypes(convert_string=False, convert_floating=False).infer_objects()
-    return {name: getattr(whole, name) for name in ("X", "var", "uns", "layers", "varm", "raw", "obsm")}
+            del part.raw
+        whole, raw = _joined(parts), _joined(raws) if len(raws) == len(parts) else None
+    matrices = {name: getattr(whole, name) for name in ("X", "var", "uns", "layers", "varm", "obsm")}
+    return matrices | {"raw": raw and {"X": raw.X, "var": raw.var, "varm": raw.varm}}
+
+
+def _joined(parts: list[Any]) -> Any:
+    """With every gene of any part, in order of first appearance, and all that any part says of it."""
+    import anndata
+
+    for part in parts:
+        part.var_names_make_unique()
+    var = pd.concat([part.var for part in parts]).groupby(level=0, sort=False).first()
+    whole = anndata.concat(parts, join="outer", merge="first", uns_merge="first")[:, var.index].copy()
+    whole.var = var.astype(
+        {name: "boolean" for name in var if var[name].hasnans and is_boolean(var[name])}
+    ).infer_objects()
+    return whole
 
 
 def _add_to_obs(file: Any, added: pd.DataFrame) -> None:

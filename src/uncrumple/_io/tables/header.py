@@ -84,7 +84,7 @@ def _heads_matrix(row: Row, rows: list[Row], typical: Typical) -> bool:
     below = [other.cells[0] for other in rows if other.line > row.line][:_FEWEST_ROWS]
     corner, *names = row.cells if row.width == typical.width else ["absent", *row.cells]
     is_repeated = len(below) > 2 and is_text(corner) and names[: len(below)] == below
-    return is_repeated or (bool(below) and not corner and all(names))
+    return is_repeated or (bool(below) and not corner and row.n_filled > len(names) / 2)
 
 
 def _first_numbers(rows: list[Row], typical: Typical) -> int | None:

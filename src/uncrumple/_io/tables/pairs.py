@@ -1,13 +1,12 @@
 """Text that gives the distances of pairs and is no table: lower triangles, and networkx's lists of edges."""
 
 import re
-from itertools import chain, islice
 
 import numpy as np
 import pandas as pd
 
 from uncrumple._io.dataset import Dataset
-from uncrumple._io.numerals import is_text
+from uncrumple._io.numerals import is_text, value_of
 from uncrumple._io.tables import fields
 from uncrumple._io.tables.sample import DELIMITERS
 
@@ -38,24 +37,35 @@ def unwrapped(lines: list[str]) -> list[str]:
 
 def read_triangle(lines: list[str], sep: str | None) -> Dataset | None:
     """The whole matrix, if each line has one field more than the last. Names and the diagonal may be absent."""
-    filled = [line for line in lines if line.strip()]
-    sep = sep or next((mark for mark in DELIMITERS if mark in "".join(filled[-1:])), fields.SPACES)
-    rows = (fields.split(line.rstrip(sep + " "), sep) for line in filled)
-    first, *rest = head = list(islice(rows, _LINES_JUDGED)) or [[]]
-    if len(rest) < 2 or (np.diff([len(row) for row in rest]) != 1).any():
+    sep = sep or next((mark for mark in DELIMITERS if mark in "".join(lines[-_LINES_JUDGED:])), fields.SPACES)
+    filled = [bare for line in lines if (bare := line.rstrip(sep + " "))]
+    if len(filled) < 3 or (np.diff(fields.counts(filled[-_LINES_JUDGED:], sep))[-3:] != 1).any():
         return None
-    has_heading = len(first) >= len(rest[0]) or first == [str(len(filled) - 1)]
-    has_names = has_heading or is_text(rest[0][0])
-    names, values = list[str](), list[np.ndarray]()
-    for row in chain(head[has_heading:], rows):
-        if values and len(row) - has_names != len(values[-1]) + 1:
-            raise ValueError(f"Row {len(values) + 1:,} of the triangle should have one value more than the row above.")
-        names.append(row[0])
-        values.append(np.array([cell.replace(",", ".") for cell in row[has_names:]], float))
-    if len(values[0]) and values[0][0] and values[-1][-1]:  # With no diagonal, the first point has no line.
-        names, values = [next(filter(None, first)) if has_heading else "", *names], [np.empty(0), *values]
+    start = np.flatnonzero(np.diff(fields.counts(filled, sep), prepend=np.inf) != 1)[-1]
+    rows, above = (fields.split(line, sep) for line in filled[start:]), fields.split(filled[max(start - 1, 0)], sep)
+    has_diagonal = not any(
+        value_of(line.rsplit(None if sep == fields.SPACES else sep, 1)[-1]) for line in filled[start + 1 :]
+    )
+    is_counted = above == [str(len(filled) - max(start, 1))] and bool(start or has_diagonal)
+    has_names = is_counted or not above[0] or is_text(fields.split(filled[-1], sep)[0])
+    names, values = zip(*((row[0], _numbers(row[has_names:], at)) for at, row in enumerate(rows)), strict=True)
+    if len(values[0]) > 1:
+        raise ValueError(
+            f"In a triangle, the line that begins {filled[start][:30]!r} needs one value more than the last."
+        )
+    if has_diagonal and not len(values[0]):  # That was the count, or a title.
+        names, values = names[1:], values[1:]
+    elif len(values[0]) and not has_diagonal:  # The first point has no line of its own.
+        names, values = (next(filter(None, above)), *names), (np.empty(0), *values)
     matrix = np.zeros((len(values),) * 2)
     for at, own in enumerate(values):
         matrix[at, : len(own)] = matrix[: len(own), at] = own
     carried = pd.DataFrame({"name": names} if has_names else {})
     return Dataset(points=matrix, carried=carried, notes=["Read a lower triangle."])
+
+
+def _numbers(cells: list[str], row: int) -> np.ndarray:
+    try:
+        return np.array([cell.replace(",", ".") for cell in cells], float)
+    except ValueError as error:
+        raise ValueError(f"Data row {row + 1:,} of the triangle holds what is no number ({error}).") from error
