@@ -40,7 +40,8 @@ class Drafts:
         folder = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.draft")
         self._cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
         folder.mkdir()
-        self._cleanup.enter_context(FileLock(folder / ".lock"))
+        with suppress(OSError):  # Some network drives have no locks. No draft is then taken for abandoned, either.
+            self._cleanup.enter_context(FileLock(folder / ".lock"))
         return folder / target.name
 
     def finish(self, draft: Path, target: Path) -> None:

@@ -229,7 +229,7 @@ def tune(
 
 def _checked_data(estimator: Any, X: Any, y: Any, batch: Any, sequence: Any) -> Rows:
     options = DataOptions.of(estimator.get_params())
-    X = unpacked(X, needs_counts=options.needs_counts)
+    X = unpacked(X, options)
     X = as_pandas(X) if is_frame(X) else as_source(X, are_distances=options.metric == "precomputed")
     if isinstance(estimator, MRTG) and (batch is not None or sequence is not None):
         raise ValueError("MRTG takes no batch and no sequence. Use Uncrumple, or pass them as groups.")

@@ -105,10 +105,11 @@ def test_new_points_of_a_graph(run):
         ((1 - MATRIX).to_csv(), "similarities"),
         (EDGES.to_csv(index=False, header=["source", "target", "weight"]), "--exclude 'weight'"),
         ("from,to,km\na,b,1\nb,c,-2\nc,a,1\n", "Data row 2"),
+        (MATRIX.where((np.tri(50).T > 0) & (DISTANCES[3, 7] != DISTANCES)).to_csv(), "data row 4, column 'gut-7'"),
         ("a\nb 1\nc 1 2\nd 1 NA 3\n", "Data row 4"),
         ("a\nb 1\nd 1 2 3\ne 1 2 3 4\nf 1 2 3 4 5\ng 1 2 3 4 5 6\n", "begins 'd 1 2 3'"),
     ],
-    ids=["oblong", "similarities", "weights", "negative", "a gap in a triangle", "a line short"],
+    ids=["oblong", "similarities", "weights", "negative", "a gap in one half", "a gap in a triangle", "a line short"],
 )
 def test_what_is_no_distance_is_refused(run, text, message):
     Path("in.txt").write_text(text)

@@ -50,7 +50,8 @@ def test_the_axis_of_spectra_in_columns_names_the_features(load, axis):
 def test_a_first_sample_that_rises_is_still_a_sample(load):
     growing = pd.DataFrame(CURVES.cumsum(axis=0), columns=SAMPLES)
     by_first = pd.DataFrame(CURVES, [f"gene{at}" for at in range(40)], SAMPLES).sort_values(SAMPLES[0])
-    for text in (growing.to_csv(index=False), by_first.to_csv()):
+    timed = by_first.set_axis(pd.Index(np.arange(40) / 2, name="time"))
+    for text in (growing.to_csv(index=False), by_first.to_csv(), timed.to_csv()):
         assert load("a.csv", text, transpose=True).carried["name"].tolist() == SAMPLES
 
 

@@ -58,8 +58,9 @@ def _square(dataset: Dataset, path: Path) -> Dataset:
             f"{counted(width, 'column')} of numbers. If it lists edges, name their lengths with --columns."
         )
     points, names = in_memory(dataset.points), dataset.names
-    if not sparse.issparse(points) and any(not np.nan_to_num(half(points)).any() for half in (np.triu, np.tril)):
-        points = np.nan_to_num(points) + np.nan_to_num(points).T  # one triangle was left empty
+    for half in () if sparse.issparse(points) else (points, points.T):
+        if not np.nan_to_num(half[0]).any() and not np.nan_to_num(np.triu(half)).any():  # it was left empty
+            points = np.tril(half, -1) + np.tril(half, -1).T
     if not dataset.carried.shape[1] and (listed := Path(f"{path}.id")).is_file():  # PLINK's
         ids = pd.read_csv(listed, sep=r"\s+", header=None, dtype=str, comment="#", na_filter=False)
         if len(ids) != n_rows:
@@ -93,7 +94,7 @@ def _ends(columns: pd.DataFrame) -> list[str]:
     # Edges between two kinds of point share no name. Then the first two must be neither an identifier nor a kind.
     is_plain = not pairs and len(others) == 1 and mostly_numeric(columns[others[0]])
     is_plain &= min(len(names[first]), len(names[second])) > _MOST_KINDS
-    if len(names[first]) < len(columns) and ([first, second] in pairs or is_plain):
+    if not columns[first].is_unique and ([first, second] in pairs or is_plain):
         return [first, second]
     if len(pairs) != 1:
         raise ValueError(

@@ -134,9 +134,8 @@ class Earlier:
                 carried[name] = carried[name].infer_objects() if "f" in kinds else carried[name].convert_dtypes()
             elif isinstance(dtype := self.carried.dtypes.get(name), pd.CategoricalDtype):  # colours follow their order
                 levels = dtype.categories.union(carried[name].dropna().unique(), sort=False)
-                carried[name] = (
-                    pd.Categorical(carried[name], levels) if levels.inferred_type == "string" else carried[name]
-                )
+                if levels.inferred_type == "string":
+                    carried[name] = pd.Categorical(carried[name], levels)
         return Whole(Usable(None, is_placed).lined_up(grown.embedding_), carried)
 
     def _has(self, added: pd.DataFrame) -> bool:

@@ -165,9 +165,8 @@ def read_for_fitting(path: Path, flags: Flags, missing: str, columns: RoleColumn
     reading = {name: flags.pop(name) for name in _READING_FLAGS if name in flags}
     settings = _settings(flags, missing)
     columns.check_supervision(settings.get("supervision"))
-    return read_to_compare(
-        path, reading, settings, columns, prefer_genes=DataOptions.of(settings).needs_counts
-    ), settings
+    needs_counts = DataOptions.of(settings).needs_counts
+    return read_to_compare(path, reading, settings, columns, prefer_genes=needs_counts), settings
 
 
 def _settings(flags: Flags, missing: str) -> Flags:

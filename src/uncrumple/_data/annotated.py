@@ -12,6 +12,7 @@ import numpy as np
 from uncrumple._arrays.sources import NamedRows
 from uncrumple._data.matching import columns_of, matched_to_model
 from uncrumple._data.names import choose_key, made_unique
+from uncrumple._data.options import DataOptions
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -36,6 +37,7 @@ class AnnotatedRows(NamedRows):
     def of(
         cls,
         adata: "AnnData",
+        options: DataOptions,
         model: Any = None,
         *,
         use_rep: str | None = None,
@@ -45,7 +47,9 @@ class AnnotatedRows(NamedRows):
         """The one that is named, or that a fitted `model` read, in that model's columns, or else scanpy's choice."""
         if use_rep is None and n_pcs is None and layer is None and layer_of(model) in adata.layers:
             layer = layer_of(model)
-        rep = _representation(adata, use_rep, n_pcs, layer, columns_of(model))
+        rep = _representation(
+            adata, use_rep or ("X" if options.needs_counts else None), n_pcs, layer, columns_of(model)
+        )
         points, names = _matrix(adata, rep, n_pcs, layer)
         axes = checked_axes(rep, adata.varm.get("PCs"), made_unique(adata.var_names, "-"), model)
         if model is None:
@@ -56,10 +60,10 @@ class AnnotatedRows(NamedRows):
         return cls(points, list(columns_of(model)) or None, rep, layer, axes)
 
 
-def unpacked(X: Any, model: Any = None, *, needs_counts: bool = False) -> Any:
+def unpacked(X: Any, options: DataOptions, model: Any = None) -> Any:
     """An AnnData as its `AnnotatedRows`, and anything else as it is."""
     if "anndata" in sys.modules and isinstance(X, sys.modules["anndata"].AnnData):
-        return AnnotatedRows.of(X, model, use_rep="X" if needs_counts else None)
+        return AnnotatedRows.of(X, options, model)
     return X
 
 
@@ -70,9 +74,9 @@ def checked_axes(rep: str, loadings: Any, genes: Sequence[str], model: Any) -> A
     """
     if not rep.startswith("X_pca"):
         return None
-    leading = (
-        {} if loadings is None else dict(zip(genes, np.nan_to_num(np.asarray(loadings)[:, :2]).tolist(), strict=True))
-    )
+    leading: Axes = {}
+    if loadings is not None:
+        leading = dict(zip(genes, np.nan_to_num(np.asarray(loadings)[:, :2]).tolist(), strict=True))
     if model is not None:
         _compare_axes(rep, leading, model.provenance_.axes or {})
     return dict(sorted(leading.items(), key=lambda item: -abs(item[1][0]))[:_FINGERPRINT_GENES]) or None

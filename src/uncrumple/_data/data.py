@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from uncrumple import _limits as limits
 from uncrumple._arrays.bad_values import locating
 from uncrumple._arrays.pca import Sample
-from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows, stacked
+from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows, stacked, values_per_row
 from uncrumple._arrays.sources import NamedRows, Source, StoredRows, as_source, as_task, in_memory, take_rows
 from uncrumple._arrays.threads import serial_blas
 from uncrumple._data.angles import Angles
@@ -112,7 +112,7 @@ class Data:
     ) -> tuple["Data", Seen | None]:
         """X after the stages that `options` ask for and the rows bear out, each fitted to what the earlier give."""
         # 1. A table's features become numbers. Records take over the scaling, the gaps and the angles.
-        X = unpacked(X, needs_counts=options.needs_counts)
+        X = unpacked(X, options)
         metric = Metric("precomputed" if options.metric == "precomputed" else "euclidean")
         data = cls._read(X, Preparation(metric=metric, selection=Selection.fit(X, options)), feature_names)
         if data.preparation.records:
@@ -342,16 +342,18 @@ class Data:
         return locating(self.source, self.source_names)
 
     def _warn_of_empty_rows(self, options: DataOptions) -> None:
-        if options.may_leave_rows_empty:
-            some = sample_rows(len(self), 1 + limits.PART_CELLS // min(self.shape[1], 4096))
-            if len(empty := some[empty_rows(self.source[some], options.metric)]) == len(self):
-                raise ValueError(f"The metric {options.metric!r} has nothing to compare: each row is zero or constant.")
-            if len(empty):
-                warnings.warn(
-                    f"The metric {options.metric!r} finds nothing to compare in some rows, such as row "
-                    f"{empty[0]:,} (counted from 0). They are drawn together, at a place that means nothing.",
-                    stacklevel=2,
-                )
+        is_stored = isinstance(self.source, StoredRows)
+        if not options.may_leave_rows_empty or (is_stored and self.source.is_lazy):
+            return
+        first = self.source[: 1 + limits.HELD_CELLS // (self.shape[1] if is_stored else values_per_row(self.source))]
+        if len(empty := np.flatnonzero(empty_rows(first, options.metric))) == len(self):
+            raise ValueError(f"The metric {options.metric!r} has nothing to compare: each row is zero or constant.")
+        if len(empty):
+            warnings.warn(
+                f"The metric {options.metric!r} finds nothing to compare in some rows, such as row {empty[0]:,} "
+                "(counted from 0). They are drawn together, at a place that means nothing.",
+                stacklevel=2,
+            )
 
     def _prepared(self, rows: np.ndarray | slice) -> Matrix:
         if not self.preparation.reach:
@@ -394,12 +396,14 @@ class Data:
         check_is_fitted(model)
         if not hasattr(model, "preparation_"):
             raise ValueError(f"model must be one of Uncrumple's estimators, not a {type(model).__name__}.")
-        return cls._read(unpacked(X, model), model.preparation_, names, model)
+        options = DataOptions.of(model.get_params())
+        data = cls._read(unpacked(X, options, model), model.preparation_, names, model)
+        data._warn_of_empty_rows(options)
+        return data
 
     @classmethod
     def _seen_by(cls, model: Any, X: Any, batch: Any, sequence: Any, names: Sequence[str] | None) -> "Data":
         data = cls.read_by(model, X, names)
-        data._warn_of_empty_rows(DataOptions.of(model.get_params()))
         preparation = data.preparation
         if preparation.reach and len(data) == 1:
             raise ValueError("This model smooths in time, so it needs a sequence of rows, and X has only one.")

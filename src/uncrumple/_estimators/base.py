@@ -141,7 +141,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         self, X: Any, options: DataOptions, rng: np.random.Generator, **known: Any
     ) -> tuple[Data, Seen | None]:
         """Fit the stages that prepare the rows, and note their columns."""
-        if isinstance(X := unpacked(X, needs_counts=options.needs_counts), AnnotatedRows):
+        if isinstance(X := unpacked(X, options), AnnotatedRows):
             self.provenance_ = Provenance(layer=X.layer, axes=X.axes)
         data, seen = Data.fit(X, options, rng, **known)
         check_columns(self, X, data.source if data.table is None else data.table, reset=True)

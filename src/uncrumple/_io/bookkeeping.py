@@ -138,10 +138,8 @@ def _swamping_numbers(head: np.ndarray) -> range:
     """In a wide table, leading columns of distinct whole numbers that would drown all the others are identifiers."""
     if head.shape[1] <= MOST_NUMBERS:
         return range(0)
-    count = int(
-        np.argmin([(column % 1 == 0).all() and len(set(column)) == len(head) for column in head.T[:_FEWEST_COUNTED]])
-    )
-    reach = np.fmax.reduce(head) - np.fmin.reduce(head)
+    are_distinct = [all(map(float.is_integer, own)) and len(set(own)) == len(head) for own in head.T[:_FEWEST_COUNTED]]
+    count, reach = int(np.argmin(are_distinct)), np.fmax.reduce(head) - np.fmin.reduce(head)
     return range(count if count and reach[:count].min() > _SWAMPING * np.fmax.reduce(reach[count:]) else 0)
 
 

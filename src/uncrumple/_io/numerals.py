@@ -19,7 +19,7 @@ _NEGATIVE = re.compile(
 )  # (1.4) and 1.4-, as in accounts.
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[-+]\d+$)")
 _BEYOND_LIMIT = re.compile(r"[<>≤≥].*|n\.?d\.?|b[dq]l|lo[dq]", re.IGNORECASE)  # An assay's way to give no number.
-_CHOICES = re.compile(r"[1-9]\d?(, ?[1-9]\d?)*")
+_CHOICES = re.compile(r"0|[1-9]\d?(, ?[1-9]\d?)*")
 _TRUTHS = {"true": "1", "false": "0"}
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d*)?"),
@@ -62,15 +62,13 @@ def mostly_numeric(column: pd.Series) -> bool:
 
 
 def are_lists(cells: Iterable[str]) -> bool:
-    """Answers to "tick all that apply", such as 1, 3 and 1,3. They rise, and most choices also come first."""
-    firsts, later = set(), set()
-    for cell in set(map(str.strip, cells)) - MISSING:
-        choices = list(map(int, cell.split(","))) if _CHOICES.fullmatch(cell) else []
-        if not choices or (len(choices) == 2 and choices[0] >= choices[1]):
-            return False
-        firsts.add(choices[0])
-        later.update(choices[1:])
-    return bool(later) and len(later & firsts) >= len(later) / 2
+    """Answers to "tick all that apply", such as 1,3. Unlike decimals, pairs rise, and most choices also lead."""
+    filled = set(map(str.strip, cells)) - MISSING
+    lists = [list(map(int, cell.split(","))) for cell in filled] if all(map(_CHOICES.fullmatch, filled)) else []
+    if not (later := {choice for choices in lists for choice in choices[1:]}) or max(map(len, lists)) > 2:
+        return bool(later)
+    rise = all(choices[0] < choices[1] for choices in lists if choices[1:])
+    return rise and len(later.intersection(choices[0] for choices in lists)) >= len(later) / 2
 
 
 def is_boolean(column: pd.Series) -> bool:

@@ -241,7 +241,8 @@ def _begins_with_axis(curves: Dataset) -> bool:
     if len(steps) < _FEWEST_STEPS or not is_monotone[0] or any(_row_labels(curves.carried)):
         return False
     is_even = np.ptp(steps[:, 0]) < np.abs(steps[:, 0]).max() / 2
-    return bool(is_even or is_monotone.mean() <= 1 / 2 or bookkeeping.names_things(curves.feature_name(0)))
+    is_singular = is_monotone.sum() == 1 or bookkeeping.names_things(curves.feature_name(0))
+    return bool(is_even or (is_singular and set(curves.carried) <= {"index"}))
 
 
 def _annotations(table: Table, request: Request) -> set[int]:

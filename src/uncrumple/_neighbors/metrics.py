@@ -51,9 +51,7 @@ class Metric:
         variances = np.where(np.ptp(some, axis=0) > 0, some.var(0, ddof=1), 1)
         if name == "seuclidean":
             return cls(name, {"V": variances})
-        spreads = np.sqrt(
-            variances
-        )  # pinv takes what is small beside the rest for rounding, so the units must go first
+        spreads = np.sqrt(variances)  # pinv would take a column in small units for rounding
         correlations = np.atleast_2d(np.cov(((some - some[0]) / spreads).T))
         return cls(name, {"VI": np.linalg.pinv(correlations) / spreads / spreads[:, None]})
 

@@ -14,7 +14,8 @@ from uncrumple._jit import kernel
 from uncrumple._neighbors.index import NeighborIndex, Neighbors, others_of
 
 _ASYMMETRY = 0.01  # of the distances' size; rounding in a saved file leaves far less
-_ROUNDING = 1e-5  # what single precision can leave of 1 less a cosine of 1
+_ROUNDING = 1e-6  # of the largest distance
+_COSINE_ROUNDING = 1e-5  # what single precision can leave of 1 less a cosine of 1
 _CHECKED_ROWS = 1000
 _HUB_EDGES = 4  # that are followed from one node, for each neighbour wanted; this bounds the work round a hub
 _TINY = np.finfo(np.float32).tiny  # an edge of length 0 would read as no edge
@@ -49,8 +50,8 @@ class PrecomputedIndex(NeighborIndex):
 
 
 def rounding(largest: float) -> float:
-    """How far from 0 a distance of 0 may come out, beside the `largest`. It was often taken from 1."""
-    return max(_ROUNDING * largest / 10, min(_ROUNDING, _ASYMMETRY * largest))
+    """How far from 0 a distance of 0 may come out, beside the `largest`."""
+    return max(_ROUNDING * largest, min(_COSINE_ROUNDING, _ASYMMETRY * largest))
 
 
 def check_distances(rows: Matrix) -> None:

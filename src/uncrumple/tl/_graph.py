@@ -38,9 +38,8 @@ class StoredGraph(NamedTuple):
 def stored_key(adata: "AnnData", key: str | None) -> str | None:
     """`key`, checked. With none, the usual graph's, unless a plain call wrote that: such a call can be repeated."""
     if key is None:
-        return (
-            "neighbors" if _has_graph(adata, "neighbors") and not _params(adata, "neighbors").get("is_plain") else None
-        )
+        is_drawn = _has_graph(adata, "neighbors") and not _params(adata, "neighbors").get("is_plain")
+        return "neighbors" if is_drawn else None
     if not (keys := [name for name in adata.uns if _has_graph(adata, name)]):
         raise ValueError("adata has no neighbour graph. Run sc.pp.neighbors first, or leave out neighbors_key.")
     return choose_key(keys, key, flag="neighbors_key", holder="adata")
@@ -70,9 +69,8 @@ def origin(adata: "AnnData", key: str) -> dict[str, Any] | None:
     if "bbknn" in params:  # its edges mix the batches, which the values alone do not
         params["batch_key"] = params["bbknn"].get("batch_key", "")
     made = {name: params[name] for name in (*_CHOICES, "metric") if params.get(name) is not None}
-    made.setdefault(
-        "use_rep", "X" if made.get("n_pcs") == 0 else default_representation(list(adata.obsm), adata.n_vars)
-    )
+    usual = "X" if made.get("n_pcs") == 0 else default_representation(list(adata.obsm), adata.n_vars)
+    made.setdefault("use_rep", usual)
     if made["use_rep"] == "X":
         made.pop("n_pcs", None)
     places = {"use_rep": ["X", *adata.obsm], "layer": adata.layers, "batch_key": adata.obs, "labels_key": adata.obs}
@@ -84,9 +82,8 @@ def origin(adata: "AnnData", key: str) -> dict[str, Any] | None:
 def has_other_graph(adata: "AnnData") -> bool:
     """`anndata.concat` can keep a graph's edges and drop its settings, which say whose it is."""
     is_ours = "neighbors" in adata.uns and _params(adata, "neighbors").get("method") == _METHOD
-    return not is_ours and (
-        _has_graph(adata, "neighbors") or not {"connectivities", "distances"}.isdisjoint(adata.obsp)
-    )
+    has_edges = _has_graph(adata, "neighbors") or "connectivities" in adata.obsp or "distances" in adata.obsp
+    return has_edges and not is_ours
 
 
 def _has_graph(adata: "AnnData", key: str) -> bool:

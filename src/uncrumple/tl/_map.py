@@ -1,4 +1,4 @@
-"""Choosing a matrix of an AnnData, mapping it, and storing the results where scanpy looks for them."""
+"""Mapping an AnnData's cells or its graph, and storing the results where scanpy looks for them."""
 
 import sys
 import warnings
@@ -135,8 +135,9 @@ def uncrumple(
 
     known = {} if batch_key is None else {"batch": _column(adata, batch_key, "batch_key")}
     fitted = model if hasattr(model, "n_features_in_") else None
-    use_rep = use_rep or ("X" if DataOptions.of(model.get_params()).needs_counts and not fitted else None)
-    cells = AnnotatedRows.of(adata, fitted, use_rep=use_rep, n_pcs=n_pcs, layer=layer)
+    cells = AnnotatedRows.of(
+        adata, DataOptions.of(model.get_params()), fitted, use_rep=use_rep, n_pcs=n_pcs, layer=layer
+    )
     if not fitted:
         model.fit(cells, None if labels_key is None else _column(adata, labels_key, "labels_key"), **known)
     # Prepared once, so that a new batch is aligned once for the map, the labels and the graph.

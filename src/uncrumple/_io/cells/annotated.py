@@ -143,9 +143,8 @@ def _joined(parts: list[Any]) -> Any:
         part.var_names_make_unique()
     var = pd.concat([part.var for part in parts]).groupby(level=0, sort=False).first()
     whole = anndata.concat(parts, join="outer", merge="first", uns_merge="first")[:, var.index].copy()
-    whole.var = var.astype(
-        {name: "boolean" for name in var if var[name].hasnans and is_boolean(var[name])}
-    ).infer_objects()
+    with_gaps = [name for name, column in var.items() if column.hasnans and is_boolean(column)]
+    whole.var = var.astype(dict.fromkeys(with_gaps, "boolean")).infer_objects()
     return whole
 
 

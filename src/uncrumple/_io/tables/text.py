@@ -19,6 +19,7 @@ from uncrumple._data.names import listing
 from uncrumple._data.values import MISSING
 from uncrumple._io.content import format_of, read_bytes
 from uncrumple._io.dataset import Dataset, Request, positional_name
+from uncrumple._io.matrix import from_matrix
 from uncrumple._io.numerals import TWO_READINGS, UNIT, readings_by_flag
 from uncrumple._io.roles import Table, from_table
 from uncrumple._io.spreadsheet_text import guarded, unguarded
@@ -53,7 +54,7 @@ def read_text(path: Path, request: Request) -> Dataset:
     suffix, lines = format_of(path), in_one_order(_lines(content.decode(encoding)))
     del content
     if request.distances and (triangle := read_triangle(lines := unwrapped(without_braces(lines)), request.sep)):
-        return triangle
+        return from_matrix(triangle, request)
     scan = suffix in _SCAN_FORMATS
     is_xvg = suffix == ".xvg" or any(line.startswith("@TYPE xy") for line in lines[:_LINES_MEASURED])
     numbers = ["" if line[:1] in "@&" else line for line in lines] if is_xvg else lines
