@@ -47,8 +47,10 @@ class PartialTether(Tether):
         centred = z - (z @ self._shares)[:, None]
         # Exaggeration shrinks a shapeless group to a point, from which stiff ties would never let it swell again.
         size = (self._moments.ravel() @ z.ravel()).clip((self._part * radius).clip(None, 1), None)
-        stiffness = self.stiffness * radius**2 / ((centred * self._shares).ravel() @ centred.ravel()).clip(1, None)
-        return stiffness * (size * self._anchors - centred), stiffness
+        stiffness = self.stiffness * (radius**2 / ((centred * self._shares).ravel() @ centred.ravel()).clip(1, None))
+        centred -= size * self._anchors
+        centred *= -stiffness
+        return centred, stiffness
 
 
 @dataclass(frozen=True, eq=False)

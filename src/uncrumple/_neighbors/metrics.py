@@ -127,8 +127,9 @@ class Metric:
 
 def empty_rows(rows: Matrix, metric: Metrics) -> np.ndarray:
     """(n,) which rows give one of the metrics `BY_SHAPE` nothing to compare: those of zeros, or that do not vary."""
-    highest, lowest = dense(rows.max(axis=1)).ravel(), dense(rows.min(axis=1)).ravel()
-    return (highest == lowest) & ((highest == 0) | (metric == "correlation"))
+    if metric == "correlation":
+        return dense(rows.max(axis=1)).ravel() == dense(rows.min(axis=1)).ravel()
+    return np.ravel((rows != 0).sum(axis=1)) == 0
 
 
 def _products(first: Matrix, second: Matrix) -> np.ndarray:
