@@ -59,7 +59,6 @@ def test_the_rolled_up_roll_beats_the_papers_table(roll_scores):
     assert roll_scores["kl_0.1"] < 0.0219 and roll_scores["rmse"] < 0.255
 
 
-@pytest.mark.xfail(strict=True, reason="Seen from its end the roll loses its height, and scores 0.96.")
 def test_the_rolled_up_roll_has_as_few_false_neighbours_as_a_network_leaves(roll_scores):
     assert roll_scores["trust"] > 0.97
 

@@ -88,13 +88,14 @@ def test_an_ordinary_table_is_drawn_no_worse_than_by_pca(seed):
     assert metrics.knn_recall(X, embed(X)) > 0.95 * metrics.knn_recall(X, PCA(2).fit_transform(X))
 
 
-def test_the_geometry_term_keeps_a_surface_from_crumbling():
+def test_the_geometry_term_keeps_a_surfaces_near_distances_in_proportion():
     X = datasets.torus(2000, noise=0.005).points
+    true, near = NearestNeighbors(n_neighbors=10).fit(X).kneighbors()
 
-    def unevenness(Z):
-        return np.log(NearestNeighbors(n_neighbors=10).fit(Z).kneighbors()[0][:, -1]).std()
+    def distortion(Z):
+        return np.log(np.linalg.norm(Z[near] - Z[:, None], axis=2).mean(1) / true.mean(1)).std()
 
-    assert unevenness(embed(X)) < unevenness(embed(X, geometry_weight=0))
+    assert distortion(embed(X)) < 0.5 * distortion(embed(X, geometry_weight=0))
 
 
 def test_a_default_fit_imports_no_torch():

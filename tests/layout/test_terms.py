@@ -41,14 +41,19 @@ def cauchy(z):
 
 
 def exact_repulsion(z, masses):
-    """Each node is repeated as often as its mass."""
+    """The pushes and then the crowding. Each node is repeated as often as its mass."""
     counts = masses.astype(int)
     offsets, w = cauchy(z.repeat(counts, axis=1))
-    return (len(w) * (w**2 * offsets).sum(2) / w.sum())[:, counts.cumsum() - 1]
+    return np.vstack([(w**2 * offsets).sum(2), w.sum(1)])[:, counts.cumsum() - 1]
 
 
 def error(found, wanted):
     return np.linalg.norm(found - wanted) / np.linalg.norm(wanted)
+
+
+def repulsion_error(found, wanted):
+    """The crowding is far larger than the pushes, and would hide their error."""
+    return max(error(found[:-1], wanted[:-1]), error(found[-1], wanted[-1]))
 
 
 @pytest.mark.parametrize("n_axes", [1, 2, 5])
@@ -68,7 +73,7 @@ def test_attraction(n_axes):
 @pytest.mark.parametrize("n_axes", [1, 2, 5])
 def test_repulsion_among_few_rows_is_exact(n_axes):
     z = cloud(n_axes, 200)
-    assert error(repulsion(z, masses(200), np.random.default_rng(0)), exact_repulsion(z, masses(200))) < 1e-5
+    assert repulsion_error(repulsion(z, masses(200), np.random.default_rng(0)), exact_repulsion(z, masses(200))) < 1e-5
 
 
 @pytest.mark.parametrize("n_axes", [1, 2])
@@ -76,20 +81,20 @@ def test_repulsion_among_few_rows_is_exact(n_axes):
 def test_the_grid_is_near_the_exact_force(n_axes, scale):
     z = cloud(2, 700, scale)
     z[n_axes:] = 0
-    assert error(grid_repulsion(z, masses(700)), exact_repulsion(z, masses(700))) < 0.1
+    assert repulsion_error(grid_repulsion(z, masses(700)), exact_repulsion(z, masses(700))) < 0.1
 
 
 def test_a_far_row_does_not_coarsen_the_grid():
     z, ones = cloud(2, 1300), np.ones(1300, np.float32)
     z[:, 0] = 1e5
-    assert error(grid_repulsion(z, ones), exact_repulsion(z, ones)) < 0.1
+    assert repulsion_error(grid_repulsion(z, ones), exact_repulsion(z, ones)) < 0.1
 
 
 def test_random_blocks_give_the_exact_force_on_average():
     z = cloud(4, 200, 1.0)
     rng = np.random.default_rng(0)
     draws = [block_repulsion(z, masses(200), rng.permutation(200), 4) for _ in range(200)]
-    assert error(np.mean(draws, 0), exact_repulsion(z, masses(200))) < 0.05
+    assert repulsion_error(np.mean(draws, 0), exact_repulsion(z, masses(200))) < 0.05
 
 
 def test_springs_to_landmarks():
@@ -116,7 +121,7 @@ def test_the_springs_alone_put_distances_back_in_order():
     points = cloud(2, 300, 1.0).T.copy()
     z = (points + np.random.default_rng(1).normal(size=points.shape)).T.astype(np.float32, order="C")
     graph = graph_of(points)
-    order = DistanceOrder(Graph.of_points(points, 0.0, graph).far, levels_of(graph, 300), points.T.copy())
+    order = DistanceOrder(Graph.of_points(points, 0.0, graph).far, graph, levels_of(graph, 300), points.T.copy())
     assert spearmanr(pdist(points), pdist(z.T)).statistic < 0.6
     forces = np.empty_like(z)
     for step in range(80):
@@ -187,9 +192,17 @@ def test_a_mirrored_map_is_stood_upright():
 
 def test_outliers_are_drawn_in_but_stay_outside_and_in_order():
     places = np.vstack([cloud(2, 1000, 1.0).T, [[50, 0], [500, 0], [0, -1e6]]])
-    radii = np.linalg.norm(framed(places), axis=1)
+    drawn = framed(places, graph_of(places).neighbors)
+    radii = np.linalg.norm(drawn, axis=1)
     assert radii[:1000].max() < radii[1000] < radii[1001] < radii[1002] < 2 * radii[:1000].max()
-    assert (framed(places) == places).all(1).mean() > 0.99
+    assert (drawn == places).all(1).mean() > 0.99
+
+
+def test_a_small_far_group_is_drawn_in_without_being_flattened():
+    places = np.vstack([cloud(2, 2000, 3.0).T, cloud(2, 8, 0.3).T + np.array([60, 0])])
+    drawn = framed(places, graph_of(places).neighbors)[2000:]
+    assert drawn[:, 0].max() < 30
+    assert np.corrcoef(pdist(drawn), pdist(places[2000:]))[0, 1] > 0.95
 
 
 def test_coarse_graphs_keep_the_mass_and_the_weight_and_merge_no_two_groups():

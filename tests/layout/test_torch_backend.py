@@ -14,6 +14,7 @@ from uncrumple import Uncrumple
 from uncrumple._arrays import tensors
 from uncrumple._layout import repulsion, solver
 from uncrumple._layout.anchors import PartialTether, Tether
+from uncrumple._layout.connectivity import HeldEdges
 from uncrumple._layout.problem import Problem, Weights
 from uncrumple._layout.terms import Terms
 from uncrumple._layout.topology import OpenLoops
@@ -25,8 +26,8 @@ from uncrumple._neighbors.graph import Graph
 
 NAME = "cuda" if torch.cuda.is_available() else "cpu:0"
 DEVICE = torch.device(NAME)
-WEIGHTS = Weights(cohesion=0.2, repulsion=1.3, order=0.97, least_order=0.02, geometry=0.5, tether=0.15)
-STEP = solver.Step(exaggeration=2.0, cohesion=0.1, rate=0.9)
+WEIGHTS = Weights(cohesion=0.2, repulsion=1.3, order=0.97, least_order=0.02, geometry=0.5, rigidity=0.1, n_steps=50)
+STEP = solver.Step(exaggeration=2.0, forming=0.2, rate=0.9)
 
 
 def rng():
@@ -40,6 +41,11 @@ def put(array):
 def error(found, wanted):
     found = tensors.get(found) if torch.is_tensor(found) else found
     return np.linalg.norm(found - wanted) / np.linalg.norm(wanted)
+
+
+def repulsion_error(found, wanted):
+    """The crowding is far larger than the pushes, and would hide their error."""
+    return max(error(found[:-1], wanted[:-1]), error(found[-1], wanted[-1]))
 
 
 def cloud(n_axes, n, scale=5.0):
@@ -122,8 +128,8 @@ def test_repulsion_is_the_same_by_pairs_and_by_the_grid(strict, n_axes, n):
     forces = term.forces(put(z), put(masses), rng())
     term.survey(z)
     wanted = repulsion.repulsion(z, masses, rng())
-    assert error(term.forces(put(z), put(masses), rng()), wanted) < 1e-3
-    assert error(forces, wanted) < 0.05
+    assert repulsion_error(term.forces(put(z), put(masses), rng()), wanted) < 1e-3
+    assert repulsion_error(forces, wanted) < 0.05
 
 
 def test_a_row_off_the_grid_is_left_out():
@@ -134,13 +140,13 @@ def test_a_row_off_the_grid_is_left_out():
     z[:, :2] = [[1e6, 0], [0, -1e6]]
     forces = term.forces(put(z), put(masses), rng())
     assert not forces[:, :2].any()
-    assert error(forces[:, 2:] * 1498 / 1500, tensors.get(wanted)) < 1e-4
+    assert repulsion_error(forces[:, 2:], tensors.get(wanted)) < 1e-4
 
 
 def test_repulsion_is_the_same_by_blocks(strict):
     z, masses, order = cloud(4, 503), rng().integers(1, 9, 503).astype(np.float32), rng().permutation(503)
     wanted = repulsion.block_repulsion(z, masses, order, 5)
-    assert error(block_repulsion(put(z), put(masses), put(order), 5), wanted) < 1e-5
+    assert repulsion_error(block_repulsion(put(z), put(masses), put(order), 5), wanted) < 1e-5
 
 
 def descent_on(terms, n_axes, depth):
@@ -148,13 +154,17 @@ def descent_on(terms, n_axes, depth):
     problem = ring()
     levels = levels_of(problem.graph, 8)
     linear = np.ascontiguousarray(problem.axes[:, :n_axes].T)
-    order = terms.distance_order(problem.far, levels, linear)
+    order = terms.distance_order(problem.far, problem.graph, levels, linear)
     level = levels[depth]
     anchors = level.means(linear)
     tether = (PartialTether if depth else Tether)(
         anchors, np.where(np.arange(len(level)) % 2, 5, 0.1).astype(np.float32), level.masses
     )
-    descent = solver.Descent(problem, problem.find_loops(), terms, order, WEIGHTS, rng(), map, lambda count: None)
+    rows = np.arange(0, len(problem.graph), 3)
+    struts, stiffness = np.float32(0.2) * (rows % 2).astype(np.float32), np.ones(len(rows), np.float32)
+    edges = HeldEdges(rows, problem.graph.neighbors[rows, -1], struts, stiffness)
+    goals = solver.Goals(WEIGHTS, order, 0.9, edges, 1.0, problem.find_loops(), 0.5)
+    descent = solver.Descent(problem.graph, goals, terms, rng(), map, lambda count: None)
     return descent, level, 4 * anchors + cloud(n_axes, len(level), 0.5), tether
 
 
@@ -166,16 +176,17 @@ def test_each_term_is_the_same(monkeypatch, strict, n_axes, depth):
     for terms in (TorchTerms(DEVICE), Terms()):
         descent, level, z, tether = descent_on(terms, n_axes, depth)
         terms.enter(level)
-        descent._order.enter(level)
-        descent._order.steer(z, 1, 0)
+        order = descent._goals.order
+        order.enter(level)
+        order.steer(z, 1, 0)
         places, isometry = terms.put(z), None if depth else descent._isometry
         if isometry:
             isometry.forces(terms.put(np.roll(z, 1, 0)))  # so that its copy of the map lags
-        forces = terms.forces(places, 0.3, descent._order, 11, isometry, rng(), map)
+        forces = terms.forces(places, 0.3, order, 11, isometry, rng(), map)
         forces = *forces[: 4 if depth else 5], *terms.loop_forces(places, ring().find_loops())
-        results.append(
-            [*forces, terms.inner + 1, *terms.moved(tether).pull(places, terms.put(np.array(4, np.float32)))]
-        )
+        radius = terms.put(np.array(4, np.float32))
+        held = descent._goals.edges.at(level, terms).pull(places, radius, 0.9, terms)
+        results.append([*forces, held, terms.inner + 1, *terms.moved(tether).pull(places, radius)])
     errors = [error(found, wanted) for found, wanted in zip(*results, strict=True)]
     assert errors.pop(3) < 2e-3  # the order's distances are rounded to bytes, a few of them the other way
     assert max(errors) < 1e-4
@@ -203,8 +214,8 @@ def to_meta(value):
     if torch.is_tensor(value):
         return value.to("meta")
     if isinstance(value, tuple) and any(map(torch.is_tensor, value)):
-        return tuple(map(to_meta, value))
-    if type(value).__module__.startswith("uncrumple._layout"):
+        return getattr(value, "_make", tuple)(map(to_meta, value))
+    if type(value).__module__.startswith("uncrumple._layout") and not isinstance(value, tuple):
         vars(value).update({name: to_meta(own) for name, own in vars(value).items()})
     return value
 

@@ -20,9 +20,10 @@ from uncrumple._arrays.threads import in_background
 from uncrumple._data.data import Data
 from uncrumple._data.training_rows import rows_to_lay_out
 from uncrumple._denoise.manifold import Manifold
+from uncrumple._estimators.alignment import EarlierMap
 from uncrumple._estimators.options import Options
 from uncrumple._layout import solver
-from uncrumple._layout.anchors import Anchors
+from uncrumple._layout.anchors import Anchors, UpdateAnchors
 from uncrumple._layout.placement import NeighborMap
 from uncrumple._layout.problem import Problem, auto_neighbors
 from uncrumple._layout.terms import Terms
@@ -62,7 +63,7 @@ class Fitted:
         return self.manifold.pca
 
 
-def fit(data: Data, sample: Sample, options: Options, rng: np.random.Generator) -> Fitted:
+def fit(data: Data, sample: Sample, options: Options, rng: np.random.Generator, earlier: EarlierMap | None) -> Fitted:
     """The map of rows that have coordinates. `sample` holds some of them, in their principal components."""
     # 1. Look for a manifold under the noise. That goes on beside the next stages, which seldom need it.
     with in_background(options.n_threads) as start:
@@ -79,19 +80,21 @@ def fit(data: Data, sample: Sample, options: Options, rng: np.random.Generator) 
         k = n_neighbors(options, len(data))
         laid, cells = index(options, rows_to_lay_out(data, sample, k, rng, options.n_threads))
         # 3. Find the loops, and lay the graph out from coarse to fine with them held open.
-        graph, layout = link_and_lay_out(options, laid, cells, data, manifold, rng)
+        anchors = earlier.anchors(laid.rows) if earlier else None
+        graph, layout = link_and_lay_out(options, laid, cells, data, manifold, rng, anchors)
     # 4. Keep the rows and their positions, by which other rows are placed.
-    fitted = NeighborMap.of_sample(laid, cells, graph, layout)
+    fitted = NeighborMap.of_sample(laid, cells, graph, layout, earlier.exit if earlier else None)
     return Fitted(fitted, layout.history, layout.summary, manifold.result(), prototypes.result())
 
 
-def fit_distances(data: Data, options: Options, rng: np.random.Generator) -> Fitted:
+def fit_distances(data: Data, options: Options, rng: np.random.Generator, earlier: EarlierMap | None) -> Fitted:
     """The same under another metric, or from given distances. What needs coordinates is left out."""
     announce("Finding neighbours and loops", shown=options.verbose)
     distances = data.distances
     graph, index, rows, _ = distances.graph(n_neighbors(options, distances.n_distinct), rng, options.n_threads)
-    layout = lay_out(options, graph, rng)
-    return Fitted(NeighborMap.of_distances(rows, index, graph, layout), layout.history, layout.summary)
+    layout = lay_out(options, graph, rng, earlier.anchors(rows) if earlier else None)
+    fitted = NeighborMap.of_distances(rows, index, graph, layout, earlier.exit if earlier else None)
+    return Fitted(fitted, layout.history, layout.summary)
 
 
 def find_manifold(options: Options, data: Data, sample: Sample, rng: np.random.Generator) -> Manifold:
@@ -119,6 +122,7 @@ def link_and_lay_out(
     data: Data,
     manifold: Future[Manifold],
     rng: np.random.Generator,
+    anchors: Anchors | None,
 ) -> tuple[Graph, solver.Layout]:
     """Work on the rows as they are until the `manifold` says otherwise. When it does so changes no result."""
 
@@ -126,10 +130,10 @@ def link_and_lay_out(
         return not _needs_denoising(options, manifold.result() if manifold.done() else None)
 
     plain = link(options, laid, cells, data) if may_stay() else None
-    layout = lay_out(options, plain, deepcopy(rng)) if plain and may_stay() else None
+    layout = lay_out(options, plain, deepcopy(rng), anchors) if plain and may_stay() else None
     denoised = link_denoised(options, laid, manifold.result(), rng)
     graph = denoised or plain or link(options, laid, cells, data)
-    return graph, layout if layout and not denoised else lay_out(options, graph, rng)
+    return graph, layout if layout and not denoised else lay_out(options, graph, rng, anchors)
 
 
 def link(options: Options, laid: Sample, cells: CellIndex, data: Data) -> Graph:
@@ -176,7 +180,7 @@ def points_to_draw(options: Options, laid: Sample, manifold: Manifold) -> np.nda
     return points
 
 
-def lay_out(options: Options, graph: Graph, rng: np.random.Generator, anchors: Anchors | None = None) -> solver.Layout:
+def lay_out(options: Options, graph: Graph, rng: np.random.Generator, anchors: Anchors | None) -> solver.Layout:
     def find_loops() -> OpenLoops | None:
         if not (options.homology_dim and options.topology_weight and options.n_components > 1):
             return None
@@ -190,6 +194,7 @@ def lay_out(options: Options, graph: Graph, rng: np.random.Generator, anchors: A
             Problem(graph.affinities, graph.far, axes, find_loops, anchors),
             rng,
             locality=options.locality,
+            topology_weight=options.topology_weight,
             geometry_weight=options.geometry_weight,
             n_threads=n_threads,
             verbose=options.verbose,
@@ -212,7 +217,9 @@ def _cycles(
     graph: Graph, anchors: Anchors | None, rng: np.random.Generator, n_threads: int
 ) -> list[tuple[np.ndarray, float]]:
     """Each loop's path and its size. While an update's old rows are the most, their anchors hold their loops open."""
-    is_free = anchors.is_new_region if anchors and anchors.is_old.mean() > 1 / 2 else np.ones(len(graph.points), bool)
+    is_free = np.ones(len(graph.points), bool)
+    if isinstance(anchors, UpdateAnchors) and anchors.is_old.mean() > 1 / 2:
+        is_free = anchors.is_new_region
     rows = np.flatnonzero(is_free)[sample_rows(int(is_free.sum()), _LOOP_ROWS)]
     if len(rows) <= N_NEIGHBORS:
         return []

@@ -72,6 +72,7 @@ def _from_version_3(header: Header) -> None:
         state["preparation_"]["metric"] = index.get("metric", _built("Metric", {"name": "precomputed"}))
     if "summary" in old:
         state |= {"map_summary_": old["summary"], "prototypes_": _built("Prototypes", old["prototypes"])}
+        state["alignment_"] = None
 
 
 def _built(name: str, old: Node, **changed: Any) -> Node:

@@ -34,6 +34,7 @@ from uncrumple._denoise.patches import Patches
 from uncrumple._denoise.rates import Rates
 from uncrumple._denoise.spectrum import Spectrum
 from uncrumple._denoise.subspace import Subspace
+from uncrumple._estimators.alignment import Alignment
 from uncrumple._estimators.migrations import Version1Projection, Version2Batches, migrated
 from uncrumple._files import replacing
 from uncrumple._layout.placement import Coordinates, NeighborMap
@@ -69,7 +70,7 @@ _CLASSES = {
         *(KernelRidge, Records, Number, Date, Time, Angle, Category, GapFiller, Metric, PrincipalComponents, Affine),
         *(Signal, Spectrum, Mixture, Rates),
         *(Manifold, Findings, Projection, Subspace, Patches, PaperLayer, Prototypes),
-        *(NeighborMap, Coordinates, Links, Affinities, CellIndex, PivotIndex, PrecomputedIndex),
+        *(NeighborMap, Coordinates, Links, Affinities, CellIndex, PivotIndex, PrecomputedIndex, Alignment),
         *(NetworkMap, Network, Layers, Provenance, Version1Projection, Version2Batches, Version3Counts),
     )
 }

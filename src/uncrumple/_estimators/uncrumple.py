@@ -16,6 +16,7 @@ from uncrumple._data.data import Data
 from uncrumple._data.training_rows import training_sample
 from uncrumple._denoise.noise_models import NOISE_MODELS
 from uncrumple._estimators import fit as method
+from uncrumple._estimators.alignment import Alignment, EarlierMap
 from uncrumple._estimators.fit import Fitted
 from uncrumple._estimators.label_transfer import LabelTransfer, likeness, unexplained
 from uncrumple._estimators.mapper import Mapper
@@ -110,7 +111,7 @@ class Uncrumple(Mapper):
     Attributes
     ----------
     embedding_ : ndarray of shape (n_samples, n_components)
-        Equal to ``transform(X)``, in the units of ``prepare(X)``.
+        Equal to ``transform(X)``, in the units of ``prepare(X)``, or of `align_to`.
     noise_ : float
     noise_model_ : str
     intrinsic_dim_ : int
@@ -130,6 +131,8 @@ class Uncrumple(Mapper):
         How far each of `batches_` was moved, in root-mean-square radii of the data. NaN in a model of release 0.2.
     batches_summary_ : str or None
         The same in a sentence.
+    alignment_ : Alignment or None
+        After a fit with `align_to`, how far each row moved. Print it for a summary.
     update_ : Update
         After `update`, what it changed. Print it for a summary.
     column_means_, column_importances_ : ndarray of shape (n_features,)
@@ -176,10 +179,11 @@ class Uncrumple(Mapper):
         "batch_size": AUTO | whole(2, 4096),
     }
 
-    _saved = (*Mapper._saved, "map_summary_", "prototypes_")
+    _saved = (*Mapper._saved, "map_summary_", "prototypes_", "alignment_")
 
     n_features_in_: int
     noise_: float
+    alignment_: Alignment | None
 
     # As scikit-learn's group splitters ask for `groups`: whoever routes these here wants them used.
     __metadata_request__fit: ClassVar[dict[str, bool]] = _REQUESTED
@@ -240,7 +244,7 @@ class Uncrumple(Mapper):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None, *, batch: Any = None, sequence: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, batch: Any = None, sequence: Any = None, align_to: Any = None) -> Self:
         """Find the manifold under X and learn its map.
 
         Parameters
@@ -254,14 +258,19 @@ class Uncrumple(Mapper):
             Each row's sample, donor or instrument, whose effect is removed.
         sequence : array-like of shape (n_samples,), default=None
             With `sequential`, each row's trial or trajectory. Nothing crosses from one to another.
+        align_to : array-like of shape (n_samples, n_components), default=None
+            An earlier map of the same rows in the same order, ours or anyone's, with NaN for rows that it lacks.
+            The new map lies over it, in its units, as far as X allows. `alignment_` says how far each row moved.
 
         Returns
         -------
         self
         """
-        return self._fit_atomically(X, y=y, batch=batch, sequence=sequence)
+        return self._fit_atomically(X, y=y, batch=batch, sequence=sequence, align_to=align_to)
 
-    def fit_transform(self, X: Any, y: Any = None, *, batch: Any = None, sequence: Any = None) -> np.ndarray:
+    def fit_transform(
+        self, X: Any, y: Any = None, *, batch: Any = None, sequence: Any = None, align_to: Any = None
+    ) -> np.ndarray:
         """Fit to X and return its map.
 
         Parameters
@@ -269,13 +278,15 @@ class Uncrumple(Mapper):
         X : array-like or sparse matrix of shape (n_samples, n_features)
         y, batch, sequence : array-like of shape (n_samples,), default=None
             As in `fit`.
+        align_to : array-like of shape (n_samples, n_components), default=None
+            As in `fit`.
 
         Returns
         -------
         ndarray of shape (n_samples, n_components)
             A copy of `embedding_`.
         """
-        return self.fit(X, y, batch=batch, sequence=sequence).embedding_.copy()
+        return self.fit(X, y, batch=batch, sequence=sequence, align_to=align_to).embedding_.copy()
 
     def transform(self, X: Any, *, batch: Any = None, sequence: Any = None) -> Any:
         """Place rows on the map.
@@ -390,6 +401,7 @@ class Uncrumple(Mapper):
             old, rows = with_new_axes(self._fitted, draft._data(X, batch, sequence), options.n_threads)
             fitted, embedding, draft.update_ = updated(old, self.embedding_, rows, options, self._generator())
             draft._keep(fitted, embedding.astype(self.embedding_.dtype))
+            draft.alignment_ = None  # which told of the map before
             draft.preparation_ = rows.preparation  # a new batch keeps its alignment, and a new kind its axes
             if draft.update_.is_copy.all():
                 warnings.warn(f"{draft.update_} Was X added before?", stacklevel=2)
@@ -474,22 +486,28 @@ class Uncrumple(Mapper):
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
 
-    def _fit(self, X: Any, rng: np.random.Generator, **known: Any) -> None:
+    def _fit(self, X: Any, rng: np.random.Generator, align_to: Any = None, **known: Any) -> None:
         options = Options.of(self.get_params())
         options.warn_of_unused()
         options.check_torch()
+        if align_to is not None and not options.refine:
+            raise ValueError("align_to anchors the rows as they are laid out, so it needs refine=True.")
+        earlier = None if align_to is None else EarlierMap.checked(align_to, X, options.n_components)
         announce("Finding the manifold", shown=options.verbose and options.metric in STRAIGHT)
         data, seen = self._fit_data(X, options, rng, **known)
+        if earlier:
+            earlier.check_rows(len(data))
         with serial_blas():
             if seen and data.has_coordinates:
                 sample, profile = training_sample(data, seen, rng, options.n_threads)
                 del seen  # whose raw rows may be large
                 self.preparation_ = replace(data.preparation, profile=profile)
-                fitted = method.fit(data, sample, options, rng)
+                fitted = method.fit(data, sample, options, rng, earlier)
             else:
-                fitted = method.fit_distances(data, options, rng)
+                fitted = method.fit_distances(data, options, rng, earlier)
         self.__dict__.pop("update_", None)  # an earlier map's
         self._keep(fitted, self._embedded(fitted.map, data))
+        self.alignment_ = earlier.compared_with(self.embedding_) if earlier else None
 
     @property
     def _fitted(self) -> Fitted:

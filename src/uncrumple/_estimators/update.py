@@ -9,7 +9,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from uncrumple import _limits as limits
 from uncrumple._arrays.duplicates import distinct_rows
-from uncrumple._arrays.pca import PrincipalComponents, Sample, inliers
+from uncrumple._arrays.pca import Affine, PrincipalComponents, Sample, inliers
 from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares, stacked
 from uncrumple._arrays.sources import take_rows
 from uncrumple._arrays.threads import in_background
@@ -18,7 +18,7 @@ from uncrumple._data.training_rows import coordinates_of, rows_that_fit
 from uncrumple._estimators import fit
 from uncrumple._estimators.fit import Fitted
 from uncrumple._estimators.options import Options
-from uncrumple._layout.anchors import Anchors, starting_places
+from uncrumple._layout.anchors import UpdateAnchors, starting_places
 from uncrumple._layout.placement import Coordinates, NeighborMap
 from uncrumple._layout.solver import Layout
 from uncrumple._neighbors.affinities import Affinities
@@ -162,7 +162,7 @@ def updated(
 
 class _Grown(NamedTuple):
     map: NeighborMap
-    anchors: Anchors
+    anchors: UpdateAnchors
     layout: Layout
     prototypes: Prototypes | None = None
 
@@ -193,8 +193,10 @@ class _Growth:
         cells, order = index.grown(both.points, self.rng, self.n_threads, max(k, N_NEIGHBORS) + 1)
         laid = Sample(both.pca, cells.points, both.residual[order], both.rows[order])
         graph = self._linked(laid, cells, order, own.links, k)
-        anchors, layout = self._laid_out(graph, laid.rows, laid.pca.scale, own.links.scale if own.links else None)
-        grown = NeighborMap.of_sample(laid, cells, graph, layout)
+        # The exit of a model of release 0.2 is its network's, and says nothing of the layout's units.
+        exit, scale = (own.exit, own.links.scale) if own.links else (Affine.of(0, laid.pca.scale), None)
+        anchors, layout = self._laid_out(graph, laid.rows, exit, scale)
+        grown = NeighborMap.of_sample(laid, cells, graph, layout, exit)
         return _Grown(grown, anchors, layout, self._prototypes(laid, anchors))
 
     def by_distance(self, is_copy: np.ndarray) -> _Grown | None:
@@ -210,7 +212,7 @@ class _Growth:
             k = fit.n_neighbors(self.options, len(numbers))
             edges = _joined_edges(known, take_rows(self.rows.source, fresh)[:, numbers], k)
             graph, index = Graph.of_graph(edges, k, by_length=True), PrecomputedIndex(numbers)
-        anchors, layout = self._laid_out(graph, numbers, graph.unit, None)
+        anchors, layout = self._laid_out(graph, numbers, Affine.of(0, graph.unit), None)
         return _Grown(NeighborMap.of_distances(numbers, index, graph, layout), anchors, layout)
 
     def _coordinates(self, index: CellIndex, own: Coordinates, is_copy: np.ndarray) -> Sample:
@@ -277,17 +279,19 @@ class _Growth:
             numbers[kept[order]],
         )
 
-    def _laid_out(self, graph: Graph, numbers: np.ndarray, unit: float, scale: float | None) -> tuple[Anchors, Layout]:
-        """`unit` is the map's length of 1 in `graph`, and `scale` that of the old layout, if it is known."""
-        guesses, is_old = self.guesses[numbers] / unit, numbers < self.n_old
+    def _laid_out(
+        self, graph: Graph, numbers: np.ndarray, exit: Affine, scale: float | None
+    ) -> tuple[UpdateAnchors, Layout]:
+        """`exit` leads from the layout's units to the map's, and `scale` is the old layout's, if it is known."""
+        guesses, is_old = exit.inverse()(self.guesses[numbers]), numbers < self.n_old
         with in_background(self.n_threads) as start:
             start(lambda: graph.affinities.matrix)  # which the solver will need
-            anchors = Anchors(guesses, is_old, new_regions(graph.affinities, is_old, guesses))
+            anchors = UpdateAnchors(guesses, is_old, new_regions(graph.affinities, is_old, guesses))
         is_settled = is_old.sum() > max(_LARGE, len(is_old) / 2) and anchors.is_new_region.sum() < _FEW
         anchors = replace(anchors, places=starting_places(anchors, graph), scale=scale if is_settled else None)
         return anchors, fit.lay_out(self.options, graph, self.rng, anchors)
 
-    def _prototypes(self, laid: Sample, anchors: Anchors) -> Prototypes:
+    def _prototypes(self, laid: Sample, anchors: UpdateAnchors) -> Prototypes:
         """A large map keeps its own and gains the new regions', which a new sample might miss."""
         old = self.fitted.prototypes
         assert old

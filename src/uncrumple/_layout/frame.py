@@ -17,7 +17,9 @@ def upright(places: np.ndarray, linear: np.ndarray) -> np.ndarray:
     return places @ orthogonal_procrustes(places, linear)[0]
 
 
-def laid_over(places: np.ndarray, earlier: np.ndarray, is_old: np.ndarray) -> tuple[np.ndarray, float]:
+def laid_over(
+    places: np.ndarray, earlier: np.ndarray, is_old: np.ndarray, neighbors: np.ndarray
+) -> tuple[np.ndarray, float]:
     """`places` (n, d) moved, turned and sized so that the old rows lie over their `earlier` ones, and the factor."""
     centre = earlier[is_old].mean(0)
     places = places - places[is_old].mean(0)
@@ -25,14 +27,23 @@ def laid_over(places: np.ndarray, earlier: np.ndarray, is_old: np.ndarray) -> tu
     scale = float(np.linalg.norm(earlier[is_old] - centre) / np.linalg.norm(places[is_old]))
     # The frame is no narrower than before, or each update would draw the same outliers in again.
     radius = float(np.sqrt(squares(earlier[is_old] - centre).max()))
-    return centre + framed(scale * places @ turn, radius), scale
+    return centre + scale * framed(places @ turn, neighbors, radius / scale), scale
 
 
-def framed(places: np.ndarray, least: float = 0.0) -> np.ndarray:
-    """Centred `places` (n, d), with the few far from the rest drawn in. They stay outside, and in their order."""
-    radii = np.sort(np.sqrt(squares(places)))
+def framed(places: np.ndarray, neighbors: np.ndarray, least: float = 0.0) -> np.ndarray:
+    """Centred `places` (n, d), with the few far from the rest drawn in. They stay outside, and in their order.
+
+    A row goes with those of its `neighbors` that are within a kernel width or so, so a small group keeps its shape.
+    """
+    radii = np.sqrt(squares(places))
     n_outside = max(int(_OUTSIDE * len(radii)), min(_FEW, len(radii) // 20))
-    return drawn_in(places, max(_MARGIN * float(radii[-1 - n_outside]), least))
+    radius = max(_MARGIN * float(np.sort(radii)[-1 - n_outside]), least)
+    rows = np.flatnonzero(radii > radius)
+    weights = 1 / (1 + squares(places[neighbors[rows]] - places[rows, None]))
+    shared = (radii[rows] + (weights * radii[neighbors[rows]]).sum(1)) / (1 + weights.sum(1))
+    places = places.copy()
+    places[rows] *= drawn_in(shared[:, None], radius) / shared[:, None]
+    return places
 
 
 def drawn_in(places: np.ndarray, radius: float) -> np.ndarray:

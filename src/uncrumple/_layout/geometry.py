@@ -9,13 +9,11 @@ from scipy import linalg
 from uncrumple._arrays.rows import sample_rows, squares
 from uncrumple._jit import kernel
 from uncrumple._layout.frame import upright
-from uncrumple._neighbors.affinities import Affinities
+from uncrumple._neighbors.affinities import NEAREST, PROBED_ROWS, Affinities
 from uncrumple._neighbors.index import ExactIndex
 
 _EDGES = 15  # of each row, spread over its neighbourhood
 LAG = 0.05  # the share of the way that the lagging map follows in a step
-_NEAREST = 5
-_PROBED_ROWS = 2000
 _SPRING_ROWS = 64
 
 
@@ -25,10 +23,10 @@ def flatness(graph: Affinities, linear: np.ndarray) -> float:
     That is the share of an edge's square that it keeps. A curve that runs away from the eye keeps little of that and is
     still shown rightly, so it is at least the chance that a neighbour's neighbour is kept.
     """
-    rows = sample_rows(len(graph), _PROBED_ROWS)
+    rows = sample_rows(len(graph), PROBED_ROWS)
     drawn = squares(linear[graph.neighbors[rows]] - linear[rows, None]).sum(1, dtype=np.float64)
     lengths = np.minimum((drawn + 1e-300) / (squares(graph.distances[rows]).astype(np.float64) + 1e-300), 1).mean()
-    nearest = graph.neighbors[rows, :_NEAREST]
+    nearest = graph.neighbors[rows, :NEAREST]
     found = ExactIndex(linear).nearest(linear[rows], nearest.shape[1] + 1)
     return float(max(lengths, (nearest[:, :, None] == found[:, None]).any(2).mean() ** 2))
 
@@ -39,7 +37,7 @@ def clearest_view(graph: Affinities, axes: np.ndarray) -> np.ndarray:
     A rolled sheet then shows its turns side by side, where its widest view may lay them on one another. This is He and
     Niyogi's locality preserving projection.
     """
-    rows = sample_rows(len(graph), _PROBED_ROWS)
+    rows = sample_rows(len(graph), PROBED_ROWS)
     edges = (axes[graph.neighbors[rows]] - axes[rows, None]).reshape(-1, axes.shape[1]).astype(np.float64)
     lengths = np.sqrt(squares(edges))[:, None]
     edges *= np.median(lengths) / np.maximum(lengths, np.median(lengths) + 1e-300)  # an outlier's must not set the view

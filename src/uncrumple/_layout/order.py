@@ -5,12 +5,12 @@ from scipy import sparse
 
 from uncrumple._arrays.rows import blocks, in_threads, runs, unit_ranks
 from uncrumple._jit import kernel
-from uncrumple._neighbors.affinities import Level
+from uncrumple._layout.problem import between, largeness, odds
+from uncrumple._neighbors.affinities import Affinities, Level
 from uncrumple._neighbors.graph import FarDistances
 
 _TURNS = 8  # sets of landmarks, of which one acts in a step
-_PER_TURN = 32, 16  # for few rows, and for many: their groups are heavier, and are shaken less by the turns
-_MANY_ROWS = 10_000
+_PER_TURN = 32, 16  # for small data, and for large, whose groups are heavier and are shaken less by the turns
 STEPS_PER_E = 45  # a distance is stored in one byte, as its logarithm: steps of 2.2%,
 _MEDIAN_STEP = 176  # from a fiftieth of the median to six times it
 _JUDGED_ROWS = 1024  # at each end of the pairs
@@ -18,24 +18,27 @@ _JUDGED_PAIRS = 32_768  # a rank correlation is then known to about 0.005
 _MATCHED_PAIRS = 4096
 _MATCHED_SHARE = 0.98  # of the distances; the rest may be a few outliers' own, and are kept in proportion
 _PACE = 0.5  # the most by which the logarithm of the stiffness changes at once
-_FULL_PACE_SHORTFALL = 0.02  # of the correlation to equal
-_LEAST_ORDER = 0.35  # PCA can keep none, as for groups inside a shell, and would then set no bar
-_MAX_STIFFNESS = 30.0
+_FULL_PACE_SHORTFALL = 0.015  # of the correlation
+_NEARLY_EXACT = 12  # times as much right as wrong. The nearer a linear map is to exact, the less is given away
+_MAX_STIFFNESS = 20.0
 _SPRING_ROWS = 512  # at a time, so that they stay in the cache
 
 
 class DistanceOrder:
     """Pulls each distance towards the map's own distance of the same rank, as non-metric MDS does.
 
-    The springs are steered to be as slack as they can be while the map keeps a share of a linear map's order.
+    The springs are steered to be as slack as they can be while the map keeps a share of a linear map's order. A row's
+    distances are the means of its companions', so that its own noise does not fling it out of its group.
     """
 
-    def __init__(self, far: FarDistances, levels: list[Level], linear: np.ndarray, n_threads: int = 1) -> None:
+    def __init__(
+        self, far: FarDistances, graph: Affinities, levels: list[Level], linear: np.ndarray, n_threads: int = 1
+    ) -> None:
         """`linear` (d, n) is the map to equal."""
         n, self._n_threads = linear.shape[1], n_threads
         rng = np.random.default_rng(0)  # the order is a measurement, which the seed has no business changing
         ranked = _in_tree_order(levels, linear[0])
-        per_turn = _PER_TURN[n > _MANY_ROWS]
+        per_turn = round(between(_PER_TURN, largeness(n)))
         self._landmarks = _evenly(ranked, _TURNS * per_turn).reshape(per_turn, _TURNS).T.copy()
         # The order is judged among other rows than the landmarks, which are too few and whose own is flattered.
         starts, ends = _evenly(ranked, 2 * _JUDGED_ROWS).reshape(-1, 2).T
@@ -43,13 +46,16 @@ class DistanceOrder:
         self._judged = starts[first], ends[second]
         true = far(starts, ends)[first, second]
         self._true_ranks = unit_ranks(true).astype(np.float32)
+        self.data_radius = float(np.sqrt(np.mean(true**2) / 2)) or 1.0
         turn, member = rng.integers([[_TURNS], [per_turn]], size=(2, _MATCHED_PAIRS))
         self._matched = turn, _evenly(ranked, _MATCHED_PAIRS), member
 
         shift = np.float32(_MEDIAN_STEP + 0.5 - STEPS_PER_E * np.log(np.median(true) or true.max() or 1))
-        self._table = self._tabulated(far, n, shift)
+        self._table = self._smoothed(self._tabulated(far, n, shift), graph.companions)
         self.enter(levels[0])
-        self.linear_order = max(self.order(linear), _LEAST_ORDER)
+        self.linear_order = max(self.order(linear), 0.0)
+        # Among equally far groups, what little order there is to see is noise, and stiff springs would only draw that.
+        self._most = min(2 * odds(self.linear_order), _MAX_STIFFNESS)
         self.stiffness = 0.3
 
     def enter(self, level: Level) -> None:
@@ -69,12 +75,18 @@ class DistanceOrder:
         """The rank correlation of the map's distances with the true ones."""
         return rank_correlation(_squares(z, *self._judged_nodes), self._true_ranks)
 
-    def steer(self, z: np.ndarray, share: float, least: float) -> float:
-        """Set the springs' lengths, move their stiffness towards what holds `share` of the order, and return that."""
+    def bar(self, share: float) -> float:
+        """The order to hold: a `share` of the linear map's, and a standard error, so that other rows have it too."""
+        linear = self.linear_order
+        given = (1 - share) * min(linear, _NEARLY_EXACT * (1 - linear))
+        return linear - given + (1 - linear**2) * (2 / _JUDGED_ROWS) ** 0.5
+
+    def steer(self, z: np.ndarray, bar: float, least: float) -> float:
+        """Set the springs' lengths, steer their stiffness to hold the order at `bar`, and return the order."""
         order = self.order(z)
         self._lengths = self._beyond * np.sqrt(np.sort(_squares(z, *self._matched_nodes))[self._ranks])
-        shortfall = min(max((share - order / self.linear_order) / _FULL_PACE_SHORTFALL, -1), 1)
-        self.stiffness = min(max(self.stiffness * np.exp(_PACE * shortfall), least), _MAX_STIFFNESS)
+        shortfall = min(max((bar - order) / _FULL_PACE_SHORTFALL, -1), 1)
+        self.stiffness = max(min(self.stiffness * np.exp(_PACE * shortfall), self._most), least)
         return order
 
     def pull(self, z: np.ndarray, step: int, rows: slice, forces: np.ndarray) -> None:
@@ -97,6 +109,15 @@ class DistanceOrder:
 
         in_threads(fill, blocks(n, 8 * self._landmarks.size), self._n_threads)
         return tables
+
+    def _smoothed(self, table: np.ndarray, companions: np.ndarray) -> np.ndarray:
+        """The `table`, with each row's entries replaced by the means of its `companions`'."""
+        in_threads(
+            lambda turn: _means(table[turn.start].copy(), companions, table[turn.start]),
+            runs(_TURNS, 1),
+            self._n_threads,
+        )
+        return table
 
     def _merged(self, level: Level) -> np.ndarray:
         """The table's means over the rows of each node."""
@@ -136,6 +157,20 @@ def _in_tree_order(levels: list[Level], along: np.ndarray) -> np.ndarray:
 
 def _evenly(rows: np.ndarray, count: int) -> np.ndarray:
     return rows[(2 * np.arange(count, dtype=np.int64) + 1) * len(rows) // (2 * count)]
+
+
+@kernel
+def _means(table: np.ndarray, companions: np.ndarray, out: np.ndarray) -> None:
+    share = np.float32(1 / companions.shape[1])
+    sums = np.empty(table.shape[1], np.float32)
+    for i in range(len(table)):
+        for j in range(len(sums)):
+            sums[j] = 0
+        for other in companions[i]:
+            for j in range(len(sums)):
+                sums[j] += table[np.uint32(other), j]
+        for j in range(len(sums)):
+            out[i, j] = share * sums[j] + np.float32(0.5)
 
 
 @kernel

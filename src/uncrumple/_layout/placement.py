@@ -40,18 +40,20 @@ class Coordinates:
     encoded: np.ndarray  # (n, d) where the encoder alone puts the training rows
     encoder_share: float  # near 1 in flat data and near 0 in rough data; foreign rows get 1, and land outside
     radius: float | None  # of the map, past which rows are drawn in; None lets them go any distance
-    exit: Affine  # to the data's units
+    exit: Affine  # to the data's units, or to those of the map that this one was aligned to
     links: Links | None  # for updates
 
     @classmethod
-    def fit(cls, pca: PrincipalComponents, index: CellIndex, embedding: np.ndarray, links: Links) -> "Coordinates":
+    def fit(
+        cls, pca: PrincipalComponents, index: CellIndex, embedding: np.ndarray, links: Links, exit: Affine
+    ) -> "Coordinates":
         some = sample_rows(len(embedding), limits.AXES_ROWS)
         points = index.points[some].astype(np.float64)
         gram = points.T @ points
         linear = np.linalg.solve(gram + 1e-6 * gram.trace() * np.eye(len(gram)), points.T @ embedding[some])
         encoded = np.concatenate([index.points[part] @ linear for part in blocks(*index.points.shape)])
         share, radius = _explained_share(index, embedding, encoded), float(np.sqrt(squares(embedding).max()))
-        return cls(pca, Affine.of(0, linear), encoded, share, radius, Affine.of(0, pca.scale), links)
+        return cls(pca, Affine.of(0, linear), encoded, share, radius, exit, links)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,18 +73,24 @@ class NeighborMap:
     decoder: Function | None = None  # the network of a model of release 0.2
 
     @classmethod
-    def of_sample(cls, laid: Sample, index: CellIndex, graph: Graph, layout: Layout) -> "NeighborMap":
-        """The map of the rows `laid`, which are the points of `index`."""
+    def of_sample(
+        cls, laid: Sample, index: CellIndex, graph: Graph, layout: Layout, exit: Affine | None
+    ) -> "NeighborMap":
+        """The map of the rows `laid`, which are the points of `index`. With no `exit`, it has the data's units."""
         embedding = on_grid(layout.embedding)
         links = Links.of(graph.affinities, laid.residual, layout.scale)
-        return cls(index, laid.rows, embedding, layout.width, Coordinates.fit(laid.pca, index, embedding, links))
+        coordinates = Coordinates.fit(laid.pca, index, embedding, links, exit or Affine.of(0, laid.pca.scale))
+        return cls(index, laid.rows, embedding, layout.width, coordinates)
 
     @classmethod
-    def of_distances(cls, rows: np.ndarray, index: NeighborIndex, graph: Graph, layout: Layout) -> "NeighborMap":
+    def of_distances(
+        cls, rows: np.ndarray, index: NeighborIndex, graph: Graph, layout: Layout, exit: Affine | None = None
+    ) -> "NeighborMap":
         """The map of `rows` that have only distances."""
         index = replace(index, matrix=None) if isinstance(index, PrecomputedIndex) else index
         true = Affinities(graph.affinities.neighbors, graph.affinities.distances * np.float32(graph.unit))
-        return cls(index, rows, graph.unit * layout.embedding, graph.unit * layout.width, affinities=true)
+        exit = exit or Affine.of(0, graph.unit)
+        return cls(index, rows, exit(layout.embedding), float(exit.matrix) * layout.width, affinities=true)
 
     @property
     def n_neighbors(self) -> int:

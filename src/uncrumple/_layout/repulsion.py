@@ -1,8 +1,8 @@
 """The repulsion term: t-SNE's, in time and memory proportional to the rows.
 
-Maps are (d, n) float32, in widths of the Cauchy kernel w = 1 / (1 + distance²). The force on row i is
-n / Z times the sum of w² (z_i - z_j), where Z is the sum of w over all pairs. A node of a coarse graph counts
-as its mass in rows, all at one place.
+Maps are (d, n) float32, in widths of the Cauchy kernel w = 1 / (1 + distance²). A row's push is the sum of
+w² (z_i - z_j) over the other rows, and its crowding is the sum of w. Each function gives both, as (d + 1, n). A node of
+a coarse graph counts as its mass in rows, all at one place.
 """
 
 from functools import lru_cache
@@ -24,17 +24,17 @@ _MARGIN = 2  # cells beyond a point that its spline reaches
 
 
 def repulsion(z: np.ndarray, masses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Forces (d, n): exact where that is quickest, else from a grid in a plane or random blocks in more axes."""
+    """Exact where that is quickest, else from a grid in a plane or random blocks in more axes."""
     n_axes, n = z.shape
     if n_axes == 1:
-        return repulsion(np.vstack([z, np.zeros_like(z)]), masses, rng)[:1]
+        return repulsion(np.vstack([z, np.zeros_like(z)]), masses, rng)[::2]
     if n_axes > 2:
         return block_repulsion(z, masses, rng.permutation(n), block_count(n))
     if needs_grid(z):
         return grid_repulsion(z, masses)
-    forces = np.empty_like(z)
-    total = _pairs_in_a_plane(z, masses, forces)
-    return forces * np.float32(masses.sum() / max(total, 1e-12))
+    sums = np.empty((3, n), np.float32)
+    _pairs_in_a_plane(z, masses, sums)
+    return sums
 
 
 def block_count(n: int) -> int:
@@ -48,20 +48,18 @@ def needs_grid(z: np.ndarray) -> bool:
 
 
 def block_repulsion(z: np.ndarray, masses: np.ndarray, order: np.ndarray, n_blocks: int) -> np.ndarray:
-    """Forces (d, n) among the rows of each of `n_blocks` equal runs of `order`. One block gives the exact force."""
-    forces = np.empty_like(z)
-    total = float(masses @ (masses - 1))
+    """Among the rows of each of `n_blocks` equal runs of `order`. One block gives the exact sums."""
+    sums = np.empty((len(z) + 1, len(order)), np.float32)
     for rows in np.array_split(order, n_blocks):
-        block = np.ascontiguousarray(z[:, rows])
-        pushes = np.empty_like(block)
-        share = (len(order) - 1) / max(len(rows) - 1, 1)
-        total += share * _pairs_in_any_axes(block, masses[rows], pushes)
-        forces[:, rows] = share * pushes
-    return forces * np.float32(masses.sum() / max(total, 1e-12))
+        block = np.empty((len(sums), len(rows)), np.float32)
+        _pairs_in_any_axes(np.ascontiguousarray(z[:, rows]), masses[rows], block)
+        sums[:, rows] = (len(order) - 1) / max(len(rows) - 1, 1) * block
+    sums[-1] += masses - 1
+    return sums
 
 
 def grid_repulsion(z: np.ndarray, masses: np.ndarray) -> np.ndarray:
-    """Forces (2, n) from a grid: spread the points by cubic splines, convolve by FFT, and take the slope.
+    """In a plane, from a grid: spread the points by cubic splines, convolve by FFT, and take the slope.
 
     This is the smooth particle-mesh method of Essmann et al. (1995), used as Linderman et al. (2019) use a grid.
     """
@@ -76,9 +74,9 @@ def grid_repulsion(z: np.ndarray, masses: np.ndarray) -> np.ndarray:
     spectrum = fft.fft(fft.rfft(density, padded[1], axis=1), padded[0], axis=0, overwrite_x=True)
     spectrum *= _kernel_spectrum(padded, float(cell))
     potential = fft.irfft(fft.ifft(spectrum, axis=0, overwrite_x=True)[: shape[0]], padded[1], axis=1)
-    forces = np.zeros_like(z)
-    total = _slopes(*shared, np.ascontiguousarray(potential), forces)
-    return forces * np.float32(masses.sum() / max(total, 1.0))
+    sums = np.zeros((3, z.shape[1]), np.float32)
+    _slopes(*shared, np.ascontiguousarray(potential), sums)
+    return sums
 
 
 def grid_frame(z: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
@@ -104,8 +102,7 @@ def _kernel_spectrum(padded: tuple[int, int], cell: float) -> np.ndarray:
 
 
 @kernel
-def _pairs_in_a_plane(z: np.ndarray, masses: np.ndarray, forces: np.ndarray) -> float:
-    total = 0.0
+def _pairs_in_a_plane(z: np.ndarray, masses: np.ndarray, sums: np.ndarray) -> None:
     for i in range(len(masses)):
         x, y = z[0, i], z[1, i]
         push_x = push_y = closeness = np.float32(0)
@@ -116,16 +113,13 @@ def _pairs_in_a_plane(z: np.ndarray, masses: np.ndarray, forces: np.ndarray) -> 
             closeness += masses[j] * w
             push_x += masses[j] * w * w * dx
             push_y += masses[j] * w * w * dy
-        forces[0, i], forces[1, i] = push_x, push_y
-        total += masses[i] * (closeness - 1.0)
-    return total
+        sums[0, i], sums[1, i], sums[2, i] = push_x, push_y, closeness - 1
 
 
 @kernel
-def _pairs_in_any_axes(z: np.ndarray, masses: np.ndarray, forces: np.ndarray) -> float:
+def _pairs_in_any_axes(z: np.ndarray, masses: np.ndarray, sums: np.ndarray) -> None:
     n_axes, n = z.shape
     work = np.empty(n, np.float32)
-    total = 0.0
     for i in range(n):
         for j in range(n):
             work[j] = 1
@@ -139,14 +133,13 @@ def _pairs_in_any_axes(z: np.ndarray, masses: np.ndarray, forces: np.ndarray) ->
             w = np.float32(1) / work[j]
             closeness += masses[j] * w
             work[j] = masses[j] * w * w
-        total += float(masses[i] * closeness)
+        sums[n_axes, i] = closeness
         for axis in range(n_axes):
             here = z[axis, i]
             push = np.float32(0)
             for j in range(n):
                 push += work[j] * (here - z[axis, j])
-            forces[axis, i] = push
-    return total
+            sums[axis, i] = push
 
 
 @kernel
@@ -206,10 +199,9 @@ def _slopes(
     per_unit: float,
     splines: np.ndarray,
     potential: np.ndarray,
-    forces: np.ndarray,
-) -> float:
-    """Fill `forces` with minus half the potential's slope, and return its sum without each point's own 1."""
-    total = 0.0
+    sums: np.ndarray,
+) -> None:
+    """Fill `sums` with minus half the potential's slope, and with its height less each point's own 1."""
     for first in range(0, z.shape[1], _SPLINE_ROWS):
         _splines(z, low, high, per_unit, first, splines)
         for i in range(min(_SPLINE_ROWS, z.shape[1] - first)):
@@ -224,7 +216,6 @@ def _slopes(
                     height += splines[0, a, i] * level
                     slope_x += splines[0, 4 + a, i] * level
                     slope_y += splines[0, a, i] * slope
-                total += masses[first + i] * (height - 1.0)
-                forces[0, first + i] = np.float32(-0.5) * per_unit * slope_x
-                forces[1, first + i] = np.float32(-0.5) * per_unit * slope_y
-    return total
+                sums[0, first + i] = np.float32(-0.5) * per_unit * slope_x
+                sums[1, first + i] = np.float32(-0.5) * per_unit * slope_y
+                sums[2, first + i] = height - 1

@@ -5,38 +5,35 @@ Maps are (d, m) float32 and centred, in widths of the Cauchy kernel.
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._arrays.threads import in_background
-from uncrumple._layout.anchors import PartialTether, Tether
+from uncrumple._layout.anchors import Tether, Ties, UpdateAnchors
+from uncrumple._layout.connectivity import Forest, HeldEdges
 from uncrumple._layout.frame import framed, laid_over, upright
 from uncrumple._layout.geometry import clearest_view, flatness
 from uncrumple._layout.order import DistanceOrder
-from uncrumple._layout.problem import PICTURE_COMPONENTS, Problem, Weights
+from uncrumple._layout.problem import PICTURE_COMPONENTS, Problem, Weights, between
 from uncrumple._layout.terms import Array, Terms
 from uncrumple._layout.topology import OpenLoops
-from uncrumple._neighbors.affinities import Level
+from uncrumple._neighbors.affinities import Affinities, Level
 from uncrumple._neighbors.index import ExactIndex
 from uncrumple._progress import progress
 
 _TOP_NODES = 150  # at the least
 _TOP_STEPS = 150
 _LEVEL_STEPS = 45  # at each later level, and never more than the rows themselves get
-_ROW_STEPS = 90, 32  # for small data, and for large, which has more levels and coheres more
-_SMALL_AND_LARGE = 5000, 20_000  # rows
-_DETAILED_STEPS = 270  # at locality=1
-_UPDATE_SHARE = 0.45  # of those steps, where most rows start in their places
 _MOMENTUM = 0.8
 _FIRST_EXAGGERATION = 12.0  # t-SNE's, of attraction over repulsion: lets groups pass through one another
 _COARSE_COHESION = 0.5  # is added while groups form
 _FADING_SHARE = 0.4  # of the last level's steps, over which the coarse settings fade
 _COOLING_SHARE = 0.1  # of them, over which the step size falls to nothing
-# Groups that share no edge would part for ever, and be specks in the picture. So the RMS radius is bounded, by these
-_WIDEST = 0.6, 0.15  # times the rows along a side: in a small map, and beyond _SMALL_RADIUS, as large maps are denser
-_SMALL_RADIUS = 30
+_WIDEST = 2.0  # times the cube root of the rows: the bound on a flat map's RMS radius
+_BUCKLING = 1.5  # times the attraction: with more repulsion than that, a curve that cannot grow folds into waves
+_LEAST_CROWD = 10.0  # rows. With a lower bound, a few rows or a thin line would be blown apart
 _STEERING_INTERVAL = 7  # steps
 _SURFACE = 0.45, 0.9  # flatness: a sheet seen edge on has a half, and past the second no other view is better
 _NEGLIGIBLE = 0.1  # a geometry term that weighs less is left out
@@ -57,7 +54,7 @@ class Step:
     """The settings that change on the way down."""
 
     exaggeration: float
-    cohesion: float
+    forming: float  # 1 while the groups form, and 0 at the end
     rate: float
 
 
@@ -66,6 +63,7 @@ def lay_out(
     rng: np.random.Generator,
     *,
     locality: float = 0.5,
+    topology_weight: float = 1.0,
     geometry_weight: float = 1.0,
     n_threads: int = 1,
     verbose: bool = False,
@@ -77,45 +75,49 @@ def lay_out(
     axes = problem.axes - problem.axes.mean(0, dtype=np.float64).astype(np.float32)
     linear = np.ascontiguousarray(axes[:, :-1].T, np.float32)
     picture = linear if n_components <= PICTURE_COMPONENTS else linear[:2]
-    known_scale = problem.anchors.scale if problem.anchors else None
+    anchors = problem.anchors
+    known_scale = anchors.scale if isinstance(anchors, UpdateAnchors) else None
     with in_background(n_threads) as start:
         found = start(problem.find_loops)
         measured = start(flatness, problem.graph, picture.T)
         levels = terms.levels_of(problem.graph, n if known_scale else _TOP_NODES)
-        order = terms.distance_order(problem.far, levels, picture)
+        order = terms.distance_order(problem.far, problem.graph, levels, picture)
+        forest = Forest.of(problem.graph, order.data_radius) if topology_weight and not known_scale else None
     loops, flat = found.result(), measured.result()
     if _SURFACE[0] < flat < _SURFACE[1] and picture is linear:
         view = clearest_view(problem.graph, axes)
         if (other := flatness(problem.graph, view)) > _SURFACE[0]:
             linear, flat = np.ascontiguousarray(view.T, np.float32), other
-    weights = Weights.chosen(
-        n, n_components, flatness=flat, order=order.linear_order, locality=locality, geometry_weight=geometry_weight
-    )
-    n_steps = float(np.interp(locality, [0.5, 1], [np.interp(n, _SMALL_AND_LARGE, _ROW_STEPS), _DETAILED_STEPS]))
-    targets, tethers, kept = linear, np.full(n, weights.tether), np.full(n, flat)
-    wanted_order = min(weights.order * order.linear_order, 1)
-    if anchors := problem.anchors:
-        targets = np.ascontiguousarray((anchors.places - anchors.places.mean(0)).T, np.float32)
-        tethers, kept = anchors.tethers(flat * weights.tether), np.maximum(anchors.is_old, flat)
-        weights = replace(weights, order=min(weights.order, order.order(targets) / order.linear_order))
-    plans = _schedule(len(levels), _UPDATE_SHARE if anchors else 1, n_steps)
+    weights = Weights.chosen(n, n_components, flatness=flat, locality=locality, geometry_weight=geometry_weight)
+    ties, wanted_order = Ties.to_linear(linear, flat, weights.rigidity), order.bar(weights.order)
+    ties = anchors.ties(ties) if anchors else ties
+    plans = _schedule(len(levels), anchors.share_of_steps if anchors else 1, weights.n_steps)
     if known_scale:
         plans = [[Step(1, 0, step.rate) for step in plans[0][_TOP_STEPS:]]]
+    goals = Goals(
+        weights,
+        order,
+        min(wanted_order, order.order(ties.targets)) if anchors else wanted_order,
+        HeldEdges.of(problem.graph, forest, order.data_radius, topology_weight),
+        forest.wholeness if forest else 0.0,
+        loops,
+        ties.lasting,
+    )
 
     with ThreadPoolExecutor(n_threads) as pool, progress("Laying out", sum(map(len, plans)), shown=verbose) as advance:
-        descent = Descent(problem, loops, terms, order, weights, rng, pool.map if n_threads > 1 else map, advance)
-        z = levels[-1].means(targets)
-        z /= known_scale or _radius(z, levels[-1]) or 1
+        descent = Descent(problem.graph, goals, terms, rng, pool.map if n_threads > 1 else map, advance)
         for level, coarser, steps in zip(levels[::-1], [None, *levels[:0:-1]], plans, strict=True):
-            own_targets, (own_tethers, own_kept) = level.means(targets), level.means(np.array([tethers, kept]))
-            z = _handed_down(z, coarser, level, own_targets, own_kept, terms) if coarser else z
-            tether = (PartialTether if anchors else Tether)(own_targets, own_tethers, level.masses)
+            targets, tether = ties.at(level)
+            if coarser is None:
+                z = targets / np.float32(known_scale or _radius(targets, level) or 1)
+            else:
+                z = _handed_down(z, coarser, level, targets, level.means(ties.kept[None])[0], terms)
             z = descent.run(z, level, tether, steps)
 
     if anchors:
-        places, scale = laid_over(z.T.astype(np.float64), anchors.places, anchors.is_old)
+        places, scale = laid_over(z.T.astype(np.float64), anchors.places, anchors.is_old, problem.graph.neighbors)
     else:
-        places = framed(upright(z.T.astype(np.float64), linear.T))
+        places = framed(upright(z.T.astype(np.float64), linear.T), problem.graph.neighbors)
         scale = _best_scale(places, problem, rng)
         places *= scale
     width = min(scale, _spacing(places))
@@ -129,13 +131,26 @@ def _schedule(n_levels: int, share: float, last_steps: float) -> list[list[Step]
     for depth in range(max(n_levels - 1, 1), 0, -1):
         last = 2**depth**0.5
         done = np.linspace(0, 1, round(share * min(_LEVEL_STEPS, last_steps)) if plans else _TOP_STEPS, endpoint=False)
-        plans.append([Step(first * (last / first) ** t, _COARSE_COHESION, 1) for t in done])
+        plans.append([Step(first * (last / first) ** t, 1, 1) for t in done])
         first = last
     done = np.linspace(0, 1, round(share * last_steps), endpoint=False)
     left = np.maximum(1 - done / _FADING_SHARE, 0)
     rates = np.minimum((1 - done) / _COOLING_SHARE, 1)
-    final = [Step(first**part, part * _COARSE_COHESION, rate) for part, rate in zip(left, rates, strict=True)]
+    final = [Step(first**part, part, rate) for part, rate in zip(left, rates, strict=True)]
     return [*plans, final] if n_levels > 1 else [plans[0] + final]
+
+
+@dataclass(frozen=True, eq=False)
+class Goals:
+    """The terms besides the graph's own, and their weights."""
+
+    weights: Weights
+    order: DistanceOrder
+    order_bar: float
+    edges: HeldEdges
+    wholeness: float  # of the spanning forest
+    loops: OpenLoops | None
+    lasting_ties: float  # the share of the tether that is left at the end
 
 
 class Descent:
@@ -143,24 +158,20 @@ class Descent:
 
     def __init__(
         self,
-        problem: Problem,
-        loops: OpenLoops | None,
+        graph: Affinities,
+        goals: Goals,
         terms: Terms,
-        order: DistanceOrder,
-        weights: Weights,
         rng: np.random.Generator,
         run_all: Callable[..., object],
         advance: Callable[[int], object],
     ) -> None:
-        self._problem = problem
-        self._loops = loops
+        self._graph = graph
+        self._goals = goals
         self._terms = terms
-        self._order = order
-        self._weights = weights
         self._rng = rng
         self._run_all = run_all
         self._advance = advance
-        self._isometry = terms.isometry(problem.graph) if weights.geometry > _NEGLIGIBLE else None
+        self._isometry = terms.isometry(graph) if goals.weights.geometry > _NEGLIGIBLE else None
         self._count = 0
         self._records: list[tuple[int, float]] = []
 
@@ -171,25 +182,27 @@ class Descent:
     def summary(self) -> str:
         kept = ["their neighbours", "the order of far distances"]
         kept += ["near distances"] if self._isometry else []
-        if loops := self._loops:
+        if loops := self._goals.loops:
             kept.append("one loop" if len(loops) == 1 else f"{len(loops)} loops")
         listed = f"{', '.join(kept[:-1])} and {kept[-1]}"
-        return f"Laid out {len(self._problem.graph):,} distinct rows, keeping {listed}. No network was trained."
+        return f"Laid out {len(self._graph):,} distinct rows, keeping {listed}. No network was trained."
 
     def run(self, z: np.ndarray, level: Level, tether: Tether, steps: list[Step]) -> np.ndarray:
         """The map `z` of `level` after `steps`."""
-        terms = self._terms
+        terms, goals = self._terms, self._goals
         terms.enter(level)
-        self._order.enter(level)
+        goals.order.enter(level)
+        self._edges = goals.edges.at(level, terms)
+        self._nearest = terms.put(level.nearest(self._graph))
         z = z + self._rng.normal(0, 1e-5, z.shape).astype(np.float32)  # an axis on which all agree would go unused
-        side = len(level.nodes) ** (1 / min(len(z), 2))
-        widest = max(min(_WIDEST[0] * side, _SMALL_RADIUS + _WIDEST[1] * side), 1)
+        # Groups that share no edge would part for ever, and be specks in the picture. Large maps are denser.
+        widest = _WIDEST * len(level.nodes) ** (2 / 3 / min(len(z), 2))
         places, velocity, tether = terms.put(z), terms.put(np.zeros_like(z)), terms.moved(tether)
         for number, step in enumerate(steps):
             if number % _STEERING_INTERVAL == 0:
                 z = terms.get(places)  # the only time that a device is waited for
                 terms.survey(z)
-                order = self._order.steer(z, self._weights.order, self._weights.least_order)
+                order = goals.order.steer(z, goals.order_bar, goals.weights.least_order)
                 self._records.append((self._count, order))
             self.step(places, velocity, tether, step, widest)
             self._count += 1
@@ -201,7 +214,7 @@ class Descent:
         xp, shares = self._terms.xp, self._terms.shares
         moments = z * shares
         radius = _dot(moments, z) ** 0.5
-        forces, stiffness, swelling = self._forces(z, tether, moments, radius, step)
+        forces, stiffness, swelling = self._forces(z, tether, moments, radius, step, radius > 0.99 * widest)
         # Each node's step is its force over its stiffness, which makes 1 a safe step size everywhere.
         forces *= float(step.rate) / stiffness
         velocity *= _MOMENTUM
@@ -215,31 +228,48 @@ class Descent:
         z *= self._terms.clip(radius * growth, 1, widest) / radius
         z -= (z @ shares)[:, None]
 
-    def _forces(self, z: Array, tether: Tether, moments: Array, radius: Array, step: Step) -> tuple[Array, ...]:
+    def _forces(
+        self, z: Array, tether: Tether, moments: Array, radius: Array, step: Step, is_full: Array
+    ) -> tuple[Array, ...]:
         """The sum of the terms' forces (d, m), its stiffness (m,), and how much repulsion outweighs attraction."""
-        terms, weights = self._terms, self._weights
-        isometry = self._isometry if z.shape[1] == len(self._problem.graph) else None
-        forces, stiffness, pushes, springs, stretches = terms.forces(
-            z, float(weights.cohesion + step.cohesion), self._order, self._count, isometry, self._rng, self._run_all
+        terms, goals, weights = self._terms, self._goals, self._goals.weights
+        isometry = self._isometry if z.shape[1] == len(self._graph) else None
+        cohesion = float(weights.cohesion + step.forming * _COARSE_COHESION)
+        forces, stiffness, sums, springs, stretches = terms.forces(
+            z, cohesion, goals.order, self._count, isometry, self._rng, self._run_all
         )
         forces /= terms.masses
         stiffness = (stiffness - terms.inner / 2) / terms.masses
-        pushes *= float(weights.repulsion / step.exaggeration)
+
+        # t-SNE divides every push by the mean crowding, and a group of fewer rows than that shrinks to a dot. So where
+        # a row's nearest are less crowded, its push is divided by their crowding.
+        usual_crowding = sums[-1] @ terms.shares + 1e-9
+        crowding = terms.xp.minimum(sums[-1][self._nearest].mean(0).clip(_LEAST_CROWD, None), usual_crowding)
+        pushes = sums[:-1] * (float(weights.repulsion / step.exaggeration) / crowding)
         swelling = _dot(pushes, moments) / terms.clip(-_dot(forces, moments), 1e-20, np.inf)
+        # Separate groups push on for ever, so only a map that is all of a piece can be eased until it fits.
+        pushes /= terms.clip(is_full * swelling * (goals.wholeness / _BUCKLING), 1, np.inf)
         forces += pushes
 
         # These terms say what shape the map has, and leave its size to the two above.
-        usual = stiffness.mean()
+        usual, order_stiffness = stiffness.mean(), float(goals.order.stiffness)
+        tied = float(between((goals.lasting_ties, 1), step.forming))
         ties, tie_stiffness = tether.pull(z, radius)
-        shaping = (float(self._order.stiffness) * springs + ties) / radius**2
-        stiffness += (float(self._order.stiffness) + tie_stiffness) / radius**2 + usual / 20
+        shaping = (order_stiffness * springs + tied * ties) / radius**2
+        stiffness += (order_stiffness + tied * tie_stiffness) / radius**2 + usual / 20
         if isometry:
             shaping += float(weights.geometry) * usual * stretches
             stiffness += float(weights.geometry) * usual
         forces += shaping - _dot(shaping, moments) / radius**2 * z
 
-        if self._loops:
-            loop_forces, loop_stiffness = terms.loop_forces(z, self._loops)
+        if len(self._edges.starts):
+            # A group smaller than a neighbourhood needs its struts only where the map is more crowded than that.
+            propped = terms.clip(1 - self._graph.neighbors.shape[1] / usual_crowding, 0, 1)
+            held = self._edges.pull(z, radius, propped, terms) / terms.masses
+            forces += held[:-1]
+            stiffness += held[-1]
+        if goals.loops:
+            loop_forces, loop_stiffness = terms.loop_forces(z, goals.loops)
             forces += loop_forces
             stiffness += loop_stiffness
         return forces, stiffness, swelling

@@ -48,11 +48,21 @@ class Terms:
         """(m,) squared lengths of `vectors` (d, m)."""
         return np.einsum("ij,ij->j", vectors, vectors)
 
+    @staticmethod
+    def sums_at(places: Array, values: Array, size: int) -> Array:
+        """(c, size) sums of the columns of `values` (c, e) at `places` (e,)."""
+        sums = np.zeros((len(values), size), np.float32)
+        for total, own in zip(sums, values, strict=True):
+            np.add.at(total, places, own)
+        return sums
+
     def levels_of(self, graph: Affinities, fewest: int) -> list[Level]:
         return levels_of(graph, fewest)
 
-    def distance_order(self, far: FarDistances, levels: list[Level], linear: np.ndarray) -> DistanceOrder:
-        return DistanceOrder(far, levels, linear, self._n_threads)
+    def distance_order(
+        self, far: FarDistances, graph: Affinities, levels: list[Level], linear: np.ndarray
+    ) -> DistanceOrder:
+        return DistanceOrder(far, graph, levels, linear, self._n_threads)
 
     def isometry(self, graph: Affinities) -> Isometry:
         return Isometry(graph)
@@ -83,7 +93,7 @@ class Terms:
         rng: np.random.Generator,
         run_all: Callable[..., Any],
     ) -> tuple[Array, ...]:
-        """At step `count`: attraction and its stiffness, repulsion, the order's springs and the isometry's."""
+        """At step `count`: attraction and its stiffness, `repulsion`'s sums, the order's springs and the isometry's."""
         m = z.shape[1]
         pulls, springs, stiffness = np.empty_like(z), np.empty_like(z), np.empty(m, np.float32)
         tasks: list[Callable[[], object]] = [

@@ -1,4 +1,4 @@
-"""The topology term: the data's loops stay closed, and their holes stay open.
+"""The degree-1 topology term: the data's loops stay closed, and their holes stay open.
 
 The paper's signature loss holds two edges of each loop, which does not keep it open. This holds the whole path.
 """

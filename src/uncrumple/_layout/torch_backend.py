@@ -40,7 +40,7 @@ class Repulsion:
     def forces(self, z: Tensor, masses: Tensor, rng: np.random.Generator) -> Tensor:
         n_axes, n = z.shape
         if self._grid:
-            return self._grid.forces(torch.cat([z, torch.zeros_like(z)]) if n_axes == 1 else z, masses)[:n_axes]
+            return self._grid.forces(torch.cat([z, torch.zeros_like(z)]) if n_axes == 1 else z, masses)[:: 3 - n_axes]
         if n_axes <= 2 or block_count(n) == 1:
             return block_repulsion(z, masses, torch.arange(n, device=z.device), 1)
         if self._generator is None:
@@ -49,10 +49,9 @@ class Repulsion:
 
 
 def block_repulsion(z: Tensor, masses: Tensor, order: Tensor, n_blocks: int) -> Tensor:
-    """Forces (d, n) among the rows of each of `n_blocks` equal runs of `order`. One block gives the exact force."""
+    """Pushes and crowding (d + 1, n) among the rows of each of `n_blocks` equal runs of `order`."""
     n_axes, n = z.shape
-    forces = torch.empty_like(z)
-    total = masses @ (masses - 1)
+    sums = z.new_empty((n_axes + 1, n))
     size, n_longer = divmod(n, n_blocks)
     cut = n_longer * (size + 1)
     for blocks in (order[:cut].view(n_longer, size + 1), order[cut:].view(n_blocks - n_longer, size)):
@@ -66,9 +65,10 @@ def block_repulsion(z: Tensor, masses: Tensor, order: Tensor, n_blocks: int) -> 
                 w = offsets.square().sum(0).add_(1).reciprocal_()
                 w.diagonal(rows.start, 1, 2).zero_()
                 closeness = w * weights[:, None]
-                total = total + share * (closeness.sum(2) * weights[:, rows]).sum()
-                forces[:, members[:, rows]] = share * offsets.mul_(w.mul_(closeness)).sum(3)
-    return forces * (masses.sum() / total.clamp(min=1e-12))
+                sums[-1, members[:, rows]] = share * closeness.sum(2)
+                sums[:-1, members[:, rows]] = share * offsets.mul_(w.mul_(closeness)).sum(3)
+    sums[-1] += masses - 1
+    return sums
 
 
 class Grid:
@@ -93,15 +93,16 @@ class Grid:
         potential = torch.fft.irfft2(torch.fft.rfft2(density, self._padded) * self._spectrum, self._padded)
         potential = potential[: self._shape[0], : self._shape[1]].ravel()
 
-        forces = torch.empty_like(z)
-        total = z.new_zeros(())
+        sums = z.new_empty((3, z.shape[1]))
         for part in blocks:
             nodes, is_inside, (across, along), (across_slope, along_slope) = self._splines(z[:, part])
             near = potential[nodes]
             level, slope = (near * along).sum(1), (near * along_slope).sum(1)
-            total += (masses[part] * is_inside) @ ((across * level).sum(0) - 1)
-            forces[:, part] = torch.stack([across_slope * level, across * slope]).sum(1) * is_inside
-        return forces * (-0.5 / self._cell * masses.sum() / total.clamp(min=1))
+            sums[:, part] = torch.stack([across_slope * level, across * slope, across * level]).sum(1)
+            sums[:2, part] *= -0.5 / self._cell
+            sums[2, part] -= 1
+            sums[:, part] *= is_inside
+        return sums
 
     def _splines(self, z: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The nodes (4, 4, m) round each row, whether it is on the grid, and its B-splines and slopes (2, 4, m)."""
@@ -132,12 +133,14 @@ class TorchOrder(DistanceOrder):
     _table: Array
     _steps: Array
 
-    def __init__(self, far: FarDistances, levels: list[Level], linear: np.ndarray, device: torch.device) -> None:
+    def __init__(
+        self, far: FarDistances, graph: Affinities, levels: list[Level], linear: np.ndarray, device: torch.device
+    ) -> None:
         self._device = device
-        super().__init__(far, levels, linear)
+        super().__init__(far, graph, levels, linear)
 
-    def steer(self, z: np.ndarray, share: float, least: float) -> float:
-        order = super().steer(z, share, least)
+    def steer(self, z: np.ndarray, bar: float, least: float) -> float:
+        order = super().steer(z, bar, least)
         self._rests, self._ends = put(self._lengths, self._device), put(self._anchors, self._device)
         return order
 
@@ -160,6 +163,16 @@ class TorchOrder(DistanceOrder):
                 gaps = torch.addmm(squares[part, None] + squares[ends], points[part], points[ends].T, alpha=-2)
                 table[part] = gaps.clamp_(min=0).log_().mul_(STEPS_PER_E / 2).add_(float(shift)).clamp_(0, 255)
         return tables
+
+    def _smoothed(self, table: Array, companions: np.ndarray) -> Array:
+        others = put(companions, self._device)
+        for own in table:
+            means = [
+                own[others[part]].float().mean(1).add_(0.5).byte()
+                for part in parts(len(own), own[0].numel() * others.shape[1])
+            ]
+            own[:] = torch.cat(means)
+        return table
 
     def _merged(self, level: Level) -> Array:
         nodes, masses = put(level.nodes, self._device), put(level.masses, self._device)
@@ -233,6 +246,7 @@ class TorchLoops:
 
 class TorchTerms(Terms):
     xp = torch
+    sums_at = staticmethod(sums_at)
 
     _loops: TorchLoops | None
 
@@ -260,8 +274,10 @@ class TorchTerms(Terms):
     def levels_of(self, graph: Affinities, fewest: int) -> list[Level]:
         return torch_backend.levels_of(graph, fewest, self._device)
 
-    def distance_order(self, far: FarDistances, levels: list[Level], linear: np.ndarray) -> DistanceOrder:
-        return TorchOrder(far, levels, linear, self._device)
+    def distance_order(
+        self, far: FarDistances, graph: Affinities, levels: list[Level], linear: np.ndarray
+    ) -> DistanceOrder:
+        return TorchOrder(far, graph, levels, linear, self._device)
 
     def isometry(self, graph: Affinities) -> Isometry:
         return TorchIsometry(graph, self._device)

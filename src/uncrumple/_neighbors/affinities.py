@@ -1,17 +1,21 @@
 """The weights of the neighbour graph, and the coarser graphs that merging its nodes gives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from uncrumple._arrays.rows import sample_rows
 from uncrumple._jit import kernel
 
+NEAREST = 5  # neighbours stand for a row's own spot
 _RANK_OFFSET = 3  # weights of 1 / (3 + rank) fall about as t-SNE's do, averaged over several perplexities
-REACH = 1.15  # times the radius of the neighbourhood that an edge ends in; few edges within a group are longer
+_REACH = 1.15  # times the radius of the neighbourhood that an edge ends in; few edges within a group are longer
 FAINTEST = 0.03  # still sets an outlier on the side where its nearest rows are
+_NOT_OUTLIERS = 0.95  # of the rows, at the least
+PROBED_ROWS = 2000  # give a mean over the rows to a few percent
 
 _STRONG = 0.6  # of a node's heaviest edge; merges about six nodes into one
 
@@ -22,6 +26,7 @@ class Affinities:
 
     neighbors: np.ndarray  # (n, k) int32, nearest first
     distances: np.ndarray  # (n, k) float32
+    loudest: float = 1.0  # a row with a higher `loudness` is an outlier, and not a noisy copy of its neighbours
 
     def __len__(self) -> int:
         return len(self.neighbors)
@@ -38,24 +43,62 @@ class Affinities:
         return self.distances.max(1)
 
     @cached_property
+    def loudness(self) -> np.ndarray:
+        """(n,) how many times as far a row is from its nearest as they are from theirs. In a rare group it is 1."""
+        spacing = self.distances[:, :NEAREST].mean(1) + np.float32(1e-18)
+        return spacing / spacing.take(self.neighbors[:, :NEAREST]).mean(1)
+
+    @property
+    def reaches(self) -> np.ndarray:
+        """(n,) how long a row's edges may be before they fade, in radii of the neighbourhoods that they end in."""
+        return np.maximum(np.minimum(self.loudness, np.float32(self.loudest)), np.float32(_REACH))
+
+    def allowing_for_noise(self, points: np.ndarray) -> "Affinities":
+        """With the `loudest` that is common among `points` (n, T), as far as loud rows are copies of quiet ones.
+
+        Copies have the quiet rows' covariance, and noise of no direction on top. A shell round them has only the noise.
+        """
+        rows = sample_rows(len(self), PROBED_ROWS)
+        loudness = self.loudness[rows]
+        usual, loudest = np.quantile(loudness, [0.5, _NOT_OUTLIERS])
+        quiet, loud = rows[loudness <= usual], rows[(loudness > loudest**0.5) & (loudness <= loudest)]
+        if min(len(quiet), len(loud), points.shape[1]) < 2:
+            return self
+        shape = np.cov(points[quiet].T)
+        shape -= np.eye(len(shape)) * shape.diagonal().mean()
+        shared = np.vdot(np.cov(points[loud].T), shape) / (np.vdot(shape, shape) or 1)
+        return replace(self, loudest=float(loudest ** np.clip(shared, 0, 1)))
+
+    def fading(self, ranks: slice = slice(None)) -> np.ndarray:
+        """(n, k) float32 share of its weight that each edge keeps, or those of some `ranks`.
+
+        An edge fades where it is longer than the neighbourhood that it ends in. An outlier or a rare group has such
+        edges only for want of nearer rows, and they would pull it into a group that it is no part of.
+        """
+        shares = self.radii.take(self.neighbors[:, ranks])
+        shares *= self.reaches[:, None]
+        with np.errstate(all="ignore"):  # an edge of no length does not fade
+            shares /= self.distances[:, ranks]
+        np.fmin(shares, 1, out=shares)
+        shares *= shares
+        shares *= shares
+        return np.maximum(shares, np.float32(FAINTEST), out=shares)
+
+    @cached_property
+    def companions(self) -> np.ndarray:
+        """(n, NEAREST) each row's nearest, with the row itself in place of any whose neighbourhood it is outside."""
+        is_kept = self.distances[:, :NEAREST] <= _REACH * self.radii.take(self.neighbors[:, :NEAREST])
+        return np.where(is_kept, self.neighbors[:, :NEAREST], np.arange(len(self), dtype=np.int32)[:, None])
+
+    @cached_property
     def matrix(self) -> sparse.csr_array:
         """`weights`, kept. Python 3.11 lets one thread at a time work this out, even for different graphs."""
         return self.weights()
 
     def weights(self) -> sparse.csr_array:
-        """(n, n) symmetric float32 weights, whose rows sum to about 1.
-
-        An edge fades where it is longer than the neighbourhood that it ends in. An outlier or a rare group has such
-        edges only for want of nearer rows, and they would pull it into a group that it is no part of.
-        """
+        """(n, n) symmetric float32 weights, whose rows sum to about 1."""
         n, k = self.neighbors.shape
-        weights = (np.float32(REACH) * self.radii).take(self.neighbors)
-        with np.errstate(all="ignore"):  # an edge of no length does not fade
-            weights /= self.distances
-        np.fmin(weights, 1, out=weights)
-        weights *= weights
-        weights *= weights
-        np.maximum(weights, np.float32(FAINTEST), out=weights)
+        weights = self.fading()
         weights *= (self.rank_weights / 2).astype(np.float32)
         starts = k * np.arange(n + 1, dtype=np.int32)
         one_way = sparse.csr_array(
@@ -79,6 +122,12 @@ class Level:
 
     def __len__(self) -> int:
         return len(self.masses)
+
+    def nearest(self, graph: Affinities) -> np.ndarray:
+        """(NEAREST, m) the nodes of the nearest rows to one row of each node."""
+        members = np.empty(len(self), np.intp)
+        members[self.nodes] = np.arange(len(self.nodes))
+        return self.nodes[graph.neighbors[members, :NEAREST].T].astype(np.intp, order="C")
 
     def means(self, values: np.ndarray) -> np.ndarray:
         """(c, m) float32 means over each node's rows of `values` (c, n)."""

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components, dijkstra
 
 from uncrumple._arrays.pca import LandmarkScaling
 from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows, squares
-from uncrumple._neighbors.affinities import Affinities
+from uncrumple._neighbors.affinities import PROBED_ROWS, Affinities
 from uncrumple._neighbors.pivots import PivotIndex
 from uncrumple._neighbors.precomputed import PrecomputedIndex, both_ways, graph_neighbors
 
@@ -19,7 +19,6 @@ LANDMARKS = 512
 _PATH_STEPS = 2e8  # edges visited in all, which bounds a large graph's landmarks
 _SMALL_COMPONENT = 0.05  # of the largest
 _AXES = 24
-_PROBED_ROWS = 2000
 UNJOINED = 1.1  # times the longest path: the distance between components that no path joins
 
 
@@ -59,7 +58,7 @@ class Graph:
     @classmethod
     def of_points(cls, points: np.ndarray, residual: np.ndarray | float, affinities: Affinities) -> "Graph":
         """`residual` (n,) is the squared length that the columns of `points` leave out of a row."""
-        return cls(affinities, StraightDistances(points, residual), points)
+        return cls(affinities.allowing_for_noise(points), StraightDistances(points, residual), points)
 
     @classmethod
     def of_index(cls, index: PivotIndex | PrecomputedIndex, k: int, n_threads: int) -> "Graph":
@@ -94,7 +93,7 @@ class Graph:
         points[is_small, :2] += directions * np.sqrt(rim / squares(directions))[:, None]
         residual[is_small] = 0
         # Paths zigzag, the more so in many dimensions. Points that stretched the edges would pass for a flat sheet.
-        some = candidates[sample_rows(len(candidates), _PROBED_ROWS)]
+        some = candidates[sample_rows(len(candidates), PROBED_ROWS)]
         stretches = np.sqrt(squares(points[neighbors[some]] - points[some, None]).sum(1))
         stretch = np.median(stretches / np.maximum(np.sqrt(squares(distances[some])), 1e-15))
         far = StraightDistances(points, residual)
@@ -108,8 +107,9 @@ class Graph:
         def far(rows: np.ndarray, others: np.ndarray | slice) -> np.ndarray:
             return (true(rows, others) / unit).astype(np.float32)
 
-        graph = Affinities(neighbors, (distances / unit).astype(np.float32))
-        return cls(graph, far, principal_coordinates(far, landmarks, len(neighbors), n_threads)[0], unit)
+        points = principal_coordinates(far, landmarks, len(neighbors), n_threads)[0]
+        affinities = Affinities(neighbors, (distances / unit).astype(np.float32))
+        return cls(affinities.allowing_for_noise(points), far, points, unit)
 
 
 def _in_small_component(components: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from uncrumple._arrays.tensors import get, parts, put, segment_sums
 from uncrumple._neighbors import affinities
-from uncrumple._neighbors.affinities import FAINTEST, REACH, Affinities
+from uncrumple._neighbors.affinities import FAINTEST, Affinities
 from uncrumple._neighbors.cells import CellIndex
 
 # Cells differ in size, and so do the crowds that search them. Both are cut up evenly, for one batched product.
@@ -133,7 +133,7 @@ def _uneven_parts(cells: np.ndarray) -> Iterator[slice]:
 def _matrix(graph: Affinities, device: torch.device) -> sparse.csr_array:
     """``graph.matrix``."""
     ends, distances = put(graph.neighbors, device).int(), put(graph.distances, device)
-    reach = (REACH * distances.amax(1))[ends]
+    reach = distances.amax(1)[ends] * put(graph.reaches, device)[:, None]
     weights = torch.where(reach < distances, reach / distances, 1).pow_(4).clamp_(min=FAINTEST).float()
     weights = (weights * put(graph.rank_weights / 2, device).float()).ravel()
     starts = torch.arange(len(graph), dtype=torch.int32, device=device).repeat_interleave(ends.shape[1])
