@@ -20,6 +20,8 @@ from uncrumple._cli import options
     "--groups", "with_groups", is_flag=True, help="Find and name the data's groups. Writes each row's, and a table."
 )
 @click.option("--groups-table", type=options.OUTPUT, help="Where that table goes. Default: MAP-groups.csv.")
+@click.option("--align-to", type=options.INPUT, metavar="MAP", help="Draw the map over this one of the same rows.")
+@options.map_reading
 @options.reading
 @options.estimator
 @options.paper_method
@@ -35,6 +37,9 @@ def embed(
     angles: bool,
     with_groups: bool,
     groups_table: Path | None,
+    align_to: Path | None,
+    map_columns: tuple[str, ...],
+    map_key: str | None,
     missing: str,
     method: str,
     scheduler: str | None,
@@ -46,8 +51,9 @@ def embed(
     INPUT is a table, an array, a single-cell file or a scan; - reads a table from standard input.
     Without -o, the map of NAME.csv goes to NAME-map.csv in the current folder, unless that file exists.
     """
-    from uncrumple._cli import added, known, notes, results, steps
-    from uncrumple._io import chunks, writing
+    from uncrumple._cli import added, aligning, known, notes, results, steps
+    from uncrumple._io import chunks, maps, writing
+    from uncrumple._io.content import format_of
 
     output = output or writing.unused(steps.default_output(source, "map.csv"))
     if with_groups:
@@ -62,12 +68,17 @@ def embed(
             (report, results.REPORT_FORMATS),
             (model_path, [".safetensors"]),
         ],
-        inputs=[source, flags["settings"]],
+        inputs=[source, flags["settings"], align_to],
     )
     if angles:
         added.check_room(output, "--angles")
     if groups_table:
         added.check_room(output, "--groups")
+    if (map_columns or map_key) and not align_to:
+        raise ValueError("--map-columns and --map-key say how to read the map of --align-to. Add that flag.")
+    if align_to and method == "mrtg":
+        raise ValueError("The method mrtg has no option --align-to.")
+    earlier = maps.read_map(align_to, columns=map_columns, key=map_key) if align_to else None
     layer, exclude = flags["layer"], flags["exclude"]
     if method == "mrtg" and flags["records"] is None:  # The paper's recipe has its own scaling.
         flags["records"] = False
@@ -80,15 +91,21 @@ def embed(
         steps.advise(dataset, settings)
         model = steps.build_estimator(method, settings, dataset, columns)
         about_rows = columns.read(dataset, usable)
-        model.fit(steps.as_input(usable.points, dataset.names, client), **about_rows.arguments("y"))
+        arguments = about_rows.arguments("y")
+        if align_to and earlier:
+            arguments["align_to"] = aligning.earlier_places(align_to, earlier, dataset, usable)
+        model.fit(steps.as_input(usable.points, dataset.names, client), **arguments)
     steps.note_fit(model, dataset)
 
     mapped = results.Mapped(dataset, usable, model.embedding_, about_rows, model)
+    mapped.alignment = model.alignment_ if earlier else None
     more = added.loop_angles(mapped, settings["random_state"]) if angles else None
     if groups_table:
         mapped.groups = added.found_groups(mapped, settings["random_state"])
         added.save_table(groups_table, mapped.groups)
         more = added.each_rows_group(mapped).join([] if more is None else [more])
+    if earlier and format_of(output) != ".npy":
+        more = aligning.each_rows_move(model, usable).join([] if more is None else [more])
     steps.save_map(output, source, dataset, usable, model.embedding_, more)
     if model_path:
         model.provenance_ = replace(model.provenance_, layer=layer, axes=dataset.axes)

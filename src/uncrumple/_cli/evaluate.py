@@ -21,8 +21,7 @@ _DISTANCE_FLAGS = ("metric", "records", "unroll", "periodic", "sequential", "sup
 @options.preprocessing
 @options.periodic
 @options.known
-@click.option("--map-columns", multiple=True, metavar="A,B", help="The columns of MAP that are coordinates.")
-@click.option("--map-key", metavar="NAME", help="The array of MAP that is the map. AnnData's default: X_uncrumple.")
+@options.map_reading
 @options.reading
 @options.n_jobs
 @options.quiet

@@ -189,6 +189,10 @@ known = _together(
 )
 
 reading = _together(*_READING)
+map_reading = _together(
+    click.option("--map-columns", multiple=True, metavar="A,B", help="The columns of MAP that are coordinates."),
+    click.option("--map-key", metavar="NAME", help="The array of MAP that is the map. AnnData's default: X_uncrumple."),
+)
 
 denoising = _together(
     click.option(

@@ -22,6 +22,7 @@ from uncrumple._data.data import Data
 from uncrumple._data.headings import is_identifier
 from uncrumple._data.matching import columns_of
 from uncrumple._data.names import Lookup, listing
+from uncrumple._estimators.alignment import Alignment
 from uncrumple._files import replacing
 from uncrumple._io.advice import summary
 from uncrumple._io.bookkeeping import is_coordinate
@@ -65,6 +66,7 @@ class Mapped:
     # The estimator's, where there is no model or they override it.
     options: dict[str, Any] = field(default_factory=dict)
     groups: list[Group] | None = None  # those of --groups
+    alignment: Alignment | None = None  # to the map of --align-to
 
     @cached_property
     def data(self) -> Data:
@@ -157,11 +159,11 @@ class Mapped:
         diagnosis = diagnosis or self.diagnosis()
         say("Drawing the report ...")
         features, feature_names = self._describing or (None, None)
-        names = self._row_names()
+        names, moves = self._row_names(), self.alignment
         report.build(
             self.data,
             self.embedding,
-            labels=self._labels,
+            labels=self._labels | ({"moved": pd.Series(moves.distances)} if moves else {}),
             names=names,
             title=title,
             notes=self._shown_notes(),

@@ -47,7 +47,7 @@ def note_fit(model: Any, dataset: Dataset) -> None:
     fitted = model.preparation_.fitted_attributes()
     if width := fitted["time_width_"]:
         note(f"Smoothed through time, with a width of {width:.3g} rows.")
-    note(fitted["batches_summary_"])
+    note(fitted["batches_summary_"], str(getattr(model, "alignment_", None) or ""))
 
 
 def advise(dataset: Dataset, settings: Flags) -> None:

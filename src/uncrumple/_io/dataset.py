@@ -86,11 +86,17 @@ class Dataset:
     def row_names(self, rows: np.ndarray) -> np.ndarray:
         """Names for some rows: the first carried column that tells them apart, or else their numbers in the file."""
         for name, column in self.carried.iloc[rows if self.carried.shape[1] else []].items():
-            text = column.astype(str)
-            is_measured = typed(column).dtype.kind == "f" and not text.str.isdigit().all() and not is_identifier(name)
-            if text.is_unique and not is_measured and name not in self.excluded:
-                return text.to_numpy()
+            if name not in self.excluded and names_rows(column):
+                return column.astype(str).to_numpy()
         return np.char.add("row ", (rows + 1).astype(str))
+
+
+def names_rows(column: pd.Series) -> bool:
+    """Whether a carried column tells the rows apart, and is no measurement."""
+    text = column.astype(str)
+    return text.is_unique and (
+        typed(column).dtype.kind != "f" or text.str.isdigit().all() or is_identifier(column.name)
+    )
 
 
 def positional_name(position: int) -> str:

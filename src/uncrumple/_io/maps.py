@@ -53,7 +53,7 @@ def paired(dataset: Dataset, usable: Usable, map_file: MapFile) -> tuple[Usable,
         raise ValueError(
             f"The input has {n_rows:,} rows and the map has {len(map_file.embedding):,}. They must pair up."
         )
-    _check_order(dataset.carried, map_file.carried)
+    check_order(dataset.carried, map_file.carried)
     kept = np.ones(n_rows, bool) if usable.kept is None else usable.kept
     placed = np.isfinite(map_file.embedding).all(axis=1)
     if placed[kept].all():
@@ -62,7 +62,7 @@ def paired(dataset: Dataset, usable: Usable, map_file: MapFile) -> tuple[Usable,
     return replace(usable.only(placed[kept]), note=note), map_file.embedding[kept & placed]
 
 
-def _check_order(data: pd.DataFrame, mapped: pd.DataFrame) -> None:
+def check_order(data: pd.DataFrame, mapped: pd.DataFrame) -> None:
     for name in data.columns.intersection(mapped.columns):
         here, there = (frame[name].astype(str).to_numpy() for frame in (data, mapped))
         if (here != there).any() and sorted(here) == sorted(there):

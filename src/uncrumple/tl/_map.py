@@ -31,6 +31,7 @@ def uncrumple(
     batch_key: str | None = None,
     labels_key: str | None = None,
     reference_labels: Any = None,
+    align_to: Any = None,
     groups: bool = False,
     key_added: str | None = None,
     copy: bool = False,
@@ -68,6 +69,9 @@ def uncrumple(
     reference_labels : array-like of shape (n_training_cells,), default=None
         With a fitted model, the labels of the cells that it was fitted to. Each cell's label by a vote of those, and
         the confidence in it, go to `obs["uncrumple_label"]` and `obs["uncrumple_confidence"]`.
+    align_to : str or array-like of shape (n_obs, n_components), default=None
+        An earlier map of the cells, or its key in `obsm`, such as "X_umap". The new map lies over it, and how far each
+        cell moved, in radii of that map, goes to `obs["uncrumple_moved"]`.
     groups : bool, default=False
         Write each cell's group, as `uncrumple.find_groups` finds it in what was drawn, to `obs["uncrumple_group"]`.
         Groups are named by the genes that were mapped, or else by `X`, with the depth taken out of raw counts, and
@@ -114,21 +118,22 @@ def uncrumple(
         if (made := _graph.origin(adata, stored)) is not None:
             called = ", ".join(f"{name}={value!r}" for name, value in made.items())
             print(f"{problem}. Mapping the values that it was made from: {called}.", file=sys.stderr)
-            return uncrumple(adata, groups=groups, key_added=key_added, copy=copy, **made | options)
+            return uncrumple(adata, align_to=align_to, groups=groups, key_added=key_added, copy=copy, **made | options)
         warnings.warn(f"{problem}, so its map may be torn. Make it again, or give use_rep.", stacklevel=2)
     if model is None:
         model = Uncrumple(random_state=0, supervision=0.0 if labels_key is None else _SUPERVISION).set_params(**options)
     _check_roles(model, batch_key, labels_key, reference_labels)
-    key = key_added or "uncrumple"
+    key, earlier = key_added or "uncrumple", _earlier_map(adata, align_to, model)
     if stored:
         graph = _graph.stored_graph(adata, stored)
         print(f"Drawing {graph.description}.", file=sys.stderr)
         model.set_params(metric="precomputed", n_neighbors=options.get("n_neighbors", graph.n_neighbors))
-        model.fit(graph.lengths)
+        model.fit(graph.lengths, **earlier)
         adata = _target(adata, copy)
         adata.obsm[key_added or MAP_KEY] = model.embedding_
         params = _storable(model.get_params() | {"neighbors_key": stored})
         adata.uns[key] = {"params": params, "source": graph.description}
+        _write_moves(adata, key, model if earlier else None)
         if groups:
             _graph.write_groups(adata, key, Data.of(graph.lengths, model=model), model)
         return adata if copy else None
@@ -139,7 +144,7 @@ def uncrumple(
         adata, DataOptions.of(model.get_params()), fitted, use_rep=use_rep, n_pcs=n_pcs, layer=layer
     )
     if not fitted:
-        model.fit(cells, None if labels_key is None else _column(adata, labels_key, "labels_key"), **known)
+        model.fit(cells, None if labels_key is None else _column(adata, labels_key, "labels_key"), **known, **earlier)
     # Prepared once, so that a new batch is aligned once for the map, the labels and the graph.
     data = Data.of(cells, model=model, **known)
     if data.batch_moves:
@@ -155,6 +160,7 @@ def uncrumple(
         name: getattr(model, f"{name}_", None) for name in ("noise", "intrinsic_dim", "n_signal", "noise_share")
     }
     adata.uns[key] = {"params": _storable(model.get_params() | choices), "source": source} | _storable(estimates)
+    _write_moves(adata, key, model if earlier else None)
     if data.preparation.signal:
         adata.obsm[f"{key_added or MAP_KEY}_signal"] = data.take_all().astype(data.dtype)
         adata.obs[f"{key}_noise"] = np.asarray(data.row_noise(thread_count(model.n_jobs)))
@@ -188,6 +194,28 @@ def _check_roles(model: Any, batch_key: str | None, labels_key: str | None, refe
         raise ValueError("labels_key and a supervision above 0 need each other.")
     if reference_labels is not None and not is_fitted:
         raise ValueError("reference_labels are those of a fitted model's training cells, so pass that model too.")
+
+
+def _earlier_map(adata: "AnnData", align_to: Any, model: Any) -> dict[str, Any]:
+    """As arguments of the model's `fit`."""
+    if align_to is None:
+        return {}
+    if hasattr(model, "n_features_in_") or not hasattr(model, "update"):
+        raise ValueError("align_to shapes a new map, so it needs an Uncrumple that is not yet fitted.")
+    if isinstance(align_to, str):
+        align_to = adata.obsm[choose_key(list(adata.obsm), align_to, flag="align_to", holder="adata.obsm")]
+    if isinstance(align_to, pd.DataFrame) and align_to.index.isin(adata.obs_names).any():
+        align_to = align_to if align_to.index.equals(adata.obs_names) else align_to.reindex(adata.obs_names)
+    return {"align_to": align_to}
+
+
+def _write_moves(adata: "AnnData", key: str, aligned: Any) -> None:
+    """Those of an earlier call go with its map."""
+    if aligned is not None:
+        print(aligned.alignment_, file=sys.stderr)
+        adata.obs[f"{key}_moved"] = aligned.alignment_.distances
+    elif f"{key}_moved" in adata.obs:
+        del adata.obs[f"{key}_moved"]
 
 
 def _column(adata: "AnnData", key: str, argument: str) -> Any:

@@ -11,6 +11,7 @@ from uncrumple.metrics._verdict.wording import capitalized, counted, is_or_are
 
 _VISIBLE_DIMENSIONS = 3  # more columns than this are no longer a picture
 _FOLDED_SHARE = 0.05  # of the points in overlaps: a sheet seen through itself, and no stray points
+_OPENED = 0.1  # points on a tear for each in an overlap: with more, a closed surface has been cut open already
 _OUTLIER_RADII = 4.0  # times the median point's distance to its neighbours
 _OUTLIER_SPREADS = 1.0  # and farther from them than two rows usually are from each other
 _HIDDEN = 1 / 3  # of its distance from the others, the most that the map shows of a hidden outlier's
@@ -30,6 +31,9 @@ def overlaps(evidence: Evidence) -> Iterator[Finding]:
     lies_flat = evidence.shape.is_thin and not found.needs_more_dimensions and not found.separate.any()
     if share >= _FOLDED_SHARE and lies_flat and not evidence.unroll:
         text += f" If the data is a folded or rolled sheet, try {evidence.option('unroll', True)}."
+    is_closed_surface = evidence.shape.is_thin and evidence.shape.is_closed and evidence.shape.dimension > 1
+    if share >= _FOLDED_SHARE and is_closed_surface and found.on_tear.mean() < _OPENED * share:
+        text += f" To part its layers by cutting it open, try Uncrumple with {evidence.option('locality', 1)}."
     yield Finding("overlap", "careful", text, rows)
 
 
