@@ -337,3 +337,23 @@ def test_a_subset_of_our_own_graph_keeps_its_batches_mixed(shifted, capsys):
     tl.uncrumple(shifted, batch_key="donor")
     assert "Batches were moved" in capsys.readouterr().err
     assert donors_mixed(tl.uncrumple(shifted[:100], copy=True)) > 0.4
+
+
+@pytest.mark.parametrize("source", [{}, {"neighbors_key": "neighbors"}], ids=["values", "graph"])
+def test_a_map_is_drawn_over_an_earlier_one_and_its_moves_go_with_it(adata, source):
+    sc.pp.neighbors(adata, transformer="sklearn")
+    adata.obsm["X_umap"] = earlier = 50 - 3 * quick().fit_transform(adata.obsm["X_pca"])[:, ::-1]
+    tl.uncrumple(adata, align_to="X_umap", **source)
+    moves = np.linalg.norm(adata.obsm["X_uncrumple"] - earlier, axis=1) / np.sqrt(earlier.var(0).sum())
+    np.testing.assert_allclose(adata.obs["uncrumple_moved"], moves, atol=1e-4)
+    assert moves.mean() < 0.25
+    tl.uncrumple(adata)
+    assert "uncrumple_moved" not in adata.obs
+
+
+def test_an_earlier_map_in_a_frame_is_matched_by_the_cells_names(adata):
+    earlier = pd.DataFrame(quick().fit_transform(adata.obsm["X_pca"]), index=adata.obs_names)
+    tl.uncrumple(adata, align_to=earlier.sample(100, random_state=0))
+    assert adata.obs["uncrumple_moved"].count() == 100 and adata.obs["uncrumple_moved"].mean() < 0.2
+    with pytest.raises(ValueError, match="not yet fitted"):
+        tl.uncrumple(adata, model=quick().fit(adata.obsm["X_pca"]), align_to=earlier)

@@ -15,31 +15,17 @@ from uncrumple._io.missing import Usable
 COLUMN = "uncrumple_moved"
 
 
-def earlier_places(path: Path, file: MapFile, dataset: Dataset, usable: Usable) -> np.ndarray:
+def earlier_places(path: Path, file: MapFile, dataset: Dataset, usable: Usable, n_components: int) -> np.ndarray:
     """(n, d) for the usable rows, with NaN for those that the map `file` lacks."""
-    own, theirs = _names(dataset), _names(Dataset(points=None, carried=file.carried))
-    n_rows, n_mapped = dataset.points.shape[0], len(file.embedding)
-    if own and theirs:
-        name, found = _best_match(own, theirs)
-        if (found < 0).all():
-            ours, its = (
-                f"{name!r} ({listing(names[name][:3])})" for names in (own, theirs) for name in list(names)[:1]
-            )
-            raise ValueError(
-                f"The input names its rows by {ours}, and {path} by {its}, and no name is in both. "
-                "Names that are numbers must have the same heading in both files."
-            )
-        say(f"Matched {np.sum(found >= 0):,} of the {counted(n_rows, 'row')} with those of {path}, by {name!r}.")
-    elif n_rows == n_mapped:
-        check_order(dataset.carried, file.carried)
-        found = np.arange(n_rows)
-        unnamed = "The input" if theirs else path
-        say(f"{unnamed} has no column of names that all differ, so rows are matched by position.")
-    else:
+    if (width := file.embedding.shape[1]) != n_components:
         raise ValueError(
-            f"The input has {n_rows:,} rows and {path} has {n_mapped:,}. "
-            "To pair them, both need a column of names that all differ."
+            f"{path} has {counted(width, 'column')} of numbers, and the new map is to have {n_components}. "
+            "Name the coordinates with --map-columns, or change --n-components."
         )
+    found = _paired(path, file, dataset)
+    rows = np.flatnonzero(found >= 0)
+    if (found[rows] == rows).all():  # by position, or by numbers that may only count the rows
+        check_order(dataset.carried[: rows[-1] + 1], file.carried[: rows[-1] + 1])
     places = np.where(found[:, None] >= 0, file.embedding[found], np.nan)
     return places if usable.kept is None else places[usable.kept]
 
@@ -49,27 +35,48 @@ def each_rows_move(model: Any, usable: Usable) -> pd.DataFrame:
     return pd.DataFrame({COLUMN: distances}, index=usable.input_rows(np.arange(len(distances))))
 
 
+def _paired(path: Path, file: MapFile, dataset: Dataset) -> np.ndarray:
+    """Each input row's position in the map `file`, or -1."""
+    own, theirs = _names(dataset), _names(Dataset(points=None, carried=file.carried))
+    n_rows, n_mapped = dataset.points.shape[0], len(file.embedding)
+    if not (own and theirs):
+        if n_rows != n_mapped:
+            raise ValueError(
+                f"The input has {n_rows:,} rows and {path} has {n_mapped:,}. "
+                "To pair them, both need a column of names that all differ."
+            )
+        unnamed = "The input" if theirs else path
+        say(f"{unnamed} has no column of names that all differ, so rows are matched by position.")
+        return np.arange(n_rows)
+    if not (match := _best_match(own, theirs)):
+        ours, its = (f"{name!r} ({listing(names[name][:3])})" for names in (own, theirs) for name in list(names)[:1])
+        raise ValueError(
+            f"The input names its rows by {ours}, and {path} by {its}, and no name is in both. "
+            "Names that are numbers must have the same heading in both files."
+        )
+    name, found = match
+    say(f"Matched {np.sum(found >= 0):,} of the {counted(n_rows, 'row')} with those of {path}, by {name!r}.")
+    return found
+
+
 def _names(dataset: Dataset) -> dict[str, pd.Index]:
-    """The columns that could name the rows. Those that only count them come last, as a subset may be counted afresh."""
-    columns = {
-        name: pd.Index(dataset.named(name).astype(str)) for name in dataset.carried if names_rows(dataset.carried[name])
-    }
-    columns = {name: names for name, names in columns.items() if names.is_unique}
-    return dict(sorted(columns.items(), key=lambda item: _are_numbers(item[1])))
+    """The columns that could name the rows."""
+    names = [name for name, column in dataset.carried.items() if names_rows(column)]
+    columns = {name: pd.Index(dataset.named(name).astype(str)) for name in names}
+    return {name: column for name, column in columns.items() if column.is_unique}
 
 
-def _best_match(own: dict[str, pd.Index], theirs: dict[str, pd.Index]) -> tuple[str, np.ndarray]:
-    """The first column of `own` that shares names with one of `theirs`, and each name's position there, or -1."""
-    headings = Lookup(list(theirs))
+def _best_match(own: dict[str, pd.Index], theirs: dict[str, pd.Index]) -> tuple[str, np.ndarray] | None:
+    """The column of `own` that shares the most names with one of `theirs`, and each name's position there, or -1.
+
+    Words go before numbers, and numbers that pair the rows as they stand go last: each file may count its rows afresh.
+    """
+    headings, matches = Lookup(list(theirs)), {}
     for name, names in own.items():
-        others = [
-            other for at, other in enumerate(theirs.values()) if at == headings.get(name) or not _are_numbers(names)
-        ]
-        found = max((other.get_indexer(names) for other in others), key=lambda found: np.sum(found >= 0), default=None)
-        if found is not None and (found >= 0).any():
-            return name, found
-    return name, np.full(len(names), -1)
-
-
-def _are_numbers(names: pd.Index) -> bool:
-    return bool(names.str.fullmatch(r"\d+").all())
+        are_words = not names.str.fullmatch(r"\d+").all()
+        for at, other in enumerate(theirs.values()):
+            found = other.get_indexer(names)
+            rows = np.flatnonzero(found >= 0)
+            if len(rows) and (are_words or at == headings.get(name)):
+                matches[are_words, are_words or (found[rows] != rows).any(), len(rows)] = name, found
+    return matches[max(matches)] if matches else None

@@ -93,7 +93,7 @@ def embed(
         about_rows = columns.read(dataset, usable)
         arguments = about_rows.arguments("y")
         if align_to and earlier:
-            arguments["align_to"] = aligning.earlier_places(align_to, earlier, dataset, usable)
+            arguments["align_to"] = aligning.earlier_places(align_to, earlier, dataset, usable, model.n_components)
         model.fit(steps.as_input(usable.points, dataset.names, client), **arguments)
     steps.note_fit(model, dataset)
 

@@ -9,6 +9,7 @@ from sklearn.utils import check_array
 
 from uncrumple._arrays.pca import Affine
 from uncrumple._arrays.rows import squares
+from uncrumple._data.names import counted
 from uncrumple._layout.anchors import Anchors
 
 _FAR = 0.5  # radii
@@ -59,7 +60,7 @@ class EarlierMap:
                 f"align_to must be a map, with a row of numbers or NaN for each row of X. {reason}"
             ) from error
         if places.shape[1] != n_components:
-            raise ValueError(f"align_to has {places.shape[1]} columns, and n_components is {n_components}.")
+            raise ValueError(f"align_to has {counted(places.shape[1], 'column')}, and n_components is {n_components}.")
         known = _check_spread(places[np.isfinite(places).all(1)])
         exit = Affine.of(0, np.sqrt(known.var(0).sum()), known.mean(0))
         return cls(exit.inverse()(places), exit)

@@ -38,7 +38,7 @@ _FAINT = 0.25  # a row's own edges weigh 0.5 in all, and less if they reach past
 
 _LARGE = limits.SAMPLE_ROWS  # old rows, from which an update saves work that is no longer cheap
 _FEW = 100  # rows in new regions, which then find their places with no coarse level
-_REFIT_ORDER = 0.9  # of the distance order that a refit would hold
+_REFIT_ORDER = 0.06  # of rank correlation that a refit would gain. Less could be the error of measuring it
 _REFIT_MOVE = 0.25  # radii. The old map is then no longer there to keep
 
 _MOST_AXES = 8  # in one update
@@ -135,7 +135,9 @@ def updated(
 
     # 2. Link them to the old rows, and lay all of them out.
     grown = growth.by_coordinates(is_copy) if old.map.coordinates else growth.by_distance(is_copy)
-    new, whole = grown.map if grown else old.map, growth.guesses.copy()
+    # What the fit missed of the distance order, as it does among equally far groups, a refit would miss too.
+    order_lost = grown.map.order_missed - old.map.order_missed if grown else 0.0
+    new, whole = replace(grown.map, order_missed=old.map.order_missed) if grown else old.map, growth.guesses.copy()
     is_laid = np.zeros(len(whole), bool)
     is_laid[new.rows] = True
     is_copy = ~is_laid[n_old:] & (is_copy | _lie_on(whole[n_old:], embedding[~is_laid[:n_old]], np.ptp(embedding)))
@@ -156,7 +158,7 @@ def updated(
     is_new_region[growth.outliers] = True
 
     moved = float(np.linalg.norm(whole[:n_old] - embedding) / np.linalg.norm(embedding - embedding.mean(0)))
-    needs_refit = bool(grown and grown.layout.order_share < _REFIT_ORDER) or moved > _REFIT_MOVE
+    needs_refit = order_lost > _REFIT_ORDER or moved > _REFIT_MOVE
     return old, whole, Update(n_old, is_new_region[n_old:] & ~is_copy, is_copy, moved, needs_refit)
 
 

@@ -71,6 +71,7 @@ class NeighborMap:
     coordinates: Coordinates | None = None
     affinities: Affinities | None = None  # in true distances, where there are no coordinates to work them out from
     decoder: Function | None = None  # the network of a model of release 0.2
+    order_missed: float = 0.0  # by the fit, as `Layout` has it. An update keeps it
 
     @classmethod
     def of_sample(
@@ -80,7 +81,7 @@ class NeighborMap:
         embedding = on_grid(layout.embedding)
         links = Links.of(graph.affinities, laid.residual, layout.scale)
         coordinates = Coordinates.fit(laid.pca, index, embedding, links, exit or Affine.of(0, laid.pca.scale))
-        return cls(index, laid.rows, embedding, layout.width, coordinates)
+        return cls(index, laid.rows, embedding, layout.width, coordinates, order_missed=layout.order_missed)
 
     @classmethod
     def of_distances(
@@ -90,7 +91,8 @@ class NeighborMap:
         index = replace(index, matrix=None) if isinstance(index, PrecomputedIndex) else index
         true = Affinities(graph.affinities.neighbors, graph.affinities.distances * np.float32(graph.unit))
         exit = exit or Affine.of(0, graph.unit)
-        return cls(index, rows, exit(layout.embedding), float(exit.matrix) * layout.width, affinities=true)
+        width = float(exit.matrix) * layout.width
+        return cls(index, rows, exit(layout.embedding), width, affinities=true, order_missed=layout.order_missed)
 
     @property
     def n_neighbors(self) -> int:

@@ -44,7 +44,7 @@ class Layout:
     embedding: np.ndarray  # (n, d) centred, and at the size that fits the far distances best
     width: float  # within which two places count as neighbours
     scale: float  # the length, in those units, of the solver's 1
-    order_share: float  # of the distance order that a fit sets out to hold
+    order_missed: float  # by how much the distance order is short of what a fit sets out to hold
     history: dict[str, np.ndarray]
     summary: str  # what ran, in a sentence
 
@@ -121,7 +121,7 @@ def lay_out(
         scale = _best_scale(places, problem, rng)
         places *= scale
     width = min(scale, _spacing(places))
-    return Layout(places, width, scale, order.order(z) / wanted_order, descent.history(), descent.summary())
+    return Layout(places, width, scale, max(wanted_order - order.order(z), 0.0), descent.history(), descent.summary())
 
 
 def _schedule(n_levels: int, share: float, last_steps: float) -> list[list[Step]]:
