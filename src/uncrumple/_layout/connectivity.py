@@ -16,7 +16,7 @@ _RANKS = 0, 1, 2, 4, 8, 16  # of the edges that may be in the tree. Chance gaps 
 _SHARED = 0.25  # of their neighbours two joined rows share, at the least. Across a real gap they share fewer
 _LONGEST = 1 / 3  # of the data's radius. Between rows that are farther apart, noise could hide a gap
 _DIP = 1.5  # times the mean radius of the neighbourhoods on either side. Rows that are sparser lie in a gap
-_BREAK = 0.05  # of the map's radius: a wider gap is seen as one
+BREAK = 0.05  # of the map's radius: a wider gap is seen as one
 _APART = 0.25  # of its weight is left to a row's last edge, at the most, if the row's group ends before that
 
 
@@ -79,7 +79,7 @@ class HeldEdges(NamedTuple):
         offsets = z[:, self.ends] - z[:, self.starts]
         lengths = xp.sqrt(terms.squares(offsets)) + 1e-9
         # The other terms space rows about a kernel width apart, so that is never too long or too short.
-        shortest, longest = propped * (self.struts * radius).clip(None, 1), terms.clip(_BREAK * radius, 1, np.inf)
+        shortest, longest = propped * (self.struts * radius).clip(None, 1), terms.clip(BREAK * radius, 1, np.inf)
         offsets *= self.stiffness * (1 - xp.minimum(xp.maximum(lengths, shortest), longest) / lengths)
         # The stiffness sets in before a bound is reached, or a row would overshoot it at every other step.
         nearness = xp.maximum(lengths / longest, shortest / lengths)

@@ -15,6 +15,7 @@ from uncrumple._neighbors.index import ExactIndex
 _EDGES = 15  # of each row, spread over its neighbourhood
 LAG = 0.05  # the share of the way that the lagging map follows in a step
 _SPRING_ROWS = 64
+_TINY = 1e-300  # copies of a row have no distance to divide by
 
 
 def flatness(graph: Affinities, linear: np.ndarray) -> float:
@@ -25,7 +26,7 @@ def flatness(graph: Affinities, linear: np.ndarray) -> float:
     """
     rows = sample_rows(len(graph), PROBED_ROWS)
     drawn = squares(linear[graph.neighbors[rows]] - linear[rows, None]).sum(1, dtype=np.float64)
-    lengths = np.minimum((drawn + 1e-300) / (squares(graph.distances[rows]).astype(np.float64) + 1e-300), 1).mean()
+    lengths = np.minimum((drawn + _TINY) / (squares(graph.distances[rows]).astype(np.float64) + _TINY), 1).mean()
     nearest = graph.neighbors[rows, :NEAREST]
     found = ExactIndex(linear).nearest(linear[rows], nearest.shape[1] + 1)
     return float(max(lengths, (nearest[:, :, None] == found[:, None]).any(2).mean() ** 2))
@@ -40,7 +41,7 @@ def clearest_view(graph: Affinities, axes: np.ndarray) -> np.ndarray:
     rows = sample_rows(len(graph), PROBED_ROWS)
     edges = (axes[graph.neighbors[rows]] - axes[rows, None]).reshape(-1, axes.shape[1]).astype(np.float64)
     lengths = np.sqrt(squares(edges))[:, None]
-    edges *= np.median(lengths) / np.maximum(lengths, np.median(lengths) + 1e-300)  # an outlier's must not set the view
+    edges *= np.median(lengths) / np.maximum(lengths, np.median(lengths) + _TINY)  # an outlier's must not set the view
     spread = np.cov(axes[rows].T)
     floor = 1e-9 * spread.trace() * np.eye(len(spread))  # an axis with no spread is the one to look along
     directions = linalg.eigh(edges.T @ edges / len(edges) + 1e3 * floor, spread + floor)[1]

@@ -44,7 +44,7 @@ class DistanceOrder:
         starts, ends = _evenly(ranked, 2 * _JUDGED_ROWS).reshape(-1, 2).T
         first, second = rng.integers(_JUDGED_ROWS, size=(2, _JUDGED_PAIRS))
         self._judged = starts[first], ends[second]
-        true = far(starts, ends)[first, second]
+        self._true = true = far(starts, ends)[first, second]
         self._true_ranks = unit_ranks(true).astype(np.float32)
         self.data_radius = float(np.sqrt(np.mean(true**2) / 2)) or 1.0
         turn, member = rng.integers([[_TURNS], [per_turn]], size=(2, _MATCHED_PAIRS))
@@ -74,6 +74,11 @@ class DistanceOrder:
     def order(self, z: np.ndarray) -> float:
         """The rank correlation of the map's distances with the true ones."""
         return rank_correlation(_squares(z, *self._judged_nodes), self._true_ranks)
+
+    def scale(self, z: np.ndarray) -> float:
+        """The factor that brings the map's distances closest to the true ones."""
+        ours, theirs = np.sqrt(_squares(z, *self._judged_nodes), dtype=np.float64), self._true
+        return float(ours @ theirs / (ours @ ours)) if ours.any() and theirs.any() else 1.0
 
     def bar(self, share: float) -> float:
         """The order to hold: a `share` of the linear map's, and a standard error, so that other rows have it too."""

@@ -25,7 +25,7 @@ _SMALL_AND_LARGE = 8000, 20_000  # rows. Each pair below is for these two sizes
 _ORDER = 0.96, 0.92
 _STEPS = 90, 32
 
-_ROUGH_AND_SMOOTH = 0.25, 0.45  # flatness: that of data of 8 dimensions, and nearly that of a curled sheet
+_ROUGH, SHEET = 0.25, 0.45  # flatness: that of data of 8 dimensions, and nearly that of a sheet seen edge on
 _RIGID_ODDS = 7.0  # of flatness. A curled sheet is well below this: held to its lengths, its turns would overlap
 _MOST_GEOMETRY = 5.0  # makes flat data exact, and more would only shorten the steps
 _DETAILED_STEPS = 270  # at locality=1
@@ -62,7 +62,7 @@ class Weights:
         """`flatness` is how well the linear map keeps near distances."""
         local, distant = max(2 * locality - 1, 0), max(1 - 2 * locality, 0)
         flatness **= 1 + 8 * local  # which opens a closed surface, and leaves flat data as it is
-        large, smooth = largeness(n_rows), float(np.interp(flatness, _ROUGH_AND_SMOOTH, [0, 1]))
+        large, smooth = largeness(n_rows), float(np.interp(flatness, [_ROUGH, SHEET], [0, 1]))
         cohesion = (1 - local) * max(large / 2, smooth)
         rigidity = (odds(flatness) / _RIGID_ODDS) ** 2
         # Twice the pull opens the gaps that density-based clustering needs.

@@ -32,7 +32,7 @@ def repulsion(z: np.ndarray, masses: np.ndarray, rng: np.random.Generator) -> np
         return block_repulsion(z, masses, rng.permutation(n), block_count(n))
     if needs_grid(z):
         return grid_repulsion(z, masses)
-    sums = np.empty((3, n), np.float32)
+    sums = np.empty((n_axes + 1, n), np.float32)
     _pairs_in_a_plane(z, masses, sums)
     return sums
 
@@ -74,7 +74,7 @@ def grid_repulsion(z: np.ndarray, masses: np.ndarray) -> np.ndarray:
     spectrum = fft.fft(fft.rfft(density, padded[1], axis=1), padded[0], axis=0, overwrite_x=True)
     spectrum *= _kernel_spectrum(padded, float(cell))
     potential = fft.irfft(fft.ifft(spectrum, axis=0, overwrite_x=True)[: shape[0]], padded[1], axis=1)
-    sums = np.zeros((3, z.shape[1]), np.float32)
+    sums = np.zeros((len(z) + 1, z.shape[1]), np.float32)
     _slopes(*shared, np.ascontiguousarray(potential), sums)
     return sums
 

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from uncrumple import _limits as limits
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._arrays.threads import in_background
 from uncrumple._layout.anchors import Tether, Ties, UpdateAnchors
-from uncrumple._layout.connectivity import Forest, HeldEdges
+from uncrumple._layout.connectivity import BREAK, Forest, HeldEdges
 from uncrumple._layout.frame import framed, laid_over, upright
 from uncrumple._layout.geometry import clearest_view, flatness
 from uncrumple._layout.order import DistanceOrder
-from uncrumple._layout.problem import PICTURE_COMPONENTS, Problem, Weights, between
+from uncrumple._layout.problem import PICTURE_COMPONENTS, SHEET, Problem, Weights, between
 from uncrumple._layout.terms import Array, Terms
 from uncrumple._layout.topology import OpenLoops
 from uncrumple._neighbors.affinities import Affinities, Level
@@ -25,7 +26,7 @@ from uncrumple._progress import progress
 
 _TOP_NODES = 150  # at the least
 _TOP_STEPS = 150
-_LEVEL_STEPS = 45  # at each later level, and never more than the rows themselves get
+_LEVEL_STEPS = 45  # on each level between that and the rows. With fewer, groups are torn more often
 _MOMENTUM = 0.8
 _FIRST_EXAGGERATION = 12.0  # t-SNE's, of attraction over repulsion: lets groups pass through one another
 _COARSE_COHESION = 0.5  # is added while groups form
@@ -35,7 +36,7 @@ _WIDEST = 2.0  # times the cube root of the rows: the bound on a flat map's RMS 
 _BUCKLING = 1.5  # times the attraction: with more repulsion than that, a curve that cannot grow folds into waves
 _LEAST_CROWD = 10.0  # rows. With a lower bound, a few rows or a thin line would be blown apart
 _STEERING_INTERVAL = 7  # steps
-_SURFACE = 0.45, 0.9  # flatness: a sheet seen edge on has a half, and past the second no other view is better
+_FLAT = 0.9  # past this flatness, no view is better than the widest
 _NEGLIGIBLE = 0.1  # a geometry term that weighs less is left out
 
 
@@ -84,9 +85,9 @@ def lay_out(
         order = terms.distance_order(problem.far, problem.graph, levels, picture)
         forest = Forest.of(problem.graph, order.data_radius) if topology_weight and not known_scale else None
     loops, flat = found.result(), measured.result()
-    if _SURFACE[0] < flat < _SURFACE[1] and picture is linear:
+    if SHEET < flat < _FLAT and picture is linear:
         view = clearest_view(problem.graph, axes)
-        if (other := flatness(problem.graph, view)) > _SURFACE[0]:
+        if (other := flatness(problem.graph, view)) > SHEET:
             linear, flat = np.ascontiguousarray(view.T, np.float32), other
     weights = Weights.chosen(n, n_components, flatness=flat, locality=locality, geometry_weight=geometry_weight)
     ties, wanted_order = Ties.to_linear(linear, flat, weights.rigidity), order.bar(weights.order)
@@ -118,7 +119,7 @@ def lay_out(
         places, scale = laid_over(z.T.astype(np.float64), anchors.places, anchors.is_old, problem.graph.neighbors)
     else:
         places = framed(upright(z.T.astype(np.float64), linear.T), problem.graph.neighbors)
-        scale = _best_scale(places, problem, rng)
+        scale = order.scale(places.T)
         places *= scale
     width = min(scale, _spacing(places))
     return Layout(places, width, scale, max(wanted_order - order.order(z), 0.0), descent.history(), descent.summary())
@@ -130,7 +131,7 @@ def _schedule(n_levels: int, share: float, last_steps: float) -> list[list[Step]
     first = _FIRST_EXAGGERATION
     for depth in range(max(n_levels - 1, 1), 0, -1):
         last = 2**depth**0.5
-        done = np.linspace(0, 1, round(share * min(_LEVEL_STEPS, last_steps)) if plans else _TOP_STEPS, endpoint=False)
+        done = np.linspace(0, 1, round(share * _LEVEL_STEPS) if plans else _TOP_STEPS, endpoint=False)
         plans.append([Step(first * (last / first) ** t, 1, 1) for t in done])
         first = last
     done = np.linspace(0, 1, round(share * last_steps), endpoint=False)
@@ -220,7 +221,7 @@ class Descent:
         velocity *= _MOMENTUM
         velocity += forces
         # A node that is held loosely must not be flung off the map.
-        limit = 1 + radius / 20
+        limit = 1 + BREAK * radius
         velocity *= limit / xp.maximum(xp.sqrt(self._terms.squares(velocity)), limit)
         z += velocity
         # Swelling is the slowest of all motions, so the whole map is taken straight towards its size.
@@ -299,17 +300,8 @@ def _handed_down(
 
 def _spacing(places: np.ndarray) -> float:
     """The usual distance to the tenth nearest place."""
-    some = places[sample_rows(len(places), 20_000)]
+    some = places[sample_rows(len(places), limits.SAMPLE_ROWS)]
     asked = some[sample_rows(len(some), 500)]
     found = ExactIndex(some).nearest(asked, min(11, len(some)))
     spacing = np.median(np.linalg.norm(some[found] - asked[:, None], axis=2).max(1))
     return float(spacing * (len(some) / len(places)) ** (1 / places.shape[1])) or np.inf
-
-
-def _best_scale(places: np.ndarray, problem: Problem, rng: np.random.Generator) -> float:
-    """The factor that brings the map's distances closest to the true ones."""
-    starts = rng.integers(len(places), size=32)
-    ends = rng.integers(len(places), size=1024)
-    ours = np.linalg.norm(places[starts, None] - places[ends], axis=2)
-    theirs = problem.far(starts, ends)
-    return float(np.vdot(ours, theirs) / np.vdot(ours, ours)) if ours.any() and theirs.any() else 1.0

@@ -39,8 +39,10 @@ class Repulsion:
 
     def forces(self, z: Tensor, masses: Tensor, rng: np.random.Generator) -> Tensor:
         n_axes, n = z.shape
+        if self._grid and n_axes == 1:
+            return self._grid.forces(torch.cat([z, torch.zeros_like(z)]), masses)[::2]
         if self._grid:
-            return self._grid.forces(torch.cat([z, torch.zeros_like(z)]) if n_axes == 1 else z, masses)[:: 3 - n_axes]
+            return self._grid.forces(z, masses)
         if n_axes <= 2 or block_count(n) == 1:
             return block_repulsion(z, masses, torch.arange(n, device=z.device), 1)
         if self._generator is None:
@@ -93,7 +95,7 @@ class Grid:
         potential = torch.fft.irfft2(torch.fft.rfft2(density, self._padded) * self._spectrum, self._padded)
         potential = potential[: self._shape[0], : self._shape[1]].ravel()
 
-        sums = z.new_empty((3, z.shape[1]))
+        sums = z.new_empty((len(z) + 1, z.shape[1]))
         for part in blocks:
             nodes, is_inside, (across, along), (across_slope, along_slope) = self._splines(z[:, part])
             near = potential[nodes]

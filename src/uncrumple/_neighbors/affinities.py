@@ -44,9 +44,9 @@ class Affinities:
 
     @cached_property
     def loudness(self) -> np.ndarray:
-        """(n,) how many times as far a row is from its nearest as they are from theirs. In a rare group it is 1."""
+        """(n,) a row's distance from its nearest, over the least that one of them has. It is near 1 in a rare group."""
         spacing = self.distances[:, :NEAREST].mean(1) + np.float32(1e-18)
-        return spacing / spacing.take(self.neighbors[:, :NEAREST]).mean(1)
+        return spacing / spacing.take(self.neighbors[:, :NEAREST].T).min(0)
 
     @property
     def reaches(self) -> np.ndarray:
