@@ -116,3 +116,11 @@ def test_many_copies_of_one_row_do_not_make_columns_discrete():
 def test_one_turn_of_a_spiral_is_not_pulled_onto_the_next():
     cloud = datasets.swiss_roll(2000, noise=0.04)
     assert rms(denoise(cloud.points)[0] - cloud.clean) < 1.02 * rms(cloud.points - cloud.clean)
+
+
+@pytest.mark.parametrize("noise", [0, 0.01, 0.05])
+def test_other_variables_beside_an_angles_sine_and_cosine_are_no_noise(noise):
+    rng = np.random.default_rng(0)
+    X = np.c_[ring(rng, 3000, 2, noise)[0], rng.normal(size=(3000, 8))]
+    X /= X.std(0)
+    assert rms((denoise(X)[0] - X)[:, 2:]) < 0.01

@@ -32,6 +32,7 @@ _FILLED_COLUMNS = 16  # a manifold may fill up to so many axes. With more, white
 _MOST_PROBES = 0.7
 _PILOT_PROBES = 8  # if most probes would find an even sheet, two of so many do in all but 1 case in 700
 _ONE_LEVEL = 0.7  # the readings' scatter under even noise stays below this, even on a tightly bent sheet
+_WIDEST_NOISE = 1 / 3  # of the variance along the data's widest axis. A wider direction is a variable of its own
 _EXPLAINED = 0.5  # of the readings' differences, by the direction that they face, before whitening is tried
 
 
@@ -155,7 +156,7 @@ class NoiseModel:
         if name == "auto" and probed("correlated", subspace, _PILOT_PROBES)._even_share <= 1 / _PILOT_PROBES:
             return plain
         whitened = probed("correlated", subspace)
-        return whitened if name == "correlated" or whitened._explains_more_than(plain) else plain
+        return whitened if name == "correlated" or whitened._explains_more_than(plain, points.var(0).max()) else plain
 
     @property
     def smoothness(self) -> float:
@@ -222,9 +223,15 @@ class NoiseModel:
         least_scatter = self._scatter - 2 * np.log(np.linalg.cond(whitening.matrix))
         return self._even_share < MAJORITY or bool(least_scatter < min(_ONE_LEVEL, self._scatter / 2))
 
-    def _explains_more_than(self, other: "NoiseModel") -> bool:
-        """Only sheets are evidence: some whitening makes any Gaussian cloud look like signal and noise."""
-        if self._even_share < _MOST_PROBES:
+    def _explains_more_than(self, other: "NoiseModel", widest: float) -> bool:
+        """Only sheets are evidence: some whitening makes any Gaussian cloud look like signal and noise.
+
+        Where a few columns form a sheet, some whitening also makes noise of all the others, however wide they are.
+        """
+        if not self.probes or self._even_share < _MOST_PROBES:
+            return False
+        variance = max(np.median(self.probes.variance[self.probes.is_even]), self.subspace.noise**2)
+        if variance * np.linalg.norm(self.subspace.backward, 2) ** 2 > _WIDEST_NOISE * widest:
             return False
         return other._even_share < MAJORITY or self._scatter < min(_ONE_LEVEL, other._scatter / 2)
 
