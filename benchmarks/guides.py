@@ -115,6 +115,20 @@ def options(real):
     return figure
 
 
+def aligning(real):
+    digits = arrays(real, "mnist_5k")
+    coarse = digits["X"].reshape(-1, 7, 4, 7, 4).mean((2, 4)).reshape(-1, 49)
+    first = our_map(digits["X"])
+    model = ours().fit(coarse, align_to=first)
+    maps = {"28 by 28 pixels": first, "7 by 7, on its own": our_map(coarse), "7 by 7, aligned": model.embedding_}
+    figure, axes = panels(1, 4)
+    for ax, (title, points) in zip(axes, maps.items(), strict=False):
+        draw(ax, points, digits["y"], title, cmap="tab10", s=3)
+    dots = draw(axes[3], model.embedding_, model.alignment_.distances, "How far each row moved", vmin=0, vmax=1, s=3)
+    figure.colorbar(dots, ax=axes[3], label="radii of the first map", shrink=0.7)
+    return figure
+
+
 def single_cell(real):
     cells = arrays(real, "pbmc_chemistries_pca20")
     X = cells["X"]
@@ -351,6 +365,7 @@ GUIDES = {
     "tutorial": tutorial,
     "groups": groups,
     "options": options,
+    "aligning": aligning,
     "single-cell": single_cell,
     "counts": counts,
     "neural": neural,

@@ -9,7 +9,7 @@ from sklearn.metrics import silhouette_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from uncrumple import Uncrumple, metrics
+from uncrumple import Uncrumple, metrics, to_onnx
 
 pytestmark = pytest.mark.slow
 
@@ -125,3 +125,10 @@ def test_what_is_no_map_of_these_rows_is_refused(earlier, change, message):
 def test_a_network_cannot_be_aligned(earlier):
     with pytest.raises(ValueError, match="needs refine=True"):
         fitted(DIGITS, earlier, refine=False)
+
+
+def test_onnx_gives_the_same_units(model, tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    to_onnx(model, tmp_path / "map.onnx", dtype=np.float64)
+    (placed,) = onnxruntime.InferenceSession(tmp_path / "map.onnx").run(None, {"X": OTHER_VIEW[:50] + 0.5})
+    assert np.abs(placed - model.transform(OTHER_VIEW[:50] + 0.5)).max() < 1e-3 * model.embedding_.std(0).min()

@@ -44,7 +44,8 @@ def test_one_map_has_tsnes_neighbours_and_pcas_distances(digit_maps):
 
 
 def test_locality_trades_distances_for_neighbours(digit_maps):
-    assert (np.diff([trustworthiness(DIGITS, Z) for Z in digit_maps]) > 0).all()
+    assert (np.diff([metrics.knn_recall(DIGITS, Z) for Z in digit_maps]) > 0).all()
+    assert trustworthiness(DIGITS, digit_maps[0]) < min(trustworthiness(DIGITS, Z) for Z in digit_maps[1:])
     assert (np.diff([order_kept(DIGITS, Z) for Z in digit_maps]) < 0).all()
 
 

@@ -37,7 +37,7 @@ def test_noisy_rows_stay_with_their_groups():
     shape, Z = drawn("quiet and noisy rows")
     centres = np.array([np.median(Z[shape.components == kind], axis=0) for kind in range(6)])
     offsets = np.linalg.norm(Z - centres[shape.components], axis=1)
-    assert np.quantile(offsets, 0.9) < 0.5 * np.sort(cdist(centres, centres))[:, 1].min()
+    assert np.quantile(offsets, 0.9) < 0.3 * np.sort(cdist(centres, centres))[:, 1].min()
 
 
 @pytest.mark.parametrize("name", ["a star of 5 arms", "a star of 12 arms", "a binary tree", "four crossing lines"])

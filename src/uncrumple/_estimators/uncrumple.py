@@ -93,8 +93,8 @@ class Uncrumple(Mapper):
     homology_dim : {0, 1, 2}, default=1
         Highest degree in the topological term. Only the autoencoder has a degree 2, which needs the ``voids`` extra.
     topology_weight, geometry_weight, decoder_weight : float, default=1.0
-        The terms that keep loops open, that keep near distances, and that let the autoencoder decode, as multiples of
-        the built-in balance. 0 keeps the term from shaping the map.
+        The terms that keep joined rows joined and loops open, that keep near distances, and that let the autoencoder
+        decode, as multiples of the built-in balance. 0 keeps the term from shaping the map.
     max_steps, batch_size : "auto" or int, default="auto"
         With ``refine=False``, the autoencoder's steps and the rows in each. "auto" is up to 2,000 steps, each on 256
         rows and a neighbour of each.
