@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from uncrumple._arrays.rows import sample_rows
 from uncrumple._jit import kernel
 from uncrumple._layout.terms import Array, Terms
 from uncrumple._neighbors.affinities import Affinities, Level
+from uncrumple._neighbors.graph import LANDMARKS, FarDistances
 
 _RANKS = 0, 1, 2, 4, 8, 16  # of the edges that may be in the tree. Chance gaps in a curve are a dozen rows wide
 _SHARED = 0.25  # of their neighbours two joined rows share, at the least. Across a real gap they share fewer
@@ -76,16 +78,25 @@ class HeldEdges(NamedTuple):
     def pull(self, z: Array, radius: Array, propped: Array, terms: Terms) -> Array:
         """(d + 1, m) the forces on `z` and then their stiffness. Struts have a share `propped` of their length."""
         xp = terms.xp
-        offsets = z[:, self.ends] - z[:, self.starts]
+        offsets = terms.take(z, self.ends) - terms.take(z, self.starts)
         lengths = xp.sqrt(terms.squares(offsets)) + 1e-9
         # The other terms space rows about a kernel width apart, so that is never too long or too short.
         shortest, longest = propped * (self.struts * radius).clip(None, 1), terms.clip(BREAK * radius, 1, np.inf)
         offsets *= self.stiffness * (1 - xp.minimum(xp.maximum(lengths, shortest), longest) / lengths)
         # The stiffness sets in before a bound is reached, or a row would overshoot it at every other step.
         nearness = xp.maximum(lengths / longest, shortest / lengths)
-        stiffness = (self.stiffness * (2 * nearness - 1).clip(0, 1))[None]
-        pulls = xp.hstack([xp.vstack([offsets, stiffness]), xp.vstack([-offsets, stiffness])])
-        return terms.sums_at(xp.hstack([self.starts, self.ends]), pulls, z.shape[1])
+        pulls = xp.vstack([offsets, self.stiffness * (2 * nearness - 1).clip(0, 1)])
+        sums = terms.sums_at(self.ends, pulls, z.shape[1])
+        sums[:-1] *= -1
+        return sums + terms.sums_at(self.starts, pulls, z.shape[1])
+
+
+def held_edges(graph: Affinities, far: FarDistances, weight: float, spanning: bool) -> tuple[HeldEdges, float]:
+    """The edges to hold, and the wholeness of the forest, which is left out unless `spanning`."""
+    rows = sample_rows(len(graph), LANDMARKS)
+    data_radius = float(np.sqrt(np.mean(far(rows[::2], rows[1::2]) ** 2) / 2)) or 1.0
+    forest = Forest.of(graph, data_radius) if weight and spanning else None
+    return HeldEdges.of(graph, forest, data_radius, weight), forest.wholeness if forest else 0.0
 
 
 @kernel

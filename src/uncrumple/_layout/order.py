@@ -46,7 +46,6 @@ class DistanceOrder:
         self._judged = starts[first], ends[second]
         self._true = true = far(starts, ends)[first, second]
         self._true_ranks = unit_ranks(true).astype(np.float32)
-        self.data_radius = float(np.sqrt(np.mean(true**2) / 2)) or 1.0
         turn, member = rng.integers([[_TURNS], [per_turn]], size=(2, _MATCHED_PAIRS))
         self._matched = turn, _evenly(ranked, _MATCHED_PAIRS), member
 

@@ -6,6 +6,7 @@ Maps are (d, m) float32 and centred, in widths of the Cauchy kernel.
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from uncrumple import _limits as limits
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._arrays.threads import in_background
 from uncrumple._layout.anchors import Tether, Ties, UpdateAnchors
-from uncrumple._layout.connectivity import BREAK, Forest, HeldEdges
+from uncrumple._layout.connectivity import BREAK, HeldEdges, held_edges
 from uncrumple._layout.frame import framed, laid_over, upright
 from uncrumple._layout.geometry import clearest_view, flatness
 from uncrumple._layout.order import DistanceOrder
@@ -81,9 +82,10 @@ def lay_out(
     with in_background(n_threads) as start:
         found = start(problem.find_loops)
         measured = start(flatness, problem.graph, picture.T)
+        held = start(hold := partial(held_edges, problem.graph, problem.far, topology_weight, not known_scale))
         levels = terms.levels_of(problem.graph, n if known_scale else _TOP_NODES)
         order = terms.distance_order(problem.far, problem.graph, levels, picture)
-        forest = Forest.of(problem.graph, order.data_radius) if topology_weight and not known_scale else None
+        edges, wholeness = hold() if held.cancel() else held.result()  # on whichever thread is free first
     loops, flat = found.result(), measured.result()
     if SHEET < flat < _FLAT and picture is linear:
         view = clearest_view(problem.graph, axes)
@@ -99,8 +101,8 @@ def lay_out(
         weights,
         order,
         min(wanted_order, order.order(ties.targets)) if anchors else wanted_order,
-        HeldEdges.of(problem.graph, forest, order.data_radius, topology_weight),
-        forest.wholeness if forest else 0.0,
+        edges,
+        wholeness,
         loops,
         ties.lasting,
     )
@@ -245,7 +247,8 @@ class Descent:
         # t-SNE divides every push by the mean crowding, and a group of fewer rows than that shrinks to a dot. So where
         # a row's nearest are less crowded, its push is divided by their crowding.
         usual_crowding = sums[-1] @ terms.shares + 1e-9
-        crowding = terms.xp.minimum(sums[-1][self._nearest].mean(0).clip(_LEAST_CROWD, None), usual_crowding)
+        crowding = terms.take(sums[-1], self._nearest).sum(0) / len(self._nearest)
+        crowding = terms.xp.minimum(crowding.clip(_LEAST_CROWD, None), usual_crowding)
         pushes = sums[:-1] * (float(weights.repulsion / step.exaggeration) / crowding)
         swelling = _dot(pushes, moments) / terms.clip(-_dot(forces, moments), 1e-20, np.inf)
         # Separate groups push on for ever, so only a map that is all of a piece can be eased until it fits.

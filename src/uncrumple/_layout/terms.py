@@ -48,6 +48,10 @@ class Terms:
         """(m,) squared lengths of `vectors` (d, m)."""
         return np.einsum("ij,ij->j", vectors, vectors)
 
+    def take(self, values: Array, places: Array) -> Array:
+        """``values[..., places]``, which NumPy does several times as slowly."""
+        return values.take(places, axis=-1)
+
     @staticmethod
     def sums_at(places: Array, values: Array, size: int) -> Array:
         """(c, size) sums of the columns of `values` (c, e) at `places` (e,)."""

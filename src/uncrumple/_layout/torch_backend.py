@@ -270,6 +270,9 @@ class TorchTerms(Terms):
     def clip(self, number: Tensor, low: float, high: float) -> Tensor:
         return number.clamp(low, high)
 
+    def take(self, values: Tensor, places: Tensor) -> Tensor:
+        return values[..., places]
+
     def squares(self, vectors: Tensor) -> Tensor:
         return vectors.square().sum(0)
 
