@@ -36,11 +36,13 @@ nav:
       - What else can I do?:
           - docs/options.md
           - docs/growing.md
+          - docs/aligning.md
           - docs/denoising.md
           - docs/own-network.md
   - Benchmarks:
       - docs/benchmarks/index.md
       - docs/benchmarks/maps.md
+      - docs/benchmarks/shapes.md
       - docs/benchmarks/wide.md
       - docs/benchmarks/speed.md
       - docs/benchmarks/denoising.md
