@@ -56,9 +56,11 @@ class HeldEdges(NamedTuple):
     stiffness: Array
 
     @classmethod
-    def of(cls, graph: Affinities, forest: Forest | None, data_radius: float, weight: float) -> "HeldEdges":
-        """The `forest`'s backbone, and struts within each group that is smaller than a neighbourhood."""
-        is_small = graph.fading(slice(-1, None))[:, 0] < _APART
+    def of(
+        cls, graph: Affinities, forest: Forest | None, data_radius: float, weight: float, spanning: float
+    ) -> "HeldEdges":
+        """The `forest`'s backbone, with a share `spanning` of the weight, and struts within the smallest groups."""
+        is_small = graph.fading(slice(-1, None))[:, 0] < _APART  # the row's group is smaller than a neighbourhood
         rows = np.flatnonzero(is_small)
         others = graph.companions[rows]
         rows, width = rows[(is_small[others] & (others != rows[:, None])).all(1)], others.shape[1]
@@ -67,7 +69,7 @@ class HeldEdges(NamedTuple):
             starts, ranks = np.r_[starts, forest.rows], np.r_[ranks, forest.ranks]
         is_strut = np.arange(len(starts)) < width * len(rows)
         struts = is_strut * graph.distances[starts, ranks] / np.float32(2 * data_radius)
-        stiffness = np.where(is_strut, weight / width, weight).astype(np.float32)
+        stiffness = np.where(is_strut, weight / width, weight * spanning).astype(np.float32)
         return cls(starts, graph.neighbors[starts, ranks], struts, stiffness)
 
     def at(self, level: Level, terms: Terms) -> "HeldEdges":
@@ -91,12 +93,12 @@ class HeldEdges(NamedTuple):
         return sums + terms.sums_at(self.starts, pulls, z.shape[1])
 
 
-def held_edges(graph: Affinities, far: FarDistances, weight: float, spanning: bool) -> tuple[HeldEdges, float]:
-    """The edges to hold, and the wholeness of the forest, which is left out unless `spanning`."""
+def held_edges(graph: Affinities, far: FarDistances, weight: float, spanning: float) -> tuple[HeldEdges, float]:
+    """The edges to hold, and the wholeness of the forest, which has a share `spanning` of the `weight`."""
     rows = sample_rows(len(graph), LANDMARKS)
     data_radius = float(np.sqrt(np.mean(far(rows[::2], rows[1::2]) ** 2) / 2)) or 1.0
     forest = Forest.of(graph, data_radius) if weight and spanning else None
-    return HeldEdges.of(graph, forest, data_radius, weight), forest.wholeness if forest else 0.0
+    return HeldEdges.of(graph, forest, data_radius, weight, spanning), forest.wholeness if forest else 0.0
 
 
 @kernel

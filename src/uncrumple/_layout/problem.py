@@ -60,7 +60,7 @@ class Weights:
         cls, n_rows: int, n_components: int, *, flatness: float, locality: float, geometry_weight: float
     ) -> "Weights":
         """`flatness` is how well the linear map keeps near distances."""
-        local, distant = max(2 * locality - 1, 0), max(1 - 2 * locality, 0)
+        local, distant = above_default(locality), above_default(1 - locality)
         flatness **= 1 + 8 * local  # which opens a closed surface, and leaves flat data as it is
         large, smooth = largeness(n_rows), float(np.interp(flatness, [_ROUGH, SHEET], [0, 1]))
         cohesion = (1 - local) * max(large / 2, smooth)
@@ -76,6 +76,11 @@ class Weights:
             rigidity=rigidity,
             n_steps=between((between(_STEPS, large), _DETAILED_STEPS), local),
         )
+
+
+def above_default(locality: float) -> float:
+    """From 0 at the default or below, to 1 at the end of the scale."""
+    return max(2 * locality - 1, 0)
 
 
 def largeness(n_rows: int) -> float:

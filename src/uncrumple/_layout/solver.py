@@ -18,7 +18,7 @@ from uncrumple._layout.connectivity import BREAK, HeldEdges, held_edges
 from uncrumple._layout.frame import framed, laid_over, upright
 from uncrumple._layout.geometry import clearest_view, flatness
 from uncrumple._layout.order import DistanceOrder
-from uncrumple._layout.problem import PICTURE_COMPONENTS, SHEET, Problem, Weights, between
+from uncrumple._layout.problem import PICTURE_COMPONENTS, SHEET, Problem, Weights, above_default, between
 from uncrumple._layout.terms import Array, Terms
 from uncrumple._layout.topology import OpenLoops
 from uncrumple._neighbors.affinities import Affinities, Level
@@ -79,10 +79,12 @@ def lay_out(
     picture = linear if n_components <= PICTURE_COMPONENTS else linear[:2]
     anchors = problem.anchors
     known_scale = anchors.scale if isinstance(anchors, UpdateAnchors) else None
+    # A settled map is joined already, and a surface that is cut open would trail the forest's edges across its gaps.
+    spanning = 0 if known_scale else 1 - above_default(locality)
     with in_background(n_threads) as start:
         found = start(problem.find_loops)
         measured = start(flatness, problem.graph, picture.T)
-        held = start(hold := partial(held_edges, problem.graph, problem.far, topology_weight, not known_scale))
+        held = start(hold := partial(held_edges, problem.graph, problem.far, topology_weight, spanning))
         levels = terms.levels_of(problem.graph, n if known_scale else _TOP_NODES)
         order = terms.distance_order(problem.far, problem.graph, levels, picture)
         edges, wholeness = hold() if held.cancel() else held.result()  # on whichever thread is free first
