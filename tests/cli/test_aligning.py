@@ -96,3 +96,9 @@ def test_anyones_map_in_an_anndata_file_will_do(run, table):
 def test_what_cannot_be_aligned_is_refused(run, other, line, message):
     other.assign(name="x" + other["name"]).to_csv("other.csv", index=False)
     assert message in run(line, status=2).output
+
+
+def test_a_repeated_name_does_not_fall_back_on_positions(run, other):
+    other.loc[0, "name"] = "r1"
+    other.drop(columns="group").sample(frac=1, random_state=0).to_csv("other.csv", index=False)
+    assert "a name in 'name' twice" in run("embed other.csv --align-to map.csv", status=2).output

@@ -40,12 +40,14 @@ def _paired(path: Path, file: MapFile, dataset: Dataset) -> np.ndarray:
     own, theirs = _names(dataset), _names(Dataset(points=None, carried=file.carried))
     n_rows, n_mapped = dataset.points.shape[0], len(file.embedding)
     if not (own and theirs):
+        unnamed, columns = ("The input", dataset.carried) if theirs else (path, file.carried)
+        if repeating := [name for name in own | theirs if Lookup(list(columns)).get(name) is not None]:
+            raise ValueError(f"{unnamed} has a name in {repeating[0]!r} twice, so its rows cannot be paired by it.")
         if n_rows != n_mapped:
             raise ValueError(
                 f"The input has {n_rows:,} rows and {path} has {n_mapped:,}. "
                 "To pair them, both need a column of names that all differ."
             )
-        unnamed = "The input" if theirs else path
         say(f"{unnamed} has no column of names that all differ, so rows are matched by position.")
         return np.arange(n_rows)
     if not (match := _best_match(own, theirs)):

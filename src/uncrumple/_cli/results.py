@@ -163,7 +163,7 @@ class Mapped:
         report.build(
             self.data,
             self.embedding,
-            labels=self._labels | ({"moved": pd.Series(moves.distances)} if moves else {}),
+            labels=self._labels | ({"move from the earlier map": pd.Series(moves.distances)} if moves else {}),
             names=names,
             title=title,
             notes=self._shown_notes(),
