@@ -65,6 +65,12 @@ def test_an_array_is_matched_by_position(run, other):
     assert "100 rows and map.csv has 150" in run("embed fewer.npy --align-to map.csv", status=2).output
 
 
+def test_the_maps_headings_may_be_in_capitals(run, other):
+    other.to_csv("other.csv", index=False)
+    pd.read_csv("map.csv").rename(columns=str.upper).to_csv("map.csv", index=False)
+    assert "Matched 150 of the 150 rows" in run(ALIGN).output
+
+
 def test_a_row_that_is_dropped_has_no_move(run, other):
     other.loc[7, "a"] = np.nan
     other.to_csv("other.csv", index=False)

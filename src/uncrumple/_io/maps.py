@@ -15,7 +15,7 @@ from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable
 from uncrumple._io.reading import read
 
-_COORDINATE = re.compile(r"uncrumple\d+")
+_COORDINATE = re.compile(r"uncrumple\d+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
