@@ -26,7 +26,8 @@ def fitted(rows, **options):
 def test_uneven_noise_is_removed_and_measured():
     model = fitted(X)
     assert (model.noise_model_, model.n_signal_) == ("uneven", 3)
-    assert agreement(model.embedding_, LABELS) > 0.95 > agreement(fitted(X, noise=0).embedding_, LABELS)
+    wrong, wrong_in_noise = (1 - agreement(own.embedding_, LABELS) for own in (model, fitted(X, noise=0)))
+    assert wrong < min(0.05, wrong_in_noise / 3)
     assert np.linalg.norm(model.denoise(X) - CLEAN) < 0.15 * np.linalg.norm(X - CLEAN)
     assert np.corrcoef(model.row_noise(X), (X - CLEAN).std(1))[0, 1] > 0.95
     assert model.noise_share_ > 0.8
