@@ -86,6 +86,14 @@ def squares(vectors: np.ndarray) -> np.ndarray:
     return np.einsum("...i,...i->...", vectors, vectors)
 
 
+def sums_at(places: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
+    """(c, size) float32 sums of the columns of `values` (c, e) at `places` (e,)."""
+    sums = np.zeros((len(values), size), np.float32)
+    for total, own in zip(sums, values, strict=True):
+        np.add.at(total, places, own)
+    return sums
+
+
 def unit_ranks(values: np.ndarray) -> np.ndarray:
     """Ranks with zero mean and unit length, whose dot product is Spearman's correlation."""
     ranks = np.empty(len(values))

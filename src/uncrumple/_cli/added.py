@@ -1,4 +1,4 @@
-"""Columns that a command works out and writes beside the map: groups, transferred labels and the angles of loops."""
+"""Columns that a command works out and writes beside the map: groups, moves, transferred labels and loops' angles."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -56,8 +56,17 @@ def found_groups(mapped: Mapped, seed: int) -> list["Group"]:
 
 
 def each_rows_group(mapped: Mapped) -> pd.DataFrame:
-    names = mapped.group_of_each_row()
-    return pd.DataFrame({COLUMN: names}, index=mapped.usable.input_rows(np.arange(len(names))))
+    return _by_input_row({COLUMN: mapped.group_of_each_row()}, mapped.usable)
+
+
+def each_rows_move(mapped: Mapped) -> pd.DataFrame:
+    return _by_input_row({"uncrumple_moved": mapped.model.alignment_.distances}, mapped.usable)
+
+
+def _by_input_row(columns: dict[str, Any], usable: Usable) -> pd.DataFrame:
+    """`columns`, which have a value for each usable row, under those rows' numbers in the input."""
+    frame = pd.DataFrame(columns)
+    return frame.set_axis(usable.input_rows(np.arange(len(frame))))
 
 
 def save_table(path: Path, groups: list["Group"]) -> None:
@@ -110,7 +119,7 @@ def transferred_labels(model: Any, usable: Usable, labels: pd.Series, arguments:
     )
     note(f"The confidence is below {_UNSURE} for {np.sum(confidence < _UNSURE):,} of {counted(len(found), 'row')}.")
     columns = {f"{labels.name}_predicted": pd.Series(found, dtype=object), f"{labels.name}_confidence": confidence}
-    return pd.DataFrame(columns).set_axis(usable.input_rows(np.arange(len(found))))
+    return _by_input_row(columns, usable)
 
 
 def loop_angles(mapped: Mapped, seed: int) -> pd.DataFrame:

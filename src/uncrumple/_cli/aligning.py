@@ -1,7 +1,6 @@
-"""--align-to: pairing the rows of an earlier map with the input's, by name, and writing how far they moved."""
+"""--align-to: pairing the rows of an earlier map with the input's, by name."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,6 @@ from uncrumple._data.names import Lookup, counted, listing
 from uncrumple._io.dataset import Dataset, names_rows
 from uncrumple._io.maps import MapFile, check_order
 from uncrumple._io.missing import Usable
-
-COLUMN = "uncrumple_moved"
 
 
 def earlier_places(path: Path, file: MapFile, dataset: Dataset, usable: Usable, n_components: int) -> np.ndarray:
@@ -28,11 +25,6 @@ def earlier_places(path: Path, file: MapFile, dataset: Dataset, usable: Usable, 
         check_order(dataset.carried[: rows[-1] + 1], file.carried[: rows[-1] + 1])
     places = np.where(found[:, None] >= 0, file.embedding[found], np.nan)
     return places if usable.kept is None else places[usable.kept]
-
-
-def each_rows_move(model: Any, usable: Usable) -> pd.DataFrame:
-    distances = model.alignment_.distances
-    return pd.DataFrame({COLUMN: distances}, index=usable.input_rows(np.arange(len(distances))))
 
 
 def _paired(path: Path, file: MapFile, dataset: Dataset) -> np.ndarray:

@@ -105,7 +105,7 @@ def embed(
         added.save_table(groups_table, mapped.groups)
         more = added.each_rows_group(mapped).join([] if more is None else [more])
     if earlier and format_of(output) != ".npy":
-        more = aligning.each_rows_move(model, usable).join([] if more is None else [more])
+        more = added.each_rows_move(mapped).join([] if more is None else [more])
     steps.save_map(output, source, dataset, usable, model.embedding_, more)
     if model_path:
         model.provenance_ = replace(model.provenance_, layer=layer, axes=dataset.axes)

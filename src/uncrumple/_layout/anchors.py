@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import orthogonal_procrustes
 
 from uncrumple._arrays.rows import blocks, sample_rows, squares
+from uncrumple._layout.frame import turned_over
 from uncrumple._neighbors.affinities import Level
 from uncrumple._neighbors.graph import Graph
 
@@ -92,9 +93,8 @@ class Anchors:
         """Ties to the linear map, laid over the earlier one, and to the earlier one. Two springs add up to one."""
         centre, is_old = self.places[self.is_old].mean(0), self.is_old
         earlier = np.where(is_old[:, None], self.places - centre, 0)
-        linear = plain.targets.T - plain.targets.T[is_old].mean(0)
-        linear = linear @ orthogonal_procrustes(linear[is_old], earlier[is_old])[0]
-        linear *= np.linalg.norm(earlier) / (np.linalg.norm(linear[is_old]) or 1)
+        linear, scale = turned_over(plain.targets.T, earlier, is_old)
+        linear *= scale
         rigidity = plain.stiffness[0] * plain.lasting
         stiffness = rigidity + _ALIGNING * is_old + 1e-9
         targets = linear.T + (_ALIGNING * is_old / stiffness) * (earlier - linear).T

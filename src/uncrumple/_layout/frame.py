@@ -17,17 +17,23 @@ def upright(places: np.ndarray, linear: np.ndarray) -> np.ndarray:
     return places @ orthogonal_procrustes(places, linear)[0]
 
 
+def turned_over(places: np.ndarray, earlier: np.ndarray, is_old: np.ndarray) -> tuple[np.ndarray, float]:
+    """`places` (n, d), centred on the old rows and turned over the centred `earlier` ones, and the factor to fit."""
+    places = places - places[is_old].mean(0)
+    turn = orthogonal_procrustes(places[is_old], earlier[is_old])[0]
+    return places @ turn, float(np.linalg.norm(earlier[is_old]) / (np.linalg.norm(places[is_old]) or 1))
+
+
 def laid_over(
     places: np.ndarray, earlier: np.ndarray, is_old: np.ndarray, neighbors: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """`places` (n, d) moved, turned and sized so that the old rows lie over their `earlier` ones, and the factor."""
     centre = earlier[is_old].mean(0)
-    places = places - places[is_old].mean(0)
-    turn = orthogonal_procrustes(places[is_old], earlier[is_old] - centre)[0]
-    scale = float(np.linalg.norm(earlier[is_old] - centre) / np.linalg.norm(places[is_old]))
+    earlier = earlier - centre
+    places, scale = turned_over(places, earlier, is_old)
     # The frame is no narrower than before, or each update would draw the same outliers in again.
-    radius = float(np.sqrt(squares(earlier[is_old] - centre).max()))
-    return centre + scale * framed(places @ turn, neighbors, radius / scale), scale
+    radius = float(np.sqrt(squares(earlier[is_old]).max()))
+    return centre + scale * framed(places, neighbors, radius / scale), scale
 
 
 def framed(places: np.ndarray, neighbors: np.ndarray, least: float = 0.0) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from uncrumple._arrays.rows import runs
+from uncrumple._arrays.rows import runs, sums_at
 from uncrumple._layout.geometry import Isometry
 from uncrumple._layout.neighbors import attraction
 from uncrumple._layout.order import DistanceOrder
@@ -26,6 +26,7 @@ class Terms:
     """All that the solver does differently on a device."""
 
     xp: Any = np
+    sums_at: Callable[[Array, Array, int], Array] = staticmethod(sums_at)
     _level: Level | None = None
 
     def __init__(self, n_threads: int = 1) -> None:
@@ -51,14 +52,6 @@ class Terms:
     def take(self, values: Array, places: Array) -> Array:
         """``values[..., places]``, which NumPy does several times as slowly."""
         return values.take(places, axis=-1)
-
-    @staticmethod
-    def sums_at(places: Array, values: Array, size: int) -> Array:
-        """(c, size) sums of the columns of `values` (c, e) at `places` (e,)."""
-        sums = np.zeros((len(values), size), np.float32)
-        for total, own in zip(sums, values, strict=True):
-            np.add.at(total, places, own)
-        return sums
 
     def levels_of(self, graph: Affinities, fewest: int) -> list[Level]:
         return levels_of(graph, fewest)

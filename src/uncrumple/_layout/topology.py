@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from uncrumple._arrays.rows import squares
+from uncrumple._arrays.rows import squares, sums_at
 from uncrumple._neighbors.affinities import Level
 
 # Beside a pull of about 1 from all of a row's neighbours. More rounds the loops further, and costs neighbourhoods.
@@ -47,10 +47,8 @@ class OpenLoops:
         to_circle = ((planes * self.circles).sum(1) - offsets).astype(np.float32)
         links = following - around
 
-        forces = np.zeros_like(z)
-        for axis, pulls in zip(forces, np.hstack([to_circle, links, -links]) * self._springs, strict=True):
-            np.add.at(axis, self._nodes, pulls)
-        return forces, self._stiffness
+        pulls = np.hstack([to_circle, links, -links]) * self._springs
+        return sums_at(self._nodes, pulls, z.shape[1]), self._stiffness
 
     def springs(self, level: Level) -> np.ndarray:
         """The stiffness of each path row's spring to its circle, to the row after it and to the row before it.

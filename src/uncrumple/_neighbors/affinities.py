@@ -42,16 +42,15 @@ class Affinities:
         """(n,) how far each row's neighbourhood reaches."""
         return self.distances.max(1)
 
-    @cached_property
-    def loudness(self) -> np.ndarray:
-        """(n,) a row's distance from its nearest, over the least that one of them has. It is near 1 in a rare group."""
+    def loudness(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Each row's distance from its nearest, over the least that one of them has. It is near 1 in a rare group."""
         spacing = self.distances[:, :NEAREST].mean(1) + np.float32(1e-18)
-        return spacing / spacing.take(self.neighbors[:, :NEAREST].T).min(0)
+        return spacing[rows] / spacing.take(self.neighbors[rows, :NEAREST].T).min(0)
 
-    @property
+    @cached_property
     def reaches(self) -> np.ndarray:
         """(n,) how long a row's edges may be before they fade, in radii of the neighbourhoods that they end in."""
-        return np.maximum(np.minimum(self.loudness, np.float32(self.loudest)), np.float32(_REACH))
+        return np.maximum(np.minimum(self.loudness(), np.float32(self.loudest)), np.float32(_REACH))
 
     def allowing_for_noise(self, points: np.ndarray) -> "Affinities":
         """With the `loudest` that is common among `points` (n, T), as far as loud rows are copies of quiet ones.
@@ -59,7 +58,7 @@ class Affinities:
         Copies have the quiet rows' covariance, and noise of no direction on top. A shell round them has only the noise.
         """
         rows = sample_rows(len(self), PROBED_ROWS)
-        loudness = self.loudness[rows]
+        loudness = self.loudness(rows)
         usual, loudest = np.quantile(loudness, [0.5, _NOT_OUTLIERS])
         quiet, loud = rows[loudness <= usual], rows[(loudness > loudest**0.5) & (loudness <= loudest)]
         if min(len(quiet), len(loud), points.shape[1]) < 2:
