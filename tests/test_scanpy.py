@@ -357,3 +357,13 @@ def test_an_earlier_map_in_a_frame_is_matched_by_the_cells_names(adata):
     assert adata.obs["uncrumple_moved"].count() == 100 and adata.obs["uncrumple_moved"].mean() < 0.2
     with pytest.raises(ValueError, match="not yet fitted"):
         tl.uncrumple(adata, model=quick().fit(adata.obsm["X_pca"]), align_to=earlier)
+
+
+def test_the_groups_go_a_level_up_and_their_genes_have_signs():
+    rng, kinds = np.random.default_rng(0), np.arange(240) % 4
+    cells = anndata.AnnData(rng.normal(size=(240, 5)) + np.c_[12 * np.eye(4)[kinds], 60 * (kinds > 1)])
+    members = tl.uncrumple(cells, groups=True, copy=True).uns["uncrumple"]["groups"]
+    tl.uncrumple(cells, group_level=-1)
+    assert adjusted_rand_score(kinds > 1, cells.obs["uncrumple_group"]) == 1
+    assert set(members["parent"]) == set(cells.obs["uncrumple_group"])
+    assert members["genes"].str.match(r"\d \(\+").all()

@@ -43,6 +43,11 @@ def check_loadable(nbytes: int) -> None:
         )
 
 
+def graph_rows(k: int) -> int:
+    """How many rows half the memory can lay out, with k neighbours each. Edges have 32-bit numbers."""
+    return min(memory_size() // (2 * (ROW_BYTES + k * NEIGHBOR_BYTES)), (2**31 - 1) // (2 * k))
+
+
 def memory_size() -> int:
     """The bytes of memory that this process may use: the machine's, or less in a container or a cluster's job."""
     import psutil

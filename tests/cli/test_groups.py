@@ -86,3 +86,51 @@ def test_the_verdict_vouches_only_for_groups_that_are_separate():
     assert set(kinds[good.rows]) == {2}
     with pytest.raises(ValueError, match="each row is in one"):
         diagnose(X, Z, groups=groups[1:])
+
+
+@pytest.fixture
+def families(run):
+    """Two families of three, as an embedding with a text for each row."""
+    rng, kinds = np.random.default_rng(0), np.arange(300) % 6
+    values = rng.normal(size=(300, 12)) + 12 * np.eye(12)[kinds] + 60 * (kinds > 2)[:, None] * np.eye(12)[-1]
+    words = np.array(["refund", "login", "parcel", "invoice", "voucher", "outage"])[kinds]
+    texts = [f"=please see my {word} case {row}" for row, word in enumerate(words)]
+    table = pd.DataFrame(values).add_prefix("dim").assign(text=texts, reply=np.char.add("re ", words[::-1]), kind=kinds)
+    table.to_csv("texts.csv", index=False)
+    return set(words)
+
+
+def test_the_command_goes_a_level_up_and_says_what_the_levels_hold(run, families):
+    assert "--group-level -1 gives 2" in run("embed texts.csv -o map.csv --color kind --groups").stderr
+    run("embed texts.csv -o up.csv --color kind --group-level -1")
+    members, parents = pd.read_csv("map-groups.csv"), pd.read_csv("up-groups.csv")
+    assert members.parent.value_counts().to_dict() == dict(zip(parents.name, parents.parts, strict=True))
+    assert pd.read_csv("up.csv").uncrumple_group.value_counts().to_dict() == dict.fromkeys(parents.name, 150)
+
+
+def test_an_embedding_is_named_by_its_texts_unless_they_are_excluded(run, families):
+    result = run("embed texts.csv -o map.csv --color kind --groups --report page.html")
+    table = pd.read_csv("map-groups.csv")
+    assert set(table.name) == families
+    for name, typical, columns in zip(table.name, table.typical, table["columns"], strict=True):
+        assert typical.startswith("'=please")
+        assert typical.count(name) == 3
+        assert columns.endswith("in 100% against 0%)")
+    assert "it also draws on text." in result.stderr
+    run("embed texts.csv -o other.csv --color kind --exclude text,reply --groups --report page.html")
+    assert "voucher" not in Path("other-groups.csv").read_text() + Path("page.html").read_text(encoding="utf-8")
+
+
+def test_describe_by_chooses_the_texts(run, families):
+    run("embed texts.csv -o map.csv --color kind --describe-by REPLY --groups")
+    assert pd.read_csv("map.csv").uncrumple_group[0] == "outage"
+    assert '"outage"' in run("evaluate texts.csv map.csv --color kind --describe-by reply --json").stdout
+    refusals = {"kind": "holds none", "dim0": "has none named", "text --exclude text": "--exclude names"}
+    for flags, message in refusals.items():
+        assert message in run(f"embed texts.csv -o x.csv --color kind --groups --describe-by {flags}", status=2).stderr
+
+
+def test_the_column_to_colour_by_names_no_group(run, genes):
+    genes.iloc[:, :3].set_axis(["pc0", "pc1", "pc2"], axis=1).assign(kind=KIND).to_csv("data.csv", index=False)
+    run("embed data.csv -o map.csv --color kind --groups")
+    assert pd.read_csv("map-groups.csv").name.tolist() == ["pc0 and pc1 low", "pc0 and pc1 high"]

@@ -224,7 +224,7 @@ def test_a_selection_lists_the_columns_that_set_it_apart(page):
 
 
 def test_a_sentence_shows_its_place(page):
-    page.locator("#verdict button", has_text="as spread out as").click()
+    page.locator("#verdict button", has_text="understates the spread").click()
     assert (lit(page), page.locator("#lines").text_content()) == ({3}, "")
     page.locator("#verdict button", has_text="is real").click()
     assert (lit(page), page.locator("#lines").text_content()) == ({0}, "kept loop")
@@ -435,3 +435,20 @@ def test_a_saved_picture_is_framed_when_zoomed_and_squeezes_no_text(page, tmp_pa
     texts, fits = zip(*page.evaluate("written"), strict=True)
     assert all(fits)
     assert all(words in "".join(texts) for words in (LONG * 2, "enlarged 1.6 times", "Heights are random"))
+
+
+def test_the_groups_go_a_level_up_and_down(desktop, tmp_path):
+    kinds = np.arange(240) % 4
+    points = np.random.default_rng(0).normal(size=(240, 2)) + np.column_stack([12 * (kinds % 2), 80 * (kinds // 2)])
+    report.build(points, points).save(tmp_path / "page.html")
+    tab = opened(desktop[0], (None, tmp_path))
+    coarser, finer = (tab.locator(f"[data-level='{step}']") for step in (-1, 1))
+    assert (tab.locator("#key button").count(), finer.is_disabled()) == (4, True)
+    coarser.click()
+    assert (tab.locator("#key button").count(), coarser.is_disabled()) == (2, True)
+    tab.locator("#key button").first.click()
+    assert tab.locator("#selection").text_content() == "120 selected"
+    finer.click()
+    assert tab.locator("#colouring option:checked").text_content() == "groups in the data"
+    tab.locator("#gaps button").first.click()
+    assert tab.locator("#selection").text_content() == "120 selected"

@@ -1,19 +1,17 @@
-"""Groups whose rows and columns are known, continua, and the two layers alone."""
+"""Groups whose rows are known, and continua."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.linalg import block_diag
 from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
-from sklearn.neighbors import NearestNeighbors
 
 from benchmarks.groups import CONTINUA, second_is_found, two_groups
 from benchmarks.loops import circles
 from uncrumple import find_groups
 from uncrumple._structure.communities import communities
-from uncrumple._structure.description import Columns
-from uncrumple._structure.partition import partition
 
 
 @pytest.fixture
@@ -49,10 +47,10 @@ def test_no_part_of_a_continuum_is_separate(name, rng):
     assert not any(group.separate for n in (100, 800) for group in find_groups(CONTINUA[name](n, rng)))
 
 
-def test_one_cloud_is_seldom_cut_into_parts(rng):
+def test_one_cloud_is_not_cut_into_parts(rng):
     found = [find_groups(rng.normal(size=(500, width))) for width in (2, 5, 10, 30) for _ in range(3)]
     whole = [(group.name, group.separate, group.columns) for group, *others in found if not others]
-    assert len(whole) >= 10
+    assert len(whole) == 12
     assert set(whole) == {("all rows", False, ())}
 
 
@@ -98,55 +96,6 @@ def test_awkward_tables_have_no_separate_group(table):
     assert not any(group.separate for group in groups)
 
 
-def test_names_come_from_the_columns_that_are_supplied(rng):
-    points, is_second = two_groups((150, 100), 3, 10, rng), np.arange(250) >= 150
-    genes = sparse.csr_matrix(rng.poisson(np.where(is_second[:, None], [0.2, 9, 4], 0.2)))
-    assert find_groups(points, describe_by=genes, feature_names=["A", "B", "C"])[1].name == "B and C high"
-    records = pd.DataFrame({"contract": np.where(is_second, "monthly", "yearly"), "pet": rng.choice(["a", None], 250)})
-    records["late"] = is_second & (rng.random(250) < 0.7)
-    first, second = find_groups(points, describe_by=records)
-    assert (first.name, second.name) == ("contract: yearly, late: False", "contract: monthly, late: mostly True")
-    assert (second.columns, second.values) == (("contract", "late"), ("monthly", "True"))
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"describe_by": np.ones((2, 2))}, "describe_by has 2 rows, but X has 3"),
-        ({"feature_names": ["a"]}, "1 names, but there are 3 columns"),
-        ({"describe_by": pd.DataFrame({"a": [1, 2, np.inf]})}, "infinite"),
-    ],
-)
-def test_bad_options_are_refused(options, message):
-    with pytest.raises(ValueError, match=message):
-        find_groups(np.eye(3), **options)
-
-
-@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array, pd.DataFrame])
-def test_effects_of_a_selection_are_cohens_and_skip_missing_values(store, rng):
-    table = np.column_stack([rng.normal(size=(200, 3)), np.full(200, 0.1), np.full(200, np.nan)])
-    table[:40, :3] += [0, -3, 1.5]
-    table[rng.random(table.shape) < 0.1] = np.nan
-    inside, outside = table[:40, 1:3], table[40:, 1:3]
-    spread = np.sqrt((np.nanvar(inside, axis=0) + np.nanvar(outside, axis=0)) / 2)
-    found = Columns.of(store(table), "abcde").describe(np.arange(40))
-    assert found.columns == ("b", "c")
-    assert found.effects == pytest.approx((np.nanmean(inside, axis=0) - np.nanmean(outside, axis=0)) / spread, rel=0.02)
-
-
-def test_groups_that_would_share_a_name_get_the_column_that_tells_them_apart(rng):
-    labels = np.repeat(range(5), [200, 200, 200, 200, 3000])
-    means = np.array([[9, 7, 0, 0, 0], [9, 7, 2, 0, 0], [0, 0, 0, 9, 7], [0, 0, 0, 9, 7], [0] * 5])
-    names = Columns.of(means[labels] + rng.normal(size=(len(labels), 5)), "abcde").describe_groups(labels, 4)[1]
-    assert names == ["a high, c low", "a and c high", "d and e high (1)", "d and e high (2)"]
-
-
-@pytest.mark.parametrize(("count", "name"), [(95, "plan: gold"), (70, "plan: mostly gold"), (45, "plan: often gold")])
-def test_a_name_says_when_not_all_rows_have_the_value(count, name):
-    plans = pd.DataFrame({"plan": np.where(np.arange(400) < count, "gold", "plain")})
-    assert Columns.of(plans, ["plan"]).describe(np.arange(100)).name() == name
-
-
 def test_records_are_grouped_and_named_by_their_words(rng):
     is_new = np.arange(300) < 100
     records = pd.DataFrame(rng.normal(size=(300, 2)) * [1, 1e4], columns=["age", "income"]).assign(
@@ -158,13 +107,16 @@ def test_records_are_grouped_and_named_by_their_words(rng):
     assert new.rows.tolist() == list(range(100))
 
 
-def test_a_graph_under_another_metric_is_enough(rng):
+def test_another_metric_is_enough_and_rows_that_share_nothing_pull_in_no_others(rng):
     kinds = np.repeat(range(3), [150, 100, 50])
     bits = (rng.random((3, 200)) < 0.2)[kinds] ^ (rng.random((300, 200)) < 0.05)
-    distances, neighbors = NearestNeighbors(n_neighbors=20, metric="jaccard").fit(bits).kneighbors()
-    labels, separate = partition(neighbors, distances)
-    assert np.array_equal(labels, kinds)
-    assert separate.all()
+    loners = np.eye(40, dtype=bool)
+    for table, truth in ((block_diag(loners, bits), np.r_[[3] * 40, kinds]), (bits, kinds)):
+        groups = find_groups(table, metric="jaccard")
+        assert np.array_equal(numbers(groups), truth)
+        assert [(group.separate, group.unlinked) for group in groups[:3]] == [(True, False)] * 3
+    *_, last = find_groups(block_diag(bits, loners), metric="jaccard")
+    assert (last.name, last.unlinked, last.separate, len(last.rows)) == ("unlinked rows", True, False, 40)
 
 
 def test_communities_are_the_blocks_of_a_random_graph(rng):

@@ -1,13 +1,13 @@
 """Columns that a command works out and writes beside the map: groups, moves, transferred labels and loops' angles."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import uncrumple
+from uncrumple._arrays.threads import thread_count
 from uncrumple._cli.notes import note, note_written, say
 from uncrumple._cli.results import Mapped
 from uncrumple._cli.steps import as_input, default_output
@@ -18,9 +18,7 @@ from uncrumple._io.content import format_of
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.maps import check_is_map_of, read_map
 from uncrumple._io.missing import Usable
-
-if TYPE_CHECKING:
-    from uncrumple import Group
+from uncrumple._structure.groups import Group, all_levels, groups_of, listed_columns, neighbor_graph, searchable_rows
 
 COLUMN = "uncrumple_group"  # a plain "group" would replace the many columns of that name
 TABLE_FORMATS = (".csv", ".tsv", ".parquet")
@@ -36,22 +34,24 @@ def default_table(output: Path, source: Path) -> Path:
     return writing.unused(output.parent / path, flag="--groups-table")
 
 
-def found_groups(mapped: Mapped, seed: int) -> list["Group"]:
+def found_groups(mapped: Mapped, level: int, seed: int) -> list[Group]:
     """By the distances that the map set out to keep, as the verdict finds them."""
     say("Finding groups ...")
-    rows, data = mapped.searched()
-    own = mapped.own_columns
-    table = own.take(rows) if own.normalization or len(rows) < own.table.shape[0] else own.table
-    found = uncrumple.find_groups(
-        data, describe_by=table, feature_names=own.names, random_state=seed, n_jobs=mapped.model.n_jobs
-    )
-    groups = [replace(group, rows=rows[group.rows]) for group in found]
+    rows = searchable_rows(mapped.data)
+    if len(rows) < len(mapped.data):
+        note(f"The memory holds the graph of {len(rows):,} rows, so only a seeded sample of them gets a group.")
+    graph = neighbor_graph(mapped.data, rows, seed, thread_count(mapped.model.n_jobs))
+    levels = all_levels(groups_of(graph, rows, mapped.own_columns, seed))
+    level = min(max(level, min(levels)), max(levels))
+    groups = levels[level]
     n_separate = sum(group.separate for group in groups)
     note(
         f"Found {counted(len(groups), 'group')}. A real gap parts {n_separate or 'none'} of them from all the others."
         if len(groups) > 1
         else "The data shows no groups: all rows are one."
     )
+    if others := [f"{at} gives {len(levels[at]):,}" for at in (level - 1, level + 1) if at in levels]:
+        note(f"--group-level {', and '.join(others)}.")
     return groups
 
 
@@ -69,21 +69,23 @@ def _by_input_row(columns: dict[str, Any], usable: Usable) -> pd.DataFrame:
     return frame.set_axis(usable.input_rows(np.arange(len(frame))))
 
 
-def save_table(path: Path, groups: list["Group"]) -> None:
+def save_table(path: Path, mapped: Mapped) -> None:
+    texts = mapped.own_columns.texts
+    examples = mapped.row_names().to_numpy() if texts is None else texts
     table = pd.DataFrame(
-        [(group.name, len(group.rows), group.separate, _columns(group)) for group in groups],
-        columns=["name", "size", "separate", "columns"],
+        {
+            "name": group.name,
+            "size": len(group.rows),
+            "separate": group.separate,
+            "columns": listed_columns(group),
+            "parent": group.parent.name if group.parent else "",
+            "parts": len(group.parts),
+            "typical": " | ".join(examples[list(group.typical_rows)]),
+        }
+        for group in mapped.groups or ()
     )
     writing.write_table(path, [np.empty((len(table), 0))], len(table), [], table)
     note_written(path)
-
-
-def _columns(group: "Group") -> str:
-    """Such as "CD79A (+3.1); contract: monthly (+0.9)"."""
-    return "; ".join(
-        f"{column}{'' if value is None else f': {value}'} ({effect:+.1f})"
-        for column, value, effect in zip(group.columns, group.values, group.effects, strict=True)
-    )
 
 
 def check_room(output: Path, flag: str) -> None:

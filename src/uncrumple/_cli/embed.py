@@ -20,6 +20,8 @@ from uncrumple._cli import options
     "--groups", "with_groups", is_flag=True, help="Find and name the data's groups. Writes each row's, and a table."
 )
 @click.option("--groups-table", type=options.OUTPUT, help="Where that table goes. Default: MAP-groups.csv.")
+@click.option("--group-level", type=int, metavar="N", help="1 for the groups' parts, -1 for their parents. Default: 0.")
+@options.describe_by
 @click.option("--align-to", type=options.INPUT, metavar="MAP", help="Draw the map over this one of the same rows.")
 @options.map_reading
 @options.reading
@@ -37,6 +39,8 @@ def embed(
     angles: bool,
     with_groups: bool,
     groups_table: Path | None,
+    group_level: int | None,
+    describe_by: str | None,
     align_to: Path | None,
     map_columns: tuple[str, ...],
     map_key: str | None,
@@ -51,12 +55,14 @@ def embed(
     INPUT is a table, an array, a single-cell file or a scan; - reads a table from standard input.
     Without -o, the map of NAME.csv goes to NAME-map.csv in the current folder, unless that file exists.
     """
-    from uncrumple._cli import added, aligning, known, notes, results, steps
+    from uncrumple._cli import added, aligning, describing, known, notes, results, steps
     from uncrumple._io import chunks, maps, writing
     from uncrumple._io.content import format_of
 
+    if describe_by is not None and not (with_groups or groups_table or group_level is not None or report):
+        raise ValueError("--describe-by names the groups. Add --groups or --report.")
     output = output or writing.unused(steps.default_output(source, "map.csv"))
-    if with_groups:
+    if with_groups or group_level is not None:
         groups_table = groups_table or added.default_table(output, source)
     if groups_table == output == writing.STANDARD_OUTPUT:
         raise ValueError("The map and the table of groups cannot both be printed. Name a file for one.")
@@ -84,6 +90,7 @@ def embed(
         flags["records"] = False
     columns = known.RoleColumns.taken_from(flags)
     dataset, settings = steps.read_for_fitting(source, flags, missing, columns)
+    text_column = describing.text_column(dataset, describe_by)
     if model_path:
         columns.check_savable(dataset)
     with chunks.connected(scheduler) as client:
@@ -97,12 +104,12 @@ def embed(
         model.fit(steps.as_input(usable.points, dataset.names, client), **arguments)
     steps.note_fit(model, dataset)
 
-    mapped = results.Mapped(dataset, usable, model.embedding_, about_rows, model)
+    mapped = results.Mapped(dataset, usable, model.embedding_, about_rows, model, text_column=text_column)
     mapped.alignment = model.alignment_ if earlier else None
     more = added.loop_angles(mapped, settings["random_state"]) if angles else None
     if groups_table:
-        mapped.groups = added.found_groups(mapped, settings["random_state"])
-        added.save_table(groups_table, mapped.groups)
+        mapped.groups = added.found_groups(mapped, group_level or 0, settings["random_state"])
+        added.save_table(groups_table, mapped)
         more = added.each_rows_group(mapped).join([] if more is None else [more])
     if earlier and format_of(output) != ".npy":
         more = added.each_rows_move(mapped).join([] if more is None else [more])

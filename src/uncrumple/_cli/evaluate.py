@@ -15,6 +15,7 @@ _DISTANCE_FLAGS = ("metric", "records", "unroll", "periodic", "sequential", "sup
 @click.option("--json", "as_json", is_flag=True, help="Print the whole diagnosis as JSON.")
 @options.report
 @options.color
+@options.describe_by
 @options.unroll
 @options.metric
 @options.records
@@ -31,6 +32,7 @@ def evaluate(
     model_path: Path | None,
     as_json: bool,
     report: Path | None,
+    describe_by: str | None,
     map_columns: tuple[str, ...],
     map_key: str | None,
     n_jobs: int | None,
@@ -48,7 +50,7 @@ def evaluate(
     from threadpoolctl import threadpool_limits
 
     from uncrumple._arrays.threads import thread_count
-    from uncrumple._cli import known, records, results, steps
+    from uncrumple._cli import describing, known, records, results, steps
     from uncrumple._io import maps, writing
 
     if n_jobs is not None:  # The work is in matrix products, which otherwise take every core.
@@ -89,6 +91,7 @@ def evaluate(
     steps.note(f"The map has {embedding.shape[1]} coordinates.", usable.note)
 
     mapped = results.Mapped(dataset, usable, embedding, columns.read(dataset, usable), model, given)
+    mapped.text_column, mapped.n_jobs = describing.text_column(dataset, describe_by), -1 if n_jobs is None else n_jobs
     if model is None:
         records.note_roles(dataset, mapped.data.preparation)
     diagnosis = mapped.diagnosis()

@@ -131,6 +131,9 @@ def _together(*decorators: Decorator) -> Decorator:
 color = click.option(
     "--color", metavar="COLUMN", help="A column to colour by, by name or position (0 first, -1 last). Never a feature."
 )
+describe_by = click.option(
+    "--describe-by", metavar="COLUMN", help="Name the groups by the words of this column's texts."
+)
 quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress and no notes.")
 n_jobs = click.option("--n-jobs", type=int, help="Threads; -1 for one to a core.")
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Place the rows on this Dask cluster.")

@@ -1,4 +1,4 @@
-"""Showing a map: its scores, its picture and its report, and the columns that describe its groups."""
+"""Showing a map: its scores, its picture and its report."""
 
 import re
 from collections.abc import Sequence
@@ -12,20 +12,18 @@ import numpy as np
 import pandas as pd
 
 from uncrumple._arrays.rows import sample_rows
-from uncrumple._arrays.sources import keep_columns, keep_rows, loadable_rows
+from uncrumple._arrays.sources import loadable_rows
+from uncrumple._cli.describing import Describing, describing_columns
 from uncrumple._cli.known import Known
 from uncrumple._cli.notes import note, note_written, notes, say
-from uncrumple._cli.records import holds_categories
 from uncrumple._cli.steps import as_input
 from uncrumple._data.columns import OwnColumns
 from uncrumple._data.data import Data
-from uncrumple._data.headings import is_identifier
 from uncrumple._data.matching import columns_of
-from uncrumple._data.names import Lookup, listing
+from uncrumple._data.names import listing
 from uncrumple._estimators.alignment import Alignment
 from uncrumple._files import replacing
 from uncrumple._io.advice import summary
-from uncrumple._io.bookkeeping import is_coordinate
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.missing import Usable
 from uncrumple._structure.groups import Group, group_labels
@@ -67,6 +65,8 @@ class Mapped:
     options: dict[str, Any] = field(default_factory=dict)
     groups: list[Group] | None = None  # those of --groups
     alignment: Alignment | None = None  # to the map of --align-to
+    text_column: str | None = None  # that of --describe-by
+    n_jobs: int | None = -1
 
     @cached_property
     def data(self) -> Data:
@@ -79,7 +79,8 @@ class Mapped:
     @cached_property
     def own_columns(self) -> OwnColumns:
         """Those that describe groups and selections."""
-        return self.data.own_columns(*self._describing or ())
+        table, names = self._describing or (None, None)
+        return self.data.own_columns(table, names, "the input")
 
     def searched(self) -> tuple[np.ndarray, Data]:
         """The rows to look for structure in, with their data: all, or a sample of a file that is too large to load."""
@@ -126,7 +127,10 @@ class Mapped:
             self.embedding,
             labels=first_with_categories(self._labels.values()),
             groups=self.groups if sum(len(group.rows) for group in self.groups or ()) == len(self.data) else None,
+            describe_by=self._describing and self._describing.table,
+            feature_names=self._describing and self._describing.names,
             flags=True,
+            n_jobs=self.n_jobs if self.model is None else self.model.n_jobs,
             batch=pd.factorize(self.known.batch)[0] + 1 if self._hidden_batches else self.known.batch,
         )
 
@@ -159,7 +163,7 @@ class Mapped:
         diagnosis = diagnosis or self.diagnosis()
         say("Drawing the report ...")
         features, feature_names = self._describing or (None, None)
-        names, moves = self._row_names(), self.alignment
+        names, moves = self.row_names(), self.alignment
         report.build(
             self.data,
             self.embedding,
@@ -177,12 +181,12 @@ class Mapped:
         if held := list(dict.fromkeys(filter(None, [names.name, *self._labels]))):
             say(f"Beside the features, the page holds {listing(held, _MOST_LABELS + 1)}. --exclude keeps a column out.")
         if self._describing:
-            say(f"To describe groups and selections, it also draws on {listing(self._describing[1])}.")
+            say(f"To describe groups and selections, it also draws on {listing(self._describing.sources)}.")
         note_written(path)
 
     @cached_property
-    def _describing(self) -> tuple[Any, list[str]] | None:
-        return describing_columns(self.dataset, self.usable)
+    def _describing(self) -> Describing | None:
+        return describing_columns(self.dataset, self.usable, self.text_column)
 
     @cached_property
     def _shown(self) -> Dataset:
@@ -213,7 +217,7 @@ class Mapped:
         batch = self.known.batch
         return [] if batch is None or batch.name not in self.dataset.excluded else list(map(str, batch.unique()))
 
-    def _row_names(self) -> pd.Series:
+    def row_names(self) -> pd.Series:
         """Named after the column that they come from, if any."""
         rows = self.usable.input_rows(np.arange(len(self.embedding)))
         names = self._shown.row_names(rows)
@@ -248,37 +252,3 @@ def save_figure(figure: "Figure", path: Path) -> None:
     with replacing(path) as draft:
         figure.savefig(draft, dpi=_DOTS_PER_INCH, format=path.suffix[1:].lower(), bbox_inches="tight")
     note_written(path)
-
-
-def describing_columns(dataset: Dataset, usable: Usable) -> tuple[Any, list[str]] | None:
-    """A table of the usable rows and its names: what a file holds beside its components."""
-    rows = usable.input_rows(np.arange(usable.points.shape[0]))
-    if dataset.records is not None:
-        return None
-    if genes := _genes(dataset):
-        table, names = genes
-        return table if usable.kept is None else keep_rows(table, usable.kept), names
-    if dataset.names and all(map(is_coordinate, dataset.names)) and (beside := _measurements(dataset)):
-        return pd.DataFrame(beside).iloc[rows], list(beside)
-    return None
-
-
-def _genes(dataset: Dataset) -> tuple[Any, list[str]] | None:
-    if dataset.read_genes is None:
-        return None
-    try:
-        table, names = dataset.read_genes()
-    except ValueError as error:  # The map did not need them.
-        say(f"The genes cannot name the groups: {error}")
-        return None
-    hidden = set(Lookup(names).present(dataset.excluded))
-    shown = [at for at, name in enumerate(names) if name not in hidden]
-    return table if len(shown) == len(names) else keep_columns(table, shown), [names[at] for at in shown]
-
-
-def _measurements(dataset: Dataset) -> dict[str, pd.Series]:
-    names = (name for name in dataset.carried if not (name in dataset.excluded or is_coordinate(name)))
-    columns = {name: dataset.typed(name) for name in names if not is_identifier(name)}
-    return {
-        name: cells for name, cells in columns.items() if cells.dtype.kind in "fiu" or holds_categories(dataset, name)
-    }

@@ -2,18 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from uncrumple import _limits as limits
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._arrays.sources import NamedRows, Source, StoredRows, as_source, is_dask_frame, take_rows
-from uncrumple._data.counts import Counts
+from uncrumple._data.counts import FEWEST_COLUMNS, Counts
 from uncrumple._data.preprocessing import Preprocessing
-from uncrumple._data.tables import as_pandas, is_frame
+from uncrumple._data.tables import as_pandas, is_frame, is_numeric_table
+
+_WORD = r"[^\W_][\w\u0300-\u036f\u0900-\u0dff]+"  # Python's letters lack combining marks, such as India's vowel signs
+_MOST_WORDS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,13 +28,50 @@ class OwnColumns:
     table: Any  # a pandas frame, or a `Source`
     names: list[str] | None
     normalization: Preprocessing | None = None  # of counts, which say more once their depth is gone
+    texts: np.ndarray | None = None  # (n,) where the columns say which words each row's text has
 
     @classmethod
     def of(cls, table: Any, names: Sequence[str] | None, n_rows: int, argument: str) -> "OwnColumns":
-        own = as_pandas(table) if is_frame(table) else as_source(table, argument)
+        """From a table, or from one text or number for each row."""
+        if not is_frame(table) and not sparse.issparse(table) and _is_one_column(table):
+            column = pd.Series(table).infer_objects()
+            table = column.to_frame() if column.dtype.kind in "biufMm" or column.dtype == "category" else column
+        own = (
+            table
+            if isinstance(table, pd.Series)
+            else as_pandas(table)
+            if is_frame(table)
+            else as_source(table, argument)
+        )
         if own.shape[0] != n_rows:
             raise ValueError(f"{argument} has {own.shape[0]:,} rows, but X has {n_rows:,}.")
-        return cls(own, column_names(table, names, own.shape[1]), None if is_frame(table) else without_depth(own))
+        if isinstance(own, pd.Series):
+            return cls._of_texts(own, argument)
+        names = column_names(table, names, own.shape[1])
+        if is_frame(table) and not is_numeric_table(own):
+            return cls(own, names)
+        source = as_source(own, argument)
+        return cls(source, names, steps) if (steps := without_depth(source)) else cls(own, names)
+
+    @classmethod
+    def _of_texts(cls, column: pd.Series, argument: str) -> "OwnColumns":
+        from sklearn.feature_extraction.text import CountVectorizer
+
+        texts = column.astype(object).where(column.notna(), "").astype(str).to_numpy(object)
+        counter = CountVectorizer(binary=True, token_pattern=_WORD, min_df=min(2, len(texts)), max_features=_MOST_WORDS)
+        try:
+            words = counter.fit_transform(texts)
+        except ValueError:
+            raise ValueError(f"No word is in two of the texts of {argument}, so they can describe no group.") from None
+        return cls(sparse.csr_array(words), counter.get_feature_names_out().tolist(), texts=texts)
+
+    @cached_property
+    def log_base(self) -> float | None:
+        """If `take` gives the logarithms of counts."""
+        if self.normalization:
+            return float(np.e)
+        counts = _counts(as_source(self.table)) if is_numeric_table(self.table) else None
+        return counts.log_base if counts else None
 
     def take(self, rows: np.ndarray) -> Any:
         """The rising `rows`, in memory."""
@@ -38,10 +80,23 @@ class OwnColumns:
 
 def without_depth(source: Source) -> Preprocessing | None:
     """Log-normalisation, if `source` holds raw counts."""
+    counts = _counts(source)
+    return Preprocessing(depth=counts.depth) if counts and not counts.log_base else None
+
+
+def _counts(source: Source) -> Counts | None:
+    if source.shape[1] < FEWEST_COLUMNS:
+        return None
     n_rows = min(source.shape[0], 2 + limits.PART_CELLS // source.shape[1])
     some = slice(0, n_rows) if isinstance(source, StoredRows) else sample_rows(source.shape[0], min(n_rows, 500))
-    counts = Counts.recognized(take_rows(source, some), may_be_logs=False)
-    return Preprocessing(depth=counts.depth) if counts else None
+    return Counts.recognized(take_rows(source, some))
+
+
+def _is_one_column(table: Any) -> bool:
+    """`np.ndim` would copy a list of texts into an array as wide as the longest."""
+    if isinstance(table, list | tuple):
+        return all(map(pd.api.types.is_scalar, table))
+    return len(getattr(table, "shape", ())) == 1
 
 
 def take_table(table: Any, rows: np.ndarray) -> Any:

@@ -22,6 +22,7 @@ from uncrumple._arrays.threads import serial_blas
 from uncrumple._data.angles import Angles
 from uncrumple._data.annotated import unpacked
 from uncrumple._data.columns import OwnColumns, check_columns, column_names
+from uncrumple._data.counts import FEWEST_COLUMNS
 from uncrumple._data.distances import ByMetric, Distances, Paths, Precomputed, Straight, Unrolled
 from uncrumple._data.grouping import Grouping
 from uncrumple._data.labels import Targets
@@ -70,6 +71,7 @@ class Data:
     is_supervised: bool = False
     chose_records: bool = False  # unasked, for a table of numbers alone
     seed: int = 0  # for finding the manifold to unroll
+    refit: Callable[[], "Data"] | None = None  # with the noise left to us, where it was left in
 
     @classmethod
     def of(
@@ -92,7 +94,13 @@ class Data:
             return X
         if model is None:
             known = {"y": y, "batch": batch, "sequence": sequence, "feature_names": feature_names}
-            data = cls.fit(X, DataOptions.of({"noise": 0} | options), np.random.default_rng(random_state), **known)[0]
+
+            def fit(**noise: Any) -> Data:
+                return cls.fit(X, DataOptions.of(noise | options), np.random.default_rng(random_state), **known)[0]
+
+            data = fit(noise=0)
+            if "noise" not in options and DataOptions.of(options).seeks_signal and data.shape[1] >= FEWEST_COLUMNS:
+                data = replace(data, refit=fit)
         else:
             data = cls._seen_by(model, X, batch, sequence, feature_names)._with_options(model.get_params(), options)
         return replace(data, seed=random_state)
@@ -222,6 +230,14 @@ class Data:
         """Those that a map sets out to keep: the same or, with `unroll`, those along the manifold."""
         return Unrolled.of(self.distances, self.seed) if self.unroll else self.distances
 
+    @cached_property
+    def as_fitted(self) -> "Data":
+        """The rows as a default fit would see them: these, or their signal."""
+        other = self.refit() if self.refit else self
+        if other is self or not (other.preparation.signal or other.preparation.counts):
+            return self
+        return replace(other, names=self.names, seed=self.seed)
+
     def manifold(self, sample: Sample, rows: Matrix | None, options: DataOptions, rng: np.random.Generator) -> Manifold:
         """What lies under the noise of this `sample`, which was made from `rows`. A signal has none left to remove."""
         is_signal, dim = self.preparation.signal is not None, options.intrinsic_dim
@@ -272,7 +288,8 @@ class Data:
     def subset(self, rows: np.ndarray) -> "Data":
         """The rising `rows`, prepared as they are among all, and in memory."""
         preparation, grouping = Preparation(metric=self.preparation.metric), self.grouping.subset(rows)
-        return replace(self, source=self.take(rows), preparation=preparation, grouping=grouping, names=None, table=None)
+        changed: dict[str, Any] = {"names": None, "table": None, "refit": None}
+        return replace(self, source=self.take(rows), preparation=preparation, grouping=grouping, **changed)
 
     def take(self, rows: np.ndarray, raw: Matrix | None = None) -> Matrix:
         """The prepared rows at the rising numbers `rows`, in memory. Passing them `raw` may save reading them again."""

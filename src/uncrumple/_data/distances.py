@@ -14,7 +14,7 @@ from sklearn.utils.extmath import row_norms
 from uncrumple import _limits as limits
 from uncrumple._arrays.duplicates import unique_rows
 from uncrumple._arrays.pca import MAX_AXES, PrincipalComponents, in_basis, inliers, narrowing_basis
-from uncrumple._arrays.rows import Matrix, blocks, column_variances, dense, sample_rows, values_per_row
+from uncrumple._arrays.rows import Matrix, blocks, dense, sample_rows, values_per_row
 from uncrumple._arrays.sources import Source, take_rows
 from uncrumple._arrays.threads import serial_blas
 from uncrumple._denoise.manifold import denoised
@@ -31,6 +31,7 @@ Tile = tuple[slice, np.ndarray]  # a run of all the rows, and the squared distan
 
 _TABLED_ROWS = 5000  # up to here, distances that are dear are worked out once and kept
 _TABLED_STEPS = 4e8  # edges visited for all of a graph's shortest paths: a few seconds
+_PAIRED_ROWS = 2000  # give a column's share to about 1%
 _NEAR = 30  # of each node in a larger graph, to which the edges are followed
 
 
@@ -80,6 +81,14 @@ class Distances(ABC):
             graph, index, order = self._linked(rows, k, rng, n_threads)
         return IndexedGraph(graph, index, rows[order], np.argsort(order)[nodes])
 
+    def distinct(self) -> tuple["Distances", np.ndarray, np.ndarray]:
+        """The distances among the first of each set of equal rows, those rows, and each row's position among them."""
+        firsts, copies = self._unique
+        return self if len(firsts) == self.n_rows else self._without_copies(firsts), firsts, copies
+
+    def _without_copies(self, rows: np.ndarray) -> "Distances":
+        return self.among(rows)
+
     def components(self) -> np.ndarray | None:
         """Each row's connected component, in a graph that has several."""
         return None
@@ -88,8 +97,8 @@ class Distances(ABC):
         """The rows whose `coordinates` mean something."""
         return np.arange(self.n_rows)
 
-    def column_variances(self) -> np.ndarray | None:
-        """Of the prepared columns, where the distances are a sum over those."""
+    def column_shares(self) -> np.ndarray | None:
+        """Each prepared column's mean share of a pair's squared distance, where that is a sum over the columns."""
         return None
 
     @cached_property
@@ -160,8 +169,15 @@ class Straight(Distances):
         parts = np.array_split(rows, 1 + len(rows) // max(self._read_rows, 1))
         return np.vstack([in_basis(self._rows(part), self._basis) for part in parts])
 
-    def column_variances(self) -> np.ndarray | None:
-        return column_variances(self._rows(sample_rows(self.n_rows, limits.AXES_ROWS)))
+    def column_shares(self) -> np.ndarray | None:
+        some = self._rows(sample_rows(self.n_rows, _PAIRED_ROWS))
+        steps = some - some[np.random.default_rng(0).permutation(some.shape[0])]
+        totals = row_norms(steps, squared=True)
+        return (steps * steps).T @ np.divide(1, totals, 0 * totals, where=totals > 0) / max(np.count_nonzero(totals), 1)
+
+    def _without_copies(self, rows: np.ndarray) -> "Straight":
+        shape = np.broadcast_to(0.0, (len(rows), self.n_columns))  # the rows may be too many to load
+        return Straight(shape, lambda some: self._rows(rows[some]), self._n_axes)
 
     @cached_property
     def _basis(self) -> PrincipalComponents | None:

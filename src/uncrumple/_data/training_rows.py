@@ -42,8 +42,7 @@ def training_sample(data: Data, seen: Seen, rng: np.random.Generator, n_threads:
 
 def rows_that_fit(data: Data, k: int, rng: np.random.Generator) -> np.ndarray:
     """The rising numbers of as many rows as half the memory can lay out, with k neighbours each."""
-    count = limits.memory_size() // (2 * (limits.ROW_BYTES + k * limits.NEIGHBOR_BYTES))
-    return _thinned(data, min(count, np.iinfo(np.int32).max // (2 * k)), rng)  # edges have 32-bit numbers
+    return _thinned(data, limits.graph_rows(k), rng)
 
 
 def _with_unusual_rows(

@@ -9,15 +9,24 @@ from uncrumple._jit import kernel
 _SHUFFLED = 8192
 
 
-def communities(graph: sparse.csr_array, rng: np.random.Generator, resolution: float) -> np.ndarray:
-    """(n,) labels from 0 up, of high modularity. They are settled again at each level on the way back down."""
-    labels = settled(graph, np.arange(graph.shape[0]), rng, resolution)
+def communities(
+    graph: sparse.csr_array, rng: np.random.Generator, resolution: float | np.ndarray, labels: np.ndarray | None = None
+) -> np.ndarray:
+    """(n,) labels from 0 up, of high modularity. They are settled again at each level on the way back down.
+
+    `resolution` may differ between vertices that no path joins. `labels` are the small communities to begin with.
+    """
+    labels = settled(graph, np.arange(graph.shape[0]), rng, resolution) if labels is None else labels
     if labels.max() + 1 == len(labels):
         return labels
-    return settled(graph, communities(merged(graph, labels), rng, resolution)[labels], rng, resolution)
+    coarse = np.empty(labels.max() + 1)
+    coarse[labels] = resolution
+    return settled(graph, communities(merged(graph, labels), rng, coarse)[labels], rng, resolution)
 
 
-def settled(graph: sparse.csr_array, labels: np.ndarray, rng: np.random.Generator, resolution: float = 1) -> np.ndarray:
+def settled(
+    graph: sparse.csr_array, labels: np.ndarray, rng: np.random.Generator, resolution: float | np.ndarray = 1
+) -> np.ndarray:
     """`labels` after each vertex has moved to the neighbouring community that raises modularity most."""
     labels = labels.astype(np.int64)
     degrees = graph.sum(axis=1).astype(np.float64)

@@ -1,77 +1,101 @@
 """What sets some rows apart from the others: the columns, their effect sizes, and a name."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from uncrumple._arrays.rows import Matrix, blocks, dense
+from uncrumple._data.columns import OwnColumns
 
 _LEAST_EFFECT = 0.5  # Cohen's (1988) "medium"
+_TELLING_EFFECT = 2  # at which a column alone puts five rows in six on their own side
 _LARGEST_EFFECT = 20  # about what a column gets that does not vary inside the group or outside it
+_LACKING = 1 / 4  # what a group lacks says less about it than what it has
 _MOST_COLUMNS = 20
+_NAMING = 3  # columns at most
 _NEARLY_ALL = 0.9  # of a group's rows, for its name to state a value without "mostly"
+
+
+class Trait(NamedTuple):
+    """One column, in some rows against all the others. Shares and fold changes are NaN where they mean nothing."""
+
+    column: str
+    effect: float
+    value: str | None  # of a column of text
+    share: float  # of the rows that have the value or the word, or any of what is counted
+    other_share: float
+    fold_change: float
+    mean: float  # of a measurement
 
 
 @dataclass(frozen=True)
 class Description:
-    """Columns, clearest first, with their effect sizes and, for a column of text, the value that stands out."""
+    """Traits, of which the first `n_naming` may go into a name."""
 
-    columns: tuple[str, ...]
-    effects: tuple[float, ...]
-    values: tuple[str | None, ...]
-    shares: tuple[float, ...]  # of the rows that have the value. Meaningless for a column of numbers
+    traits: tuple[Trait, ...]
+    n_naming: int
+    are_words: bool
 
-    def then(self, other: "Description") -> "Description":
-        """The clearest column, and after it those of `other`, if that has any new one."""
-        new = [entry for entry in other._entries() if entry[0] not in self.columns[:1]]
-        return Description(*zip(*self._entries()[:1], *new, strict=True)) if new else self
+    def names(self) -> list[tuple[object, str]]:
+        """The names that would serve, best first, each after what it says in whichever order."""
+        choices = (self.traits[: min(length, self.n_naming)] for length in ((3, 2) if self.are_words else (2, 3)))
+        names: list[tuple[object, str]]
+        names = [(frozenset((t.column, t.effect > 0, t.value) for t in named), self._name(named)) for named in choices]
+        # Groups in a row along one column differ only in how much of it they have.
+        levels = [
+            f"{t.column} near {t.mean:,.{max(1 - int(np.log10(abs(t.mean) or 1)), 0)}f}"
+            for t in self.traits[:1]
+            if np.isfinite(t.mean)
+        ]
+        return names + [(level, level) for level in levels]
 
-    def gist(self) -> frozenset[tuple[str, bool, str | None]]:
-        """What the name says, in whichever order."""
-        return frozenset((column, effect > 0, value) for column, effect, value, _ in self._entries()[:2])
-
+    @property
     def name(self) -> str:
-        """From the first two columns, such as "CD79A and MS4A1 high" or "contract: monthly, age low"."""
-        chosen = self._entries()[:2]
+        """Such as "CD79A and MS4A1 high", "contract: monthly, age low" or "refund, charged"."""
+        return self.names()[0][1]
+
+    def _name(self, traits: Sequence[Trait]) -> str:
+        if self.are_words:
+            return ", ".join(trait.column for trait in traits) or "no clear word"
         phrases = [
             f"{column}: {'' if share >= _NEARLY_ALL else 'mostly ' if share > 1 / 2 else 'often '}{value}"
-            for column, _, value, share in chosen
+            for column, _, value, share, *_ in traits
             if value is not None
         ]
         for word, sign in (("high", 1), ("low", -1)):
-            if alike := [column for column, effect, value, _ in chosen if value is None and sign * effect > 0]:
+            if alike := [trait.column for trait in traits if trait.value is None and sign * trait.effect > 0]:
                 listed = filter(None, [", ".join(alike[:-1]), alike[-1]])
                 phrases.append(f"{' and '.join(listed)} {word}")
         return ", ".join(phrases) or "no clear column"
 
-    def _entries(self) -> list[tuple[str, float, str | None, float]]:
-        return list(zip(self.columns, self.effects, self.values, self.shares, strict=True))
-
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """A table made ready for describing: its numbers, and then a column of 0 and 1 for each value of its texts."""
+    """Some rows of a table, made ready for describing: its numbers, and then a mark of 0 or 1 for each of its words."""
 
+    rows: np.ndarray  # (n,) their rising numbers
     numbers: Matrix  # (n, D), with NaN for a missing one
     marks: sparse.csr_array  # (n, V)
     names: list[str]  # (D + V,)
-    values: list[str | None]  # (D + V,)
+    values: list[str | None]  # (D + V,) of a column of text
+    log_base: float | None = None  # where the numbers are log(1 + x) of counts
+    are_words: bool = False  # the marks are the words of a text for each row
 
     @classmethod
-    def of(cls, table: Any, feature_names: Sequence[str] | None) -> "Columns":
-        """`table` is an array, a sparse matrix or a data frame."""
-        n_rows, width = table.shape
-        names = [f"column {at}" for at in range(width)] if feature_names is None else list(feature_names)
+    def of(cls, own: OwnColumns, rows: np.ndarray) -> "Columns":
+        table, nothing = own.take(rows), sparse.csr_array((len(rows), 0))
+        names = [f"column {at}" for at in range(table.shape[1])] if own.names is None else list(own.names)
+        if own.texts is not None:
+            return cls(rows, nothing, table, names, [None] * len(names), are_words=True)
         if not isinstance(table, pd.DataFrame):
-            return cls(_checked(table), sparse.csr_array((n_rows, 0)), names, [None] * width)
+            return cls(rows, _checked(table), nothing, names, [None] * len(names), own.log_base)
         is_number = np.array([kind.kind in "iuf" for kind in table.dtypes], bool)
         numbers = _checked(table.loc[:, is_number].to_numpy(float, na_value=np.nan))
-        marks = [sparse.csr_array((n_rows, 0))]
+        marks = [nothing]
         owners = [names[at] for at in np.flatnonzero(is_number)]
         values: list[str | None] = [None] * len(owners)
         for at in np.flatnonzero(~is_number):
@@ -79,50 +103,109 @@ class Columns:
             marks.append(_members(codes, len(levels)))
             owners += [names[at]] * len(levels)
             values += map(str, levels)
-        return cls(numbers, sparse.hstack(marks, format="csr"), owners, values)
+        return cls(rows, numbers, sparse.hstack(marks, format="csr"), owners, values, own.log_base)
 
     def describe(self, rows: np.ndarray) -> Description:
         """Any selection of `rows`, against all the others."""
-        labels = np.full(self.marks.shape[0], -1)
-        labels[rows] = 0
-        return self.describe_groups(labels, 1)[0][0]
+        return Sums(self, np.isin(self.rows, rows).astype(int), 2).describe([np.array([1])])[0]
 
-    def describe_groups(self, labels: np.ndarray, count: int) -> tuple[list[Description], list[str]]:
-        """Each of the labels from 0 to `count` - 1 against all other rows, even those labelled -1, and a name for each.
 
-        Groups that would share a name take their second column from what tells them apart, or else get a number.
-        """
-        members = _members(labels % (count + 1), count + 1)
-        moments = np.concatenate([_moments(self.numbers, members), _moments(self.marks, members)], axis=2)
-        total = moments.sum(axis=1)
-        found = [self._clearest(moments[:, at], total) for at in range(count)]
-        gists = [description.gist() for description in found]
-        names = [description.name() for description in found]
-        for at, description in enumerate(found):
-            twins = [other for other in range(count) if gists[other] == gists[at]]
-            if len(twins) > 1:
-                telling = self._clearest(moments[:, at], moments[:, twins].sum(axis=1))
-                names[at] = description.then(telling).name()
-        return found, _numbered(names)
+class Sums:
+    """Sums of the columns over each of some cells of rows, from which any union of cells is described."""
 
-    def _clearest(self, inside: np.ndarray, total: np.ndarray) -> Description:
-        effects = _effects(inside, total)
-        is_number = np.arange(len(effects)) < self.numbers.shape[1]
-        sizes = np.where(is_number, np.abs(effects), effects)  # a text is named by a value that the rows do have
-        best: dict[str | int, int] = {}
-        for at in np.argsort(-sizes, kind="stable").tolist():
-            if sizes[at] < _LEAST_EFFECT or len(best) == _MOST_COLUMNS:
+    def __init__(self, columns: Columns, cells: np.ndarray, count: int) -> None:
+        """`cells` has a number below `count` for each of the columns' rows."""
+        members = _members(cells, count)
+        marked = members.T @ columns.marks
+        of_marks = [sparse.csr_array(marked.shape), *[marked] * 4]
+        self._origin = np.zeros(len(columns.names))  # squares far from it would lose the variance
+        if not (sparse.issparse(columns.numbers) or columns.log_base):
+            self._origin[: columns.numbers.shape[1]] = np.nan_to_num(np.fmin.reduce(columns.numbers, axis=0))
+        of_numbers = _sums(columns.numbers, members, self._origin[: columns.numbers.shape[1]], columns.log_base)
+        self._columns, self._sizes = columns, np.bincount(cells, minlength=count)
+        self._sums = sparse.hstack([part for pair in zip(of_numbers, of_marks, strict=True) for part in pair], "csr")
+        self._total = self._moments([np.arange(count)])[0]
+        self._is_mark = np.arange(len(columns.names)) >= columns.numbers.shape[1]
+        self._is_amount = np.where(self._is_mark, columns.are_words, columns.log_base is not None)
+
+    def describe(self, siblings: Sequence[np.ndarray]) -> list[Description]:
+        """Each of these unions of cells against all other rows, with the columns first that tell it from the rest."""
+        moments = self._moments(siblings)
+        return [self._described(moments, at) for at in range(len(moments))]
+
+    def _moments(self, unions: Sequence[np.ndarray]) -> np.ndarray:
+        """(unions, 5, columns) the number of known values, their sum and their squares, those not 0, and amounts."""
+        starts = np.cumsum([0, *map(len, unions)])
+        cells = sparse.csr_array((np.ones(starts[-1]), np.concatenate(unions), starts), (len(unions), len(self._sizes)))
+        moments = dense(cells @ self._sums).reshape(len(unions), 5, -1)
+        moments[:, 0] = (cells @ self._sizes)[:, None] - moments[:, 0]
+        return moments
+
+    def _described(self, moments: np.ndarray, at: int) -> Description:
+        inside, outside = moments[at], self._total - moments[at]
+        effects, scores, is_clear = self._contrast(inside, outside)
+        ranked = np.flatnonzero(is_clear)[np.argsort(-scores[is_clear], kind="stable")].tolist()
+        # The first column says what the group is. Each later one parts it from the siblings that it could still be.
+        naming: list[int] = self._distinct(ranked, 1)
+        rivals = np.delete(np.arange(len(moments)), at)
+        while len(naming) < _NAMING:
+            pairs = np.moveaxis(moments[:, :, naming], 1, 0)
+            apart = (np.sign(effects[naming]) * _effects(pairs[:, [at]], pairs[:, rivals])).max(axis=1, initial=0)
+            telling = []
+            if (apart < _TELLING_EFFECT).any():
+                own_effects, own_scores, is_own = self._contrast(
+                    inside, moments[rivals[apart < _TELLING_EFFECT]].sum(0)
+                )
+                is_own &= own_effects * effects > 0
+                telling = np.flatnonzero(is_own)[np.argsort(-(own_scores * scores)[is_own], kind="stable")].tolist()
+            if len(longer := self._distinct([*naming, *telling, *ranked], len(naming) + 1)) == len(naming):
                 break
-            best.setdefault(at if is_number[at] else self.names[at], at)
-        chosen = list(best.values())
-        names, values = tuple(self.names[at] for at in chosen), tuple(self.values[at] for at in chosen)
-        shares = inside[1, chosen] / inside[0, chosen]
-        return Description(names, tuple(effects[chosen].tolist()), values, tuple(shares.tolist()))
+            naming = longer
+        chosen = self._distinct([*naming, *ranked], _MOST_COLUMNS)
+        is_amount, is_had = self._is_amount[chosen], (self._is_amount | self._is_mark)[chosen]
+        inside, outside = inside[:, chosen], outside[:, chosen]
+        figures = (
+            *(np.where(is_had, side[3] / side[0], np.nan) for side in (inside, outside)),
+            np.where(is_amount, _fold_changes(inside, outside), np.nan),
+            np.where(is_had, np.nan, self._origin[chosen] + inside[1] / inside[0]),
+        )
+        names, values = ([own[column] for column in chosen] for own in (self._columns.names, self._columns.values))
+        traits = tuple(map(Trait, names, effects[chosen].tolist(), values, *(own.tolist() for own in figures)))
+        return Description(traits, len(naming), self._columns.are_words)
+
+    def _contrast(self, inside: np.ndarray, outside: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each column's effect, how much it says about the rows inside, and whether it is clear."""
+        effects = _effects(inside, outside)
+        scores = np.where(effects > 0, effects, -_LACKING * effects * ~self._is_mark)
+        if self._is_amount.any():  # a word or a gene that the others have nearly as much of says little
+            folds = _fold_changes(inside, outside)
+            scores *= np.where(self._is_amount, 1 - np.minimum(folds, 1 / folds), 1)
+        # Among so many columns, some would reach this by chance.
+        chance = np.sqrt(2 * np.log(len(effects) or 1) * (1 / np.maximum([inside[0], outside[0]], 1)).sum(axis=0))
+        return effects, scores, (scores > 0) & (np.abs(effects) >= np.maximum(chance, _LEAST_EFFECT))
+
+    def _distinct(self, columns: Sequence[int], count: int) -> list[int]:
+        """The first few, with one value of a column of text."""
+        firsts: dict[str | int, int] = {}
+        for column in columns:
+            firsts.setdefault(self._columns.names[column] if self._is_mark[column] else column, column)
+            if len(firsts) == count:
+                break
+        return list(firsts.values())
 
 
-def _numbered(names: list[str]) -> list[str]:
-    counts = Counter(names)
-    return [name if counts[name] == 1 else f"{name} ({names[: at + 1].count(name)})" for at, name in enumerate(names)]
+def unique_names(descriptions: Sequence[Description]) -> list[str]:
+    """A name for each that says something else than all before it or, failing that, has a number."""
+    taken: set[object] = set()
+    named: list[str] = []
+    for description in descriptions:
+        choices = description.names()
+        gist, name = next((choice for choice in choices if taken.isdisjoint(choice)), choices[0])
+        if not taken.isdisjoint((gist, name)):
+            name = next(f"{name} ({at})" for at in range(2, len(named) + 2) if f"{name} ({at})" not in taken)
+        taken |= {gist, name}
+        named.append(name)
+    return named
 
 
 def _members(labels: np.ndarray, count: int) -> sparse.csr_array:
@@ -131,34 +214,45 @@ def _members(labels: np.ndarray, count: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(rows)), (rows, labels[rows])), shape=(len(labels), count))
 
 
-def _moments(table: Matrix, members: sparse.csr_array) -> np.ndarray:
-    """(3, groups, D) the number of known values, their sum and the sum of their squares."""
-    moments = np.zeros((3, members.shape[1], table.shape[1]))
+def _sums(
+    table: Matrix, members: sparse.csr_array, origin: np.ndarray, log_base: float | None
+) -> list[sparse.csr_array]:
+    """Five of (cells, D): of missing values, the others and their squares and, for counts, of presence and amount."""
+
+    def powers(values: np.ndarray) -> list[np.ndarray]:
+        is_missing = np.isnan(values)
+        values = np.where(is_missing, 0, values)
+        of_counts = [values > 0, np.expm1(values * np.log(log_base))] if log_base else []
+        return [is_missing, values, values**2, *of_counts]
+
+    shape = members.shape[1], table.shape[1]
     if sparse.issparse(table):
-        known = sparse.csr_array(table, dtype=float, copy=True)
-        missing = sparse.csr_array((np.isnan(known.data), known.indices, known.indptr), shape=known.shape)
-        known.data[missing.data] = 0
-        moments[:] = [dense(members.T @ part) for part in (missing, known, known.multiply(known))]
-        moments[0] = members.sum(axis=0)[:, None] - moments[0]
-        return moments
-    origin = np.nan_to_num(np.fmin.reduce(table, axis=0).astype(float))  # squares far from it would lose the variance
-    for part in blocks(*table.shape):
-        offsets = table[part] - origin
-        is_known = ~np.isnan(offsets)
-        offsets[~is_known] = 0
-        moments += [members[part].T @ power for power in (is_known, offsets, offsets**2)]
-    return moments
+        table = sparse.csr_array(table, dtype=float)
+        parts = (sparse.csr_array((part, table.indices, table.indptr), table.shape) for part in powers(table.data))
+        sums = [members.T.tocsr() @ part for part in parts]
+    else:
+        sums = list(np.zeros((5 if log_base else 3, *shape)))
+        for run in blocks(*table.shape):
+            for total, part in zip(sums, powers(table[run] - origin), strict=True):
+                total += members[run].T @ part
+    return [*map(sparse.csr_array, sums), *[sparse.csr_array(shape)] * (5 - len(sums))]
 
 
-def _effects(inside: np.ndarray, total: np.ndarray) -> np.ndarray:
-    """(D,) the difference of the means inside and outside, over the root of their mean variance: Cohen's d."""
-    counts, sums, squares = np.stack([inside, total - inside], axis=1)
+def _effects(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """The difference of the means inside and outside, over the root of their mean variance: Cohen's d."""
+    counts, sums, squares = np.stack(np.broadcast_arrays(inside[:3], outside[:3]), axis=1)
     means = sums / np.maximum(counts, 1)
     variance = np.maximum(squares / np.maximum(counts, 1) - means**2, 0).mean(axis=0)
     difference = means[0] - means[1]
-    is_known = counts.all(axis=0) & ~np.isclose(means[0], means[1], rtol=1e-9, atol=0)
+    is_known = counts.all(axis=0) & (np.abs(difference) > 1e-9 * np.abs(means[1]))
     spread = np.sqrt(variance + (difference / _LARGEST_EFFECT) ** 2)
     return np.divide(difference, spread, np.zeros_like(difference), where=is_known)
+
+
+def _fold_changes(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """The ratio of the mean amounts. Each side is given one count more, so that it stays finite."""
+    own, other = ((side[4] + 1) / np.maximum(side[0], 1) for side in (inside, outside))
+    return np.asarray(own / other)
 
 
 def _checked(numbers: Matrix) -> Matrix:

@@ -1,39 +1,62 @@
-"""`find_groups`: from a user's table to its named groups."""
+"""`find_groups`: from a user's table to the tree of its named groups."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from uncrumple import _limits as limits
+from uncrumple._arrays.rows import sample_rows, squares
 from uncrumple._arrays.sources import loadable_rows
-from uncrumple._arrays.threads import thread_count
+from uncrumple._arrays.threads import serial_blas, thread_count
+from uncrumple._data.columns import OwnColumns
 from uncrumple._data.data import Data
-from uncrumple._data.distances import Distances
+from uncrumple._data.distances import IndexedGraph
 from uncrumple._data.grouping import rows_by_group
 from uncrumple._neighbors.metrics import Metrics
-from uncrumple._structure.description import Columns
-from uncrumple._structure.partition import GROUP_NEIGHBORS, partition
+from uncrumple._structure.description import Columns, Description, Sums, unique_names
+from uncrumple._structure.islands import GROUP_NEIGHBORS
+from uncrumple._structure.tree import Node, descendants, grow_tree
+
+_TYPICAL_ROWS = 3
+_CANDIDATES = 1000  # for the typical rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Group:
-    """A group that `find_groups` found.
+    """A group that `find_groups` found, at any level of the tree.
 
     Attributes
     ----------
     rows : ndarray of shape (m,)
         The numbers of its rows, rising.
     name : str
-        Made from its clearest columns, such as "CD79A and MS4A1 high". No two groups share one.
+        Made from its first columns, such as "CD79A and MS4A1 high". No two groups of one tree share one.
     separate : bool
-        Whether a real gap parts it from all the other groups.
+        Whether a real gap parts it from all the other rows.
     columns : tuple of str
-        Up to 20 columns that set it apart from the other rows, clearest first.
+        Up to 20 columns, or words, that set it apart. Those of its name come first, and then the clearest. What it has
+        ranks above what it lacks.
     effects : tuple of float
         For each of `columns`, how many standard deviations its mean lies above that of the other rows.
     values : tuple of str or None
-        For each of `columns`, the text that stands out, or None for a column of numbers.
+        For each of `columns`, the text that stands out, or None for a column of numbers or a word.
+    shares, other_shares : tuple of float
+        For each of `columns`, the share of its rows, and of the others, that have that value, that word or any count.
+        NaN for a measurement.
+    fold_changes : tuple of float
+        For each of `columns`, its mean count at equal depths over that of the other rows. NaN unless they are counts or
+        words.
+    typical_rows : tuple of int
+        Up to three distinct rows that lie nearest to its centre.
+    unlinked : bool
+        Whether it only gathers rows that have too little in common with any others to be in a group.
+    parent : Group or None
+        The group that it is a part of, or None at the top.
+    parts : tuple of Group
+        The groups that it divides into, largest first. Empty where nothing supports a finer cut.
 
     Examples
     --------
@@ -51,6 +74,13 @@ class Group:
     columns: tuple[str, ...]
     effects: tuple[float, ...]
     values: tuple[str | None, ...]
+    shares: tuple[float, ...] = ()
+    other_shares: tuple[float, ...] = ()
+    fold_changes: tuple[float, ...] = ()
+    typical_rows: tuple[int, ...] = ()
+    unlinked: bool = False
+    parent: "Group | None" = None
+    parts: tuple["Group", ...] = ()
 
     def __repr__(self) -> str:
         return f"<Group: {len(self.rows):,} rows, {'' if self.separate else 'not '}separate, {self.name}>"
@@ -59,6 +89,7 @@ class Group:
 def find_groups(
     X: Any,
     *,
+    level: int = 0,
     describe_by: Any = None,
     feature_names: Sequence[str] | None = None,
     model: Any = None,
@@ -74,15 +105,20 @@ def find_groups(
 ) -> list[Group]:
     """Find the groups of the data, what sets each apart, and whether it is really separate. No map is needed.
 
-    Parts of one continuum may be listed, but fewer than 1% of continua have a part that is called separate.
+    The groups form a tree, and one level of it is returned. A group is cut only where the data supports a cut, and
+    fewer than 1% of continua have a part that is called separate.
 
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
         Anything that `Uncrumple` takes. All rows are searched, in up to 64 principal components.
-    describe_by : array, sparse matrix or data frame of shape (n_samples, n_columns), default=None
+    level : int, default=0
+        0 is the most useful level. 1 gives the parts of those groups and -1 their parents, and so on as far as the tree
+        goes.
+    describe_by : array, sparse matrix or data frame of shape (n_samples, n_columns), or n_samples texts, default=None
         The columns that name the groups, in place of those of `X`: the genes, say, where `X` holds their components.
-        Its rows are matched by position. Values may be missing, and a data frame may hold text.
+        Its rows are matched by position. Values may be missing, and a data frame may hold categories. Given a list or
+        a series of texts, groups are named by their words.
     feature_names : sequence of str, default=None
         Names for the columns of `describe_by`, or else of `X`. A data frame has its own.
     model : fitted Uncrumple or MRTG, default=None
@@ -90,7 +126,6 @@ def find_groups(
     metric : str or callable, default=None
         How rows are compared, as in `Uncrumple`. With "precomputed", `X` is a matrix of distances or a sparse graph.
         By default the model's, or else "euclidean".
-        A graph's pieces of up to 15 nodes are listed together, as one group.
     records : "auto" or bool, default="auto"
         Whether each column gets a fair weight, as in `Uncrumple`.
     noise : "auto" or 0, default="auto"
@@ -111,7 +146,7 @@ def find_groups(
     Returns
     -------
     list of Group
-        Largest first. Every row is in exactly one.
+        Largest first. Every row is in exactly one. Those with too few neighbours share an `unlinked` group.
 
     References
     ----------
@@ -123,8 +158,9 @@ def find_groups(
     >>> from uncrumple import find_groups
     >>> flowers = load_iris(as_frame=True).data
     >>> [group.name for group in find_groups(flowers) if group.separate and 0 in group.rows]
-    ['petal length (cm) and petal width (cm) low']
+    ['sepal width (cm) high, petal length (cm) low']
     """
+    check_level(level)
     data = Data.of(
         X,
         feature_names=feature_names if describe_by is None else None,
@@ -140,29 +176,116 @@ def find_groups(
         random_state=random_state,
     )
     own = data.own_columns(describe_by, feature_names, "describe_by")
-    labels, separate = group_numbers(data.mapped_distances, random_state, thread_count(n_jobs))
-    known = loadable_rows(own.table)
-    return named_groups(labels, separate, Columns.of(own.take(known), own.names), known)
+    rows = np.arange(len(data))
+    graph = neighbor_graph(data, rows, random_state, thread_count(n_jobs))
+    return at_level(groups_of(graph, rows, own, random_state), level)
 
 
-def group_numbers(distances: Distances, seed: int, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's group, with the largest first, and whether each group is separate."""
-    labels, separate = np.zeros(distances.n_rows, np.int64), np.zeros(1, bool)
+def check_level(level: int) -> None:
+    if not isinstance(level, Integral):
+        raise ValueError(f"The level of the groups must be a whole number, not {level!r}.")
+
+
+def searchable_rows(data: Data) -> np.ndarray:
+    """All rows, or a sample where their graph would crowd the memory."""
+    return sample_rows(len(data), limits.graph_rows(GROUP_NEIGHBORS))
+
+
+def neighbor_graph(data: Data, rows: np.ndarray, seed: int, n_threads: int) -> IndexedGraph | None:
+    """The graph of the rising `rows` that groups are found in, or None if too few of them differ."""
+    distances = (data if len(rows) == len(data) else data.subset(rows)).mapped_distances
     if distances.n_distinct <= GROUP_NEIGHBORS:
-        return labels, separate
-    graph, _, _, nodes = distances.graph(GROUP_NEIGHBORS, np.random.default_rng(seed), n_threads)
-    neighbors, lengths = graph.affinities.neighbors, graph.affinities.distances
-    if graph.components is None:
-        labels, separate = partition(neighbors, lengths, seed)
-    elif (is_large := np.bincount(graph.components)[graph.components] > GROUP_NEIGHBORS).any():
-        found, separate = partition((np.cumsum(is_large) - 1)[neighbors[is_large]], lengths[is_large], seed)
-        labels = np.full(len(is_large), len(separate))  # a graph's small components are one group
-        labels[is_large], separate = found, np.r_[separate, False]
-    else:
-        return labels, separate
-    sizes = np.bincount(labels[nodes])
-    order = np.argsort(-sizes, kind="stable")
-    return np.argsort(order)[labels[nodes]], separate[order[: np.count_nonzero(sizes)]]
+        return None
+    return distances.graph(GROUP_NEIGHBORS, np.random.default_rng(seed), n_threads)
+
+
+def groups_of(graph: IndexedGraph | None, rows: np.ndarray, own: OwnColumns, seed: int) -> list[Group]:
+    """The most useful level of the tree, where `graph` is of the rising `rows` of the table `own`."""
+    known = loadable_rows(own.table)
+    columns = Columns.of(own, known if len(rows) == own.table.shape[0] else np.intersect1d(known, rows))
+    if graph is None:
+        return [Group(rows, "all rows", False, (), (), ())]
+    with serial_blas():
+        tops = grow_tree(graph.graph, np.random.default_rng(seed))
+    nodes = list(descendants(tops))
+    leaves = [node for node in nodes if not node.parts]
+    cells = np.empty(len(graph.rows), np.intp)
+    for at, leaf in enumerate(leaves):
+        cells[leaf.rows] = at
+    members = [rows[own_rows] for own_rows in rows_by_group(cells[graph.nodes])]
+    spans = {node: np.unique(cells[node.rows]) for node in nodes}
+
+    sums = Sums(columns, cells[graph.nodes[rows.searchsorted(columns.rows)]], len(leaves))
+    described: dict[Node, Description] = {}
+    for siblings in (tops, *(node.parts for node in nodes if node.parts)):
+        described.update(zip(siblings, sums.describe([spans[node] for node in siblings]), strict=True))
+    # The groups that most people see have the first choice.
+    by_turn = sorted(nodes, key=lambda node: (not node.is_listed, -len(node.rows), graph.rows[node.rows].min()))
+    names = dict(zip(by_turn, unique_names([described[node] for node in by_turn]), strict=True))
+    names |= {node: "unlinked rows" for node in tops if node.is_unlinked} if len(tops) > 1 else {tops[0]: "all rows"}
+    listed = []
+
+    def build(node: Node, parent: Group | None) -> Group:
+        traits = described[node].traits
+        group = Group(
+            rows=np.sort(np.concatenate([members[cell] for cell in spans[node]])),
+            name=names[node],
+            separate=node.is_separate,
+            columns=tuple(trait.column for trait in traits),
+            effects=tuple(trait.effect for trait in traits),
+            values=tuple(trait.value for trait in traits),
+            shares=tuple(trait.share for trait in traits),
+            other_shares=tuple(trait.other_share for trait in traits),
+            fold_changes=tuple(trait.fold_change for trait in traits),
+            typical_rows=tuple(rows[graph.rows[_central(graph.graph.points, node.rows)]].tolist()),
+            unlinked=node.is_unlinked,
+            parent=parent,
+        )
+        object.__setattr__(group, "parts", tuple(_largest_first([build(part, group) for part in node.parts])))
+        listed.extend([group] * node.is_listed)
+        return group
+
+    for top in tops:
+        build(top, None)
+    return _largest_first(listed)
+
+
+def at_level(groups: Sequence[Group], level: int) -> list[Group]:
+    """The groups so many levels finer than these, or coarser. A parent takes over once all of its parts are there."""
+    groups = list(groups)
+    for _ in range(abs(level)):
+        present = set(groups)
+        if level > 0:
+            found = [part for group in groups for part in group.parts or [group]]
+        else:
+            whole = {group.parent for group in groups if group.parent and present.issuperset(group.parent.parts)}
+            found = [*filter(None, whole), *(group for group in groups if group.parent not in whole)]
+        if len(found) == len(groups):
+            break
+        groups = _largest_first(found)
+    return groups
+
+
+def all_levels(groups: Sequence[Group]) -> dict[int, list[Group]]:
+    """Each level of the tree, from the top down, where `groups` are level 0."""
+    levels = {0: list(groups)}
+    for step in (-1, 1):
+        at = 0
+        while len(found := at_level(levels[at], step)) != len(levels[at]):
+            levels[at := at + step] = found
+    return dict(sorted(levels.items()))
+
+
+def whole_tree(groups: Sequence[Group]) -> list[Group]:
+    """These groups and all above and below them, from the top down."""
+    return list(dict.fromkeys(group for level in all_levels(groups).values() for group in level))
+
+
+def lineage(group: Group | None) -> Iterator[Group]:
+    """The group, and then each one above it."""
+    while group:
+        yield group
+        group = group.parent
 
 
 def group_labels(groups: Sequence[Group], n_rows: int) -> np.ndarray:
@@ -175,14 +298,23 @@ def group_labels(groups: Sequence[Group], n_rows: int) -> np.ndarray:
     return labels
 
 
-def named_groups(
-    labels: np.ndarray, separate: np.ndarray, columns: Columns, known: np.ndarray | None = None
-) -> list[Group]:
-    """The groups that `partition` numbered, described by `columns`, which may hold only the `known` rows."""
-    descriptions, names = columns.describe_groups(labels if known is None else labels[known], len(separate))
-    names = names if len(separate) > 1 else ["all rows"]
-    members = rows_by_group(labels)
-    return [
-        Group(rows, name, is_separate, found.columns, found.effects, found.values)
-        for rows, name, is_separate, found in zip(members, names, separate.tolist(), descriptions, strict=True)
-    ]
+def listed_columns(group: Group) -> str:
+    """For a table, such as "CD79A (+3.1, 45-fold, in 92% against 3%); age (-0.8)"."""
+
+    def entry(column: str, value: str | None, effect: float, fold: float, share: float, other: float) -> str:
+        figures = [f"{effect:+.1f}"]
+        figures += [] if np.isnan(fold) else [f"{fold:,.0f}-fold" if fold >= 10 else f"{fold:.2g}-fold"]
+        figures += [] if np.isnan(share) else [f"in {share:.0%} against {other:.0%}"]
+        return f"{column}{'' if value is None else f': {value}'} ({', '.join(figures)})"
+
+    facts = group.columns, group.values, group.effects, group.fold_changes, group.shares, group.other_shares
+    return "; ".join(map(entry, *facts))
+
+
+def _largest_first(groups: list[Group]) -> list[Group]:
+    return sorted(groups, key=lambda group: (-len(group.rows), group.rows[0]))
+
+
+def _central(points: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    some = nodes[:: 1 + len(nodes) // _CANDIDATES]
+    return some[np.argsort(squares(points[some] - points[some].mean(axis=0)), kind="stable")[:_TYPICAL_ROWS]]

@@ -9,24 +9,36 @@ import numpy as np
 from uncrumple import _limits as limits
 from uncrumple._arrays.pca import principal_axes
 from uncrumple._arrays.rows import sample_rows
+from uncrumple._arrays.threads import thread_count
 from uncrumple._data.columns import without_depth
 from uncrumple._data.data import Data
 from uncrumple._data.distances import Distances, Straight, tile_runs
 from uncrumple._data.grouping import Grouping, one_per_row
 from uncrumple._denoise.manifold import denoised
 from uncrumple._neighbors.metrics import Metrics
-from uncrumple._structure.groups import Group, group_labels, group_numbers
+from uncrumple._structure.groups import Group, group_labels, groups_of, neighbor_graph, searchable_rows
 from uncrumple.metrics._comparison import nearest_of
-from uncrumple.metrics._findings import Diagnosis, Gap, Loop
-from uncrumple.metrics._gaps import find_borders
-from uncrumple.metrics._labels import label_column
+from uncrumple.metrics._findings import Diagnosis, Loop
+from uncrumple.metrics._gaps import Patches
+from uncrumple.metrics._labels import as_categories, label_column
 from uncrumple.metrics._loops import Judged, judge_loops
-from uncrumple.metrics._neighbourhoods import AFFECTED, COMMON, Side, local_shape, neighbourhoods, typical
+from uncrumple.metrics._neighbourhoods import (
+    AFFECTED,
+    COMMON,
+    Neighbourhoods,
+    Side,
+    local_shape,
+    neighbourhoods,
+    typical,
+)
 from uncrumple.metrics._picture import longer_side, patches
 from uncrumple.metrics._scores import all_scores, checked_map, checked_seed
 from uncrumple.metrics._verdict import findings
 from uncrumple.metrics._verdict.evidence import Evidence, Outline
+from uncrumple.metrics._verdict.labels import outvoted
 from uncrumple.metrics._verdict.overall import headline
+from uncrumple.metrics._verdict.places import Places
+from uncrumple.metrics._verdict.wording import NO_ROWS
 
 REFERENCE_ROWS = 4000
 ALL_ASKED_ROWS = 30_000  # a few seconds' work
@@ -53,17 +65,20 @@ def diagnose(
     y: Any = None,
     prepared: bool = False,
     labels: Any = None,
+    describe_by: Any = None,
     feature_names: Sequence[str] | None = None,
     groups: Sequence[Group] | None = None,
     flags: bool = False,
     random_state: int = 0,
+    n_jobs: int | None = -1,
 ) -> Diagnosis:
     """Find where a map, from any method, can be trusted and where it cannot.
 
     A row is judged by its 15 nearest among all rows, in all columns and with no denoising, unless a `model` mapped
-    their signal. Every row is judged up to 30,000, and above that a seeded sample of at least 4000. Loops and gaps are
-    found among 4000 of them. Above 700 rows the scores are those of up to 300 rows, each compared with all;
-    `uncrumple.metrics.evaluate` is exact up to 20,000.
+    their signal. Equal rows count once. Every row is judged up to 30,000, and above that a seeded sample of at least
+    4000. Loops are found among 4000 of them, and groups among all rows, as `uncrumple.find_groups` finds them. Above
+    700 rows the scores are those of up to 300 rows, each compared with all; `uncrumple.metrics.evaluate` is exact up to
+    20,000.
 
     Parameters
     ----------
@@ -96,16 +111,21 @@ def diagnose(
         `X` comes from a model's `prepare`, so nothing is smoothed or corrected again. The verdict still says
         what `batch`, `sequential` and `supervision` did, and `sequence` informs the loops.
     labels : array of shape (n_samples,), default=None
-        Categories, such as cell types, by which the verdict names places. Without them it says where in the picture.
-    feature_names : sequence of str of length n_features, default=None
-        By default those of a data frame, or else the columns' positions.
+        Categories, such as cell types or the numbers of classes. The verdict says which the groups hold, and points out
+        the rows whose label disagrees with their neighbours'.
+    describe_by : array, sparse matrix or data frame of shape (n_samples, n_columns), or n_samples texts, default=None
+        What names the groups in place of the columns of `X`, as in `uncrumple.find_groups`.
+    feature_names : sequence of str, default=None
+        Names for the columns of `describe_by`, or else of `X`. By default those of a data frame, or else positions.
     groups : list of uncrumple.Group, default=None
-        The result of `find_groups` on the same rows, whose groups and names the verdict and the report then use. By
-        default the groups are found anew, among the rows that are judged.
+        The result of `find_groups` on the same rows, at any level, for the verdict and the report to speak of. By
+        default its most useful level.
     flags : bool, default=False
         Word the verdict's advice as flags of the command.
     random_state : int, default=0
-        Seed of the samples.
+        Seed of the samples and of the groups.
+    n_jobs : int, default=-1
+        Threads for finding the groups, with -1 for every core. The result does not depend on it.
 
     Returns
     -------
@@ -124,13 +144,13 @@ def diagnose(
     options: dict[str, Any] = {
         "metric": metric,
         "unroll": unroll,
-        "feature_names": feature_names,
+        "feature_names": feature_names if describe_by is None else None,
         "random_state": checked_seed(random_state),
     }
     if prepared and model is not None:
         raise ValueError("A model prepares the rows itself. Give it the raw rows, and leave out prepared.")
     if prepared:
-        table = Data.of(X, records=False, **options)
+        table = Data.of(X, records=False, noise=0, **options)
         grouping = Grouping.of(
             len(table), sequential=sequential, sequence=sequence if sequential else None, batch=batch
         )
@@ -141,45 +161,43 @@ def diagnose(
     n_rows, image = len(table), checked_map(Z, len(table))
     if n_rows < _FEWEST_ROWS:
         raise ValueError(f"A diagnosis needs at least {_FEWEST_ROWS} rows, not {n_rows}.")
-    column = None if labels is None else label_column(labels, n_rows)
-    given_groups = group_labels(groups or (), n_rows)
-    if groups is not None and given_groups.min() < 0:
+    column = None if labels is None else as_categories(label_column(labels, n_rows))
+    if groups is not None and group_labels(groups, n_rows).min() < 0:
         raise ValueError(f"groups must come from find_groups on the same {n_rows:,} rows, so that each row is in one.")
-    as_given, data = table.distances, table.mapped_distances
+    as_given, whole = table.distances, table.mapped_distances
     baseline = _principal_map(as_given, image.shape[1])
-    (scores, pca_scores), pairs = all_scores(data, [image, baseline], random_state, is_quick=True)
-    spreads = typical(pairs[:, 0]), typical(pairs[:, 1])
+    (scores, pca_scores), pairs = all_scores(whole, [image, baseline], random_state, is_quick=True)
 
-    rows = _asked_rows(data, spreads[0], random_state)
-    asked = data.among(rows)
-    body = asked.body()
-    body = body if len(body) >= _FEWEST_ROWS else np.arange(len(rows))
-    reference = body[sample_rows(len(body), REFERENCE_ROWS, random_state)]
-    numbers = rows[reference]
-    coarse = neighbourhoods(asked.among(reference), image[numbers], baseline[numbers], np.arange(len(numbers)), spreads)
-    points = asked.points[reference]
-    outline = Outline(
-        reference,
-        Side(denoised(points, random_state), points, coarse.in_data, coarse.torn),
-        Side(image[numbers], image[numbers], coarse.in_map, coarse.false),
-        *(nearest_of(space, reference)[0] for space in (asked, Straight(image[rows]))),
-    )
-    near = coarse
-    if len(numbers) < n_rows:
-        near = neighbourhoods(data, image, baseline, rows, spreads, coarse.far_squared[outline.in_data])
-    if (pieces := data.components()) is not None:
-        near = near.within(pieces, rows)
+    # The groups are those of `find_groups`, and so are the neighbours that vote on a label.
+    own = table.as_fitted.own_columns(describe_by, feature_names, "describe_by")
+    searched, graph = searchable_rows(table), None
+    has_votes = column is not None and not table.is_supervised  # else a row's own label has chosen its neighbours
+    if groups is None or has_votes:
+        graph = neighbor_graph(table.as_fitted, searched, random_state, thread_count(n_jobs))
+    groups = tuple(groups_of(graph, searched, own, random_state) if groups is None else groups)
+
+    # Copies would be each other's neighbours, and leave no room for any that say something.
+    data, firsts, copies = whole, np.arange(n_rows), np.arange(n_rows)
+    if len(searched) == n_rows and whole.n_distinct >= _FEWEST_ROWS:
+        data, firsts, copies = whole.distinct()
+    asked, near, outline = _compared(data, image[firsts], baseline[firsts], pairs, random_state)
+    near = replace(near, in_data=firsts[near.in_data], in_map=firsts[near.in_map])
+    if (pieces := whole.components()) is not None:
+        near = near.within(pieces, firsts[asked])
+    point_of = np.full(len(firsts), -1)
+    point_of[asked] = np.arange(len(asked))
+    rows = np.flatnonzero(point_of[copies] >= 0)
+    points, numbers = point_of[copies[rows]], firsts[asked[outline.reference]]
+
     timeline = table.grouping.subset(numbers).timeline
     loops, data_diagram, map_diagram = judge_loops(outline.data, outline.map, timeline, random_state)
-    if groups is None:
-        data_groups, separate = group_numbers(asked, random_state)
-    else:
-        present, data_groups = np.unique(given_groups[rows], return_inverse=True)
-        groups = [groups[at] for at in present]
-        separate = np.array([group.separate for group in groups])
-    map_groups = patches(image[rows], longer_side(image))
-    on_tear = near.torn.mean(axis=1) >= AFFECTED
-    false = near.false.mean(axis=1)
+    held = Patches(groups, patches(image[firsts], longer_side(image))[copies])
+    places = Places(image, column, held, own)
+    suspects, suggested = NO_ROWS, NO_ROWS
+    if graph and has_votes:
+        suspects, suggested = outvoted(graph, np.where(held.leaf >= 0, places.codes, -1)[searched])
+    on_tear = (near.torn.mean(axis=1) >= AFFECTED)[points]
+    false, torn = near.false.mean(axis=1)[points], points[on_tear]
     shape = local_shape(outline.data.points, has_loop=any(loop.found_in == "data" for loop in loops))
     is_strained = max(np.mean(false >= AFFECTED), on_tear.mean()) >= COMMON or near.kept.mean() < _FEW_KEPT
     found = Diagnosis(
@@ -187,16 +205,16 @@ def diagnose(
         scores=scores,
         pca_scores=pca_scores,
         rows=rows,
-        neighbors_kept=near.kept,
+        neighbors_kept=near.kept[points],
         false_neighbors=false,
-        stretch=near.stretch,
+        stretch=near.stretch[points],
         on_tear=on_tear,
-        tears=np.column_stack([rows[on_tear], near.in_data[on_tear, near.torn[on_tear].argmax(axis=1)]]),
-        loops=tuple(_described(loop, outline, numbers) for loop in loops),
-        gaps=_gaps(data_groups[reference], separate, map_groups[reference], outline.data, outline.map),
-        map_groups=map_groups,
-        data_groups=data_groups,
-        separate=separate,
+        tears=np.column_stack([rows[on_tear], near.in_data[torn, near.torn[torn].argmax(axis=1)]]),
+        loops=tuple(_described(loop, outline, numbers, points) for loop in loops),
+        gaps=held.gaps(numbers, outline.data, outline.map, places.names),
+        map_groups=held.patch,
+        data_groups=held.group,
+        separate=np.array([group.separate for group in groups]),
         data_diagram=data_diagram,
         map_diagram=map_diagram,
         distances=pairs[sample_rows(len(pairs), _LISTED_PAIRS, random_state), :2],
@@ -205,20 +223,24 @@ def diagnose(
         n_neighbors=near.in_data.shape[1],
         pca_neighbors_kept=near.baseline_kept,
         n_rows=n_rows,
-        group_names=tuple(group.name for group in groups or ()),
+        group_names=tuple(group.name for group in groups),
+        groups=groups,
+        suspect_rows=searched[suspects],
+        suggested_labels=() if column is None else tuple(map(str, column.cat.categories[suggested])),
     )
     evidence = Evidence(
         found=found,
+        point_of=point_of[copies],
+        point_rows=firsts[asked],
         pieces=pieces,
-        data=asked,
-        whole_image=image,
-        labels=column,
+        patches=held,
+        places=places,
         near=near,
         outline=outline,
         shape=shape,
-        variances=None if table.preparation.signal else as_given.column_variances(),
+        shares=None if table.preparation.signal else as_given.column_shares(),
         feature_names=table.source_names if table.width == table.shape[1] else None,
-        batch=None if batch is None else one_per_row(batch, n_rows, "batch")[rows],
+        batch=None if batch is None else one_per_row(batch, n_rows, "batch"),
         changes=table.changes,
         signal=table.preparation.signal,
         has_depth=table.has_coordinates
@@ -231,7 +253,32 @@ def diagnose(
     )
     entries = findings(evidence)
     verdict = tuple(finding.text for finding in entries)
-    return replace(found, headline=headline(found, entries), verdict=verdict, findings=entries)
+    return replace(found, headline=headline(evidence, entries), verdict=verdict, findings=entries)
+
+
+def _compared(
+    data: Distances, image: np.ndarray, baseline: np.ndarray, pairs: np.ndarray, seed: int
+) -> tuple[np.ndarray, Neighbourhoods, Outline]:
+    """The rows that are asked about, their neighbours among all, and the outline that some of them make."""
+    spreads = typical(pairs[:, 0]), typical(pairs[:, 1])
+    rows = _asked_rows(data, spreads[0], seed)
+    asked = data.among(rows)
+    body = asked.body()
+    body = body if len(body) >= _FEWEST_ROWS else np.arange(len(rows))
+    reference = body[sample_rows(len(body), REFERENCE_ROWS, seed)]
+    numbers = rows[reference]
+    near = neighbourhoods(asked.among(reference), image[numbers], baseline[numbers], np.arange(len(numbers)), spreads)
+    points = asked.points[reference]
+    outline = Outline(
+        asked,
+        reference,
+        Side(denoised(points, seed), points, near.in_data, near.torn),
+        Side(image[numbers], image[numbers], near.in_map, near.false),
+        *(nearest_of(space, reference)[0] for space in (asked, Straight(image[rows]))),
+    )
+    if len(numbers) < data.n_rows:
+        near = neighbourhoods(data, image, baseline, rows, spreads, near.far_squared[outline.in_data])
+    return rows, near, outline
 
 
 def _principal_map(data: Distances, n_components: int) -> np.ndarray:
@@ -252,32 +299,10 @@ def _asked_rows(data: Distances, spread: float, seed: int) -> np.ndarray:
     return np.union1d(rows, farthest[squared[farthest] > spread**2])
 
 
-def _described(judged: Judged, outline: Outline, numbers: np.ndarray) -> Loop:
+def _described(judged: Judged, outline: Outline, numbers: np.ndarray, points: np.ndarray) -> Loop:
     space, status, loop, break_rows = judged
     bar = loop.cycle.bar
-    angles = loop.angles[outline.in_data if space == "data" else outline.in_map]
+    angles = loop.angles[(outline.in_data if space == "data" else outline.in_map)[points]]
     return Loop(
         space, status, bar.birth, bar.death, numbers[loop.path], numbers[loop.rows], numbers[break_rows], angles
-    )
-
-
-def _gaps(
-    data_groups: np.ndarray, separate: np.ndarray, map_groups: np.ndarray, data: Side, image: Side
-) -> tuple[Gap, ...]:
-    def are_drawn_apart(groups: tuple[int, int]) -> bool:
-        """A few strays can touch where the bodies of two groups are far apart."""
-        first, second = (np.bincount(map_groups[data_groups == group] + 1).argmax() for group in groups)
-        return bool(first != second)
-
-    def are_parted(groups: tuple[int, int]) -> bool:
-        """Two parts of one continuum have no gap for a map to hide."""
-        first, second = (data_groups == group for group in groups)
-        return bool(separate[list(groups)].any() or not second[data.neighbours[first]].any())
-
-    shown = find_borders(map_groups, image, data)
-    hidden = [gap for gap in find_borders(data_groups, data, image) if are_parted(gap.groups)]
-    lost = [gap for gap in hidden if not gap.is_gap_in_other and not are_drawn_apart(gap.groups)]
-    return (
-        *(Gap("map", "real" if gap.is_gap_in_other else "invented", gap.groups, gap.contact) for gap in shown),
-        *(Gap("data", "lost", gap.groups, gap.contact) for gap in lost),
     )

@@ -1,9 +1,11 @@
 """What `diagnose` returns."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
+
+from uncrumple._structure.groups import Group
 
 Space = Literal["data", "map"]
 Tone = Literal["careful", "note", "good"]
@@ -17,7 +19,8 @@ class Finding:
     ----------
     kind : str
         "column", "changes", "pieces", "batch", "neighbors", "distances", "patches", "overlap", "mixing", "tear",
-        "outlier", "size", "gap", "loop", "groups" for the real ones, or "sound" where no part of the map has a fault.
+        "outlier", "size", "gap", "loop", "groups" for those drawn apart, "labels" for those that may be wrong, or
+        "sound" where no part of the map has a fault.
     tone : "careful", "note" or "good"
         Whether it warns, informs or reassures.
     text : str
@@ -87,12 +90,15 @@ class Gap:
     ----------
     found_in : "map" or "data"
         Whether `groups` are labels of `Diagnosis.map_groups` or of `Diagnosis.data_groups`.
-    status : "real", "invented" or "lost"
-        A gap in the map is real or invented. A gap in the data is listed only if the map has lost it.
+    status : "real", "unconfirmed", "invented" or "lost"
+        A gap in the map is real if the groups on its two sides are separate, invented if it runs through a group, and
+        else unconfirmed. A gap in the data is listed only if the map has lost it.
     groups : tuple of two ints
         The two groups.
     contact : float
         How well the groups are joined in the other space: 0 for not at all, about 1 for as well as within each.
+    names : tuple of two str
+        What the verdict calls the two sides.
 
     Examples
     --------
@@ -104,9 +110,10 @@ class Gap:
     """
 
     found_in: Space
-    status: Literal["real", "invented", "lost"]
+    status: Literal["real", "unconfirmed", "invented", "lost"]
     groups: tuple[int, int]
     contact: float
+    names: tuple[str, str] = ("", "")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,7 +127,7 @@ class Diagnosis:
     scores, pca_scores : dict
         `evaluate` of the map, and of as many principal components. Above 700 rows, estimated from a sample.
     rows : ndarray of shape (n,)
-        The rows that the per-point arrays describe: all of them up to 30,000, and above that a seeded sample.
+        The rows that the per-point arrays describe: all up to 30,000 distinct ones, and else a seeded sample.
         Their neighbours are always found among all rows.
     neighbors_kept : ndarray of shape (n,)
         The share of a point's `n_neighbors` nearest in the map that are its neighbours in the data.
@@ -136,9 +143,9 @@ class Diagnosis:
         The significant loops of the data and of the map.
     gaps : tuple of Gap
         The map's gaps, and those of the data that it has lost.
-    map_groups, data_groups : ndarray of shape (n,)
-        Each point's patch of the map, or -1 for none, and its group as `uncrumple.find_groups` gives it among
-        `rows`. Both count from the largest.
+    map_groups, data_groups : ndarray of shape (n_rows,)
+        For every row, its patch of the map or -1, and its position in `groups`. Both count from the largest. Where the
+        rows are too many for the memory, those outside a sample have the group -1.
     separate : ndarray of shape (n_groups,)
         Whether a real gap parts each of `data_groups` from all the others.
     data_diagram, map_diagram : ndarray of shape (bars, 2)
@@ -160,7 +167,13 @@ class Diagnosis:
     headline : str
         One sentence on what the map is good for, and what it is not. It is printed first.
     group_names : tuple of str
-        The name of each of `data_groups`, if `diagnose` was given `groups`.
+        The name of each of `groups`.
+    groups : tuple of uncrumple.Group
+        The groups that the verdict speaks of, with their parents and parts: those that `uncrumple.find_groups` gives.
+    suspect_rows : ndarray of shape (s,)
+        The rows whose label disagrees with their neighbours' in the data.
+    suggested_labels : tuple of str
+        For each of `suspect_rows`, the label that its neighbours have.
 
     Examples
     --------
@@ -196,6 +209,9 @@ class Diagnosis:
     n_rows: int = 0
     headline: str = ""
     group_names: tuple[str, ...] = ()
+    groups: tuple[Group, ...] = ()
+    suspect_rows: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    suggested_labels: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The same in dicts, lists, strings and numbers, ready for `json.dump`.
@@ -203,9 +219,10 @@ class Diagnosis:
         Returns
         -------
         dict
-            One entry for each attribute. NaN becomes None.
+            One entry for each attribute but `groups`. NaN becomes None.
         """
-        return asdict(self, dict_factory=lambda items: {name: _plain(value) for name, value in items})
+        plain = asdict(replace(self, groups=()), dict_factory=lambda items: {name: _plain(own) for name, own in items})
+        return {name: value for name, value in plain.items() if name != "groups"}
 
     def __str__(self) -> str:
         return "\n".join([self.headline, *self.verdict])

@@ -31,6 +31,23 @@ def has_categories(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype)
 
 
+def as_categories(column: pd.Series) -> pd.Series | None:
+    """A `label_column` that is known to hold names. Those may be any whole numbers, if they repeat."""
+    if has_categories(column):
+        return column
+    distinct = column.dropna().unique()
+    are_names = len(distinct) <= len(column) / 2 and not (distinct % 1).any()
+    return (
+        column.astype("Int64").astype("category")
+        if are_names and abs(distinct).max() <= _LARGEST_WHOLE_NUMBER
+        else None
+    )
+
+
 def first_with_categories(columns: Iterable[pd.Series]) -> pd.Series | None:
-    """The column whose labels name the places of the verdict."""
-    return next(filter(has_categories, (label_column(column, len(column)) for column in columns)), None)
+    """The column whose labels the verdict uses. Many whole numbers are labels if they count up from 0 or 1."""
+    for column in (label_column(column, len(column)) for column in columns):
+        counts_up = not has_categories(column) and column.min() in (0, 1) and np.ptp(column.dropna()) < column.nunique()
+        if (has_categories(column) or counts_up) and (found := as_categories(column)) is not None:
+            return found
+    return None

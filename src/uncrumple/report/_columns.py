@@ -9,9 +9,6 @@ from uncrumple._arrays.rows import column_variances, dense
 from uncrumple._arrays.sources import take_rows
 from uncrumple._data.columns import OwnColumns
 from uncrumple._data.preprocessing import Preprocessing
-from uncrumple._structure.description import Columns
-from uncrumple._structure.groups import named_groups
-from uncrumple.metrics import Diagnosis
 from uncrumple.plot._colours import Colouring
 from uncrumple.report._content import packed, scale_of
 
@@ -54,12 +51,6 @@ def columns(own: OwnColumns, rows: np.ndarray) -> dict[str, Any]:
         "scale": scale_of(Colouring(values)),
         "isLogNormalized": own.normalization is not None,
     }
-
-
-def group_names(own: OwnColumns, diagnosis: Diagnosis) -> list[str]:
-    """For each of the data's groups, the columns that set it apart."""
-    described = Columns.of(own.take(diagnosis.rows), own.names)
-    return [group.name for group in named_groups(diagnosis.data_groups, diagnosis.separate, described)]
 
 
 def _quantised(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

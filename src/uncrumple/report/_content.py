@@ -2,7 +2,7 @@
 
 import base64
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,10 +12,11 @@ import pandas as pd
 from matplotlib.colors import to_hex
 
 from uncrumple._data.grouping import Timeline
+from uncrumple._structure.groups import Group, all_levels, group_labels
 from uncrumple.metrics import Diagnosis, Finding
 from uncrumple.metrics._picture import frame
 from uncrumple.metrics._verdict.loops import by_fate
-from uncrumple.metrics._verdict.wording import listed
+from uncrumple.metrics._verdict.wording import counted, listed
 from uncrumple.plot._colours import CATEGORY_COLOURS, CYCLIC, GREY, INK, PALETTE, Colouring, colouring, diagnostics
 from uncrumple.plot._marks import Mark, loop_mark, marks, path_mark, tear_mark
 from uncrumple.plot._scatter import name_places
@@ -87,6 +88,7 @@ def the_map(drawn: Drawn, timeline: Timeline | None) -> dict[str, Any]:
             {"kind": finding.kind, "points": drawn.places_of(finding.rows), "marks": list(map(line, lines))}
             for finding, lines in _lines_of_findings(diagnosis)
         ],
+        "patches": packed(diagnosis.map_groups[drawn.rows] + 1),
         "grey": GREY,
         "ink": INK,
     }
@@ -123,19 +125,33 @@ def scale_of(found: Colouring) -> list[str]:
     return [to_hex(colour) for colour in found.scale(np.linspace(0, 1, _SCALE_STEPS))]
 
 
-def found_colourings(drawn: Drawn, group_names: list[str]) -> Iterator[dict[str, Any]]:
+def other_levels(drawn: Drawn) -> list[dict[str, Any] | None]:
+    """The colourings by each level of the groups from the top down, with None for the verdict's own."""
+    levels = all_levels(drawn.diagnosis.groups)
+    return [_by_groups(drawn, groups, at) if at else None for at, groups in levels.items() if len(groups) > 1]
+
+
+def _by_groups(drawn: Drawn, groups: Sequence[Group], level: int) -> dict[str, Any]:
+    apart = [f"“{group.name}”" for group in groups if group.separate]
+    parted = "each" if len(apart) == len(groups) else listed(apart) if apart else "none"
+    found = Colouring(
+        group_labels(groups, len(drawn.image)),
+        f"groups, {counted(abs(level), 'level')} {'finer' if level > 0 else 'coarser'}"
+        if level
+        else "groups in the data",
+        tuple(group.name for group in groups),
+        "others",
+        meaning=f"{len(groups):,} groups of the data. A real gap parts {parted} from all the others.",
+    )
+    return colours(found, drawn, "data_groups")
+
+
+def found_colourings(drawn: Drawn) -> Iterator[dict[str, Any]]:
     diagnosis = drawn.diagnosis
-    if len(group_names) > 1:
-        apart = [f"“{name}”" for name, is_apart in zip(group_names, diagnosis.separate, strict=True) if is_apart]
-        parted = "each" if diagnosis.separate.all() else listed(apart) if apart else "none"
-        meaning = f"Found in the data, and named by their columns. A real gap parts {parted} from all the others."
-        found = Colouring(diagnosis.data_groups, "groups in the data", tuple(group_names), "others", meaning=meaning)
-        yield colours(found, drawn, "data_groups")
+    if len(diagnosis.groups) > 1:
+        yield _by_groups(drawn, diagnosis.groups, 0)
     for role, found in diagnostics(diagnosis).items():
         yield colours(found, drawn, role)
-    if diagnosis.map_groups.max() > 0:
-        names = tuple(f"group {label + 1}" for label in range(diagnosis.map_groups.max() + 1))
-        yield colours(Colouring(diagnosis.map_groups, "groups in the map", names, "others"), drawn, "map_groups")
     numbered = zip(loop_numbers(diagnosis.loops), diagnosis.loops, strict=True)
     loops = [(number, loop) for number, loop in numbered if loop.found_in == "data"]
     for number, loop in loops[:_MOST_ANGLES]:

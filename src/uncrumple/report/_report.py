@@ -22,7 +22,7 @@ from uncrumple.metrics._scores import checked_map
 from uncrumple.plot._colours import colouring
 from uncrumple.report import _content
 from uncrumple.report._charts import charts
-from uncrumple.report._columns import as_numbers, columns, group_names
+from uncrumple.report._columns import as_numbers, columns
 
 MOST_POINTS = 200_000
 _SOLID_POINTS = 10_000  # the 3-D view, whose points are also denoised
@@ -113,9 +113,9 @@ def build(
         places in the verdict.
     names : array of shape (n_samples,), default=None
         Shown on hover, searched and listed for a selection, in place of row numbers.
-    features : array, sparse matrix or data frame of shape (n_samples, n_other_features), default=None
-        The columns that describe selections and groups, in place of those of `X`: the genes, where `X` is their
-        components.
+    features : array, sparse matrix or data frame of shape (n_samples, n_columns), or n_samples texts, default=None
+        The columns or the words that describe selections and groups, in place of the columns of `X`: the genes, where
+        `X` is their components.
     feature_names : sequence of str, default=None
         For the columns of `features`, or else of `X`. By default those of a data frame, or else positions.
     model : fitted Uncrumple or MRTG, default=None
@@ -146,7 +146,7 @@ def build(
     flags : bool, default=False
         Word the verdict's advice as flags of the command.
     diagnosis : uncrumple.metrics.Diagnosis, default=None
-        The result of `diagnose` on the same rows and options, to save making it again.
+        The result of `diagnose` on the same rows and options, to save making it again. The page shows its groups.
 
     Returns
     -------
@@ -182,7 +182,10 @@ def build(
     if names is not None and np.shape(names) != (n_rows,):
         raise ValueError(f"names needs one entry for each of the {n_rows} rows, but has shape {np.shape(names)}.")
     if diagnosis is None:
-        diagnosis = diagnose(data, image, batch=batch, labels=first_with_categories(label_columns), flags=flags)
+        known = {"batch": batch, "labels": first_with_categories(label_columns), "describe_by": features}
+        diagnosis = diagnose(
+            data, image, **known, feature_names=names if features is None else feature_names, flags=flags
+        )
     if diagnosis.n_rows != n_rows:
         raise ValueError(f"Z and the diagnosis must both be of the {n_rows} rows of X.")
 
@@ -192,7 +195,6 @@ def build(
     noisy, clean = _noisy_and_clean(data, np.sort(solid), model)
     back = np.searchsorted(np.sort(solid), solid)
     shown = as_numbers(own)
-    groups = list(diagnosis.group_names) or group_names(own, diagnosis)
     settings = {} if model is None else model.get_params()
     settings |= {"metric": metric or settings.get("metric", "euclidean"), "unroll": data.unroll}
     content = {
@@ -201,9 +203,10 @@ def build(
         "solid": _content.solid(noisy=noisy[back], denoised=clean[back]),
         "colourings": [
             *(_content.colours(colouring(column, n_rows), drawn, "label") for column in label_columns),
-            *_content.found_colourings(drawn, groups),
+            *_content.found_colourings(drawn),
             *_content.noise_colouring(drawn, data.row_noise()),
         ],
+        "groupLevels": _content.other_levels(drawn),
         "columns": columns(shown, rows) | {"areMapped": features is None},
     }
     page = _templates().get_template("page.html")
@@ -229,7 +232,6 @@ def build(
         has_coordinates=data.has_coordinates,
         is_given=data.is_precomputed,
         gaps=diagnosis.gaps,
-        group_names=groups,
         charts=list(charts(diagnosis, model)),
         settings=settings | _estimates(model),
         method=type(model).__name__ if model is not None else None,

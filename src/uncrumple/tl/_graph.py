@@ -13,7 +13,7 @@ from uncrumple._data.data import Data
 from uncrumple._data.names import choose_key, made_unique
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.metrics import METRICS
-from uncrumple._structure.groups import find_groups, group_labels
+from uncrumple._structure.groups import find_groups, group_labels, listed_columns
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -135,11 +135,14 @@ def write_graph(adata: "AnnData", data: Data, metric: Any, params: dict[str, Any
     }
 
 
-def write_groups(adata: "AnnData", key: str, data: Data, model: Any, mapped_genes: list[str] | None = None) -> None:
+def write_groups(
+    adata: "AnnData", key: str, data: Data, model: Any, level: int, mapped_genes: list[str] | None = None
+) -> None:
     """Set `obs[key + "_group"]` and `uns[key]["groups"]`, from the rows or the graph that `model` drew."""
     genes = adata.X if adata.n_vars and not mapped_genes else None
     groups = find_groups(
         data,
+        level=level,
         describe_by=genes,
         feature_names=mapped_genes if genes is None else made_unique(adata.var_names, "-"),
         random_state=int(model.random_state) if isinstance(model.random_state, Integral) else 0,
@@ -148,5 +151,15 @@ def write_groups(adata: "AnnData", key: str, data: Data, model: Any, mapped_gene
     codes = group_labels(groups, adata.n_obs)
     names = [group.name for group in groups]
     adata.obs[f"{key}_group"] = pd.Categorical.from_codes(codes, pd.Index(names, dtype=object))
-    table = [(len(group.rows), group.separate, ", ".join(group.columns)) for group in groups]
-    adata.uns[key]["groups"] = pd.DataFrame(table, pd.Index(names, dtype=object), ["cells", "separate", "genes"])
+    table = [
+        (
+            len(group.rows),
+            group.separate,
+            listed_columns(group),
+            group.parent.name if group.parent else "",
+            len(group.parts),
+        )
+        for group in groups
+    ]
+    headings = ["cells", "separate", "genes", "parent", "parts"]
+    adata.uns[key]["groups"] = pd.DataFrame(table, pd.Index(names, dtype=object), headings)

@@ -33,6 +33,7 @@ def uncrumple(
     reference_labels: Any = None,
     align_to: Any = None,
     groups: bool = False,
+    group_level: int | None = None,
     key_added: str | None = None,
     copy: bool = False,
     model: Any = None,
@@ -76,6 +77,8 @@ def uncrumple(
         Write each cell's group, as `uncrumple.find_groups` finds it in what was drawn, to `obs["uncrumple_group"]`.
         Groups are named by the genes that were mapped, or else by `X`, with the depth taken out of raw counts, and
         `uns["uncrumple"]["groups"]` is a table of them.
+    group_level : int, default=None
+        Write the groups of this level: 0 for the usual ones, 1 for their parts, -1 for their parents, and so on.
     key_added : str, default=None
         Write to `obsm[key_added]` and `uns[key_added]` instead, and use it as the prefix in `obs`.
     copy : bool, default=False
@@ -103,10 +106,13 @@ def uncrumple(
     from uncrumple._arrays.threads import thread_count
     from uncrumple._data.data import Data
     from uncrumple._data.options import DataOptions
+    from uncrumple._structure.groups import check_level
     from uncrumple.tl import _graph
 
     if model is not None and options:
         raise ValueError(f"Set {', '.join(options)} on the model, or leave out `model`.")
+    groups, level = groups or group_level is not None, 0 if group_level is None else group_level
+    check_level(level)
     choices = {"use_rep": use_rep, "n_pcs": n_pcs, "layer": layer, "batch_key": batch_key, "labels_key": labels_key}
     asked = [name for name, value in (choices | {"model": model}).items() if value is not None]
     asked += [name for name in options if name not in _GRAPH_OPTIONS]
@@ -118,7 +124,13 @@ def uncrumple(
         if (made := _graph.origin(adata, stored)) is not None:
             called = ", ".join(f"{name}={value!r}" for name, value in made.items())
             print(f"{problem}. Mapping the values that it was made from: {called}.", file=sys.stderr)
-            return uncrumple(adata, align_to=align_to, groups=groups, key_added=key_added, copy=copy, **made | options)
+            outputs: dict[str, Any] = {
+                "groups": groups,
+                "group_level": group_level,
+                "key_added": key_added,
+                "copy": copy,
+            }
+            return uncrumple(adata, align_to=align_to, **outputs | made | options)
         warnings.warn(f"{problem}, so its map may be torn. Make it again, or give use_rep.", stacklevel=2)
     if model is None:
         model = Uncrumple(random_state=0, supervision=0.0 if labels_key is None else _SUPERVISION).set_params(**options)
@@ -135,7 +147,7 @@ def uncrumple(
         adata.uns[key] = {"params": params, "source": graph.description}
         _write_moves(adata, key, model if earlier else None)
         if groups:
-            _graph.write_groups(adata, key, Data.of(graph.lengths, model=model), model)
+            _graph.write_groups(adata, key, Data.of(graph.lengths, model=model), model, level)
         return adata if copy else None
 
     known = {} if batch_key is None else {"batch": _column(adata, batch_key, "batch_key")}
@@ -165,7 +177,7 @@ def uncrumple(
         adata.obsm[f"{key_added or MAP_KEY}_signal"] = data.take_all().astype(data.dtype)
         adata.obs[f"{key}_noise"] = np.asarray(data.row_noise(thread_count(model.n_jobs)))
     if groups:
-        _graph.write_groups(adata, key, data, model, data.names if cells.rep == "X" else None)
+        _graph.write_groups(adata, key, data, model, level, data.names if cells.rep == "X" else None)
     if transferred is not None:
         adata.obs[f"{key}_label"] = pd.Categorical(transferred[0], dtype=pd.Categorical(reference_labels).dtype)
         adata.obs[f"{key}_confidence"] = transferred[1]

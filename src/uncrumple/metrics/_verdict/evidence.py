@@ -5,21 +5,25 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
-from scipy.sparse.csgraph import connected_components
 
 from uncrumple._data.distances import Distances
+from uncrumple._data.grouping import rows_by_group
 from uncrumple._data.signal import Signal
-from uncrumple._neighbors.index import ExactIndex
 from uncrumple.metrics._findings import Diagnosis
-from uncrumple.metrics._neighbourhoods import COMMON, LocalShape, Neighbourhoods, Side, graph
-from uncrumple.metrics._verdict.wording import ENRICHED, Places, capitalized, counted, is_or_are, regions
+from uncrumple.metrics._gaps import Patches
+from uncrumple.metrics._neighbourhoods import COMMON, LocalShape, Neighbourhoods, Side
+from uncrumple.metrics._picture import FEWEST_POINTS
+from uncrumple.metrics._verdict.places import Places
+from uncrumple.metrics._verdict.wording import capitalized, counted, is_or_are
+
+_MOST_REGIONS = 100  # pairs of regions are compared, so the largest must do
 
 
 @dataclass(frozen=True, eq=False)
 class Outline:
     """The reference points, among which loops and gaps are found. No figure of the verdict comes from them."""
 
+    asked: Distances  # among all the points
     reference: np.ndarray
     data: Side
     map: Side
@@ -29,17 +33,18 @@ class Outline:
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """Points are numbered by their position in `found.rows`, and so are the rows of findings made from this."""
+    """The distinct rows that were judged are its points. `near` and `outline` number those, and all else the rows."""
 
     found: Diagnosis
-    data: Distances  # among the points
-    pieces: np.ndarray | None  # of all rows, in a graph that has several
-    whole_image: np.ndarray  # of all rows, as are the labels
-    labels: pd.Series | None
+    point_of: np.ndarray  # each row's point, or -1
+    point_rows: np.ndarray  # each point's first row
+    pieces: np.ndarray | None  # in a graph that has several
+    patches: Patches
+    places: Places
     near: Neighbourhoods
     outline: Outline
     shape: LocalShape
-    variances: np.ndarray | None  # of the data's own columns
+    shares: np.ndarray | None  # of the data's own columns in its distances
     feature_names: Sequence[str] | None
     batch: np.ndarray | None
     changes: str
@@ -50,41 +55,29 @@ class Evidence:
     flags: bool
 
     @property
-    def reference(self) -> np.ndarray:
-        return self.outline.reference
-
-    @cached_property
     def image(self) -> np.ndarray:
-        return self.whole_image[self.found.rows]
+        return self.places.image
 
     @cached_property
-    def places(self) -> Places:
-        return Places(self.image, None if self.labels is None else self.labels.iloc[self.found.rows])
+    def labelled(self) -> list[np.ndarray]:
+        return self._regions(self.places.codes)
 
     @cached_property
     def regions(self) -> list[np.ndarray]:
-        """The parts that a reader would compare: the labels, or else the groups, or else ninths of the picture."""
-        choices = self.places.labelled(), regions(self.found.data_groups), regions(self.found.map_groups)
-        return next((parts for parts in choices if len(parts) > 1), None) or self.places.compass_cells()
+        """The rows that a reader would compare: the groups, or else the labels, or else ninths of the picture."""
+        groups = self._regions(np.where(self.patches.leaf >= 0, self.patches.group, -1))
+        choice = groups if len(groups) > 1 else self.labelled
+        return choice if len(choice) > 1 else self._regions(self.places.compass_cells())
 
-    def has_a_place(self, rows: np.ndarray) -> bool:
-        """Whether the points of one label are drawn together, and not among all the others as a donor's are."""
-        codes = np.asarray(self.labels.cat.codes) if self.labels is not None else np.zeros(len(self.whole_image))
-        own = codes[self.found.rows[rows[0]]]
-        usual = np.mean(codes == own)
-        return bool(np.mean(codes[self.near.in_map[rows]] == own) >= min(ENRICHED * usual, (1 + usual) / 2))
+    def points(self, rows: np.ndarray) -> np.ndarray:
+        """Those among the rows, rising."""
+        points = np.unique(self.point_of[rows])
+        return points[points >= 0]
 
-    def are_separate(self, parts: Sequence[np.ndarray]) -> np.ndarray:
-        """For each set of points, whether `find_groups`' test shows a gap between it and all the other sets."""
-        groups, separate = self.found.data_groups, self.found.separate
-        homes = np.array([np.bincount(groups[rows]).argmax() for rows in parts])
-        is_parted = (homes[:, None] != homes) & (separate[homes, None] | separate[homes])
-        # A large island may be listed as several groups, none of them separate. No chain of links leaves it either.
-        starts, ends = self.outline.data.edges()
-        islands = connected_components(graph(starts, ends, (len(self.reference),) * 2), directed=False)[1]
-        lands = np.array([np.bincount(islands[self.outline.in_data[rows]]).argmax() for rows in parts])
-        is_parted |= (homes[:, None] != homes) & (lands[:, None] != lands)
-        return np.asarray((is_parted | np.eye(len(parts), dtype=bool)).all(axis=1))
+    def _regions(self, codes: np.ndarray) -> list[np.ndarray]:
+        """The rows of each code from 0 up that has enough points, largest first."""
+        members = sorted(rows_by_group(codes + 1)[1:], key=len, reverse=True)[:_MOST_REGIONS]
+        return [rows for rows in members if len(self.points(rows)) >= FEWEST_POINTS]
 
     def amount(self, count: int) -> str:
         """So many of the points, as the reader will see them lit."""
@@ -93,17 +86,10 @@ class Evidence:
         among = f" of the {checked:,} that were checked" if checked < self.found.n_rows else ""
         return f"{capitalized(counted(count, 'point'))}{among}{share} {is_or_are(count)}"
 
-    def positions(self, row_numbers: np.ndarray) -> np.ndarray:
-        """The points that these rows are. For a row that was not asked about, the point that is drawn nearest."""
-        points = np.searchsorted(self.found.rows, row_numbers)
-        others = ~np.isin(row_numbers, self.found.rows)
-        if others.any():
-            points[others] = ExactIndex(self.image).nearest(self.whole_image[row_numbers[others]], 1)[:, 0]
-        return points
-
-    def around(self, points: np.ndarray) -> np.ndarray:
-        """Some reference `points`, and all points that are drawn nearest to one of them."""
-        return np.flatnonzero(np.isin(self.reference[self.outline.in_map], points))
+    def around(self, rows: np.ndarray) -> np.ndarray:
+        """Some reference `rows`, and all judged rows that are drawn nearest to one of them."""
+        is_near = np.isin(self.outline.reference[self.outline.in_map], self.point_of[rows])
+        return self.found.rows[is_near[self.point_of[self.found.rows]]]
 
     def option(self, name: str, value: object = None) -> str:
         """An option as its reader would type it."""

@@ -1,149 +1,117 @@
-"""Sentences about groups of points: their sizes, their mixing and the gaps between them."""
+"""Sentences about the data's groups: their sizes, and the gaps between them and within them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-import pandas as pd
 from scipy.spatial.distance import pdist, squareform
 
 from uncrumple._arrays.rows import sample_rows
-from uncrumple._data.grouping import group_codes
-from uncrumple._data.pairing import isolated_batches
-from uncrumple.metrics._findings import Finding, Gap, Tone
-from uncrumple.metrics._neighbourhoods import graph
+from uncrumple._data.grouping import rows_by_group
+from uncrumple._structure.groups import Group, lineage
+from uncrumple.metrics._findings import Finding, Gap
+from uncrumple.metrics._gaps import usual
 from uncrumple.metrics._verdict.evidence import Evidence
-from uncrumple.metrics._verdict.wording import MOST_NAMED, capitalized, counted, listed, regions, some_listed, times
+from uncrumple.metrics._verdict.wording import MOST_NAMED, factor, listed, some_listed
 
-_WRONG_SIZE = 1.8  # reads as "twice"; samples of one shape differ by up to about 1.3
+_WRONG_SIZE = 1.8  # rounds to 2; samples of one shape differ by up to about 1.3
 _ROWS_OF_A_GROUP = 200
 _NEARER_PAIRS = 1 / 3  # the longer ones would measure the gap, where a label is in two pieces
 _DOT = 1e-3  # of the widest group's width: anything narrower is drawn as one dot
-_CLOSEST = 5  # neighbours. With more, a small label that stands alone would reach into the next
-_MIXED_SHARE = 0.15  # of a label's neighbours, that the map adds from one other label
-_MIXED_RATIO = 2.0
-_FAR_LARGER = 3
-_FULL_CONTACT = 0.7  # midway from the least contact that counts to that within one group
-_EXAGGERATED = "The gap between {} and {} is exaggerated: in the data they touch, though less than within each."
-# For the worst gap, and for the others.
-_GAP_SENTENCES = {
-    "invented": (
-        "The gap between {} and {} is made by the map: in the data they are joined.",
-        " It makes {}, beside {}.",
-    ),
-    "lost": ("The map draws {} together with {}, but in the data a gap parts them.", " It hides {}, beside {}."),
-}
-_REAL_GROUPS: tuple[tuple[bool, Tone, str], ...] = (
-    (True, "good", "are separate in the data too: a real gap parts them from the others."),
-    (False, "note", "may shade into others: in the data they are thinly joined, and no real gap was shown."),
-)
-
-
-def batches(evidence: Evidence) -> Iterator[Finding]:
-    if evidence.batch is None:
-        return
-    codes, names = group_codes(evidence.batch, len(evidence.image), "batch")
-    points = evidence.data.points
-    isolated = sorted(isolated_batches(points, evidence.batch).items(), key=lambda item: item[1])
-    if isolated:
-        rows = np.flatnonzero(np.isin(codes, [names.index(name) for name, _ in isolated]))
-        which = some_listed([f"“{name}” ({share:.0%})" for name, share in isolated])
-        text = (
-            f"Few rows of {'batch' if len(isolated) == 1 else 'the batches'} {which} lie among other batches. "
-            "With so little in common, the batch effect cannot be told from a real difference."
-        )
-        yield Finding("batch", "careful", text, rows)
-
-
-def sizes(evidence: Evidence) -> Iterator[Finding]:
-    """The groups that the map shrinks most and enlarges most, against the median of the others."""
-    for parts in (evidence.regions, regions(evidence.found.data_groups)):
-        if found := list(_wrong_sizes(evidence, parts)):
-            yield from found
-            return
-
-
-def mixed_labels(evidence: Evidence) -> Iterator[Finding]:
-    """The two labels that the map mixes most, beyond their mixing in the data."""
-    parts = evidence.places.labelled()
-    if evidence.labels is None or len(parts) < 2:
-        return
-    codes = pd.Index([evidence.places.codes[rows[0]] for rows in parts]).get_indexer(evidence.labels.cat.codes)
-    codes[codes < 0] = len(parts)
-    shares = []
-    for neighbours in (evidence.near.in_data, evidence.near.in_map):
-        closest = neighbours[:, :_CLOSEST]
-        own = codes[evidence.found.rows].repeat(closest.shape[1])
-        links = graph(own, codes[closest.ravel()], (len(parts) + 1, len(parts) + 1)).toarray()
-        shares.append(links / np.maximum(links.sum(axis=1, keepdims=True), 1))
-    in_data, in_map = shares
-    added = np.where(in_map >= _MIXED_RATIO * in_data, in_map - in_data, 0)[:-1, :-1]
-    np.fill_diagonal(added, 0)
-    a, b = np.unravel_index(added.argmax(), added.shape)
-    if added[a, b] >= _MIXED_SHARE:
-        one, other = evidence.places.names(parts[a], parts[b])
-        text = (
-            f"{capitalized(one)} are more distinct from {other} than they look: those make up {in_map[a, b]:.0%} "
-            f"of their closest neighbours in the map, and {in_data[a, b]:.0%} in the data."
-        )
-        yield Finding("mixing", "careful", text, np.union1d(parts[a], parts[b]))
 
 
 def gaps(evidence: Evidence) -> Iterator[Finding]:
-    for status, (sentence, summary) in _GAP_SENTENCES.items():
-        faults = sorted((gap for gap in evidence.found.gaps if gap.status == status), key=lambda gap: -gap.contact)
-        if faults:
-            sides = [_sides(evidence, gap) for gap in faults]
-            is_slight = status == "invented" and faults[0].contact < _FULL_CONTACT
-            text = (_EXAGGERATED if is_slight else sentence).format(*evidence.places.names(*sides[0]))
-            if len(faults) > 1:
-                places = some_listed([evidence.places.name(smaller) for smaller, _ in sides[1:]])
-                text += summary.format(counted(len(faults) - 1, "more gap"), places)
-            rows = np.concatenate([sides[0][1], *(smaller for smaller, _ in sides)])
-            yield Finding("gap", "note" if is_slight else "careful", text, np.unique(rows))
-    yield from _real_groups(evidence)
+    found, places = evidence.found, evidence.places
+    if torn := [_torn_sides(evidence, gap) for gap in _worst_first(evidence, "invented")]:
+        first, *others = dict.fromkeys(found.groups[found.data_groups[one[0]]] for one, _ in torn)
+        ends = [places.where(side, first) for side in torn[0]]
+        gap = f"within the group {places.title(first)}"
+        gap += ", between its points {} and those {},".format(*ends) if ends[0] != ends[1] else ""
+        gap = gap if len(found.groups) > 1 else "between {} and {}".format(*places.names(*torn[0]))
+        text = f"The gap {gap} is made by the map: in the data the two sides are joined."
+        text += f" It also tears {_the_groups(evidence, others)}." if others else ""
+        yield Finding("gap", "careful", text, np.unique(np.concatenate([side for sides in torn for side in sides])))
+    if lost := [[found.groups[at] for at in gap.groups] for gap in _worst_first(evidence, "lost")]:
+        one, other = map(places.title, lost[0])
+        text = f"The map draws the group {one} together with {other}, but in the data a real gap parts them."
+        more = list(dict.fromkeys(smaller for _, smaller in lost[1:] if smaller is not lost[0][1]))
+        text += f" It also hides a gap beside {_the_groups(evidence, more)}." if more else ""
+        yield Finding("gap", "careful", text, _rows([*lost[0], *more]))
+    if all(_is_shown(evidence, group) for group in found.groups):
+        subject = "Both" if len(found.groups) == 2 else f"All {len(found.groups):,}"
+        text = f"{subject} groups are separate: a real gap parts each from the others, and the map shows it."
+        yield Finding("groups", "good", text, _rows(found.groups))
+    elif shown := sorted(_shown(evidence, {[*lineage(group)][-1]: None for group in found.groups}), key=_size):
+        text = f"A real gap parts {'each of ' * (len(shown) > 1)}{_the_groups(evidence, shown)} from all other points"
+        yield Finding("groups", "good", f"{text}, and the map shows it.", _rows(shown))
+    if touching := [group for group in _drawn_alone(evidence) if not group.separate]:
+        they = "it touches" if len(touching) == 1 else "they touch"
+        text = f"The map draws {_the_groups(evidence, touching)} apart, but in the data {they} others"
+        yield Finding("groups", "note", f"{text}, and no real gap was shown all round.", _rows(touching))
 
 
-def _sides(evidence: Evidence, gap: Gap) -> tuple[np.ndarray, np.ndarray]:
-    """The smaller group and the larger. A far larger one is no place, so only its part that touches the other."""
+def share_told_apart(evidence: Evidence) -> float:
+    """Of the groups, those that are not torn, and have a patch to themselves or a real gap that the map shows."""
+    found, alone = evidence.found, set(_drawn_alone(evidence))
+    torn = {found.data_groups[_torn_sides(evidence, gap)[0][0]] for gap in _worst_first(evidence, "invented")}
+    told = [at not in torn and (group in alone or _is_shown(evidence, group)) for at, group in enumerate(found.groups)]
+    return float(np.mean(told))
+
+
+def _worst_first(evidence: Evidence, status: str) -> list[Gap]:
+    return sorted((gap for gap in evidence.found.gaps if gap.status == status), key=lambda gap: -gap.contact)
+
+
+def _torn_sides(evidence: Evidence, gap: Gap) -> list[np.ndarray]:
+    """In each of two patches, the rows of the group that is most evenly shared between them."""
+    patches = evidence.patches
+    held = patches.holding(patches.leaf)[:, list(gap.groups)].min(axis=1)
+    sides = [np.flatnonzero(patches.patch == at) for at in gap.groups]
+    counts = np.min([np.bincount(patches.leaf[rows] + 1, minlength=len(held) + 1)[1:] for rows in sides], axis=0)
+    group = usual(patches.group[patches.leaf == (counts * held).argmax()])
+    return [rows[patches.group[rows] == group] for rows in sides]
+
+
+def _is_shown(evidence: Evidence, group: Group) -> bool:
+    """Whether a real gap lies all round it, and the map has lost none of that."""
     found = evidence.found
-    groups, other = (
-        (found.map_groups, evidence.outline.data)
-        if gap.found_in == "map"
-        else (found.data_groups, evidence.outline.map)
-    )
-    smaller, larger = sorted((np.flatnonzero(groups == group) for group in gap.groups), key=len)
-    if len(larger) < _FAR_LARGER * len(smaller):
-        return smaller, larger
-    links = evidence.reference[np.column_stack(other.edges())]
-    touching = links[np.isin(links, smaller)[:, ::-1] & np.isin(links, larger)]
-    return smaller, evidence.around(touching[evidence.places.densest(touching)]) if len(touching) else larger
+    lost = (gap.groups for gap in found.gaps if gap.status == "lost")
+    return group.separate and all(len({group in lineage(found.groups[at]) for at in pair}) == 1 for pair in lost)
 
 
-def _real_groups(evidence: Evidence) -> Iterator[Finding]:
-    """The groups of the map that no invented gap borders."""
-    found = evidence.found
-    doubted = {group for gap in found.gaps if gap.status == "invented" for group in gap.groups}
-    real = sorted({group for gap in found.gaps if gap.status == "real" for group in gap.groups} - doubted)
-    if not real:
-        return
-    count = found.map_groups.max() + 1
-    patches = [np.flatnonzero(found.map_groups == group) for group in range(count)]
-    is_separate = evidence.are_separate(patches)
-    for wanted, tone, claim in _REAL_GROUPS:
-        if not (parts := [patches[group] for group in real if is_separate[group] == wanted]):
-            continue
-        example = min(map(evidence.places.name, parts), key=lambda name: (name.startswith("the points"), len(name)))
-        if len(parts) == 1:
-            subject = capitalized(example)
-        elif len(parts) == count:
-            subject = f"{'Both' if count == 2 else f'All {count}'} groups of the map, such as {example},"
+def _shown(evidence: Evidence, groups: Iterable[Group]) -> Iterator[Group]:
+    """The highest such groups. Where most rows are in several groups, it is the few that stand apart from them."""
+    for group in groups:
+        if _is_shown(evidence, group) and not (group.parts and 2 * len(group.rows) > evidence.found.n_rows):
+            yield group
         else:
-            subject = f"{len(parts)} of the map's {count} groups, such as {example},"
-        yield Finding("groups", tone, f"{subject} {claim}", np.concatenate(parts))
+            yield from _shown(evidence, group.parts)
 
 
-def _wrong_sizes(evidence: Evidence, parts: list[np.ndarray]) -> Iterator[Finding]:
-    widths = np.array([_widths(evidence, rows) for rows in parts])
+def _drawn_alone(evidence: Evidence) -> list[Group]:
+    """The groups, at their level or above, that are about the same as a patch of the map, where it has several."""
+    patches = evidence.patches.patch
+    matches = ((rows, evidence.places.group(rows)) for rows in rows_by_group(patches + 1)[1:] if patches.max() > 0)
+    found = [group for rows, group in matches if group and evidence.places.are_same(rows, group) and not group.unlinked]
+    return [group for group in found if 2 * len(group.rows) <= len(patches) or not group.parts]
+
+
+def _the_groups(evidence: Evidence, groups: Sequence[Group]) -> str:
+    titles = [evidence.places.title(group) for group in groups[: MOST_NAMED + 2]]
+    return f"the group{'s' * (len(groups) > 1)} {some_listed(titles)}"
+
+
+def _size(group: Group) -> int:
+    return -len(group.rows)
+
+
+def _rows(groups: Sequence[Group]) -> np.ndarray:
+    return np.unique(np.concatenate([group.rows for group in groups]))
+
+
+def sizes(evidence: Evidence) -> Iterator[Finding]:
+    """The regions that the map shrinks most and enlarges most, against the median of the others."""
+    parts = evidence.regions
+    widths = np.array([_widths(evidence, evidence.points(rows)) for rows in parts])
     parts = [rows for rows, width in zip(parts, widths, strict=True) if width[0] > 0]
     if len(parts) < 2 or not widths[:, 1].any():
         return
@@ -151,27 +119,23 @@ def _wrong_sizes(evidence: Evidence, parts: list[np.ndarray]) -> Iterator[Findin
     scales = np.maximum(in_map / in_map.max(), _DOT) / np.maximum(in_data / in_data.max(), _DOT)
     ratios = np.array([scale / np.median(np.delete(scales, place)) for place, scale in enumerate(scales)])
     # A size is called wrong only where the points' own stretch, which the reader can colour by, says so too.
-    stretch = evidence.found.stretch
-    is_enlarged = np.array([np.median(stretch[rows]) > np.median(np.delete(stretch, rows)) for rows in parts])
-    for factors, claim in (
-        (~is_enlarged / ratios, "are {} as spread out as they are drawn"),
-        (is_enlarged * ratios, "are drawn {} as spread out as they are"),
-    ):
+    stretch, points = evidence.near.stretch, map(evidence.points, parts)
+    is_enlarged = np.array([np.median(stretch[own]) > np.median(np.delete(stretch, own)) for own in points])
+    for factors, claim in ((~is_enlarged / ratios, "understates"), (is_enlarged * ratios, "overstates")):
         wrong = [place for place in np.argsort(-factors)[:MOST_NAMED] if factors[place] >= _WRONG_SIZE]
         if not wrong:
             continue
-        first, *others = ((evidence.places.name(parts[place]), times(factors[place])) for place in wrong)
-        text = f"Compared with the rest, {first[0]} {claim.format(first[1])}."
-        if others:
-            text += f" So are {listed([f'{name} ({factor})' for name, factor in others])}."
+        first, *others = ((evidence.places.name(parts[place]), factor(factors[place])) for place in wrong)
+        spreads = [f"the spread of {first[0]} by a factor of {first[1]}", *map("of {0[0]} by {0[1]}".format, others)]
+        text = f"Compared with the rest, the map {claim} {listed(spreads)}."
         yield Finding("size", "careful", text, np.concatenate([parts[place] for place in wrong]))
         if len(parts) == 2:  # the other sentence would say the same
             return
 
 
-def _widths(evidence: Evidence, rows: np.ndarray) -> tuple[float, float]:
-    """The mean distance, in the data and in the map, of the pairs of `rows` that are nearer in the data."""
-    some = rows[sample_rows(len(rows), _ROWS_OF_A_GROUP)]
-    in_data = squareform(evidence.data.among(some).matrix(), checks=False)
+def _widths(evidence: Evidence, points: np.ndarray) -> tuple[float, float]:
+    """The mean distance, in the data and in the map, of the pairs of `points` that are nearer in the data."""
+    some = points[sample_rows(len(points), _ROWS_OF_A_GROUP)]
+    in_data = squareform(evidence.outline.asked.among(some).matrix(), checks=False)
     nearer = in_data <= np.quantile(in_data, _NEARER_PAIRS)
-    return float(in_data[nearer].mean()), float(pdist(evidence.image[some])[nearer].mean())
+    return float(in_data[nearer].mean()), float(pdist(evidence.image[evidence.point_rows[some]])[nearer].mean())

@@ -30,10 +30,10 @@ _SAME_LOOP = 0.5  # the share of a loop's path that lies on another
 def loops(evidence: Evidence) -> Iterator[Finding]:
     for fate, chosen in by_fate(evidence.found.loops).items():
         tone, one, several = _SENTENCES[fate]
-        parts = [evidence.positions(loop.rows) for loop in chosen]
+        parts = [loop.rows for loop in chosen]
         where = f"through {some_listed([_course(evidence, rows) for rows in parts])}"
         text = capitalized((one if len(chosen) == 1 else several).format(where, n=len(chosen))) + "."
-        if len(chosen) == 1 and len(ends := evidence.positions(chosen[0].break_rows)):
+        if len(chosen) == 1 and len(ends := chosen[0].break_rows):
             text += f" The {'cut' if fate == 'cut' else 'false join'} is {_break(evidence, ends)}."
         yield Finding("loop", tone, text, evidence.around(np.concatenate(parts)))
 
@@ -60,9 +60,9 @@ def _fate(loop: Loop) -> str:
 
 
 def _course(evidence: Evidence, rows: np.ndarray) -> str:
-    if len(rows) > len(evidence.reference) / 2:
+    if len(rows) > len(evidence.outline.reference) / 2:
         return "most of the map"
-    return evidence.places.name(rows)
+    return evidence.places.name(evidence.around(rows))
 
 
 def _break(evidence: Evidence, ends: np.ndarray) -> str:

@@ -6,12 +6,16 @@ import numpy as np
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._data.distances import Straight
-from uncrumple.metrics._findings import Diagnosis, Finding, Tone
+from uncrumple._data.grouping import group_codes
+from uncrumple._data.pairing import isolated_batches
+from uncrumple.metrics._findings import Finding, Tone
+from uncrumple.metrics._gaps import usual
 from uncrumple.metrics._neighbourhoods import AFFECTED
 from uncrumple.metrics._verdict.evidence import Evidence
-from uncrumple.metrics._verdict.wording import MOST_NAMED, NO_ROWS, capitalized, listed
+from uncrumple.metrics._verdict.groups import share_told_apart
+from uncrumple.metrics._verdict.wording import MOST_NAMED, NO_ROWS, capitalized, counted, is_or_are, listed, some_listed
 
-_DOMINANT_SHARE = 0.9  # of the variance: the other columns then move a typical distance by about 5%
+_DOMINANT_SHARE = 0.7  # of the usual pair's squared distance, as where one Gaussian column has 90% of the variance
 _GOOD_RECALL = 0.7
 _KNOWN = 0.5  # of the neighbours
 _UNEVEN_RECALL = 0.05  # a smaller shortfall from the mean is within the sampling error of a small region
@@ -24,27 +28,43 @@ _MISPLACED_RANK = 0.3  # a pair of regions has passed this share of all pairs of
 _MISPLACED_RATIO = 1.4  # where all distances are alike, ranks move much on a change too small to see
 
 _TRUSTED = 0.85  # trustworthiness: the usual neighbour in the map is among the nearest twelfth of the rows
+_WIDESPREAD = 0.1  # of the points: a fault of fewer gets its sentence, and leaves the map its uses
 
 
 def dominant_column(evidence: Evidence) -> Iterator[Finding]:
-    variances = evidence.variances
-    if variances is None:
-        return
-    names = evidence.feature_names
-    column = int(variances.argmax())
+    shares, names = evidence.shares, evidence.feature_names
     is_position = names is not None and [name.lower() for name in names] == ["x", "y", "z"]
-    if len(variances) <= evidence.image.shape[1] or is_position:
+    if shares is None or len(shares) <= evidence.image.shape[1] or is_position or shares.max() <= _DOMINANT_SHARE:
         return
-    if variances[column] > _DOMINANT_SHARE * variances.sum():
-        name = f"Column {column}" if names is None else f"The column “{names[column]}”"
-        share = variances[column] / variances.sum()
-        amount = "over 99%" if share > 0.99 else f"{share:.0%}"
+    name = f"Column {shares.argmax()}" if names is None else f"The column “{names[int(shares.argmax())]}”"
+    amount = "over 99%" if shares.max() > 0.99 else f"{shares.max():.0%}"
+    text = f"{name} makes up {amount} of the usual difference between two rows"
+    if evidence.found.scores["spearman"] < _ROUGH_ORDER:
+        text += ", and the map does not follow it. If the map was drawn from scaled columns, judge it by those."
+        yield Finding("column", "note", text, NO_ROWS)
+    else:
         remedy = evidence.option("preprocess", "standardize")
-        text = (
-            f"{name} makes up {amount} of the differences between rows, so the map shows little else. "
-            f"If the columns have different units, make the map again with {remedy}."
+        text += (
+            f", so the map shows little else. If the columns have different units, make the map again with {remedy}."
         )
         yield Finding("column", "careful", text, NO_ROWS)
+
+
+def batches(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.batch is None:
+        return
+    codes, names = group_codes(evidence.batch, len(evidence.image), "batch")
+    judged = evidence.found.rows
+    points = evidence.outline.asked.points[evidence.point_of[judged]]
+    isolated = sorted(isolated_batches(points, evidence.batch[judged]).items(), key=lambda item: item[1])
+    if isolated:
+        rows = np.flatnonzero(np.isin(codes, [names.index(name) for name, _ in isolated]))
+        which = some_listed([f"“{name}” ({share:.0%})" for name, share in isolated])
+        text = (
+            f"Few rows of {'batch' if len(isolated) == 1 else 'the batches'} {which} lie among other batches. "
+            "With so little in common, the batch effect cannot be told from a real difference."
+        )
+        yield Finding("batch", "careful", text, rows)
 
 
 def changes(evidence: Evidence) -> Iterator[Finding]:
@@ -73,11 +93,12 @@ def changes(evidence: Evidence) -> Iterator[Finding]:
 def pieces(evidence: Evidence) -> Iterator[Finding]:
     if evidence.pieces is not None:
         sizes = np.bincount(evidence.pieces)
+        outside = int(sizes.sum() - sizes.max())
         text = (
             f"The graph has {len(sizes):,} pieces that no path joins. They are drawn apart, and the distances between "
-            f"them mean nothing. The largest holds {sizes.max():,} of the {sizes.sum():,} points."
+            f"them mean nothing. {capitalized(counted(outside, 'point'))} {is_or_are(outside)} outside the largest."
         )
-        yield Finding("pieces", "note", text, np.flatnonzero(evidence.pieces[evidence.found.rows] != sizes.argmax()))
+        yield Finding("pieces", "note", text, np.flatnonzero(evidence.pieces != sizes.argmax()))
 
 
 def neighbors(evidence: Evidence) -> Finding:
@@ -88,9 +109,10 @@ def neighbors(evidence: Evidence) -> Finding:
         f"(PCA keeps {_share(found.pca_neighbors_kept)})"
     )
     has_far_neighbors = found.on_tear.any() or (found.false_neighbors >= AFFECTED).any()
-    worst = min(evidence.regions, key=lambda rows: kept[rows].mean(), default=NO_ROWS)
-    if len(worst) and kept.mean() - kept[worst].mean() >= _UNEVEN_RECALL:
-        text += f", and fewest for {evidence.places.name(worst)} ({kept[worst].mean():.0%})."
+    means = [(evidence.near.kept[evidence.points(rows)].mean(), rows) for rows in evidence.regions]
+    least, worst = min(means, key=lambda entry: entry[0], default=(1, NO_ROWS))
+    if kept.mean() - least >= _UNEVEN_RECALL:
+        text += f", and fewest for {evidence.places.name(worst)} ({least:.0%})."
     else:
         worst = NO_ROWS
         text += ", and no part of it keeps much fewer." if len(evidence.regions) > 1 else "."
@@ -131,7 +153,7 @@ def distances(evidence: Evidence, *, is_one_column: bool) -> Finding:
     if pair:
         first, second, is_nearer = pair
         one, other = evidence.places.names(first, second)
-        text += f" {capitalized(one)} are drawn too {'near to' if is_nearer else 'far from'} {other}."
+        text += f" The map draws {one} too {'near to' if is_nearer else 'far from'} {other}."
         rows = np.union1d(first, second)
     if order < pca_order - _BELOW_PCA_ORDER and order < _TRUSTED_ORDER:
         text += f" If distances matter, try PCA, or Uncrumple with a lower {evidence.option('locality')}."
@@ -151,13 +173,13 @@ def _most_misplaced(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, bool] |
     parts = evidence.regions
     if len(parts) < 2:
         return None
-    samples = [rows[sample_rows(len(rows), _ROWS_OF_A_REGION)] for rows in parts]
-    points = np.sort(np.concatenate(samples))
+    samples = [own[sample_rows(len(own), _ROWS_OF_A_REGION)] for own in map(evidence.points, parts)]
+    points = np.unique(np.concatenate(samples))
     means = np.array([np.isin(points, rows) / len(rows) for rows in samples])
     first, second = np.triu_indices(len(parts), 1)
     ranks = []
     lengths = []
-    spaces = evidence.data, Straight(evidence.image)
+    spaces = evidence.outline.asked, Straight(evidence.image[evidence.point_rows])
     for space, all_pairs in zip(spaces, np.sort(evidence.found.distances.T), strict=True):
         between = (means @ space.among(points).matrix() @ means.T)[first, second]
         ranks.append(np.searchsorted(all_pairs, between) / len(all_pairs))
@@ -168,7 +190,7 @@ def _most_misplaced(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, bool] |
     )
     shift = shift * is_visible
     if evidence.pieces is not None:
-        homes = np.array([np.bincount(evidence.pieces[evidence.found.rows[rows]]).argmax() for rows in parts])
+        homes = np.array([usual(evidence.pieces[rows]) for rows in parts])
         shift *= homes[first] == homes[second]
     worst = np.abs(shift).argmax()
     if abs(shift[worst]) < _MISPLACED_RANK:
@@ -176,21 +198,23 @@ def _most_misplaced(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, bool] |
     return parts[first[worst]], parts[second[worst]], bool(shift[worst] < 0)
 
 
-def headline(found: Diagnosis, findings: Sequence[Finding]) -> str:
-    """What the map is good for, and what it is not. It only sums up the findings, so it cannot differ from them."""
+def headline(evidence: Evidence, findings: Sequence[Finding]) -> str:
+    """What the map is good for, and what it is not. It weighs the findings by how much of the map they are about."""
+    found = evidence.found
 
-    def has(tone: str, *kinds: str) -> bool:
-        return any(finding.tone == tone and finding.kind in kinds for finding in findings)
+    def has(tone: str, kind: str, least: float = 0) -> bool:
+        return any((finding.tone, finding.kind) == (tone, kind) and len(finding.rows) >= least for finding in findings)
 
     if has("careful", "column"):
         return "This map is good for reading one column, but not for anything that the other columns hold."
-    mixes = has("careful", "overlap", "mixing")
-    is_near = found.scores["trust"] >= _TRUSTED and not mixes
+    many = _WIDESPREAD * found.n_rows
+    mixes = has("careful", "overlap", _WIDESPREAD * len(found.rows)) or has("careful", "mixing", many)
+    is_near = has("good", "neighbors") or (found.scores["trust"] >= _TRUSTED and not mixes)
+    tells = share_told_apart(evidence) > 1 / 2
     # Each use, weightiest first, with whether the map serves it and whether it misleads there.
     uses = [
-        ("telling groups apart", has("good", "groups") and not mixes, has("careful", "gap")),
+        ("telling groups apart", tells and not mixes, not tells and has("careful", "gap", many)),
         ("seeing which points are alike", is_near, not is_near),
-        ("counting the groups within a label", False, has("careful", "patches")),
         ("following loops", has("good", "loop"), has("careful", "loop")),
         ("reading long distances", has("good", "distances"), has("careful", "distances")),
         ("a rough idea of long distances", has("note", "distances"), False),

@@ -19,14 +19,14 @@ _HIDDEN = 1 / 3  # of its distance from the others, the most that the map shows 
 
 def overlaps(evidence: Evidence) -> Iterator[Finding]:
     found = evidence.found
-    rows = np.flatnonzero(found.false_neighbors >= AFFECTED)
+    rows = found.rows[found.false_neighbors >= AFFECTED]
     share = len(rows) / len(found.rows)
     if share < COMMON:
         return
     spot = rows[evidence.places.densest(rows)]
     text = (
         f"{evidence.amount(len(rows))} drawn on top of very different ones. "
-        f"It is worst among {evidence.places.name(spot)}.{_more_dimensions(evidence)}"
+        f"It is worst for {evidence.places.name(spot)}.{_more_dimensions(evidence)}"
     )
     lies_flat = evidence.shape.is_thin and not found.needs_more_dimensions and not found.separate.any()
     if share >= _FOLDED_SHARE and lies_flat and not evidence.unroll:
@@ -43,11 +43,12 @@ def tears(evidence: Evidence) -> Iterator[Finding]:
     if not len(found.tears):
         return
     # Each pair is taken from both ends, so that the spot holds one whole side of the tear.
-    pairs = evidence.positions(np.vstack([found.tears, found.tears[:, ::-1]]))
+    pairs = np.vstack([found.tears, found.tears[:, ::-1]])
     pairs = pairs[places.densest(pairs[:, 0])]
     here, there = pairs[places.densest(pairs[:, 1])].T
-    one, other = (places.name(np.unique(side)) for side in (here, there))
-    course = f"runs through {one}" if one == other else f"is between {one} and {other}"
+    sides = np.unique(here), np.unique(there)
+    one, other = map(places.name, sides)
+    course = f"runs through {one}" if one == other else "is between {} and {}".format(*places.names(*sides))
     count = int(found.on_tear.sum())
     tone: Tone = "careful" if found.on_tear.mean() >= COMMON else "note"
     text = (
@@ -56,17 +57,18 @@ def tears(evidence: Evidence) -> Iterator[Finding]:
     )
     if tone == "careful" and np.mean(found.false_neighbors >= AFFECTED) < COMMON:  # else the overlap has said it
         text += _more_dimensions(evidence)
-    yield Finding("tear", tone, text, np.flatnonzero(found.on_tear))
+    yield Finding("tear", tone, text, found.rows[found.on_tear])
 
 
 def outliers(evidence: Evidence) -> Iterator[Finding]:
     in_data = evidence.near.data_isolation
     in_map = evidence.near.map_isolation
     is_outlier = in_data > max(_OUTLIER_RADII * np.median(in_data), _OUTLIER_SPREADS)
-    rows = np.flatnonzero(is_outlier & (in_map < _HIDDEN * in_data))
+    judged = evidence.found.rows
+    rows = judged[(is_outlier & (in_map < _HIDDEN * in_data))[evidence.point_of[judged]]]
     if len(rows):
         spot = rows[evidence.places.densest(rows)]
-        farthest = rows[[in_data[rows].argmax()]]
+        farthest = rows[[in_data[evidence.point_of[rows]].argmax()]]
         where = evidence.places.where(spot if len(spot) == len(rows) else farthest)
         text = (
             f"{capitalized(counted(len(rows), 'outlier'))} {is_or_are(len(rows))} far from all other rows in the data, "

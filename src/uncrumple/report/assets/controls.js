@@ -1,6 +1,6 @@
 // The controls, the verdict's sentences and the loops' dots; and the start.
 
-const FINDING_COLOURINGS = { neighbors: "neighbors_kept", overlap: "false_neighbors", sound: "false_neighbors", groups: "map_groups" };
+const FINDING_COLOURINGS = { neighbors: "neighbors_kept", overlap: "false_neighbors", sound: "false_neighbors", groups: "data_groups" };
 const colouringFor = (wanted) => content.colourings.find(({ role }) => role === wanted);
 const menuColourings = () => Array.from(new Set([...content.colourings, state.ownColouring, state.colouring]));
 const bringIntoView = (id) => byId(id).scrollIntoView({ block: "nearest" });
@@ -20,13 +20,26 @@ function showLoop(loop) {
   return bringIntoView("map");
 }
 
-function showGap(space, ...groups) {
-  const colouring = colouringFor(`${space}_groups`);
-  act({ ...spotlight(everyPoint.filter((point) => groups.includes(String(colouring.values[point])))), colouring });
+function showGap(space, ...sides) {
+  const colouring = colouringFor("data_groups") ?? state.ownColouring;
+  const sideOf = (point) => (space === "map" ? content.patches[point] - 1 : colouring.values[point]);
+  act({ ...spotlight(everyPoint.filter((point) => sides.includes(String(sideOf(point))))), colouring });
   bringIntoView("map");
 }
 
+// The groups a level up or down from those on show, or else from the verdict's.
+function levelBeside(step) {
+  const levels = content.groupLevels.map((level) => level ?? colouringFor("data_groups"));
+  return levels[(levels.includes(state.colouring) ? levels.indexOf(state.colouring) : content.groupLevels.indexOf(null)) + step];
+}
+
+function showLevel(step) {
+  const colouring = levelBeside(step);
+  act({ colouring, ownColouring: colouring });
+}
+
 function drawControls() {
+  for (const button of all("[data-level]")) button.disabled = !levelBeside(Number(button.dataset.level));
   const menu = menuColourings();
   byId("colouring").replaceChildren(...menu.map(({ name }) => element("option", {}, name)));
   byId("colouring").selectedIndex = menu.indexOf(state.colouring);
@@ -65,6 +78,7 @@ byId("undo").onclick = undo;
 for (const choice of all("[name=stage]")) choice.onchange = () => update({ stage: choice.value });
 for (const button of all("[data-tool]")) button.onclick = () => update({ tool: state.tool === button.dataset.tool ? null : button.dataset.tool });
 for (const button of all("[data-finding]")) button.onclick = () => showFinding(Number(button.dataset.finding));
+for (const button of all("[data-level]")) button.onclick = () => showLevel(Number(button.dataset.level));
 for (const button of all("[data-gap]")) button.onclick = () => showGap(...button.dataset.gap.split(" "));
 for (const dot of all("[data-loop]")) {
   dot.onclick = () => showLoop(Number(dot.dataset.loop));

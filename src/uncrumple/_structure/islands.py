@@ -1,4 +1,4 @@
-"""From a neighbour graph alone to each row's group, and whether a gap parts each group from all the others.
+"""The islands of a neighbour graph: the sets of rows that a real gap parts from all the others.
 
 Two tests tell a gap. Both work on pieces, which are communities of a few dozen rows. In few dimensions a gap shows as
 a valley of density. In many, noise makes all distances alike, but hardly any links cross the gap.
@@ -8,26 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
+from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import fdtri
 
-from uncrumple._neighbors.affinities import Affinities
 from uncrumple._structure.cells import adjacency
-from uncrumple._structure.communities import communities, merged, restricted, settled
+from uncrumple._structure.communities import merged, restricted, settled
 
 _POWER_ROUNDS = 30  # enough for the few dozen members of a community
 
 GROUP_NEIGHBORS = 15  # the false-gap rate was measured with this many
 FALSE_GAP_RATE = 0.01  # the share of continua that may be parted. `python -m benchmarks.groups` measures it
 _GAP = 5  # the thinness of a seam that is a gap. That of a continuum rarely passes 2
-_NARROWING = 2  # the thinness of a seam between two groups that touch
-_HINT_RATE = 0.05  # for one bridge alone: a valley that is worth a look, and proves nothing
-_RESOLUTION = 0.8  # of modularity: Seurat's default
-_SMALL = 1 / 3  # of the rows. That so small a group is separate says more than its parts would
-# Over the dimension: the thinness that a round cloud stays below. A long or skewed one may pass it, and be listed in
-# parts, which does less harm than listing touching groups as one.
-_ONE_CLOUD = 4.5
-_CLOSEST = 4  # so many neighbours hold a cloud together
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,19 +29,35 @@ class Pieces:
     links: sparse.csr_array  # (m, m) the number of links between two pieces
     inner_cuts: np.ndarray  # (m,)
     sizes: np.ndarray  # (m,)
-    flatness: np.ndarray  # (m,) a piece's size over its dimension, by Levina and Bickel's (2004) estimate
+    flatness: np.ndarray  # (m,) a piece's size over its dimension
     log_radii: np.ndarray  # (n,) of the ball that holds a row's neighbours
     neighbors: np.ndarray  # (n, k)
 
     @classmethod
-    def of(
-        cls, graph: sparse.csr_array, neighbors: np.ndarray, distances: np.ndarray, rng: np.random.Generator
-    ) -> "Pieces":
+    def of(cls, neighbors: np.ndarray, distances: np.ndarray, rng: np.random.Generator) -> "Pieces":
+        graph = adjacency(neighbors).astype(np.float32)
+        graph = graph + graph.T
         labels = settled(graph, np.arange(len(neighbors)), rng)
-        logs = np.log(np.maximum(distances, np.finfo(np.float32).tiny))
-        flatness = np.bincount(labels, (logs[:, -1:] - logs[:, :-1]).mean(axis=1))
         links, cuts = merged(graph, labels), _inner_cuts(graph, labels, rng)
-        return cls(labels, links, cuts, np.bincount(labels), flatness, logs[:, -1].astype(float), neighbors)
+        flatness, log_radii = np.bincount(labels, row_flatness(distances)), _logs(distances[:, -1]).astype(float)
+        return cls(labels, links, cuts, np.bincount(labels), flatness, log_radii, neighbors)
+
+
+def islands(neighbors: np.ndarray, distances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(n,) each row's island, given its nearest others (n, k), nearest first. Equal rows should be given once."""
+    pieces = Pieces.of(neighbors, distances, rng)
+    valleys = split_at_valleys(pieces, FALSE_GAP_RATE / len(neighbors))  # any row might be the bridge
+    return split_at_seams(pieces, valleys, rng)[pieces.labels]
+
+
+def row_flatness(distances: np.ndarray) -> np.ndarray:
+    """(n,) one over the dimension round each row, by Levina and Bickel's (2004) estimate."""
+    logs = _logs(distances)
+    return (logs[:, -1:] - logs[:, :-1]).mean(axis=1)
+
+
+def _logs(distances: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(distances, np.finfo(np.float32).tiny))
 
 
 def split_at_valleys(pieces: Pieces, rate: float) -> np.ndarray:
@@ -91,25 +98,22 @@ def _bridges(pieces: Pieces) -> list[tuple[float, int, int]]:
     return sorted(zip((tree.data + floor).tolist(), tree.row.tolist(), tree.col.tolist(), strict=True))
 
 
-def split_at_seams(
-    pieces: Pieces, within: np.ndarray, least: float, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """(m,) labels that divide those of `within`, and for each piece the thinnest seam round it that was not cut.
+def split_at_seams(pieces: Pieces, within: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(m,) labels that divide those of `within`.
 
     A seam is the links that leave a set of rows. Its thinness is the set's own narrowest cut over the seam, which is
-    about 1 or less in a continuum. Ever larger communities are tried, and cut off at the `least` thinness.
+    about 1 or less in a continuum. Ever larger communities are tried, and cut off where the seam is a gap.
     """
     graph, cuts = restricted(pieces.links, within), pieces.inner_cuts
-    labels, thinnest, resolution = np.arange(len(within)), np.zeros(len(within)), 1.0
+    labels, resolution = np.arange(len(within)), 1.0
     while True:
         seams = graph.sum(axis=1) - graph.diagonal()
         # Along a curve a seam has about k² / 4 links, and chance may take them all. It matters less in more dimensions.
         flatness = np.bincount(labels, pieces.flatness) / np.bincount(labels, pieces.sizes)
         thinness = np.divide(cuts, seams + flatness * pieces.neighbors.shape[1] ** 2 / 4, 0 * cuts, where=seams > 0)
-        thinnest = np.maximum(thinnest, np.where(thinness < least, thinness, 0)[labels])
-        graph = restricted(graph, np.where(thinness < least, -1, np.arange(len(seams))))
+        graph = restricted(graph, np.where(thinness < _GAP, -1, np.arange(len(seams))))
         if graph.nnz == np.count_nonzero(graph.diagonal()):
-            return labels, thinnest
+            return labels
         while (step := settled(graph, np.arange(len(seams)), rng, resolution)).max() + 1 == len(step):
             resolution /= 2
         labels, cuts, graph = step[labels], _inner_cuts(graph, step, rng), merged(graph, step)
@@ -130,47 +134,3 @@ def _inner_cuts(graph: sparse.csr_array, labels: np.ndarray, rng: np.random.Gene
         vector -= (np.bincount(labels, masses * vector) / volumes)[labels]
         vector /= np.sqrt(np.bincount(labels, masses * vector**2) / volumes + np.finfo(float).tiny)[labels]
     return np.bincount(labels, vector * (laplacian @ vector)) / 4
-
-
-def partition(neighbors: np.ndarray, distances: np.ndarray, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's group (n,), numbered from the largest down, and for each group whether it is separate.
-
-    `neighbors` and `distances` (n, k) are each row's nearest others, nearest first, under any metric. The first 15 are
-    used, and there must be two. Equal rows should be given once.
-    """
-    neighbors, distances = neighbors[:, :GROUP_NEIGHBORS], distances[:, :GROUP_NEIGHBORS]
-    rng = np.random.default_rng(seed)
-    graph = adjacency(neighbors).astype(np.float32)
-    graph = graph + graph.T
-    pieces = Pieces.of(graph, neighbors, distances, rng)
-    valleys = split_at_valleys(pieces, FALSE_GAP_RATE / len(neighbors))  # any row might be the bridge
-    islands = split_at_seams(pieces, valleys, _GAP, rng)[0]
-    regions, thinnest = split_at_seams(pieces, islands, _NARROWING, rng)
-
-    sizes = np.bincount(regions, pieces.sizes)[regions]
-    is_small_island = (sizes == np.bincount(islands, pieces.sizes)[islands]) & (sizes < _SMALL * len(neighbors))
-    is_divided = _has_parts(pieces, regions, thinnest) & ~is_small_island
-    islands, regions, is_divided = islands[pieces.labels], regions[pieces.labels], is_divided[pieces.labels]
-    weighted = restricted(Affinities(neighbors.astype(np.int32), distances.astype(np.float32)).matrix, regions)
-    parts = communities(merged(weighted, pieces.labels), rng, _RESOLUTION)[pieces.labels]
-    groups = np.where(is_divided, settled(weighted, parts, rng, _RESOLUTION), -1 - regions)
-
-    _, firsts, groups, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
-    order = np.lexsort((firsts, -sizes))
-    homes = islands[firsts[order]]
-    return np.argsort(order)[groups], (np.bincount(homes)[homes] == 1) & (len(homes) > 1)
-
-
-def _has_parts(pieces: Pieces, regions: np.ndarray, thinnest: np.ndarray) -> np.ndarray:
-    """For each piece, whether its region has a valley, a thin seam or bodies that the closest links do not join.
-
-    Modularity would cut up even a single cloud.
-    """
-    flatness = np.bincount(regions, pieces.flatness) / np.bincount(regions, pieces.sizes)
-    hints = np.unique(np.column_stack([regions, split_at_valleys(pieces, _HINT_RATE)]), axis=0)
-    has_valley = np.bincount(hints[:, 0]) > 1
-    bodies = connected_components(adjacency(pieces.neighbors[:, :_CLOSEST]), directed=False)[1]
-    pairs, sizes = np.unique(bodies * np.int64(len(has_valley)) + regions[pieces.labels], return_counts=True)
-    has_bodies = np.bincount(pairs[sizes > GROUP_NEIGHBORS] % len(has_valley), minlength=len(has_valley)) > 1
-    has_bodies &= 1.5 * flatness < 1  # in under 1.5 dimensions, the closest links break by chance
-    return (has_valley | has_bodies)[regions] | np.isin(regions, regions[thinnest > _ONE_CLOUD * flatness[regions]])
