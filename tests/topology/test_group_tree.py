@@ -67,7 +67,7 @@ def test_kinds_that_touch_within_a_small_separate_group_are_its_parts(rng):
     small = find_groups(X)[1]
     assert (small.rows.tolist(), small.separate) == (list(range(400)), True)
     assert len(np.setxor1d(small.parts[1].rows, np.arange(100))) <= 15
-    assert (small.parts[1].columns[:2], small.parts[1].separate) == (("column 0", "column 1"), False)
+    assert (set(small.parts[1].columns), small.parts[1].separate) == ({"column 0", "column 1"}, False)
 
 
 @pytest.mark.parametrize("width", [2, 30])

@@ -298,6 +298,15 @@ def group_labels(groups: Sequence[Group], n_rows: int) -> np.ndarray:
     return labels
 
 
+def leaves_and_islands(groups: Sequence[Group], n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """(n,) codes of each row's finest group, and of its finest separate one. They are -1 for an unlinked row."""
+    leaves = [group for group in whole_tree(groups) if not (group.parts or group.unlinked)]
+    islands = [next((above for above in lineage(leaf) if above.separate), None) for leaf in leaves]
+    codes = {island: at for at, island in enumerate(dict.fromkeys(islands))}
+    labels = group_labels(leaves, n_rows)
+    return labels, np.array([*map(codes.__getitem__, islands), -1])[labels]
+
+
 def listed_columns(group: Group) -> str:
     """For a table, such as "CD79A (+3.1, 45-fold, in 92% against 3%); age (-0.8)"."""
 

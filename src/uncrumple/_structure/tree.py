@@ -125,6 +125,7 @@ def _divide(
     pieces = settled(inner, np.arange(len(rows)), rng, resolution)
     labels = communities(inner, rng, resolution, pieces)
     labels = supported(inner, labels, pieces, owners, points[rows], flatness[rows])
+    labels = settled(inner, labels, rng, 0)  # modularity has drawn the borders towards the larger sides
     for own in rows_by_group(labels):
         nodes[owners[own[0]]].parts.append(Node(rows[own]))
     for node in nodes:

@@ -10,17 +10,17 @@ from uncrumple import _limits as limits
 from uncrumple._arrays.pca import principal_axes
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._arrays.threads import thread_count
-from uncrumple._data.columns import without_depth
 from uncrumple._data.data import Data
 from uncrumple._data.distances import Distances, Straight, tile_runs
-from uncrumple._data.grouping import Grouping, one_per_row
+from uncrumple._data.grouping import Grouping
 from uncrumple._denoise.manifold import denoised
 from uncrumple._neighbors.metrics import Metrics
 from uncrumple._structure.groups import Group, group_labels, groups_of, neighbor_graph, searchable_rows
+from uncrumple._structure.votes import outvoted
 from uncrumple.metrics._comparison import nearest_of
 from uncrumple.metrics._findings import Diagnosis, Loop
 from uncrumple.metrics._gaps import Patches
-from uncrumple.metrics._labels import as_categories, label_column
+from uncrumple.metrics._labels import has_categories, label_column
 from uncrumple.metrics._loops import Judged, judge_loops
 from uncrumple.metrics._neighbourhoods import (
     AFFECTED,
@@ -31,11 +31,10 @@ from uncrumple.metrics._neighbourhoods import (
     neighbourhoods,
     typical,
 )
-from uncrumple.metrics._picture import longer_side, patches
+from uncrumple.metrics._picture import patches
 from uncrumple.metrics._scores import all_scores, checked_map, checked_seed
 from uncrumple.metrics._verdict import findings
 from uncrumple.metrics._verdict.evidence import Evidence, Outline
-from uncrumple.metrics._verdict.labels import outvoted
 from uncrumple.metrics._verdict.overall import headline
 from uncrumple.metrics._verdict.places import Places
 from uncrumple.metrics._verdict.wording import NO_ROWS
@@ -161,11 +160,12 @@ def diagnose(
     n_rows, image = len(table), checked_map(Z, len(table))
     if n_rows < _FEWEST_ROWS:
         raise ValueError(f"A diagnosis needs at least {_FEWEST_ROWS} rows, not {n_rows}.")
-    column = None if labels is None else as_categories(label_column(labels, n_rows))
+    column = None if labels is None else label_column(labels, n_rows, n_rows // 2)
+    column = column if column is not None and has_categories(column) else None
     if groups is not None and group_labels(groups, n_rows).min() < 0:
         raise ValueError(f"groups must come from find_groups on the same {n_rows:,} rows, so that each row is in one.")
-    as_given, whole = table.distances, table.mapped_distances
-    baseline = _principal_map(as_given, image.shape[1])
+    whole = table.mapped_distances
+    baseline = _principal_map(table.distances, image.shape[1])
     (scores, pca_scores), pairs = all_scores(whole, [image, baseline], random_state, is_quick=True)
 
     # The groups are those of `find_groups`, and so are the neighbours that vote on a label.
@@ -191,7 +191,7 @@ def diagnose(
 
     timeline = table.grouping.subset(numbers).timeline
     loops, data_diagram, map_diagram = judge_loops(outline.data, outline.map, timeline, random_state)
-    held = Patches(groups, patches(image[firsts], longer_side(image))[copies])
+    held = Patches(groups, patches(image[firsts])[copies], numbers, outline.data, outline.map)
     places = Places(image, column, held, own)
     suspects, suggested = NO_ROWS, NO_ROWS
     if graph and has_votes:
@@ -211,7 +211,7 @@ def diagnose(
         on_tear=on_tear,
         tears=np.column_stack([rows[on_tear], near.in_data[torn, near.torn[torn].argmax(axis=1)]]),
         loops=tuple(_described(loop, outline, numbers, points) for loop in loops),
-        gaps=held.gaps(numbers, outline.data, outline.map, places.names),
+        gaps=tuple(replace(gap, names=places.names(*held.sides(gap))) for gap in held.gaps),
         map_groups=held.patch,
         data_groups=held.group,
         separate=np.array([group.separate for group in groups]),
@@ -229,27 +229,7 @@ def diagnose(
         suggested_labels=() if column is None else tuple(map(str, column.cat.categories[suggested])),
     )
     evidence = Evidence(
-        found=found,
-        point_of=point_of[copies],
-        point_rows=firsts[asked],
-        pieces=pieces,
-        patches=held,
-        places=places,
-        near=near,
-        outline=outline,
-        shape=shape,
-        shares=None if table.preparation.signal else as_given.column_shares(),
-        feature_names=table.source_names if table.width == table.shape[1] else None,
-        batch=None if batch is None else one_per_row(batch, n_rows, "batch"),
-        changes=table.changes,
-        signal=table.preparation.signal,
-        has_depth=table.has_coordinates
-        and not table.own_columns().normalization
-        and table.width == table.shape[1]
-        and bool(without_depth(table.source)),
-        chose_records=table.chose_records,
-        unroll=table.unroll,
-        flags=flags,
+        found, table, point_of[copies], firsts[asked], pieces, held, places, near, outline, shape, batch, flags
     )
     entries = findings(evidence)
     verdict = tuple(finding.text for finding in entries)

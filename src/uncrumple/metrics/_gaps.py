@@ -1,13 +1,12 @@
 """How the patches of a map hold the data's groups, and so which of its gaps are real."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Literal
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import pdist, squareform
 
-from uncrumple._structure.groups import Group, group_labels, lineage, whole_tree
+from uncrumple._structure.groups import Group, group_labels, leaves_and_islands
 from uncrumple.metrics._findings import Gap
 from uncrumple.metrics._neighbourhoods import Side, graph
 from uncrumple.metrics._picture import FEWEST_POINTS
@@ -15,74 +14,63 @@ from uncrumple.metrics._picture import FEWEST_POINTS
 _TOUCHING = 0.4  # the least contact of two sets of rows that have no gap between them
 _OF_A_GROUP, _OF_A_PATCH = 1 / 4, 1 / 2  # with less of both, a group's rows in a patch are strays
 _STRAYS = 0.1  # of some rows may lie elsewhere
-_ROWS_FOR_WIDTH = 2000
 
 
 class Patches:
-    """Each row's `patch` of the map, and its `group`, `leaf` and `island` in the tree. Any may be -1 for none."""
+    """Each row's `patch` of the map, and its `group`, `leaf` and `island` in the tree. Any may be -1 for none.
 
-    def __init__(self, groups: Sequence[Group], patch: np.ndarray) -> None:
-        leaves = [group for group in whole_tree(groups) if not (group.parts or group.unlinked)]
-        shores = [next((above for above in lineage(leaf) if above.separate), None) for leaf in leaves]
-        islands = {shore: at for at, shore in enumerate(dict.fromkeys(shores))}
-        self.groups, self.patch, self._n_islands = groups, patch, len(islands)
-        self.group, self.leaf = group_labels(groups, len(patch)), group_labels(leaves, len(patch))
-        self.island = np.array([*map(islands.__getitem__, shores), -1])[self.leaf]
+    Contact is measured among the `reference` rows, which the sides `data` and `image` describe.
+    """
 
-    def holding(self, codes: np.ndarray) -> np.ndarray:
-        """(codes, patches) whether a patch holds more than a few strays of the rows with a code."""
-        counts = graph(codes + 1, self.patch + 1, (codes.max() + 2, self.patch.max() + 2)).toarray()
-        is_much = (counts >= _OF_A_GROUP * counts.sum(axis=1)[:, None]) | (counts >= _OF_A_PATCH * counts.sum(axis=0))
-        return np.asarray(is_much & (counts >= FEWEST_POINTS))[1:, 1:]
+    def __init__(
+        self, groups: Sequence[Group], patch: np.ndarray, reference: np.ndarray, data: Side, image: Side
+    ) -> None:
+        self.groups, self.patch, self.group = groups, patch, group_labels(groups, len(patch))
+        self.leaf, self.island = leaves_and_islands(groups, len(patch))
+        self.torn: dict[tuple[int, ...], Group] = {}  # by the two patches of each invented gap
+        self.gaps = [*self._shown(reference, data, image), *self._lost(reference, image)]
+
+    def sides(self, gap: Gap) -> list[np.ndarray]:
+        return [np.flatnonzero((self.patch if gap.found_in == "map" else self.group) == at) for at in gap.groups]
 
     def are_parted(self, one: np.ndarray, other: np.ndarray) -> bool:
         """Whether a real gap lies between these rows and those: they lie on islands, and share none."""
-        first, second = (np.bincount(self.island[rows] + 1, minlength=self._n_islands + 1) for rows in (one, other))
+        first, second = (np.bincount(self.island[rows] + 1, minlength=self.island.max() + 2) for rows in (one, other))
         shared = np.minimum(first, second)[1:].sum()
         return bool(max(shared / min(len(one), len(other)), first[0] / len(one), second[0] / len(other)) < _STRAYS)
 
-    def gaps(self, reference: np.ndarray, data: Side, image: Side, name: Callable[..., list[str]]) -> tuple[Gap, ...]:
-        """Contact is measured among the `reference` rows, which the two sides describe."""
-
-        def gap(space: Literal["data", "map"], status: str, pair: tuple[int, int], contact: float) -> Gap:
-            one, other = name(*(np.flatnonzero((self.patch if space == "map" else self.group) == at) for at in pair))
-            return Gap(space, status, pair, contact, (one, other))  # type: ignore[arg-type]
-
-        return (
-            *(gap("map", *found) for found in self._shown(reference, data, image)),
-            *(gap("data", "lost", *found) for found in self._lost(reference, image)),
-        )
-
-    def _shown(self, reference: np.ndarray, data: Side, image: Side) -> Iterator[tuple[str, tuple[int, int], float]]:
+    def _shown(self, reference: np.ndarray, data: Side, image: Side) -> Iterator[Gap]:
         """Between the patches that share a group with no parts, and enough near ones besides to link them all."""
         patch = self.patch[reference]
-        present = np.unique(patch[patch >= 0])
-        if len(present) < 2:
+        members = {at: np.flatnonzero(patch == at) for at in np.unique(patch[patch >= 0]).tolist()}
+        if len(present := np.array([*members])) < 2:
             return
-        members = [np.flatnonzero(patch == at) for at in present]
-        held = self.holding(self.leaf)[:, present]
-        pairs = set(zip(*np.triu(held.T @ held, 1).nonzero(), strict=True))
-        some = np.linspace(0, 1, _ROWS_FOR_WIDTH // len(members), endpoint=False)
-        points = image.points[np.concatenate([rows[(some * len(rows)).astype(int)] for rows in members])]
-        widths = cdist(points, points).reshape((len(members), len(some)) * 2).min(axis=(1, 3))
-        pairs |= set(zip(*minimum_spanning_tree(np.triu(1 + widths / (widths.max() or 1), 1)).nonzero(), strict=True))
-        for a, b in sorted(pairs):
-            contact = _contact(members[a], members[b], data)
-            if (held[:, a] & held[:, b]).any():
-                status = "invented" if contact >= _TOUCHING else "unconfirmed"
-            else:
-                status = "real" if self.are_parted(reference[members[a]], reference[members[b]]) else "unconfirmed"
-            yield status, (int(present[a]), int(present[b])), contact
+        counts = graph(self.leaf + 1, self.patch + 1, (self.leaf.max() + 2, self.patch.max() + 2)).toarray()
+        is_much = (counts >= _OF_A_GROUP * counts.sum(axis=1)[:, None]) | (counts >= _OF_A_PATCH * counts.sum(axis=0))
+        held = (counts * (is_much & (counts >= FEWEST_POINTS)))[1:, 1:]
+        spacing = pdist([image.points[rows].mean(axis=0) for rows in members.values()])
+        links = (
+            minimum_spanning_tree(squareform(1 + spacing / (spacing.max() or 1)))
+            + held[:, present].T @ held[:, present]
+        )
+        for a, b in present[np.argwhere(np.triu(links + links.T, 1))].tolist():
+            contact, shared = _contact(members[a], members[b], data), held[:, [a, b]].min(axis=1)
+            if shared.any() and contact >= _TOUCHING:
+                self.torn[a, b] = self.groups[usual(self.group[self.leaf == shared.argmax()])]
+            is_real = not shared.any() and self.are_parted(reference[members[a]], reference[members[b]])
+            yield Gap(
+                "map", "invented" if (a, b) in self.torn else "real" if is_real else "unconfirmed", (a, b), contact
+            )
 
-    def _lost(self, reference: np.ndarray, image: Side) -> Iterator[tuple[tuple[int, int], float]]:
+    def _lost(self, reference: np.ndarray, image: Side) -> Iterator[Gap]:
         """Groups that a real gap parts, and that touch in one patch. A few strays can touch where the bodies do not."""
         group = self.group[reference]
         for a, b in np.unique(np.sort(group[np.column_stack(image.edges())], axis=1), axis=0).tolist():
             one, other = self.groups[a].rows, self.groups[b].rows
-            if 0 <= a < b and self.are_parted(one, other) and usual(self.patch[one]) == usual(self.patch[other]):
+            if 0 <= a < b and usual(self.patch[one]) == usual(self.patch[other]) and self.are_parted(one, other):
                 contact = _contact(np.flatnonzero(group == a), np.flatnonzero(group == b), image)
                 if contact >= _TOUCHING:
-                    yield (a, b), contact
+                    yield Gap("data", "lost", (a, b), contact)
 
 
 def usual(codes: np.ndarray) -> int:

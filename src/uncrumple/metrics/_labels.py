@@ -10,7 +10,7 @@ _FEW_WHOLE_NUMBERS = 24  # more are likelier a count or an age than the numbers 
 _LARGEST_WHOLE_NUMBER = 2**62  # safely within int64
 
 
-def label_column(labels: Any, n_rows: int) -> pd.Series:
+def label_column(labels: Any, n_rows: int, most_numbers: int = _FEW_WHOLE_NUMBERS) -> pd.Series:
     """A categorical column for text, booleans and a few distinct whole numbers, and else floats with NaN for gaps."""
     if np.shape(labels) != (n_rows,):
         raise ValueError(f"Labels need one value for each of the {n_rows} rows, but have shape {np.shape(labels)}.")
@@ -21,7 +21,7 @@ def label_column(labels: Any, n_rows: int) -> pd.Series:
         known = np.isfinite(numbers)
         distinct = np.unique(numbers[known])
         is_whole = not (distinct % 1).any() and (np.abs(distinct) <= _LARGEST_WHOLE_NUMBER).all()
-        if len(distinct) > _FEW_WHOLE_NUMBERS or not is_whole:
+        if len(distinct) > most_numbers or not is_whole:
             return pd.Series(np.where(known, numbers, np.nan), name=column.name)
         column = column.where(known).astype("Int64")
     return pd.Series(pd.Categorical(column).remove_unused_categories(), name=column.name)
@@ -31,23 +31,11 @@ def has_categories(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype)
 
 
-def as_categories(column: pd.Series) -> pd.Series | None:
-    """A `label_column` that is known to hold names. Those may be any whole numbers, if they repeat."""
-    if has_categories(column):
-        return column
-    distinct = column.dropna().unique()
-    are_names = len(distinct) <= len(column) / 2 and not (distinct % 1).any()
-    return (
-        column.astype("Int64").astype("category")
-        if are_names and abs(distinct).max() <= _LARGEST_WHOLE_NUMBER
-        else None
-    )
-
-
 def first_with_categories(columns: Iterable[pd.Series]) -> pd.Series | None:
-    """The column whose labels the verdict uses. Many whole numbers are labels if they count up from 0 or 1."""
+    """The column whose labels the verdict uses. Many whole numbers are labels if they repeat, and count from 0 or 1."""
     for column in (label_column(column, len(column)) for column in columns):
-        counts_up = not has_categories(column) and column.min() in (0, 1) and np.ptp(column.dropna()) < column.nunique()
-        if (has_categories(column) or counts_up) and (found := as_categories(column)) is not None:
-            return found
+        if not has_categories(column) and column.min() in (0, 1) and np.ptp(column.dropna()) < column.nunique():
+            column = label_column(column, len(column), len(column) // 2)
+        if has_categories(column):
+            return column
     return None

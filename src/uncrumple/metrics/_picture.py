@@ -27,19 +27,13 @@ def frame(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return points.min(axis=0), points.max(axis=0)
 
 
-def longer_side(points: np.ndarray) -> float:
-    low, high = frame(points)
-    return float((high - low).max()) or 1.0
-
-
-def patches(points: np.ndarray, side: float) -> np.ndarray:
-    """Each point's patch, largest first, or -1 for strays, in a picture that is `side` across."""
+def patches(points: np.ndarray) -> np.ndarray:
+    """Each point's patch, largest first, or -1 for strays."""
     some = points[sample_rows(len(points), _PATCH_ROWS)]
     everyone = np.arange(len(some))
     neighbours = map_neighbours(some, everyone, max(min(FEWEST_POINTS, len(some) // 4), 1))
     radius = np.linalg.norm(some - some[neighbours[:, -1]], axis=1)
-    tree = KDTree(some)
-    visible = _VISIBLE_GAP * side
+    tree, visible = KDTree(some), _VISIBLE_GAP * np.ptp(frame(points), axis=0).max()
     pairs = np.column_stack([everyone.repeat(neighbours.shape[1]), neighbours.ravel()])
     found = _linked_sets(some, np.vstack([pairs, tree.query_pairs(visible, output_type="ndarray")]), radius, visible)
     distances, nearest = tree.query(points)

@@ -31,11 +31,5 @@ def findings(evidence: Evidence) -> tuple[Finding, ...]:
     elif not has_faults and all(finding.tone != "careful" for finding in scores):  # chaos has no one place to blame
         places.append(overall.no_faults())
     places.sort(key=lambda finding: ("careful", "note", "good").index(finding.tone))
-    return (
-        *column,
-        *overall.changes(evidence),
-        *overall.pieces(evidence),
-        *overall.batches(evidence),
-        *scores,
-        *places,
-    )
+    general = *overall.changes(evidence), *overall.pieces(evidence), *overall.batches(evidence)
+    return *column, *general, *scores, *places

@@ -1,14 +1,14 @@
 """All that the verdict's sentences are drawn from."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from uncrumple._data.data import Data
 from uncrumple._data.distances import Distances
 from uncrumple._data.grouping import rows_by_group
-from uncrumple._data.signal import Signal
 from uncrumple.metrics._findings import Diagnosis
 from uncrumple.metrics._gaps import Patches
 from uncrumple.metrics._neighbourhoods import COMMON, LocalShape, Neighbourhoods, Side
@@ -36,6 +36,7 @@ class Evidence:
     """The distinct rows that were judged are its points. `near` and `outline` number those, and all else the rows."""
 
     found: Diagnosis
+    table: Data
     point_of: np.ndarray  # each row's point, or -1
     point_rows: np.ndarray  # each point's first row
     pieces: np.ndarray | None  # in a graph that has several
@@ -44,19 +45,8 @@ class Evidence:
     near: Neighbourhoods
     outline: Outline
     shape: LocalShape
-    shares: np.ndarray | None  # of the data's own columns in its distances
-    feature_names: Sequence[str] | None
-    batch: np.ndarray | None
-    changes: str
-    signal: Signal | None
-    has_depth: bool  # the rows are raw counts, taken as they are
-    chose_records: bool
-    unroll: bool
+    batch: Any  # as it was given
     flags: bool
-
-    @property
-    def image(self) -> np.ndarray:
-        return self.places.image
 
     @cached_property
     def labelled(self) -> list[np.ndarray]:

@@ -7,9 +7,8 @@ from scipy.spatial.distance import pdist, squareform
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._data.grouping import rows_by_group
-from uncrumple._structure.groups import Group, lineage
+from uncrumple._structure.groups import Group, at_level, lineage
 from uncrumple.metrics._findings import Finding, Gap
-from uncrumple.metrics._gaps import usual
 from uncrumple.metrics._verdict.evidence import Evidence
 from uncrumple.metrics._verdict.wording import MOST_NAMED, factor, listed, some_listed
 
@@ -21,15 +20,16 @@ _DOT = 1e-3  # of the widest group's width: anything narrower is drawn as one do
 
 def gaps(evidence: Evidence) -> Iterator[Finding]:
     found, places = evidence.found, evidence.places
-    if torn := [_torn_sides(evidence, gap) for gap in _worst_first(evidence, "invented")]:
-        first, *others = dict.fromkeys(found.groups[found.data_groups[one[0]]] for one, _ in torn)
-        ends = [places.where(side, first) for side in torn[0]]
+    if torn := _worst_first(evidence, "invented"):
+        first, *others = dict.fromkeys(evidence.patches.torn[each.groups] for each in torn)
+        sides = [np.intersect1d(side, first.rows) for side in evidence.patches.sides(torn[0])]
+        ends = [places.where(side, first) for side in sides]
         gap = f"within the group {places.title(first)}"
         gap += ", between its points {} and those {},".format(*ends) if ends[0] != ends[1] else ""
-        gap = gap if len(found.groups) > 1 else "between {} and {}".format(*places.names(*torn[0]))
+        gap = gap if len(found.groups) > 1 else "between {} and {}".format(*places.names(*sides))
         text = f"The gap {gap} is made by the map: in the data the two sides are joined."
         text += f" It also tears {_the_groups(evidence, others)}." if others else ""
-        yield Finding("gap", "careful", text, np.unique(np.concatenate([side for sides in torn for side in sides])))
+        yield Finding("gap", "careful", text, _rows([first, *others]))
     if lost := [[found.groups[at] for at in gap.groups] for gap in _worst_first(evidence, "lost")]:
         one, other = map(places.title, lost[0])
         text = f"The map draws the group {one} together with {other}, but in the data a real gap parts them."
@@ -40,7 +40,7 @@ def gaps(evidence: Evidence) -> Iterator[Finding]:
         subject = "Both" if len(found.groups) == 2 else f"All {len(found.groups):,}"
         text = f"{subject} groups are separate: a real gap parts each from the others, and the map shows it."
         yield Finding("groups", "good", text, _rows(found.groups))
-    elif shown := sorted(_shown(evidence, {[*lineage(group)][-1]: None for group in found.groups}), key=_size):
+    elif shown := sorted(_shown(evidence, at_level(found.groups, -found.n_rows)), key=lambda group: -len(group.rows)):
         text = f"A real gap parts {'each of ' * (len(shown) > 1)}{_the_groups(evidence, shown)} from all other points"
         yield Finding("groups", "good", f"{text}, and the map shows it.", _rows(shown))
     if touching := [group for group in _drawn_alone(evidence) if not group.separate]:
@@ -51,24 +51,12 @@ def gaps(evidence: Evidence) -> Iterator[Finding]:
 
 def share_told_apart(evidence: Evidence) -> float:
     """Of the groups, those that are not torn, and have a patch to themselves or a real gap that the map shows."""
-    found, alone = evidence.found, set(_drawn_alone(evidence))
-    torn = {found.data_groups[_torn_sides(evidence, gap)[0][0]] for gap in _worst_first(evidence, "invented")}
-    told = [at not in torn and (group in alone or _is_shown(evidence, group)) for at, group in enumerate(found.groups)]
-    return float(np.mean(told))
+    told = {*_drawn_alone(evidence)} | {group for group in evidence.found.groups if _is_shown(evidence, group)}
+    return len((told - {*evidence.patches.torn.values()}) & {*evidence.found.groups}) / len(evidence.found.groups)
 
 
 def _worst_first(evidence: Evidence, status: str) -> list[Gap]:
     return sorted((gap for gap in evidence.found.gaps if gap.status == status), key=lambda gap: -gap.contact)
-
-
-def _torn_sides(evidence: Evidence, gap: Gap) -> list[np.ndarray]:
-    """In each of two patches, the rows of the group that is most evenly shared between them."""
-    patches = evidence.patches
-    held = patches.holding(patches.leaf)[:, list(gap.groups)].min(axis=1)
-    sides = [np.flatnonzero(patches.patch == at) for at in gap.groups]
-    counts = np.min([np.bincount(patches.leaf[rows] + 1, minlength=len(held) + 1)[1:] for rows in sides], axis=0)
-    group = usual(patches.group[patches.leaf == (counts * held).argmax()])
-    return [rows[patches.group[rows] == group] for rows in sides]
 
 
 def _is_shown(evidence: Evidence, group: Group) -> bool:
@@ -96,12 +84,7 @@ def _drawn_alone(evidence: Evidence) -> list[Group]:
 
 
 def _the_groups(evidence: Evidence, groups: Sequence[Group]) -> str:
-    titles = [evidence.places.title(group) for group in groups[: MOST_NAMED + 2]]
-    return f"the group{'s' * (len(groups) > 1)} {some_listed(titles)}"
-
-
-def _size(group: Group) -> int:
-    return -len(group.rows)
+    return f"the group{'s' * (len(groups) > 1)} {some_listed([*map(evidence.places.title, groups)])}"
 
 
 def _rows(groups: Sequence[Group]) -> np.ndarray:
@@ -138,4 +121,4 @@ def _widths(evidence: Evidence, points: np.ndarray) -> tuple[float, float]:
     some = points[sample_rows(len(points), _ROWS_OF_A_GROUP)]
     in_data = squareform(evidence.outline.asked.among(some).matrix(), checks=False)
     nearer = in_data <= np.quantile(in_data, _NEARER_PAIRS)
-    return float(in_data[nearer].mean()), float(pdist(evidence.image[evidence.point_rows[some]])[nearer].mean())
+    return float(in_data[nearer].mean()), float(pdist(evidence.places.image[evidence.point_rows[some]])[nearer].mean())

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from uncrumple._data.distances import IndexedGraph
+from uncrumple._data.grouping import rows_by_group
 from uncrumple.metrics._findings import Finding
 from uncrumple.metrics._gaps import usual
 from uncrumple.metrics._neighbourhoods import graph
@@ -18,16 +18,11 @@ _SMALLEST_SHARE = 0.05  # of a label: a smaller patch is a few strays or mislabe
 _CLOSEST = 5  # neighbours. With more, a small label that stands alone would reach into the next
 _MIXED_SHARE = 0.15  # of a label's neighbours, that the map adds from one other label
 _MIXED_RATIO = 2.0
-_VOTERS, _OUTVOTING, _SUPPORT = 10, 7, 1  # a row on the border between two labels is seldom outvoted so clearly
-_PREDICTABLE = (
-    2 / 3
-)  # of a label's rows must win their vote. One that fewer win, such as an outcome, is often a surprise
 
 
 def split_labels(evidence: Evidence) -> Iterator[Finding]:
     """Each patch of a label gets its own answer, against the largest."""
     patches, places = evidence.patches, evidence.places
-    torn = {gap.groups for gap in evidence.found.gaps if gap.status == "invented"}
     split = [parts for rows in evidence.labelled if len(parts := _patches_of(evidence, rows)) > 1]
     for main, *others in split[:MOST_NAMED]:
         label = places.labels[places.codes[main[0]]]
@@ -35,7 +30,7 @@ def split_labels(evidence: Evidence) -> Iterator[Finding]:
         text = f"The {label} points are drawn in {len(spots)} patches. The largest is {spots[0]}."
         for at, rows in enumerate(others, 1):
             one = f"{'another' if spots[at] in spots[:at] else 'the one'} {spots[at]}"
-            is_torn = tuple(sorted(patches.patch[[main[0], rows[0]]])) in torn
+            is_torn = tuple(sorted(patches.patch[[main[0], rows[0]]])) in patches.torn
             if patches.are_parted(main, rows):
                 text += f" A real gap parts it from {one}."
             elif is_torn and usual(patches.leaf[main]) == usual(patches.leaf[rows]):
@@ -56,9 +51,8 @@ def _patches_of(evidence: Evidence, rows: np.ndarray) -> list[np.ndarray]:
     everywhere = len(rows) / len(codes)
     if np.mean(beside == codes[rows[0]]) < min(ENRICHED * everywhere, (1 + everywhere) / 2):
         return []
-    counts = np.bincount(patch[patch >= 0])
-    least = max(_SMALLEST_SHARE * len(rows), FEWEST_POINTS)
-    return [rows[patch == at] for at in np.argsort(-counts, kind="stable") if counts[at] >= least]
+    parts = sorted((rows[own] for own in rows_by_group(patch + 1)[1:]), key=len, reverse=True)
+    return [own for own in parts if len(own) >= max(_SMALLEST_SHARE * len(rows), FEWEST_POINTS)]
 
 
 def mixed_labels(evidence: Evidence) -> Iterator[Finding]:
@@ -70,8 +64,7 @@ def mixed_labels(evidence: Evidence) -> Iterator[Finding]:
     for at, rows in enumerate(parts):
         codes[rows] = at
     shares = []
-    for neighbours in (evidence.near.in_data, evidence.near.in_map):
-        closest = neighbours[:, :_CLOSEST]
+    for closest in (evidence.near.in_data[:, :_CLOSEST], evidence.near.in_map[:, :_CLOSEST]):
         own = codes[evidence.point_rows].repeat(closest.shape[1])
         links = graph(own, codes[closest.ravel()], (len(parts) + 1, len(parts) + 1)).toarray()
         shares.append(links / np.maximum(links.sum(axis=1, keepdims=True), 1))
@@ -86,17 +79,6 @@ def mixed_labels(evidence: Evidence) -> Iterator[Finding]:
             f"{in_map[a, b]:.0%} of their closest neighbours in the map, and {in_data[a, b]:.0%} in the data."
         )
         yield Finding("mixing", "careful", text, np.union1d(parts[a], parts[b]))
-
-
-def outvoted(linked: IndexedGraph, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows whose neighbours agree on another label, and its code. Neither a row nor its copies have a vote."""
-    votes = np.sort(codes[linked.rows][linked.graph.affinities.neighbors[:, :_VOTERS]], axis=1)[linked.nodes]
-    winners, support = votes[:, _VOTERS // 2], (votes == codes[:, None]).sum(axis=1)
-    is_predictable = np.bincount(codes + 1, (2 * support >= _VOTERS) - _PREDICTABLE) > 0
-    is_predictable[0] = False  # no label
-    is_clear = ((votes == winners[:, None]).sum(axis=1) >= _OUTVOTING) & (support <= _SUPPORT)
-    rows = np.flatnonzero(is_clear & is_predictable[codes + 1] & is_predictable[winners + 1])
-    return rows, winners[rows]
 
 
 def suspect_labels(evidence: Evidence) -> Iterator[Finding]:

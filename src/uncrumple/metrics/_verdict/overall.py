@@ -32,9 +32,16 @@ _WIDESPREAD = 0.1  # of the points: a fault of fewer gets its sentence, and leav
 
 
 def dominant_column(evidence: Evidence) -> Iterator[Finding]:
-    shares, names = evidence.shares, evidence.feature_names
+    table = evidence.table
+    shares = None if table.preparation.signal else table.distances.column_shares()
+    names = table.source_names if table.width == table.shape[1] else None
     is_position = names is not None and [name.lower() for name in names] == ["x", "y", "z"]
-    if shares is None or len(shares) <= evidence.image.shape[1] or is_position or shares.max() <= _DOMINANT_SHARE:
+    if (
+        shares is None
+        or len(shares) <= evidence.places.image.shape[1]
+        or is_position
+        or shares.max() <= _DOMINANT_SHARE
+    ):
         return
     name = f"Column {shares.argmax()}" if names is None else f"The column “{names[int(shares.argmax())]}”"
     amount = "over 99%" if shares.max() > 0.99 else f"{shares.max():.0%}"
@@ -43,20 +50,20 @@ def dominant_column(evidence: Evidence) -> Iterator[Finding]:
         text += ", and the map does not follow it. If the map was drawn from scaled columns, judge it by those."
         yield Finding("column", "note", text, NO_ROWS)
     else:
-        remedy = evidence.option("preprocess", "standardize")
-        text += (
-            f", so the map shows little else. If the columns have different units, make the map again with {remedy}."
-        )
+        text += ", so the map shows little else. If the columns have different units, make the map again with "
+        text += f"{evidence.option('preprocess', 'standardize')}."
         yield Finding("column", "careful", text, NO_ROWS)
 
 
 def batches(evidence: Evidence) -> Iterator[Finding]:
     if evidence.batch is None:
         return
-    codes, names = group_codes(evidence.batch, len(evidence.image), "batch")
+    codes, names = group_codes(evidence.batch, len(evidence.places.image), "batch")
     judged = evidence.found.rows
     points = evidence.outline.asked.points[evidence.point_of[judged]]
-    isolated = sorted(isolated_batches(points, evidence.batch[judged]).items(), key=lambda item: item[1])
+    isolated = sorted(
+        isolated_batches(points, np.array(names, object)[codes[judged]]).items(), key=lambda item: item[1]
+    )
     if isolated:
         rows = np.flatnonzero(np.isin(codes, [names.index(name) for name, _ in isolated]))
         which = some_listed([f"“{name}” ({share:.0%})" for name, share in isolated])
@@ -68,23 +75,24 @@ def batches(evidence: Evidence) -> Iterator[Finding]:
 
 
 def changes(evidence: Evidence) -> Iterator[Finding]:
-    if evidence.chose_records:
+    table, signal = evidence.table, evidence.table.preparation.signal
+    if table.chose_records:
         text = (
             "The columns differ widely in spread, so the map is judged with a fair weight for each. "
             "If it was drawn from the numbers as they are, pass records=False."
         )
         yield Finding("changes", "note", text, NO_ROWS)
-    if evidence.signal:
-        yield Finding("changes", "note", f"{evidence.signal.summary} The map is judged by that signal.", NO_ROWS)
-    elif evidence.has_depth:
+    if signal:
+        yield Finding("changes", "note", f"{signal.summary} The map is judged by that signal.", NO_ROWS)
+    elif table.as_fitted is not table and table.as_fitted.preparation.normalization:
         text = (
             "These look like raw counts, and are judged as they are, where depth and noise set most distances. "
             f"To judge a map of their signal, give its {evidence.option('model')}."
         )
         yield Finding("changes", "note", text, NO_ROWS)
-    if evidence.changes:
+    if table.changes:
         text = (
-            f"The map is judged by distances after {evidence.changes}. "
+            f"The map is judged by distances after {table.changes}. "
             "The figures cannot show whether that took away a real difference or added one."
         )
         yield Finding("changes", "note", text, NO_ROWS)
@@ -102,7 +110,7 @@ def pieces(evidence: Evidence) -> Iterator[Finding]:
 
 
 def neighbors(evidence: Evidence) -> Finding:
-    found = evidence.found
+    found, signal = evidence.found, evidence.table.preparation.signal
     kept = found.neighbors_kept
     text = (
         f"The map keeps {_share(kept.mean())} of each point's {found.n_neighbors} nearest neighbours "
@@ -116,12 +124,12 @@ def neighbors(evidence: Evidence) -> Finding:
     else:
         worst = NO_ROWS
         text += ", and no part of it keeps much fewer." if len(evidence.regions) > 1 else "."
-    if evidence.signal and evidence.signal.known_share < _KNOWN:
+    if signal and signal.known_share < _KNOWN:
         text += (
-            f" Those are its neighbours in the signal. About {1 - evidence.signal.known_share:.0%} of the true ones "
+            f" Those are its neighbours in the signal. About {1 - signal.known_share:.0%} of the true ones "
             "cannot be known through the noise, so no map could keep them."
         )
-    elif found.needs_more_dimensions and evidence.shape.dimension > evidence.image.shape[1]:
+    elif found.needs_more_dimensions and evidence.shape.dimension > evidence.places.image.shape[1]:
         text += " The data varies in more ways than the picture can show, so any such map loses some."
     elif kept.mean() < _GOOD_RECALL and evidence.shape.is_thin and not has_far_neighbors:
         text += " The others are still drawn nearby, so only the finest detail is lost."
@@ -132,8 +140,7 @@ def neighbors(evidence: Evidence) -> Finding:
 
 
 def distances(evidence: Evidence, *, is_one_column: bool) -> Finding:
-    order = evidence.found.scores["spearman"]
-    pca_order = evidence.found.pca_scores["spearman"]
+    order, pca_order = evidence.found.scores["spearman"], evidence.found.pca_scores["spearman"]
     pair = _most_misplaced(evidence)
     tone: Tone
     if order < _ROUGH_ORDER:
@@ -146,7 +153,7 @@ def distances(evidence: Evidence, *, is_one_column: bool) -> Finding:
         manner, tone = ("can mostly be trusted", "note") if pair else ("can be trusted across the map", "good")
     text = (
         f"Long distances {manner}: on a scale from 0 to 1, they agree with those "
-        f"{'along the manifold' if evidence.unroll else 'in the data'} at {max(order, 0):.2f} "
+        f"{'along the manifold' if evidence.table.unroll else 'in the data'} at {max(order, 0):.2f} "
         f"(PCA's at {max(pca_order, 0):.2f})."
     )
     rows = NO_ROWS
@@ -177,18 +184,14 @@ def _most_misplaced(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, bool] |
     points = np.unique(np.concatenate(samples))
     means = np.array([np.isin(points, rows) / len(rows) for rows in samples])
     first, second = np.triu_indices(len(parts), 1)
-    ranks = []
-    lengths = []
-    spaces = evidence.outline.asked, Straight(evidence.image[evidence.point_rows])
+    ranks, lengths = [], []
+    spaces = evidence.outline.asked, Straight(evidence.places.image[evidence.point_rows])
     for space, all_pairs in zip(spaces, np.sort(evidence.found.distances.T), strict=True):
         between = (means @ space.among(points).matrix() @ means.T)[first, second]
         ranks.append(np.searchsorted(all_pairs, between) / len(all_pairs))
         lengths.append(between / (all_pairs.mean() or 1))
     shift = ranks[1] - ranks[0]
-    is_visible = np.where(
-        shift < 0, lengths[0] > _MISPLACED_RATIO * lengths[1], lengths[1] > _MISPLACED_RATIO * lengths[0]
-    )
-    shift = shift * is_visible
+    shift *= np.where(shift < 0, lengths[0] > _MISPLACED_RATIO * lengths[1], lengths[1] > _MISPLACED_RATIO * lengths[0])
     if evidence.pieces is not None:
         homes = np.array([usual(evidence.pieces[rows]) for rows in parts])
         shift *= homes[first] == homes[second]

@@ -94,18 +94,16 @@ class Places:
             return points if is_whole else f"{points} {self.where(rows)}"
         return f"{points} {self.spot(rows)}"
 
-    def names(self, first: np.ndarray, second: np.ndarray) -> list[str]:
+    def names(self, first: np.ndarray, second: np.ndarray) -> tuple[str, str]:
         """Names for two sets of rows, told apart by their sizes where nothing else does."""
         one, other = self.name(first), self.name(second)
         sizes = ("larger", "smaller") if len(first) >= len(second) else ("smaller", "larger")
-        return [f"a {sizes[0]} part of {one}", f"a {sizes[1]} part"] if one == other else [one, other]
+        return (f"a {sizes[0]} part of {one}", f"a {sizes[1]} part") if one == other else (one, other)
 
     def densest(self, rows: np.ndarray) -> np.ndarray:
         """Which of `rows` lie in the one spot of the picture that holds the most of them."""
-        some, radius = (
-            self._flat[rows[sample_rows(len(rows), _SPOT_PROBES)]],
-            _SPOT_RADIUS * np.ptp(self._frame, 0).max(),
-        )
+        some = self._flat[rows[sample_rows(len(rows), _SPOT_PROBES)]]
+        radius = _SPOT_RADIUS * np.ptp(self._frame, axis=0).max()
         centre = some[KDTree(some).query_ball_point(some, radius, return_length=True).argmax()]
         return np.asarray(np.linalg.norm(self._flat[rows] - centre, axis=1) <= radius)
 

@@ -29,7 +29,7 @@ def overlaps(evidence: Evidence) -> Iterator[Finding]:
         f"It is worst for {evidence.places.name(spot)}.{_more_dimensions(evidence)}"
     )
     lies_flat = evidence.shape.is_thin and not found.needs_more_dimensions and not found.separate.any()
-    if share >= _FOLDED_SHARE and lies_flat and not evidence.unroll:
+    if share >= _FOLDED_SHARE and lies_flat and not evidence.table.unroll:
         text += f" If the data is a folded or rolled sheet, try {evidence.option('unroll', True)}."
     is_closed_surface = evidence.shape.is_thin and evidence.shape.is_closed and evidence.shape.dimension > 1
     if share >= _FOLDED_SHARE and is_closed_surface and found.on_tear.mean() < _OPENED * share:
@@ -80,7 +80,7 @@ def outliers(evidence: Evidence) -> Iterator[Finding]:
 def _more_dimensions(evidence: Evidence) -> str:
     """Advice to add a column, given only where the data would then fit and could still be looked at."""
     shape = evidence.shape
-    n_components = evidence.image.shape[1]
+    n_components = evidence.places.image.shape[1]
     if not (evidence.found.needs_more_dimensions and shape.is_thin and shape.needed <= _VISIBLE_DIMENSIONS):
         return ""
     closed = "a closed curve" if shape.dimension == 1 else "a closed surface"
