@@ -112,6 +112,12 @@ def test_copies_of_each_row_change_no_warning(seed):
     assert [(one.kind, one.tone) for one in once.findings] == [(one.kind, one.tone) for one in often.findings]
 
 
+def test_copies_of_wide_rows_are_all_recognised():
+    X = np.random.default_rng(0).normal(size=(301, 500))
+    once, often = (diagnose(np.tile(X, (count, 1)), np.tile(X[:, :2], (count, 1))) for count in (1, 10))
+    assert np.array_equal(np.tile(once.neighbors_kept, 10), often.neighbors_kept)
+
+
 def test_the_groups_hold_every_row_though_a_sample_is_judged(monkeypatch):
     X, Z, _ = generated(1)
     for name, value in {"REFERENCE_ROWS": 200, "ALL_ASKED_ROWS": 200, "ASKED_CELLS": 1}.items():

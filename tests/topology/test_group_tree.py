@@ -10,8 +10,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.groups import CONTINUA
 from uncrumple import find_groups
-from uncrumple._structure.borders import Profiles
 from uncrumple._structure.groups import all_levels, group_labels, whole_tree
+from uncrumple._structure.profiles import Profiles
 
 
 @pytest.fixture

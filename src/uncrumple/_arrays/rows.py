@@ -40,7 +40,7 @@ def sample_rows(n_rows: int, count: int, seed: int | np.random.Generator = 0) ->
     return np.sort(rng.permutation(n_rows)[:count] if n_rows <= _SHUFFLED_ROWS else rng.choice(n_rows, count, False))
 
 
-def in_threads(work: Callable[[slice], Any], parts: list[slice], n_threads: int) -> list[Any]:
+def in_threads(work: Callable[[Any], Any], parts: Sequence[Any], n_threads: int) -> list[Any]:
     """`work` applied to each part, in order. Meant for work that releases the GIL."""
     if n_threads == 1 or len(parts) == 1:
         return [work(part) for part in parts]

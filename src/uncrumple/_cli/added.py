@@ -40,8 +40,9 @@ def found_groups(mapped: Mapped, level: int, seed: int) -> list[Group]:
     rows = searchable_rows(mapped.data)
     if len(rows) < len(mapped.data):
         note(f"The memory holds the graph of {len(rows):,} rows, so only a seeded sample of them gets a group.")
-    graph = neighbor_graph(mapped.data, rows, seed, thread_count(mapped.model.n_jobs))
-    levels = all_levels(groups_of(graph, rows, mapped.own_columns, seed))
+    n_threads = thread_count(mapped.model.n_jobs)
+    graph = neighbor_graph(mapped.data, rows, seed, n_threads)
+    levels = all_levels(groups_of(graph, rows, mapped.own_columns, seed, n_threads))
     level = min(max(level, min(levels)), max(levels))
     groups = levels[level]
     n_separate = sum(group.separate for group in groups)

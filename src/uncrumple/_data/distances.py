@@ -175,6 +175,11 @@ class Straight(Distances):
         totals = row_norms(steps, squared=True)
         return (steps * steps).T @ np.divide(1, totals, 0 * totals, where=totals > 0) / max(np.count_nonzero(totals), 1)
 
+    @cached_property
+    def _unique(self) -> tuple[np.ndarray, np.ndarray]:
+        """By the rows themselves where they can be held, since a product may round equal rows differently."""
+        return unique_rows(self._rows(np.arange(self.n_rows)) if self.n_rows <= self._read_rows else self.points)
+
     def _without_copies(self, rows: np.ndarray) -> "Straight":
         shape = np.broadcast_to(0.0, (len(rows), self.n_columns))  # the rows may be too many to load
         return Straight(shape, lambda some: self._rows(rows[some]), self._n_axes)

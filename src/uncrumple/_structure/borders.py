@@ -1,15 +1,14 @@
 """Which borders between communities the data supports. Modularity cuts up even a single cloud.
 
-The rows of two communities are lined up from one to the other, and the links are counted that a cut at each place would
-cross. Through one cloud that profile is flat or arched. A border is supported where it dips.
+Through one cloud, the profile of the cuts from one community to the next is flat or arched. A supported border dips.
 """
 
 import numpy as np
 from scipy import sparse
 
 from uncrumple._data.grouping import rows_by_group
-from uncrumple._jit import kernel
 from uncrumple._structure.communities import merged
+from uncrumple._structure.profiles import Profiles
 
 FEWEST_ROWS = 10  # of a group
 # A continuum's cut at a border, over that through its lesser side, seldom stays far below these. The constants were set
@@ -18,15 +17,16 @@ _ARCHED = 1.2  # in a cloud of many dimensions
 _FLAT = 1.38  # less the flatness, since along a curve or a sheet modularity finds the spots that are weak by chance
 _CLEAR = 0.6  # so nothing is cut unless one border is below this share of them. Weaker ones count only beside it
 _CLEAR_IN_CHAIN = 0.35  # the same, where the communities follow one another as the stretches of a thick curve do
-_MANY_LINKS = 30  # in rows' whole weights. Chance moves a larger cut less, and that share is then over halfway to 1
+_CLEAR_IF_LARGE, _MANY_LINKS = 0.8, 30  # the same, for a cut far above so many rows' weights, which chance moves less
 _CHANCE_LINKS = 2.0  # in rows' whole weights: about a cut through a curve, which chance may take away altogether
 _ELSEWHERE = 0.1  # of a side's links to third parties count as border. Within a cloud, each of its many borders is thin
 _CHAIN, _OFF_CHAIN = 5, 0.03  # communities at least, and the most of their links that go beyond two neighbours each
+# A cut through n rows of one cloud grows as n ** (1 - flatness), and is seldom below this times that. A side with a
+# thinner one is made of many small groups, and must not excuse a border for being no thinner.
+_LEAST_CUT = 0.15
 _SURE_ROWS = 24  # a smaller community's dip must be deeper in proportion
 _WHOLE = 0.7  # of the elongation of all that is being cut counts, as short stretches of a thick curve look round
 _SHAPE_ROWS = 200  # give the widest axis's share of the variance to a few percent
-_TOLERANCE = 1e-6  # of a squared residual, for an order alone
-_LEAK = 1e-5  # of a vertex's weight, which keeps the potentials finite where two parts are not linked
 
 
 def supported(
@@ -51,6 +51,7 @@ def supported(
     of_wholes = [_WHOLE * _elongation(points, rows) for rows in rows_by_group(wholes)]
     shapes = np.array([flatness, of_pairs[labels], np.take(of_wholes, wholes)])
     clear = np.where(_are_chains(links, wholes[[rows[0] for rows in members]]), _CLEAR_IN_CHAIN, _CLEAR)[wholes]
+    first_ratios: dict[tuple[int, ...], float] = {}
     doubts: dict[tuple[int, ...], tuple[float, bool]] = {}
 
     def doubt(small: int, large: int) -> tuple[float, bool]:
@@ -64,9 +65,13 @@ def supported(
             own = slice(links.indptr[small], links.indptr[small + 1])
             elsewhere = links.data[own][(links.indices[own] != small) & (links.indices[own] != large)].sum()
             border, side = profiles.cuts(one, other)
+            side = max(side, _LEAST_CUT * len(one) ** (1 - flat))
             allowed = side * min(_FLAT - flat, _ARCHED) * min(len(one) / _SURE_ROWS, 1)
             ratio = (border + _ELSEWHERE * elsewhere + _CHANCE_LINKS * flat**2) / allowed if allowed > 0 else np.inf
-            doubts[key] = ratio, ratio < (clear[one[0]] * _MANY_LINKS + side) / (_MANY_LINKS + side)
+            # Its first test keeps half the say. Else one chance merger makes a mixture that swallows all round it.
+            tempered = np.sqrt(ratio * min(ratio, first_ratios.setdefault(key[:2], ratio)))
+            is_clear = ratio * (_MANY_LINKS + side) < clear[one[0]] * _MANY_LINKS + _CLEAR_IF_LARGE * side
+            doubts[key] = tempered, is_clear
         return doubts[key]
 
     while True:
@@ -84,30 +89,6 @@ def supported(
         step = np.unique(step, return_inverse=True)[1]
         labels, links = step[labels], merged(links, step)
         members = rows_by_group(labels)
-
-
-class Profiles:
-    """Cuts through pairs of communities, each of which is made of whole `pieces`."""
-
-    def __init__(self, graph: sparse.csr_array, pieces: np.ndarray) -> None:
-        self._pieces = pieces
-        self._fine, self._coarse = (
-            (links.indptr.astype(np.int64), links.indices.astype(np.int32, copy=False), links.data.astype(np.float32))
-            for links in (graph, merged(graph, pieces))
-        )
-        self._places = np.full(len(pieces), -1)  # scratch: each vertex's position within the pair
-
-    def cuts(self, one: np.ndarray, other: np.ndarray) -> tuple[float, float]:
-        """The least cut near the border, and the lesser of the usual cuts through each side. `one` is no larger."""
-        rows = np.r_[one, other]
-        own, firsts, which = np.unique(self._pieces[rows], return_index=True, return_inverse=True)
-        # Potentials among the pieces give the order at large, and one step among the rows blends the pieces' edges.
-        potentials = _potentials(*self._coarse, own, self._places, np.where(firsts < len(one), -1.0, 1.0))
-        order = np.argsort(_blended(*self._fine, rows, self._places, potentials[which]), kind="stable")
-        profile = _crossing(*self._fine, rows[order], self._places).cumsum()
-        reach = len(one) // 4
-        sides = (side[len(side) // 4 : 3 * len(side) // 4 + 1].mean() for side in np.split(profile, [len(one)]))
-        return float(profile[len(one) - 1 - reach : len(one) + reach].min()), float(min(sides))
 
 
 def _outer_links(links: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -139,82 +120,3 @@ def _elongation(points: np.ndarray, rows: np.ndarray) -> float:
     some -= some.mean(axis=0)
     variances = np.linalg.eigvalsh(some.T @ some if len(some) > some.shape[1] else some @ some.T)
     return float(variances[-1] / (variances.sum() or 1))
-
-
-@kernel
-def _potentials(
-    starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, nodes: np.ndarray, places: np.ndarray, sides: np.ndarray
-) -> np.ndarray:
-    """Of `nodes`, where a current enters all over one side and leaves all over the other. By conjugate gradients."""
-    m = len(nodes)
-    degrees, potentials, residual, direction, product = np.zeros(m), np.zeros(m), np.zeros(m), np.zeros(m), np.zeros(m)
-    for i in range(m):
-        places[nodes[i]] = i
-    volume, balance, size = 0.0, 0.0, 0.0
-    for i in range(m):
-        degrees[i] = _LEAK
-        for at in range(starts[nodes[i]], starts[nodes[i] + 1]):
-            degrees[i] += weights[at] * (places[ends[at]] >= 0)
-        volume += degrees[i]
-        balance += degrees[i] * sides[i]
-    for i in range(m):
-        direction[i] = sides[i] - balance / volume
-        residual[i] = degrees[i] * direction[i]
-        size += residual[i] * direction[i]
-    enough = _TOLERANCE * size
-    for _ in range(2 * m):
-        curvature, last, size = 0.0, size, 0.0
-        for i in range(m):
-            product[i] = (1 + _LEAK) * degrees[i] * direction[i]
-            for at in range(starts[nodes[i]], starts[nodes[i] + 1]):
-                if places[ends[at]] >= 0:
-                    product[i] -= weights[at] * direction[places[ends[at]]]
-            curvature += product[i] * direction[i]
-        for i in range(m):
-            potentials[i] += last / curvature * direction[i]
-            residual[i] -= last / curvature * product[i]
-            size += residual[i] ** 2 / degrees[i]
-        if size <= enough:
-            break
-        for i in range(m):
-            direction[i] = residual[i] / degrees[i] + size / last * direction[i]
-    for i in range(m):
-        places[nodes[i]] = -1
-    return potentials
-
-
-@kernel
-def _blended(
-    starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, rows: np.ndarray, places: np.ndarray, values: np.ndarray
-) -> np.ndarray:
-    """Each of the `values` of `rows`, averaged with its neighbours' among them. It counts for a third of a row."""
-    for i in range(len(rows)):
-        places[rows[i]] = i
-    blended = np.zeros(len(rows))
-    for i in range(len(rows)):
-        total, weight = values[i] / 3, 1 / 3
-        for at in range(starts[rows[i]], starts[rows[i] + 1]):
-            if places[ends[at]] >= 0:
-                total += weights[at] * values[places[ends[at]]]
-                weight += weights[at]
-        blended[i] = total / weight
-    for i in range(len(rows)):
-        places[rows[i]] = -1
-    return blended
-
-
-@kernel
-def _crossing(
-    starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, rows: np.ndarray, places: np.ndarray
-) -> np.ndarray:
-    """How the cut changes as it passes each of `rows`: its links to later ones, less those to earlier ones."""
-    for i in range(len(rows)):
-        places[rows[i]] = i
-    changes = np.zeros(len(rows))
-    for i in range(len(rows)):
-        for at in range(starts[rows[i]], starts[rows[i] + 1]):
-            place = places[ends[at]]
-            changes[i] += weights[at] * ((place > i) - (0 <= place < i))
-    for i in range(len(rows)):
-        places[rows[i]] = -1
-    return changes

@@ -178,7 +178,7 @@ def find_groups(
     own = data.own_columns(describe_by, feature_names, "describe_by")
     rows = np.arange(len(data))
     graph = neighbor_graph(data, rows, random_state, thread_count(n_jobs))
-    return at_level(groups_of(graph, rows, own, random_state), level)
+    return at_level(groups_of(graph, rows, own, random_state, thread_count(n_jobs)), level)
 
 
 def check_level(level: int) -> None:
@@ -199,14 +199,14 @@ def neighbor_graph(data: Data, rows: np.ndarray, seed: int, n_threads: int) -> I
     return distances.graph(GROUP_NEIGHBORS, np.random.default_rng(seed), n_threads)
 
 
-def groups_of(graph: IndexedGraph | None, rows: np.ndarray, own: OwnColumns, seed: int) -> list[Group]:
+def groups_of(graph: IndexedGraph | None, rows: np.ndarray, own: OwnColumns, seed: int, n_threads: int) -> list[Group]:
     """The most useful level of the tree, where `graph` is of the rising `rows` of the table `own`."""
     known = loadable_rows(own.table)
     columns = Columns.of(own, known if len(rows) == own.table.shape[0] else np.intersect1d(known, rows))
     if graph is None:
         return [Group(rows, "all rows", False, (), (), ())]
     with serial_blas():
-        tops = grow_tree(graph.graph, np.random.default_rng(seed))
+        tops = grow_tree(graph.graph, np.random.default_rng(seed), n_threads)
     nodes = list(descendants(tops))
     leaves = [node for node in nodes if not node.parts]
     cells = np.empty(len(graph.rows), np.intp)

@@ -43,11 +43,11 @@ class Pieces:
         return cls(labels, links, cuts, np.bincount(labels), flatness, log_radii, neighbors)
 
 
-def islands(neighbors: np.ndarray, distances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(n,) each row's island, given its nearest others (n, k), nearest first. Equal rows should be given once."""
+def islands(neighbors: np.ndarray, distances: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """(n,) each row's island and its piece, given its nearest others (n, k). Equal rows should be given once."""
     pieces = Pieces.of(neighbors, distances, rng)
     valleys = split_at_valleys(pieces, FALSE_GAP_RATE / len(neighbors))  # any row might be the bridge
-    return split_at_seams(pieces, valleys, rng)[pieces.labels]
+    return split_at_seams(pieces, valleys, rng)[pieces.labels], pieces.labels
 
 
 def row_flatness(distances: np.ndarray) -> np.ndarray:

@@ -11,13 +11,14 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from uncrumple._arrays.rows import sample_rows
+from uncrumple._arrays.rows import in_threads, sample_rows
 from uncrumple._data.grouping import rows_by_group
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.graph import FarDistances, Graph
-from uncrumple._structure.borders import FEWEST_ROWS, supported
+from uncrumple._structure.borders import FEWEST_ROWS
 from uncrumple._structure.cells import adjacency
-from uncrumple._structure.communities import communities, merged, restricted, settled
+from uncrumple._structure.communities import communities, merged
+from uncrumple._structure.cutting import Cutter, subgraph
 from uncrumple._structure.islands import islands, row_flatness
 
 _RESOLUTION = 0.8  # of modularity, at the most useful level: Seurat's default
@@ -29,6 +30,7 @@ _NEARLY_ALL = 0.8  # of an island: such a family would only say that a few rows 
 _APART = 1.5  # islands are a family if the gap round them is this much wider than those between them
 _SHORE_ROWS = 2000  # of all islands together, between which the gaps are measured
 _LEAP = 2  # a link this much longer than the neighbourhoods at both its ends spans a gap
+_BATCH_ROWS = 8192
 _PROBED_ROWS = 100
 _COMMON_TIE = 0.05  # of the pairs of rows
 
@@ -42,7 +44,7 @@ class Node:
     is_unlinked: bool = False  # its rows are together only because they have too few neighbours to be anywhere else
 
 
-def grow_tree(graph: Graph, rng: np.random.Generator) -> list[Node]:
+def grow_tree(graph: Graph, rng: np.random.Generator, n_threads: int = 1) -> list[Node]:
     """The nodes at the top."""
     links = _true_links(graph)
     components = connected_components(adjacency(links.neighbors), directed=False)[1]
@@ -50,21 +52,35 @@ def grow_tree(graph: Graph, rng: np.random.Generator) -> list[Node]:
     rows, unlinked = np.flatnonzero(is_linked), np.flatnonzero(~is_linked)
     if not len(rows):
         return [Node(unlinked, is_listed=True)]
-    found = islands((np.cumsum(is_linked) - 1)[links.neighbors[rows]], links.distances[rows], rng)
+    pieces = np.zeros(len(is_linked), np.intp)
+    found, pieces[rows] = islands((np.cumsum(is_linked) - 1)[links.neighbors[rows]], links.distances[rows], rng)
     lands = [Node(rows[own], is_separate=bool(found.any())) for own in rows_by_group(found)]
-    weights, flatness = links.weights(), row_flatness(links.distances)
+    cutter = Cutter(links.weights(), graph.points, row_flatness(links.distances), pieces)
 
-    def divide(nodes: list[Node], resolutions: np.ndarray) -> list[Node]:
-        return _divide(nodes, resolutions, weights, graph.points, flatness, rng)
+    def divide(nodes: list[Node], *, is_first: bool) -> list[Node]:
+        """Give each node its parts, and return all those. Nodes go in batches that the threads have no say in."""
+        shares = _shares(nodes, len(rows))
+        resolutions = _RESOLUTION * shares if is_first else np.clip(_FINER * shares, *_OWN_RESOLUTIONS)
+        batches = rows_by_group(np.unique(shares.cumsum() * len(rows) // _BATCH_ROWS, return_inverse=True)[1])
+        streams = rng.spawn(len(batches))
+
+        def cut(at: int) -> None:
+            wholes = [nodes[own].rows for own in batches[at]]
+            divided = cutter.parts(wholes, resolutions[batches[at]], streams[at])
+            for own, parts in zip(batches[at], divided, strict=True):
+                nodes[own].parts = [Node(part) for part in parts]
+
+        in_threads(cut, range(len(batches)), n_threads)
+        return [part for node in nodes for part in node.parts]
 
     if large := [land for land in lands if len(land.rows) > _SMALL * len(rows)]:
-        divide(large, _RESOLUTION * _shares(large, len(rows)))
+        divide(large, is_first=True)
     level = [part for land in lands for part in land.parts or [land]]
     for node in level:
         node.is_listed = True
-    _gather_touching(lands, weights, rng)
+    _gather_touching(lands, cutter.weights, rng)
     while level := [node for node in level if len(node.rows) >= 2 * FEWEST_ROWS]:
-        level = divide(level, np.clip(_FINER * _shares(level, len(rows)), *_OWN_RESOLUTIONS))
+        level = divide(level, is_first=False)
     if len(lands) == 1:
         tops = lands if lands[0].is_listed else lands[0].parts
     else:  # no distance between a graph's components means anything
@@ -101,49 +117,13 @@ def _shares(nodes: Sequence[Node], total: int) -> np.ndarray:
     return np.array([len(node.rows) for node in nodes]) / total
 
 
-def _labelled(nodes: Sequence[Node], n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rising rows of the nodes, and the position of each one's node."""
-    labels = np.full(n_rows, -1)
-    for at, node in enumerate(nodes):
-        labels[node.rows] = at
-    rows = np.flatnonzero(labels >= 0)
-    return rows, labels[rows]
-
-
-def _divide(
-    nodes: list[Node],
-    resolutions: np.ndarray,
-    weights: sparse.csr_array,
-    points: np.ndarray,
-    flatness: np.ndarray,
-    rng: np.random.Generator,
-) -> list[Node]:
-    """Give each node its parts, at a resolution that is for that node taken alone. Returns all the new ones."""
-    rows, owners = _labelled(nodes, len(points))
-    inner = restricted(weights if len(rows) == len(points) else weights[rows][:, rows], owners)
-    resolution = (resolutions / _shares(nodes, len(rows)))[owners]
-    pieces = settled(inner, np.arange(len(rows)), rng, resolution)
-    labels = communities(inner, rng, resolution, pieces)
-    labels = supported(inner, labels, pieces, owners, points[rows], flatness[rows])
-    labels = settled(inner, labels, rng, 0)  # modularity has drawn the borders towards the larger sides
-    for own in rows_by_group(labels):
-        nodes[owners[own[0]]].parts.append(Node(rows[own]))
-    for node in nodes:
-        large = [part for part in node.parts if len(part.rows) >= FEWEST_ROWS]
-        strays = [part.rows for part in node.parts if len(part.rows) < FEWEST_ROWS]  # with no link within the node
-        node.parts = sorted(large, key=lambda part: -len(part.rows)) if len(large) > 1 else []
-        if node.parts and strays:
-            node.parts[0].rows = np.sort(np.concatenate([node.parts[0].rows, *strays]))
-    return [part for node in nodes for part in node.parts]
-
-
 def _gather_touching(lands: list[Node], weights: sparse.csr_array, rng: np.random.Generator) -> None:
     """Put families between each island and its parts: the communities of those parts, at ever lower resolutions."""
     level = [part for land in lands for part in land.parts]
     if not level:
         return
-    rows, labels = _labelled(level, weights.shape[0])
-    links = merged(weights if len(rows) == weights.shape[0] else weights[rows][:, rows], labels)
+    _, labels, among = subgraph(weights, [part.rows for part in level])
+    links = merged(among, labels)
     firsts = np.cumsum([0, *(len(land.parts) for land in lands)])
     for land, first in zip(lands, firsts.tolist(), strict=False):
         own = slice(first, first + len(land.parts))

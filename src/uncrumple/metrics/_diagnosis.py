@@ -170,11 +170,11 @@ def diagnose(
 
     # The groups are those of `find_groups`, and so are the neighbours that vote on a label.
     own = table.as_fitted.own_columns(describe_by, feature_names, "describe_by")
-    searched, graph = searchable_rows(table), None
+    searched, graph, n_threads = searchable_rows(table), None, thread_count(n_jobs)
     has_votes = column is not None and not table.is_supervised  # else a row's own label has chosen its neighbours
     if groups is None or has_votes:
-        graph = neighbor_graph(table.as_fitted, searched, random_state, thread_count(n_jobs))
-    groups = tuple(groups_of(graph, searched, own, random_state) if groups is None else groups)
+        graph = neighbor_graph(table.as_fitted, searched, random_state, n_threads)
+    groups = tuple(groups_of(graph, searched, own, random_state, n_threads) if groups is None else groups)
 
     # Copies would be each other's neighbours, and leave no room for any that say something.
     data, firsts, copies = whole, np.arange(n_rows), np.arange(n_rows)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import pdist, squareform
 
-from uncrumple._structure.groups import Group, group_labels, leaves_and_islands
+from uncrumple._structure.groups import Group, group_labels, leaves_and_islands, lineage
 from uncrumple.metrics._findings import Gap
 from uncrumple.metrics._neighbourhoods import Side, graph
 from uncrumple.metrics._picture import FEWEST_POINTS
@@ -28,10 +28,15 @@ class Patches:
         self.groups, self.patch, self.group = groups, patch, group_labels(groups, len(patch))
         self.leaf, self.island = leaves_and_islands(groups, len(patch))
         self.torn: dict[tuple[int, ...], Group] = {}  # by the two patches of each invented gap
+        self.hidden: set[Group] = set()  # at any level, that the map has lost a gap round
         self.gaps = [*self._shown(reference, data, image), *self._lost(reference, image)]
 
     def sides(self, gap: Gap) -> list[np.ndarray]:
         return [np.flatnonzero((self.patch if gap.found_in == "map" else self.group) == at) for at in gap.groups]
+
+    def shows(self, group: Group) -> bool:
+        """Whether a real gap lies all round the group, and the map has lost none of it."""
+        return group.separate and group not in self.hidden
 
     def are_parted(self, one: np.ndarray, other: np.ndarray) -> bool:
         """Whether a real gap lies between these rows and those: they lie on islands, and share none."""
@@ -70,6 +75,7 @@ class Patches:
             if 0 <= a < b and usual(self.patch[one]) == usual(self.patch[other]) and self.are_parted(one, other):
                 contact = _contact(np.flatnonzero(group == a), np.flatnonzero(group == b), image)
                 if contact >= _TOUCHING:
+                    self.hidden |= {*lineage(self.groups[a])} ^ {*lineage(self.groups[b])}
                     yield Gap("data", "lost", (a, b), contact)
 
 

@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._data.grouping import rows_by_group
-from uncrumple._structure.groups import Group, at_level, lineage
+from uncrumple._structure.groups import Group, at_level
 from uncrumple.metrics._findings import Finding, Gap
 from uncrumple.metrics._verdict.evidence import Evidence
 from uncrumple.metrics._verdict.wording import MOST_NAMED, factor, listed, some_listed
@@ -36,7 +36,7 @@ def gaps(evidence: Evidence) -> Iterator[Finding]:
         more = list(dict.fromkeys(smaller for _, smaller in lost[1:] if smaller is not lost[0][1]))
         text += f" It also hides a gap beside {_the_groups(evidence, more)}." if more else ""
         yield Finding("gap", "careful", text, _rows([*lost[0], *more]))
-    if all(_is_shown(evidence, group) for group in found.groups):
+    if all(map(evidence.patches.shows, found.groups)):
         subject = "Both" if len(found.groups) == 2 else f"All {len(found.groups):,}"
         text = f"{subject} groups are separate: a real gap parts each from the others, and the map shows it."
         yield Finding("groups", "good", text, _rows(found.groups))
@@ -51,7 +51,7 @@ def gaps(evidence: Evidence) -> Iterator[Finding]:
 
 def share_told_apart(evidence: Evidence) -> float:
     """Of the groups, those that are not torn, and have a patch to themselves or a real gap that the map shows."""
-    told = {*_drawn_alone(evidence)} | {group for group in evidence.found.groups if _is_shown(evidence, group)}
+    told = {*_drawn_alone(evidence), *filter(evidence.patches.shows, evidence.found.groups)}
     return len((told - {*evidence.patches.torn.values()}) & {*evidence.found.groups}) / len(evidence.found.groups)
 
 
@@ -59,17 +59,10 @@ def _worst_first(evidence: Evidence, status: str) -> list[Gap]:
     return sorted((gap for gap in evidence.found.gaps if gap.status == status), key=lambda gap: -gap.contact)
 
 
-def _is_shown(evidence: Evidence, group: Group) -> bool:
-    """Whether a real gap lies all round it, and the map has lost none of that."""
-    found = evidence.found
-    lost = (gap.groups for gap in found.gaps if gap.status == "lost")
-    return group.separate and all(len({group in lineage(found.groups[at]) for at in pair}) == 1 for pair in lost)
-
-
 def _shown(evidence: Evidence, groups: Iterable[Group]) -> Iterator[Group]:
     """The highest such groups. Where most rows are in several groups, it is the few that stand apart from them."""
     for group in groups:
-        if _is_shown(evidence, group) and not (group.parts and 2 * len(group.rows) > evidence.found.n_rows):
+        if evidence.patches.shows(group) and not (group.parts and 2 * len(group.rows) > evidence.found.n_rows):
             yield group
         else:
             yield from _shown(evidence, group.parts)
