@@ -46,6 +46,7 @@ nav:
       - docs/benchmarks/wide.md
       - docs/benchmarks/speed.md
       - docs/benchmarks/denoising.md
+      - docs/benchmarks/groups.md
       - docs/benchmarks/loops.md
       - docs/benchmarks/context.md
       - docs/benchmarks/growing.md

@@ -352,7 +352,14 @@ def report(real):
     cells = anndata.read_h5ad(real / "10x_pbmc68k_reduced.h5ad")
     X = cells.obsm["X_pca"].astype(float)
     types = {"cell type": cells.obs["bulk_labels"]}
-    page = uncrumple.report.build(X, umap_map(X), labels=types, title="UMAP's map of 700 blood cells")
+    page = uncrumple.report.build(
+        X,
+        umap_map(X),
+        labels=types,
+        features=cells.raw.X,
+        feature_names=cells.raw.var_names,
+        title="UMAP's map of 700 blood cells",
+    )
     with sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         tab = browser.new_page(viewport={"width": 1440, "height": 900})

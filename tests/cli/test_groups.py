@@ -101,7 +101,7 @@ def families(run):
 
 
 def test_the_command_goes_a_level_up_and_says_what_the_levels_hold(run, families):
-    assert "--group-level -1 gives 2" in run("embed texts.csv -o map.csv --color kind --groups").stderr
+    assert "--group-level -1 would give 2 groups" in run("embed texts.csv -o map.csv --color kind --groups").stderr
     run("embed texts.csv -o up.csv --color kind --group-level -1")
     members, parents = pd.read_csv("map-groups.csv"), pd.read_csv("up-groups.csv")
     assert members.parent.value_counts().to_dict() == dict(zip(parents.name, parents.parts, strict=True))
@@ -123,8 +123,8 @@ def test_an_embedding_is_named_by_its_texts_unless_they_are_excluded(run, famili
 
 def test_describe_by_chooses_the_texts(run, families):
     run("embed texts.csv -o map.csv --color kind --describe-by REPLY --groups")
-    assert pd.read_csv("map.csv").uncrumple_group[0] == "outage"
-    assert '"outage"' in run("evaluate texts.csv map.csv --color kind --describe-by reply --json").stdout
+    assert pd.read_csv("map.csv").uncrumple_group[0] == "reply: re outage"
+    assert '"reply: re outage"' in run("evaluate texts.csv map.csv --color kind --describe-by reply --json").stdout
     refusals = {"kind": "holds none", "dim0": "has none named", "text --exclude text": "--exclude names"}
     for flags, message in refusals.items():
         assert message in run(f"embed texts.csv -o x.csv --color kind --groups --describe-by {flags}", status=2).stderr

@@ -101,7 +101,7 @@ def test_measurements_have_no_fold_change(rng):
     assert np.isnan([*group.fold_changes, *group.shares]).all()
 
 
-@pytest.mark.parametrize("container", [list, np.array, pd.Series])
+@pytest.mark.parametrize("container", [list, np.array, pd.Series, pd.DataFrame])
 def test_texts_give_keywords_in_any_language_and_typical_rows(container, rng):
     own = [["Rückgabe", "gebühr"], ["пароль", "вход"], ["पार्सल", "कूरियर"]]
     kinds = np.repeat(range(3), [120, 100, 80])

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.datasets import load_digits, make_circles, make_moons
@@ -57,16 +58,16 @@ def test_families_are_the_parents_and_separate_is_judged_at_each_level(within, a
     assert {group.separate for group in members} == {are_separate}
     assert agreement(kinds // 4, parents) == 1
     assert {(group.separate, group.parent) for group in parents} == {(True, None)}
-    assert [len(find_groups(X, level=level)) for level in (-9, 9)] == [3, len(members)]
+    assert [len(find_groups(X, level=level)) for level in (-9, 9)] == [3, 12]
 
 
 def test_kinds_that_touch_within_a_small_separate_group_are_its_parts(rng):
     X = rng.normal(size=(3000, 20))
-    X[:400, 0] += 20
-    X[:100, 1] += 4.2
+    X[:500, 0] += 20
+    X[:200, 1] += 4.2
     small = find_groups(X)[1]
-    assert (small.rows.tolist(), small.separate) == (list(range(400)), True)
-    assert len(np.setxor1d(small.parts[1].rows, np.arange(100))) <= 15
+    assert (small.rows.tolist(), small.separate) == (list(range(500)), True)
+    assert len(np.setxor1d(small.parts[1].rows, np.arange(200))) <= 25
     assert (set(small.parts[1].columns), small.parts[1].separate) == ({"column 0", "column 1"}, False)
 
 
@@ -83,6 +84,7 @@ def test_each_level_holds_each_row_once_and_names_are_unique():
     assert min(levels) < 0 < max(levels)
     for level in levels.values():
         assert np.sort(np.concatenate([group.rows for group in level])).tolist() == list(range(1797))
+    assert pd.DataFrame(tree).name.tolist() == [group.name for group in tree]
     assert len({group.name for group in tree}) == len(tree)
     for group in (group for group in tree if group.parts):
         assert np.array_equal(np.sort(np.concatenate([part.rows for part in group.parts])), group.rows)

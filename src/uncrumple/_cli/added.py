@@ -51,8 +51,8 @@ def found_groups(mapped: Mapped, level: int, seed: int) -> list[Group]:
         if len(groups) > 1
         else "The data shows no groups: all rows are one."
     )
-    if others := [f"{at} gives {len(levels[at]):,}" for at in (level - 1, level + 1) if at in levels]:
-        note(f"--group-level {', and '.join(others)}.")
+    for other in (at for at in (level - 1, level + 1) if at in levels):
+        say(f"--group-level {other} would give {counted(len(levels[other]), 'group')}.")
     return groups
 
 
@@ -81,7 +81,7 @@ def save_table(path: Path, mapped: Mapped) -> None:
             "columns": listed_columns(group),
             "parent": group.parent.name if group.parent else "",
             "parts": len(group.parts),
-            "typical": " | ".join(examples[list(group.typical_rows)]),
+            "typical": " | ".join(" ".join(examples[row].split()) for row in group.typical_rows),
         }
         for group in mapped.groups or ()
     )

@@ -9,13 +9,13 @@ from uncrumple._arrays.rows import sample_rows
 from uncrumple._arrays.sources import keep_columns, keep_rows
 from uncrumple._cli.notes import say
 from uncrumple._cli.records import holds_categories
+from uncrumple._data.columns import SENTENCE_WORDS
 from uncrumple._data.headings import is_identifier
 from uncrumple._data.names import Lookup
 from uncrumple._io.bookkeeping import is_coordinate
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.missing import Usable
 
-_SENTENCE_WORDS = 3  # in the usual cell. Fewer are names or dates
 _JUDGED_ROWS = 200
 
 
@@ -46,7 +46,7 @@ def describing_columns(dataset: Dataset, usable: Usable, wanted: str | None) -> 
             and (beside := _measurements(dataset))
         ):
             return Describing(pd.DataFrame(beside).iloc[rows], list(beside))
-    return None if wanted is None else Describing(dataset.carried[wanted].iloc[rows].astype(object), None)
+    return None if wanted is None else Describing(dataset.named(wanted).iloc[rows].astype(object), None)
 
 
 def text_column(dataset: Dataset, flag: str | None) -> str | None:
@@ -59,7 +59,7 @@ def text_column(dataset: Dataset, flag: str | None) -> str | None:
     name = names[Lookup(names).find(flag)]
     if name in dataset.excluded:
         raise ValueError(f"--exclude names {name!r}, so its words cannot name the groups.")
-    if dataset.typed(name).dtype.kind != "O":
+    if (cells := dataset.typed(name)).dtype.kind != "O" or cells.isna().all():
         raise ValueError(f"--describe-by takes a column of texts, and {name!r} holds none.")
     return name
 
@@ -79,7 +79,7 @@ def _free_text(dataset: Dataset) -> str | None:
         and _may_describe(dataset, str(name))
         and cells.astype(str).nunique() > len(cells) / 2
     }
-    return max((name for name in lengths if lengths[name] >= _SENTENCE_WORDS), key=lengths.__getitem__, default=None)
+    return max((name for name in lengths if lengths[name] >= SENTENCE_WORDS), key=lengths.__getitem__, default=None)
 
 
 def _may_describe(dataset: Dataset, name: str) -> bool:

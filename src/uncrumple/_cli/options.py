@@ -132,7 +132,7 @@ color = click.option(
     "--color", metavar="COLUMN", help="A column to colour by, by name or position (0 first, -1 last). Never a feature."
 )
 describe_by = click.option(
-    "--describe-by", metavar="COLUMN", help="Name the groups by the words of this column's texts."
+    "--describe-by", metavar="COLUMN", help="Name the groups by this column's texts or categories."
 )
 quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress and no notes.")
 n_jobs = click.option("--n-jobs", type=int, help="Threads; -1 for one to a core.")

@@ -1,5 +1,6 @@
 """The user's own columns: their names, whether they are a model's, and their values for describing rows."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,7 @@ from uncrumple._data.tables import as_pandas, is_frame, is_numeric_table
 
 _WORD = r"[^\W_][\w\u0300-\u036f\u0900-\u0dff]+"  # Python's letters lack combining marks, such as India's vowel signs
 _MOST_WORDS = 50_000
+SENTENCE_WORDS = 3  # in the usual text. Fewer are names or dates
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,21 +34,15 @@ class OwnColumns:
 
     @classmethod
     def of(cls, table: Any, names: Sequence[str] | None, n_rows: int, argument: str) -> "OwnColumns":
-        """From a table, or from one text or number for each row."""
-        if not is_frame(table) and not sparse.issparse(table) and _is_one_column(table):
-            column = pd.Series(table).infer_objects()
-            table = column.to_frame() if column.dtype.kind in "biufMm" or column.dtype == "category" else column
-        own = (
-            table
-            if isinstance(table, pd.Series)
-            else as_pandas(table)
-            if is_frame(table)
-            else as_source(table, argument)
-        )
+        """From a table, or from one text or value for each row."""
+        if isinstance(table, str):
+            raise ValueError(f"{argument} takes the values themselves, and not the name of a column.")
+        table = _as_frame(table)
+        own = as_pandas(table) if is_frame(table) else as_source(table, argument)
         if own.shape[0] != n_rows:
             raise ValueError(f"{argument} has {own.shape[0]:,} rows, but X has {n_rows:,}.")
-        if isinstance(own, pd.Series):
-            return cls._of_texts(own, argument)
+        if is_frame(own) and own.shape[1] == 1 and _holds_texts(own.iloc[:, 0]):
+            return cls._of_texts(own.iloc[:, 0], argument)
         names = column_names(table, names, own.shape[1])
         if is_frame(table) and not is_numeric_table(own):
             return cls(own, names)
@@ -57,7 +53,7 @@ class OwnColumns:
     def _of_texts(cls, column: pd.Series, argument: str) -> "OwnColumns":
         from sklearn.feature_extraction.text import CountVectorizer
 
-        texts = column.astype(object).where(column.notna(), "").astype(str).to_numpy(object)
+        texts = column.astype(object).where(column.notna(), "").astype(str).str.normalize("NFC").to_numpy(object)
         counter = CountVectorizer(binary=True, token_pattern=_WORD, min_df=min(2, len(texts)), max_features=_MOST_WORDS)
         try:
             words = counter.fit_transform(texts)
@@ -69,7 +65,7 @@ class OwnColumns:
     def log_base(self) -> float | None:
         """If `take` gives the logarithms of counts."""
         if self.normalization:
-            return float(np.e)
+            return math.e
         counts = _counts(as_source(self.table)) if is_numeric_table(self.table) else None
         return counts.log_base if counts else None
 
@@ -92,11 +88,20 @@ def _counts(source: Source) -> Counts | None:
     return Counts.recognized(take_rows(source, some))
 
 
-def _is_one_column(table: Any) -> bool:
-    """`np.ndim` would copy a list of texts into an array as wide as the longest."""
-    if isinstance(table, list | tuple):
-        return all(map(pd.api.types.is_scalar, table))
-    return len(getattr(table, "shape", ())) == 1
+def _as_frame(table: Any) -> Any:
+    """One value for each row becomes a frame. `np.ndim` would copy texts into an array as wide as the longest."""
+    is_list = isinstance(table, list | tuple) and all(map(pd.api.types.is_scalar, table))
+    if not is_list and len(getattr(table, "shape", ())) != 1:
+        return table
+    return pd.Series(table).infer_objects().to_frame(getattr(table, "name", None) or "value")
+
+
+def _holds_texts(column: pd.Series) -> bool:
+    """Not numbers, nor one of a few short answers, which are named whole."""
+    if column.dtype.kind != "O" or column.dtype == "category":
+        return False
+    some = column.iloc[sample_rows(len(column), 500)].dropna().astype(str)
+    return bool(some.nunique() > len(some) / 2 or some.str.split().str.len().mean() >= SENTENCE_WORDS)
 
 
 def take_table(table: Any, rows: np.ndarray) -> Any:

@@ -15,9 +15,9 @@ FEWEST_ROWS = 10  # of a group
 # on the continua of `python -m benchmarks.groups`.
 _ARCHED = 1.2  # in a cloud of many dimensions
 _FLAT = 1.38  # less the flatness, since along a curve or a sheet modularity finds the spots that are weak by chance
-_CLEAR = 0.6  # so nothing is cut unless one border is below this share of them. Weaker ones count only beside it
+_CLEAR = 0.57  # so nothing is cut unless one border is below this share of them. Weaker ones count only beside it
 _CLEAR_IN_CHAIN = 0.35  # the same, where the communities follow one another as the stretches of a thick curve do
-_CLEAR_IF_LARGE, _MANY_LINKS = 0.8, 30  # the same, for a cut far above so many rows' weights, which chance moves less
+_CLEAR_IF_LARGE, _MANY_LINKS = 0.72, 30  # the same, for a cut far above so many rows' weights: chance moves it less
 _CHANCE_LINKS = 2.0  # in rows' whole weights: about a cut through a curve, which chance may take away altogether
 _ELSEWHERE = 0.1  # of a side's links to third parties count as border. Within a cloud, each of its many borders is thin
 _CHAIN, _OFF_CHAIN = 5, 0.03  # communities at least, and the most of their links that go beyond two neighbours each

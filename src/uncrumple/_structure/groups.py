@@ -53,8 +53,6 @@ class Group:
         Up to three distinct rows that lie nearest to its centre.
     unlinked : bool
         Whether it only gathers rows that have too little in common with any others to be in a group.
-    parent : Group or None
-        The group that it is a part of, or None at the top.
     parts : tuple of Group
         The groups that it divides into, largest first. Empty where nothing supports a finer cut.
 
@@ -79,8 +77,16 @@ class Group:
     fold_changes: tuple[float, ...] = ()
     typical_rows: tuple[int, ...] = ()
     unlinked: bool = False
-    parent: "Group | None" = None
     parts: tuple["Group", ...] = ()
+
+    @property
+    def parent(self) -> "Group | None":
+        """The group that it is a part of, or None at the top."""
+        return vars(self).get("_parent")  # no field, or `asdict` would go round and round
+
+    def __post_init__(self) -> None:
+        for part in self.parts:
+            vars(part).setdefault("_parent", self)  # a copy made by `replace` does not take them over
 
     def __repr__(self) -> str:
         return f"<Group: {len(self.rows):,} rows, {'' if self.separate else 'not '}separate, {self.name}>"
@@ -225,7 +231,7 @@ def groups_of(graph: IndexedGraph | None, rows: np.ndarray, own: OwnColumns, see
     names |= {node: "unlinked rows" for node in tops if node.is_unlinked} if len(tops) > 1 else {tops[0]: "all rows"}
     listed = []
 
-    def build(node: Node, parent: Group | None) -> Group:
+    def build(node: Node) -> Group:
         traits = described[node].traits
         group = Group(
             rows=np.sort(np.concatenate([members[cell] for cell in spans[node]])),
@@ -239,14 +245,13 @@ def groups_of(graph: IndexedGraph | None, rows: np.ndarray, own: OwnColumns, see
             fold_changes=tuple(trait.fold_change for trait in traits),
             typical_rows=tuple(rows[graph.rows[_central(graph.graph.points, node.rows)]].tolist()),
             unlinked=node.is_unlinked,
-            parent=parent,
+            parts=tuple(_largest_first([build(part) for part in node.parts])),
         )
-        object.__setattr__(group, "parts", tuple(_largest_first([build(part, group) for part in node.parts])))
         listed.extend([group] * node.is_listed)
         return group
 
     for top in tops:
-        build(top, None)
+        build(top)
     return _largest_first(listed)
 
 

@@ -5,9 +5,8 @@ import numpy as np
 from uncrumple._data.distances import IndexedGraph
 
 _VOTERS, _OUTVOTING, _SUPPORT = 10, 7, 1  # a row on the border between two labels is seldom outvoted so clearly
-_PREDICTABLE = (
-    2 / 3
-)  # of a label's rows must win their vote. One that fewer win, such as an outcome, is often a surprise
+# Of a label's rows must win their vote. One that fewer win, such as an outcome, is often a surprise.
+_PREDICTABLE = 2 / 3
 
 
 def outvoted(linked: IndexedGraph, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -176,16 +176,15 @@ def build(
         y=y,
     )
     n_rows, image = len(data), checked_map(Z, len(data))
-    own = data.own_columns(features, names if features is None else feature_names, "features")
+    headings = names if features is None else feature_names  # the columns of a matrix of distances are its rows
+    own = data.own_columns(features, headings, "features")
     labels = {} if labels is None else labels
     label_columns = [label_column(values, n_rows).rename(str(name)) for name, values in labels.items()]
     if names is not None and np.shape(names) != (n_rows,):
         raise ValueError(f"names needs one entry for each of the {n_rows} rows, but has shape {np.shape(names)}.")
     if diagnosis is None:
-        known = {"batch": batch, "labels": first_with_categories(label_columns), "describe_by": features}
-        diagnosis = diagnose(
-            data, image, **known, feature_names=names if features is None else feature_names, flags=flags
-        )
+        known = {"batch": batch, "labels": first_with_categories(label_columns)}
+        diagnosis = diagnose(data, image, **known, describe_by=features, feature_names=headings, flags=flags)
     if diagnosis.n_rows != n_rows:
         raise ValueError(f"Z and the diagnosis must both be of the {n_rows} rows of X.")
 

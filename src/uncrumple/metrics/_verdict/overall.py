@@ -120,7 +120,7 @@ def neighbors(evidence: Evidence) -> Finding:
     means = [(evidence.near.kept[evidence.points(rows)].mean(), rows) for rows in evidence.regions]
     least, worst = min(means, key=lambda entry: entry[0], default=(1, NO_ROWS))
     if kept.mean() - least >= _UNEVEN_RECALL:
-        text += f", and fewest for {evidence.places.name(worst)} ({least:.0%})."
+        text += f", and fewest, {least:.0%}, for {evidence.places.name(worst)}."
     else:
         worst = NO_ROWS
         text += ", and no part of it keeps much fewer." if len(evidence.regions) > 1 else "."
@@ -210,13 +210,12 @@ def headline(evidence: Evidence, findings: Sequence[Finding]) -> str:
 
     if has("careful", "column"):
         return "This map is good for reading one column, but not for anything that the other columns hold."
-    many = _WIDESPREAD * found.n_rows
-    mixes = has("careful", "overlap", _WIDESPREAD * len(found.rows)) or has("careful", "mixing", many)
+    mixes = any(has("careful", kind, _WIDESPREAD * len(found.rows)) for kind in ("overlap", "mixing"))
     is_near = has("good", "neighbors") or (found.scores["trust"] >= _TRUSTED and not mixes)
     tells = share_told_apart(evidence) > 1 / 2
     # Each use, weightiest first, with whether the map serves it and whether it misleads there.
     uses = [
-        ("telling groups apart", tells and not mixes, not tells and has("careful", "gap", many)),
+        ("telling groups apart", tells and not mixes, not tells and has("careful", "gap", found.n_rows / 2)),
         ("seeing which points are alike", is_near, not is_near),
         ("following loops", has("good", "loop"), has("careful", "loop")),
         ("reading long distances", has("good", "distances"), has("careful", "distances")),
