@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from uncrumple._estimators.mapper import to_onnx
     from uncrumple._estimators.mrtg import MRTG
     from uncrumple._estimators.uncrumple import Uncrumple
+    from uncrumple._structure.conditions.comparison import compare
+    from uncrumple._structure.conditions.result import Comparison, Region
     from uncrumple._structure.groups import Group, find_groups
     from uncrumple._structure.loops import DataLoop, find_loops
     from uncrumple._tuning import tune
@@ -17,10 +19,13 @@ if TYPE_CHECKING:
 __version__ = "0.4.0.dev0"
 __all__ = [
     "MRTG",
+    "Comparison",
     "DataLoop",
     "Group",
     "ManifoldDenoiser",
+    "Region",
     "Uncrumple",
+    "compare",
     "datasets",
     "diagnose",
     "find_groups",
@@ -37,11 +42,14 @@ __all__ = [
 
 # Names load on first use, so that `uncrumple --help` waits for neither torch nor numba.
 _HOMES = {
+    "Comparison": "_structure.conditions.result",
     "DataLoop": "_structure.loops",
     "Group": "_structure.groups",
     "MRTG": "_estimators.mrtg",
     "ManifoldDenoiser": "_estimators.denoiser",
+    "Region": "_structure.conditions.result",
     "Uncrumple": "_estimators.uncrumple",
+    "compare": "_structure.conditions.comparison",
     "diagnose": "metrics",
     "find_groups": "_structure.groups",
     "find_loops": "_structure.loops",

@@ -31,7 +31,7 @@ def group_codes(values: Any, n_rows: int, argument: str) -> tuple[np.ndarray, li
     missing = np.flatnonzero(codes < 0)
     if len(missing):
         raise ValueError(f"{argument} is missing for {len(missing):,} of the rows, first at row {missing[0]}.")
-    merged, names = pd.factorize(np.array([_as_text(group) for group in groups], dtype=object))
+    merged, names = pd.factorize(np.array([as_text(group) for group in groups], dtype=object))
     return merged[codes], list(names)
 
 
@@ -55,7 +55,7 @@ def refuse_single_rows(codes: np.ndarray, names: list[str], argument: str) -> No
         raise ValueError(f"The {argument} {names[single[0]]!r} has only one row{others}. A {argument} needs several.")
 
 
-def _as_text(group: Any) -> str:
+def as_text(group: Any) -> str:
     """1, 1.0 and "1" are one name: which of them a file gives depends on its reader."""
     is_whole = isinstance(group, float | np.floating) and float(group).is_integer()
     return str(int(group) if is_whole else group)

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from uncrumple._arrays.rows import Matrix, blocks, dense
+from uncrumple._arrays.sources import loadable_rows
 from uncrumple._data.columns import OwnColumns
 
 _LEAST_EFFECT = 0.5  # Cohen's (1988) "medium"
@@ -58,6 +59,11 @@ class Description:
         """Such as "CD79A and MS4A1 high", "contract: monthly, age low" or "refund, charged"."""
         return self.names()[0][1]
 
+    def fields(self) -> dict[str, Any]:
+        """The traits as a group or a region holds them."""
+        names = "columns", "effects", "values", "shares", "other_shares", "fold_changes"
+        return {name: tuple(trait[at] for trait in self.traits) for at, name in enumerate(names)}
+
     def _name(self, traits: Sequence[Trait]) -> str:
         if self.are_words:
             return ", ".join(trait.column for trait in traits) or "no clear word"
@@ -104,6 +110,12 @@ class Columns:
             owners += [names[at]] * len(levels)
             values += map(str, levels)
         return cls(rows, numbers, sparse.hstack(marks, format="csr"), owners, values, own.log_base)
+
+    @classmethod
+    def loadable(cls, own: OwnColumns, rows: np.ndarray) -> "Columns":
+        """Of the rising `rows`, or of a sample where the table is too large to load."""
+        known = loadable_rows(own.table)
+        return cls.of(own, known if len(rows) == own.table.shape[0] else np.intersect1d(known, rows))
 
     def describe(self, rows: np.ndarray) -> Description:
         """Any selection of `rows`, against all the others."""

@@ -9,7 +9,6 @@ import numpy as np
 
 from uncrumple import _limits as limits
 from uncrumple._arrays.rows import sample_rows, squares
-from uncrumple._arrays.sources import loadable_rows
 from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._data.columns import OwnColumns
 from uncrumple._data.data import Data
@@ -207,8 +206,7 @@ def neighbor_graph(data: Data, rows: np.ndarray, seed: int, n_threads: int) -> I
 
 def groups_of(graph: IndexedGraph | None, rows: np.ndarray, own: OwnColumns, seed: int, n_threads: int) -> list[Group]:
     """The most useful level of the tree, where `graph` is of the rising `rows` of the table `own`."""
-    known = loadable_rows(own.table)
-    columns = Columns.of(own, known if len(rows) == own.table.shape[0] else np.intersect1d(known, rows))
+    columns = Columns.loadable(own, rows)
     if graph is None:
         return [Group(rows, "all rows", False, (), (), ())]
     with serial_blas():
@@ -232,18 +230,12 @@ def groups_of(graph: IndexedGraph | None, rows: np.ndarray, own: OwnColumns, see
     listed = []
 
     def build(node: Node) -> Group:
-        traits = described[node].traits
         group = Group(
             rows=np.sort(np.concatenate([members[cell] for cell in spans[node]])),
             name=names[node],
             separate=node.is_separate,
-            columns=tuple(trait.column for trait in traits),
-            effects=tuple(trait.effect for trait in traits),
-            values=tuple(trait.value for trait in traits),
-            shares=tuple(trait.share for trait in traits),
-            other_shares=tuple(trait.other_share for trait in traits),
-            fold_changes=tuple(trait.fold_change for trait in traits),
-            typical_rows=tuple(rows[graph.rows[_central(graph.graph.points, node.rows)]].tolist()),
+            **described[node].fields(),
+            typical_rows=tuple(rows[graph.rows[central(graph.graph.points, node.rows)]].tolist()),
             unlinked=node.is_unlinked,
             parts=tuple(_largest_first([build(part) for part in node.parts])),
         )
@@ -312,8 +304,8 @@ def leaves_and_islands(groups: Sequence[Group], n_rows: int) -> tuple[np.ndarray
     return labels, np.array([*map(codes.__getitem__, islands), -1])[labels]
 
 
-def listed_columns(group: Group) -> str:
-    """For a table, such as "CD79A (+3.1, 45-fold, in 92% against 3%); age (-0.8)"."""
+def listed_columns(group: Any) -> str:
+    """A group's or a region's for a table, such as "CD79A (+3.1, 45-fold, in 92% against 3%); age (-0.8)"."""
 
     def entry(column: str, value: str | None, effect: float, fold: float, share: float, other: float) -> str:
         figures = [f"{effect:+.1f}"]
@@ -329,6 +321,7 @@ def _largest_first(groups: list[Group]) -> list[Group]:
     return sorted(groups, key=lambda group: (-len(group.rows), group.rows[0]))
 
 
-def _central(points: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+def central(points: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """The few `nodes` that lie nearest to their centre."""
     some = nodes[:: 1 + len(nodes) // _CANDIDATES]
     return some[np.argsort(squares(points[some] - points[some].mean(axis=0)), kind="stable")[:_TYPICAL_ROWS]]

@@ -1,0 +1,1 @@
+"""Where the rows of two conditions differ in number."""
