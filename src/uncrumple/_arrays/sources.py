@@ -222,6 +222,27 @@ def keep_rows(points: Any, mask: np.ndarray) -> Any:
     return replace(points, kept={index: part for index, part in enumerate(masks) if not part.all()})
 
 
+def concatenated(parts: Sequence[Source]) -> Source:
+    """The rows of one part after another, sparse if any part is. They stay on disk if any part does."""
+    dtype = np.result_type(*(part.dtype for part in parts))
+    is_sparse = any(sparse.issparse(part[:1]) for part in parts)
+    parts = [mapped(part, partial(sparse.csr_array if is_sparse else np.asarray, dtype=dtype)) for part in parts]
+    starts = np.cumsum([0, *(part.shape[0] for part in parts)])
+    check_size(starts[-1], width := parts[0].shape[1])
+    nbytes = sum(part.nbytes if hasattr(part, "nbytes") else 12 * part.nnz for part in parts)
+    if not any(isinstance(part, StoredRows) for part in parts):
+        check_loadable(nbytes)
+        return stacked(parts)
+    firsts = ([run.start for run in part.runs.values()] if isinstance(part, StoredRows) else [0] for part in parts)
+    bounds = np.concatenate([*map(np.add, firsts, starts), starts[-1:]])
+    return StoredRows(partial(_from_parts, parts, starts), bounds, width, dtype, nbytes)
+
+
+def _from_parts(parts: Sequence[Source], starts: np.ndarray, start: int, stop: int) -> Any:
+    at = int(starts.searchsorted(start, side="right")) - 1
+    return parts[at][start - starts[at] : stop - starts[at]]
+
+
 def loaded_if_small(points: Any) -> Any:
     return (
         in_memory(points) if isinstance(points, StoredRows) and points.nbytes <= limits.STREAM_ABOVE_BYTES else points

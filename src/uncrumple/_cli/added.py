@@ -1,5 +1,6 @@
 """Columns that a command works out and writes beside the map: groups, moves, transferred labels and loops' angles."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +28,11 @@ _ROUNDING = 0.01  # of the map's width: a spreadsheet may have kept only a few d
 _UNSURE = 0.5  # a confidence below which the other labels together are likelier
 
 
-def default_table(output: Path, source: Path) -> Path:
+def default_table(output: Path, source: Path, kind: str) -> Path:
     """Beside the map. The user did not name it, so it may replace nothing."""
     named = source if output == writing.STANDARD_OUTPUT else output
-    path = Path("groups.csv") if named == writing.STANDARD_OUTPUT else default_output(named, "groups.csv")
-    return writing.unused(output.parent / path, flag="--groups-table")
+    path = Path(f"{kind}.csv") if named == writing.STANDARD_OUTPUT else default_output(named, f"{kind}.csv")
+    return writing.unused(output.parent / path, flag=f"--{kind}-table")
 
 
 def found_groups(mapped: Mapped, level: int, seed: int) -> list[Group]:
@@ -57,22 +58,20 @@ def found_groups(mapped: Mapped, level: int, seed: int) -> list[Group]:
 
 
 def each_rows_group(mapped: Mapped) -> pd.DataFrame:
-    return _by_input_row({COLUMN: mapped.group_of_each_row()}, mapped.usable)
+    return by_input_row({COLUMN: mapped.group_of_each_row()}, mapped.usable)
 
 
 def each_rows_move(mapped: Mapped) -> pd.DataFrame:
-    return _by_input_row({"uncrumple_moved": mapped.model.alignment_.distances}, mapped.usable)
+    return by_input_row({"uncrumple_moved": mapped.model.alignment_.distances}, mapped.usable)
 
 
-def _by_input_row(columns: dict[str, Any], usable: Usable) -> pd.DataFrame:
+def by_input_row(columns: dict[str, Any], usable: Usable) -> pd.DataFrame:
     """`columns`, which have a value for each usable row, under those rows' numbers in the input."""
     frame = pd.DataFrame(columns)
     return frame.set_axis(usable.input_rows(np.arange(len(frame))))
 
 
 def save_table(path: Path, mapped: Mapped) -> None:
-    texts = mapped.own_columns.texts
-    examples = mapped.row_names().to_numpy() if texts is None else texts
     table = pd.DataFrame(
         {
             "name": group.name,
@@ -81,10 +80,20 @@ def save_table(path: Path, mapped: Mapped) -> None:
             "columns": listed_columns(group),
             "parent": group.parent.name if group.parent else "",
             "parts": len(group.parts),
-            "typical": " | ".join(" ".join(examples[row].split()) for row in group.typical_rows),
         }
         for group in mapped.groups or ()
     )
+    write_frame(path, table.assign(typical=typical_examples(mapped, mapped.groups or ())))
+
+
+def typical_examples(mapped: Mapped, groups: Sequence[Any]) -> list[str]:
+    """For each group or region, the texts or the names of its typical rows."""
+    texts = mapped.own_columns.texts
+    examples = mapped.row_names().to_numpy() if texts is None else texts
+    return [" | ".join(" ".join(examples[row].split()) for row in group.typical_rows) for group in groups]
+
+
+def write_frame(path: Path, table: pd.DataFrame) -> None:
     writing.write_table(path, [np.empty((len(table), 0))], len(table), [], table)
     note_written(path)
 
@@ -122,7 +131,7 @@ def transferred_labels(model: Any, usable: Usable, labels: pd.Series, arguments:
     )
     note(f"The confidence is below {_UNSURE} for {np.sum(confidence < _UNSURE):,} of {counted(len(found), 'row')}.")
     columns = {f"{labels.name}_predicted": pd.Series(found, dtype=object), f"{labels.name}_confidence": confidence}
-    return _by_input_row(columns, usable)
+    return by_input_row(columns, usable)
 
 
 def loop_angles(mapped: Mapped, seed: int) -> pd.DataFrame:

@@ -5,7 +5,7 @@ import click
 
 from uncrumple._cli import options
 
-_DISTANCE_FLAGS = ("metric", "records", "unroll", "periodic", "sequential", "supervision")
+_DISTANCE_FLAGS = ("metric", "records", "unroll", "periodic", "sequential", "supervision", "cofactor")
 
 
 @click.command(short_help="Say where a map, ours or anyone's, can be trusted.")
@@ -78,9 +78,9 @@ def evaluate(
     else:
         columns.check_supervision(given.get("supervision"))
         missing = flags.pop("missing")
-        request = {"prefer_genes": "log_normalize" in preprocess, "known_labels": coordinates.left_out}
+        request: dict[str, Any] = {"prefer_genes": "log_normalize" in preprocess, "known_labels": coordinates.left_out}
         given["preprocess"] = preprocess
-        dataset = steps.read_to_compare(source, flags, given, columns, **request)
+        dataset = steps.read_to_compare([source], flags, given, columns, **request)
         usable = steps.apply_missing(dataset, missing, given)
         given = steps.for_dataset(given, dataset)
         dataset = steps.with_exclusions(dataset, saved) if saved else dataset

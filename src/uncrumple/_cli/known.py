@@ -1,4 +1,4 @@
-"""What else a file says about its rows: the columns of labels, batches and sequences."""
+"""What else a file says about its rows: the columns of labels, batches, sequences and conditions."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ class Known:
     batch: pd.Series | None = None
     sequence: pd.Series | None = None
     groups: pd.Series | None = None
+    compare: pd.Series | None = None
+    sample: pd.Series | None = None
 
     def arguments(self, *names: str) -> dict[str, Any]:
         """Those of `batch`, `sequence` and `names` that are known, as keyword arguments."""
@@ -39,6 +41,8 @@ class RoleColumns:
     batch: str | None = None
     sequence: str | None = None
     groups: str | None = None
+    compare: str | None = None
+    sample: str | None = None
 
     @classmethod
     def taken_from(cls, flags: Flags) -> "RoleColumns":
@@ -52,7 +56,8 @@ class RoleColumns:
     @property
     def names(self) -> list[str]:
         """The first is the one to colour by."""
-        return [name for name in (self.color, *self.y, self.batch, self.sequence, self.groups) if name is not None]
+        named = self.color, *self.y, self.batch, self.sequence, self.groups, self.compare, self.sample
+        return [name for name in named if name is not None]
 
     def check_supervision(self, supervision: float | None) -> None:
         if supervision and not self.y:
@@ -81,6 +86,5 @@ class RoleColumns:
             return (values if usable.kept is None else values[usable.kept]).reset_index(drop=True)
 
         y = [column(name, dataset.typed) for name in self.y] or [None]
-        return Known(
-            pd.concat(y, axis=1) if len(y) > 1 else y[0], *map(column, (self.batch, self.sequence, self.groups))
-        )
+        others = self.batch, self.sequence, self.groups, self.compare, self.sample
+        return Known(pd.concat(y, axis=1) if len(y) > 1 else y[0], *map(column, others))

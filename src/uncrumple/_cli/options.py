@@ -132,7 +132,7 @@ color = click.option(
     "--color", metavar="COLUMN", help="A column to colour by, by name or position (0 first, -1 last). Never a feature."
 )
 describe_by = click.option(
-    "--describe-by", metavar="COLUMN", help="Name the groups by this column's texts or categories."
+    "--describe-by", metavar="COLUMN", help="Name the groups and regions by this column's texts or categories."
 )
 quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress and no notes.")
 n_jobs = click.option("--n-jobs", type=int, help="Threads; -1 for one to a core.")
@@ -163,7 +163,10 @@ log_normalize = click.option(
 )
 
 arcsinh = click.option("--arcsinh", is_flag=True, help="For cytometry: take arcsinh(x / 150), or x / 5 for ion counts.")
-preprocessing = _together(standardize, log_normalize, arcsinh)
+cofactor = click.option(
+    "--cofactor", type=click.FloatRange(0, min_open=True), help="Take arcsinh(x / this). It implies --arcsinh."
+)
+preprocessing = _together(standardize, log_normalize, arcsinh, cofactor)
 path = click.option("--path", "with_path", is_flag=True, help="Join the picture's rows in their order, as a path.")
 batch = click.option(
     "--batch", metavar="COLUMN", help="Each row's sample, donor or instrument, whose effect is removed."
@@ -189,6 +192,18 @@ known = _together(
         metavar="COLUMN",
         help="Classes or numbers to learn from. Repeat for more numbers.",
     ),
+)
+
+comparing = _together(
+    click.option("--compare", metavar="COLUMN", help="Each row's condition, of two. Finds where they differ."),
+    click.option("--sample", metavar="COLUMN", help="Each row's donor, day or run: the replicates of --compare."),
+    click.option("--reference", metavar="CONDITION", help="The one that the other is compared with, such as control."),
+    click.option(
+        "--fdr",
+        type=click.FloatRange(0, 1, min_open=True, max_open=True),
+        help="The regions' false discovery rate. Default: 0.1.",
+    ),
+    click.option("--regions-table", type=OUTPUT, help="Where the table of regions goes. Default: MAP-regions.csv."),
 )
 
 reading = _together(*_READING)

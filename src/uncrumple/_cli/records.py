@@ -20,7 +20,7 @@ from uncrumple._data.values import MISSING, role_of
 from uncrumple._io.advice import sentinel_advice
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable
-from uncrumple._io.reading import read
+from uncrumple._io.several import read_files
 
 _MOST_LISTED = 60
 _GAPS = MISSING - {"None"}  # among words, None is an answer
@@ -59,7 +59,7 @@ def read_for_encoding(path: Path, request: Request, selection: Selection) -> Dat
     order = np.argsort(selection.features)
     is_word = np.array([column.role in ("category", "date", "time") for column in selection.records.columns])[order]
     names = np.array(selection.records.names, object)[order]
-    dataset = read(path, replace(request, model_columns=tuple(names), words=tuple(names[is_word])))
+    dataset = read_files([path], replace(request, model_columns=tuple(names), words=tuple(names[is_word])))
     frame = frame_of(dataset, request.na_values)
     if frame.shape[1] != len(names) or len(dataset.words or ()) != is_word.sum():
         raise ValueError(f"The model takes a table of records with the columns {listing(names)}, and {path} is none.")

@@ -26,6 +26,7 @@ from uncrumple._files import replacing
 from uncrumple._io.advice import summary
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.missing import Usable
+from uncrumple._structure.conditions.result import Comparison
 from uncrumple._structure.groups import Group, group_labels
 from uncrumple.metrics._comparison import asked_rows
 from uncrumple.metrics._labels import first_with_categories
@@ -66,6 +67,8 @@ class Mapped:
     groups: list[Group] | None = None  # those of --groups
     alignment: Alignment | None = None  # to the map of --align-to
     text_column: str | None = None  # that of --describe-by
+    comparison: Comparison | None = None  # that of --compare
+    colours_by_label: bool = True  # and not by the comparison
     n_jobs: int | None = -1
 
     @cached_property
@@ -79,7 +82,7 @@ class Mapped:
     @cached_property
     def own_columns(self) -> OwnColumns:
         """Those that describe groups and selections."""
-        table, names = self._describing or (None, None)
+        table, names = self.describing or (None, None)
         return self.data.own_columns(table, names, "the input")
 
     def searched(self) -> tuple[np.ndarray, Data]:
@@ -127,8 +130,8 @@ class Mapped:
             self.embedding,
             labels=first_with_categories(self._labels.values()),
             groups=self.groups if sum(len(group.rows) for group in self.groups or ()) == len(self.data) else None,
-            describe_by=self._describing and self._describing.table,
-            feature_names=self._describing and self._describing.names,
+            describe_by=self.describing and self.describing.table,
+            feature_names=self.describing and self.describing.names,
             flags=True,
             n_jobs=self.n_jobs if self.model is None else self.model.n_jobs,
             batch=pd.factorize(self.known.batch)[0] + 1 if self._hidden_batches else self.known.batch,
@@ -138,23 +141,27 @@ class Mapped:
         from matplotlib.figure import Figure
 
         from uncrumple import plot
-        from uncrumple.plot._colours import colouring
+        from uncrumple.plot._colours import colouring, comparison_colourings
         from uncrumple.plot._scatter import annotate_categories
 
         rows = sample_rows(len(self.embedding), _DRAWN_ROWS)
         if len(rows) < len(self.embedding) or self.embedding.shape[1] > 3:
             note(f"The picture shows {len(rows):,} rows in their first {min(self.embedding.shape[1], 3)} coordinates.")
-        figure = Figure(figsize=(11, 8) if self.groups else (7, 6), layout="constrained")  # Names need room.
+        is_named = self.groups or not self.colours_by_label  # Names need room.
+        figure = Figure(figsize=(11, 8) if is_named else (7, 6), layout="constrained")
         axes = figure.add_subplot(projection="3d" if self.embedding.shape[1] > 2 else None)
         color = self._label(self._shown.labels[0]).iloc[rows] if self._shown.labels else None
         groups = pd.Series(self.group_of_each_row()[rows], name="group") if len(self.groups or ()) > 1 else None
         sequence = self.known.at(rows).sequence if with_path else None
         places = self.embedding[rows, :3]
-        plot.embedding(places, color=groups if color is None else color, ax=axes, path=with_path, sequence=sequence)
+        color, names = groups if color is None else color, None if groups is None else colouring(groups, len(rows))
+        if self.comparison and not self.colours_by_label:
+            color, names = (replace(own, values=own.values[rows]) for own in comparison_colourings(self.comparison))
+        plot.embedding(places, color=color, ax=axes, path=with_path, sequence=sequence)
         if self.embedding.shape[1] == 2:
             axes.set_adjustable("box")  # The picture takes the map's shape.
-        if groups is not None:
-            annotate_categories(axes, places, colouring(groups, len(rows)))
+        if names:
+            annotate_categories(axes, places, names)
         save_figure(figure, path)
 
     def save_report(self, path: Path, *, title: str, diagnosis: "Diagnosis | None" = None) -> None:
@@ -162,7 +169,7 @@ class Mapped:
 
         diagnosis = diagnosis or self.diagnosis()
         say("Drawing the report ...")
-        features, feature_names = self._describing or (None, None)
+        features, feature_names = self.describing or (None, None)
         names, moves = self.row_names(), self.alignment
         report.build(
             self.data,
@@ -173,6 +180,7 @@ class Mapped:
             notes=self._shown_notes(),
             flags=True,
             diagnosis=diagnosis,
+            comparison=self.comparison,
             model=self.model,
             metric=self.options.get("metric"),
             features=features,
@@ -180,12 +188,12 @@ class Mapped:
         ).save(path)
         if held := list(dict.fromkeys(filter(None, [names.name, *self._labels]))):
             say(f"Beside the features, the page holds {listing(held, _MOST_LABELS + 1)}. --exclude keeps a column out.")
-        if self._describing:
-            say(f"To describe groups and selections, it also draws on {listing(self._describing.sources)}.")
+        if self.describing:
+            say(f"To describe groups and selections, it also draws on {listing(self.describing.sources)}.")
         note_written(path)
 
     @cached_property
-    def _describing(self) -> Describing | None:
+    def describing(self) -> Describing | None:
         return describing_columns(self.dataset, self.usable, self.text_column)
 
     @cached_property

@@ -29,11 +29,13 @@ from uncrumple._data.preparation import Preparation
 from uncrumple._data.preprocessing import ORDER, checked_steps
 from uncrumple._estimators.options import check_options
 from uncrumple._io.advice import scaling_advice, summary
+from uncrumple._io.cells.annotated import has_genes
 from uncrumple._io.chunks import each_chunk, gathered
 from uncrumple._io.content import format_of, is_packed
 from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.missing import Usable, usable_rows
 from uncrumple._io.reading import read
+from uncrumple._io.several import read_files
 from uncrumple._io.writing import STANDARD_OUTPUT, write_map
 from uncrumple._neighbors.metrics import empty_rows
 from uncrumple._progress import progress
@@ -87,18 +89,26 @@ def read_input(path: Path, flags: Flags) -> Dataset:
     return _told(read(path, _request(flags)))
 
 
-def read_to_compare(path: Path, flags: Flags, options: Flags, columns: RoleColumns, **more: Any) -> Dataset:
+def read_to_compare(
+    paths: Sequence[Path], flags: Flags, options: Flags, columns: RoleColumns, sheet: Path | None = None, **more: Any
+) -> Dataset:
     """The same for rows that the estimator's `options` compare. Those are set to read them as the file was read."""
     request = _request(flags, labels=tuple(columns.names), **more)
     wanted = records.wanted(DataOptions.of(options), names_metric="metric" in options)
     if options.get("metric") == "precomputed":
-        return _told(read_distances(path, request))
-    dataset = read(path, replace(request, words=None if wanted is False else ()))
+        if len(paths) > 1 or sheet:
+            raise ValueError(
+                "--metric precomputed takes one file, with the distances among all rows, and no --samples."
+            )
+        return _told(read_distances(paths[0], request))
+    dataset = read_files(paths, replace(request, words=None if wanted is False else ()), sheet)
     table = records.with_feature_words(dataset, wanted, is_listed=bool(request.columns))
     if table is None:
         if wanted is None and (words := records.categories(dataset)):
             dataset.notes.append(f"The words in {listing(words)} are labels. --records makes features of them.")
         return _told(replace(dataset, words=None))
+    for name in set(table.words or ()) & set(table.lacking):
+        raise ValueError(f"{table.lacking[name]} has no column {name!r}, which is a feature. --exclude leaves it out.")
     table.notes.append("Each column has a fair weight, whatever its unit. --no-records takes the numbers as they are.")
     options.pop("preprocess", None)  # Records take over the scaling and the gaps.
     if options.get("periodic") is None and table.points.shape[1]:
@@ -157,16 +167,19 @@ def apply_missing(
 
 def take_preprocess(flags: Flags, missing: str) -> list[str]:
     wanted = {"impute": missing == "impute"} | {step: flags.pop(step) for step in ORDER[1:]}
+    wanted["arcsinh"] |= flags["cofactor"] is not None
     return [step for step in ORDER if wanted[step]]
 
 
-def read_for_fitting(path: Path, flags: Flags, missing: str, columns: RoleColumns) -> tuple[Dataset, Flags]:
-    """The file, and the estimator's options."""
+def read_for_fitting(
+    paths: Sequence[Path], flags: Flags, missing: str, columns: RoleColumns, sheet: Path | None = None
+) -> tuple[Dataset, Flags]:
+    """The files, and the estimator's options."""
     reading = {name: flags.pop(name) for name in _READING_FLAGS if name in flags}
     settings = _settings(flags, missing)
     columns.check_supervision(settings.get("supervision"))
     needs_counts = DataOptions.of(settings).needs_counts
-    return read_to_compare(path, reading, settings, columns, prefer_genes=needs_counts), settings
+    return read_to_compare(paths, reading, settings, columns, sheet, prefer_genes=needs_counts), settings
 
 
 def _settings(flags: Flags, missing: str) -> Flags:
@@ -248,7 +261,8 @@ def read_for_model(
         records.note_roles(dataset, preparation)
         return dataset, records.usable(dataset.records, preparation.records.usual_count)
     is_precomputed = preparation.is_precomputed
-    dataset = _told(with_exclusions((read_distances if is_precomputed else read)(path, request), model))
+    dataset = read_distances(path, request) if is_precomputed else read_files([path], request)
+    dataset = _told(with_exclusions(dataset, model))
     if dataset.points.shape[1] != (width := len(columns_of(model)) or model.n_features_in_):
         raise ValueError(
             f"The model takes {width:,} columns and {path} has {dataset.points.shape[1]:,}. "
@@ -305,11 +319,17 @@ def with_progress(
 
 
 def save_map(
-    path: Path, source: Path, dataset: Dataset, usable: Usable, embedding: np.ndarray, added: pd.DataFrame | None = None
+    path: Path,
+    sources: Sequence[Path],
+    dataset: Dataset,
+    usable: Usable,
+    embedding: np.ndarray,
+    added: pd.DataFrame | None = None,
 ) -> None:
     """`added` is a data frame of more columns, whose index is the input's row numbers."""
     added = None if added is None else added.reindex(range(dataset.points.shape[0]))
-    write_map(path, usable.lined_up(embedding), carried_columns(dataset), source, added=added)
+    sources = sources if len(sources) == 1 or (format_of(path) == ".h5ad" and all(map(has_genes, sources))) else ()
+    write_map(path, usable.lined_up(embedding), carried_columns(dataset), *sources, added=added)
     note_written(path)
 
 

@@ -67,6 +67,6 @@ def transform(
     more = None
     if labels is not None:
         more = added.transferred_labels(model, usable, labels, about_rows.arguments())
-    steps.save_map(output, source, dataset, usable, embedding, more)
+    steps.save_map(output, [source], dataset, usable, embedding, more)
     if plot:
         results.Mapped(dataset, usable, embedding, about_rows).save_plot(plot, with_path=with_path)

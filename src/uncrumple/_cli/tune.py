@@ -49,7 +49,7 @@ def tune(
 
     writing.check_outputs([(output, [".json"]), (storage, ())], inputs=[source, flags["settings"]])
     columns = known.RoleColumns.taken_from(flags)
-    dataset, settings = steps.read_for_fitting(source, flags, missing, columns)
+    dataset, settings = steps.read_for_fitting([source], flags, missing, columns)
     usable = steps.apply_missing(dataset, missing, settings)
     steps.advise(dataset, settings)
     rows = loadable_rows(usable.points)

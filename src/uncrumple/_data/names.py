@@ -33,6 +33,12 @@ def made_unique(names: Iterable[object], joint: str = ".") -> list[str]:
     return unique
 
 
+class UnknownColumn(ValueError):
+    def __init__(self, message: str, wanted: str = "") -> None:
+        super().__init__(message)
+        self.wanted = wanted
+
+
 class Lookup:
     """Positions by name. Case and word separators may differ where only one column fits."""
 
@@ -61,7 +67,7 @@ class Lookup:
         choices = [*others, *self.names]
         close = difflib.get_close_matches(wanted, choices, n=1)
         hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listing(choices, 12)}."
-        raise ValueError(f"There is no column {wanted!r}. {hint}")
+        raise UnknownColumn(f"There is no column {wanted!r}. {hint}", wanted)
 
     def find_all(self, wanted: Iterable[str]) -> list[int]:
         """Like `find`, where each entry may be a list with commas, and `*` stands for any text."""

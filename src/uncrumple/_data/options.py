@@ -17,6 +17,7 @@ class DataOptions:
 
     metric: Metrics = "euclidean"
     preprocess: Sequence[str] = ()
+    cofactor: float | None = None
     records: bool | None = None
     periodic: Any = None
     sequential: bool = False
@@ -28,7 +29,7 @@ class DataOptions:
     n_threads: int = 1
     keeps_units: bool = False  # the method has a scaling of its own, or answers in the rows' units
 
-    _auto: ClassVar[tuple[str, ...]] = ("records", "noise", "intrinsic_dim")
+    _auto: ClassVar[tuple[str, ...]] = ("cofactor", "records", "noise", "intrinsic_dim")
 
     @classmethod
     def of(cls, params: Mapping[str, Any], **more: Any) -> Self:
@@ -45,6 +46,8 @@ class DataOptions:
             raise ValueError(f"records must be 'auto', True or False, not {self.records!r}.")
         if not (self.noise is None or (isinstance(self.noise, Real) and self.noise >= 0)):
             raise ValueError(f"noise must be 'auto' or a number from 0, not {self.noise!r}.")
+        if self.cofactor is not None and "arcsinh" not in self.preprocess:
+            raise ValueError('cofactor belongs to the step "arcsinh", so preprocess must have that.')
         if not 0 <= self.supervision <= 1:
             raise ValueError(f"supervision must be from 0 to 1, not {self.supervision!r}.")
 

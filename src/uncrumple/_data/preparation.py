@@ -187,7 +187,8 @@ def fit_columns(raw: Matrix, options: DataOptions, angles: Angles | None, *, has
     elif options.seeks_signal and options.metric == "euclidean" and set(options.preprocess) - {"impute"} in _RECIPES:
         # Logarithms would leave a trace of each row's depth, so counts take their place.
         counts = Counts.recognized(filling(raw), may_be_logs="log_normalize" not in options.preprocess)
-    steps = filling if counts else Preprocessing.fit(raw, options.preprocess, unit_length=options.metric == "cosine")
+    is_cosine, cofactor = options.metric == "cosine", options.cofactor and float(options.cofactor)
+    steps = filling if counts else Preprocessing.fit(raw, options.preprocess, unit_length=is_cosine, cofactor=cofactor)
     if angles:
         return angles.after(steps, raw)
     signal = None

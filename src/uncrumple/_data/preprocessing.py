@@ -42,13 +42,15 @@ class Preprocessing(RowStage):
     keeps_gaps: bool = False  # for a metric that compares rows by what they have
 
     @classmethod
-    def fit(cls, rows: Matrix, steps: Collection[str], *, unit_length: bool) -> "Preprocessing":
+    def fit(
+        cls, rows: Matrix, steps: Collection[str], *, unit_length: bool, cofactor: float | None = None
+    ) -> "Preprocessing":
         fill = _finite_means(rows) if "impute" in steps else None
-        depth = cofactor = offset = spread = None
+        depth = offset = spread = None
         if "log_normalize" in steps:
             totals = cls(fill)(rows).sum(axis=1)
             depth = float(np.median(totals[totals > 0])) if (totals > 0).any() else 1.0
-        if "arcsinh" in steps:
+        if "arcsinh" in steps and cofactor is None:
             cofactor = _cofactor(cls(fill, depth)(rows))
         if "standardize" in steps:
             offset, spread = _moments(cls(fill, depth, cofactor)(rows))

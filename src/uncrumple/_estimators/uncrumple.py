@@ -68,6 +68,8 @@ class Uncrumple(Mapper):
     preprocess : sequence of {"impute", "log_normalize", "arcsinh", "standardize"}, in that order, default=None
         Steps that belong to the model and are saved with it. The map and `noise_` are in the processed units.
         Raw counts need none, and "log_normalize" alone changes nothing for them unless `noise` is given.
+    cofactor : "auto" or float, default="auto"
+        The step "arcsinh" takes arcsinh(x / cofactor). "auto" is 5 for a mass cytometer's ion counts, and else 150.
     records : "auto" or bool, default="auto"
         True gives each column of a table a fair weight, whatever its kind or unit, and False takes the numbers as they
         are. "auto" decides for a data frame as the command does for its file, and takes an array as it is.
@@ -166,6 +168,7 @@ class Uncrumple(Mapper):
         "unroll": BOOLEAN,
         "metric": one_of(*METRICS) | Allowed("a function", callable),
         "preprocess": LIST | kind("a name", str) | NONE,
+        "cofactor": AUTO | Allowed("a number above 0", lambda value: NOT_NEGATIVE.admits(value) and value > 0),
         "periodic": PERIODS,
         "sequential": BOOLEAN,
         "supervision": number(0, 1),
@@ -199,6 +202,7 @@ class Uncrumple(Mapper):
         unroll: bool = False,
         metric: str | Callable[[np.ndarray, np.ndarray], float] = "euclidean",
         preprocess: Sequence[str] | None = None,
+        cofactor: float | str = "auto",
         records: bool | str = "auto",
         periodic: float | Mapping[Any, float] | None = None,
         sequential: bool = False,
@@ -224,6 +228,7 @@ class Uncrumple(Mapper):
         self.unroll = unroll
         self.metric = metric
         self.preprocess = preprocess
+        self.cofactor = cofactor
         self.records = records
         self.periodic = periodic
         self.sequential = sequential

@@ -22,7 +22,8 @@ def summary(dataset: Dataset) -> list[str]:
     n_rows, width = dataset.points.shape
     names = f": {listing(dataset.names)}" if dataset.names else ", without names"
     verb = "Streaming" if isinstance(dataset.points, StoredRows) else "Read"
-    lines = [f"{verb} {counted(n_rows, 'row')} and {dataset.described or counted(width, 'feature column') + names}."]
+    rows = counted(n_rows, "row") + f" from {len(dataset.sizes):,} files" * (len(dataset.sizes) > 1)
+    lines = [f"{verb} {rows} and {dataset.described or counted(width, 'feature column') + names}."]
     features = {*map(dataset.feature_name, range(width)), *(dataset.words or ())}
     if carried := [name for name in dataset.carried if name not in features]:
         lines.append(f"Carried along, not embedded: {listing(carried, 20)}.")

@@ -61,6 +61,8 @@ class Dataset:
     read_genes: Callable[[], tuple[Any, list[str]]] | None = None  # With their names, if `points` are components.
     axes: Axes | None = None  # Of the PCA that gave those components.
     notes: list[str] = field(default_factory=list)
+    sizes: dict[str, int] = field(default_factory=dict)  # Each file's number of rows, where files were joined.
+    lacking: dict[str, str] = field(default_factory=dict)  # For a carried column that not all have, one that lacks it.
     has_normals: bool = False
     is_cytometry: bool = False
     rewrite: Rewriter | None = None  # Writes the file again with other values for `points`.
@@ -69,6 +71,14 @@ class Dataset:
         if self.names:
             return self.names[position]
         return positional_name(self.positions[position] if self.positions else position)
+
+    def row_place(self, row: int) -> str:
+        """Where a user would look for it."""
+        for file, size in self.sizes.items():
+            if row < size:
+                return f"data row {row + 1:,} of {file}"
+            row -= size
+        return f"data row {row + 1:,}"
 
     def named(self, name: str) -> pd.Series:
         """A carried column that names things, such as batches. Text stays text, so 1.1 is not 1.10."""

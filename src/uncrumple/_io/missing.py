@@ -78,7 +78,7 @@ def usable_rows(dataset: Dataset, policy: str, client: Any = None, *, remedy: st
         worst = (dataset.feature_name(at) for at in np.argsort(-per_column, kind="stable") if per_column[at])
         raise ValueError(f"Every row has a missing value, most of them in {listing(worst, 3)}. Use --exclude.")
     raise ValueError(
-        f"The input has {found}; the first is in data row {np.argmin(kept) + 1:,}, "
+        f"The input has {found}; the first is in {dataset.row_place(int(np.argmin(kept)))}, "
         f"column {dataset.feature_name(first_gap)!r}. {remedy or 'Add --missing drop or --missing impute.'}"
     )
 

@@ -131,7 +131,7 @@ def _frames(chunks: Iterable[np.ndarray], names: list[str], carried: pd.DataFram
     headings = made_unique([*names, *carried])
     done = 0
     for chunk in chunks:
-        for values in np.array_split(chunk, math.ceil(len(chunk) / _ROWS_AT_ONCE)):
+        for values in np.array_split(chunk, math.ceil(len(chunk) / _ROWS_AT_ONCE) or 1):
             beside = carried.iloc[done : done + len(values)].reset_index(drop=True)
             yield _side_by_side(pd.DataFrame(values), beside).set_axis(headings, axis=1)
             done += len(values)

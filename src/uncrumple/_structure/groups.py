@@ -285,8 +285,8 @@ def lineage(group: Group | None) -> Iterator[Group]:
         group = group.parent
 
 
-def group_labels(groups: Sequence[Group], n_rows: int) -> np.ndarray:
-    """(n,) each row's position in `groups`, or -1."""
+def group_labels(groups: Sequence[Any], n_rows: int) -> np.ndarray:
+    """(n,) each row's position among groups or regions, or -1."""
     labels = np.full(n_rows, -1)
     for at, group in enumerate(groups):
         if group.rows[-1] >= n_rows:

@@ -7,6 +7,8 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import Colormap, LinearSegmentedColormap, to_hex, to_rgb
 
+from uncrumple._structure.conditions.result import Comparison, called
+from uncrumple._structure.groups import group_labels
 from uncrumple.metrics import Diagnosis
 from uncrumple.metrics._labels import has_categories, label_column
 
@@ -24,6 +26,8 @@ CATEGORY_COLOURS = tuple(
 )
 # matplotlib's own cyclic scales pass through white, which would hide part of a loop.
 CYCLIC = LinearSegmentedColormap.from_list("cyclic", ["#332288", "#AA4499", "#E69F00", "#009E73", "#56B4E9", "#332288"])
+_DIVERGING = LinearSegmentedColormap.from_list("diverging", ["#053061", "#3A8AC4", "#D3D3D3", "#E0683F", "#7F0018"])
+_DOUBLINGS = 1, 3  # the least and the most that the scale of an enrichment spans, so that chance stays pale
 _ALARM = LinearSegmentedColormap.from_list("alarm", ["#C9CED4", "#E69F00", "#B2182B", "#40001A"])
 
 
@@ -63,6 +67,23 @@ def colouring(labels: Any, n_rows: int) -> Colouring:
     if not has_categories(column):
         return Colouring(column.to_numpy(), name)
     return Colouring(column.cat.codes.to_numpy(dtype=np.int64), name, tuple(map(str, column.cat.categories)))
+
+
+def comparison_colourings(comparison: Comparison) -> tuple[Colouring, Colouring]:
+    """By the enrichment, and by the regions."""
+    regions, (reference, other) = comparison.regions, map(called, comparison.conditions)
+    reach = float(np.clip(np.ceil(np.log2(max((region.ratio for region in regions), default=1))), *_DOUBLINGS))
+    enrichment = Colouring(
+        comparison.enrichment.astype(np.float32),
+        "enrichment",
+        scale=_DIVERGING,
+        limits=(-reach, reach),
+        ends=(f"{2**reach:g} times more in {reference}", f"{2**reach:g} times more in {other}"),
+        meaning=f"How much more common {other} is than {reference} round a point, in doublings. Grey is no change.",
+    )
+    names = tuple(region.name for region in regions)
+    codes = group_labels(regions, len(comparison.enrichment))
+    return enrichment, Colouring(codes, "regions that differ", names, "in no region", meaning=comparison.headline)
 
 
 def diagnostics(diagnosis: Diagnosis) -> dict[str, Colouring]:

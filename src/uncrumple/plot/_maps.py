@@ -14,8 +14,9 @@ from uncrumple._arrays.pca import PrincipalComponents, view_in_3d
 from uncrumple._arrays.rows import sample_rows, squares
 from uncrumple._data.data import Data
 from uncrumple._data.grouping import Timeline
+from uncrumple._structure.conditions.result import Comparison
 from uncrumple.metrics import Diagnosis
-from uncrumple.plot._colours import PALETTE, Colouring, colouring, diagnostics
+from uncrumple.plot._colours import PALETTE, Colouring, colouring, comparison_colourings, diagnostics
 from uncrumple.plot._marks import marks, path_mark
 from uncrumple.plot._scatter import annotate_categories, axes_for, coordinates, finish, literal, scatter
 
@@ -204,6 +205,40 @@ def distortion(
     return finish(ax, title)
 
 
+def enrichment(Z: Any, comparison: Comparison, ax: Axes | None = None, title: str | None = None) -> Axes:
+    """Draw a map coloured by where two conditions differ, with the names of the regions.
+
+    Parameters
+    ----------
+    Z : array of shape (n_samples, n_components)
+        The map, with its rows in the order of the data's.
+    comparison : uncrumple.Comparison
+        As `uncrumple.compare` returns it.
+    ax : matplotlib axes, default=None
+        By default those of a new figure.
+    title : str, default=None
+        Shown at the top.
+
+    Returns
+    -------
+    matplotlib axes
+        Those drawn on.
+
+    Examples
+    --------
+    >>> from uncrumple import compare, datasets, plot
+    >>> ring = datasets.circle(300).points
+    >>> ax = plot.enrichment(ring, compare(ring, ["control", "treated"] * 150))
+    """
+    image = check_array(Z, input_name="Z")
+    if len(image) != len(comparison.enrichment):
+        raise ValueError(f"Z has {len(image):,} rows, but {len(comparison.enrichment):,} were compared.")
+    colours, names = comparison_colourings(comparison)
+    ax = embedding(image, colours, ax, title)
+    annotate_categories(ax, image, names)
+    return ax
+
+
 def compare(maps: Mapping[str, Any], color: Any = None, ax: Sequence[Axes] | None = None) -> list[Axes]:
     """Draw several maps of the same rows side by side, each under its name, with one legend or colour bar.
 
@@ -253,7 +288,7 @@ def _panels(images: list[np.ndarray]) -> list[Axes]:
 
 
 def _colours(color: Any, n_rows: int) -> Colouring | None:
-    return None if color is None else colouring(color, n_rows)
+    return color if isinstance(color, Colouring | None) else colouring(color, n_rows)
 
 
 def before_and_after(before: np.ndarray, after: np.ndarray, summary: str) -> Figure:

@@ -87,7 +87,7 @@ def scatter(
             bar = ax.figure.colorbar(drawn, ax=ax, shrink=0.6, pad=0.1 if ax.name == "3d" else 0.03)
             bar.set_label(literal(colours.name or ""))
             if colours.limits and colours.ends:
-                bar.set_ticks(colours.limits, labels=colours.ends)
+                bar.set_ticks(colours.limits, labels=[literal(textwrap.fill(end, _NAME_WIDTH)) for end in colours.ends])
             bar.outline.set_visible(False)
     else:
         codes = colours.values[order]

@@ -12,12 +12,23 @@ import pandas as pd
 from matplotlib.colors import to_hex
 
 from uncrumple._data.grouping import Timeline
+from uncrumple._structure.conditions.result import Comparison
 from uncrumple._structure.groups import Group, all_levels, group_labels
 from uncrumple.metrics import Diagnosis, Finding
 from uncrumple.metrics._picture import frame
 from uncrumple.metrics._verdict.loops import by_fate
 from uncrumple.metrics._verdict.wording import counted, listed
-from uncrumple.plot._colours import CATEGORY_COLOURS, CYCLIC, GREY, INK, PALETTE, Colouring, colouring, diagnostics
+from uncrumple.plot._colours import (
+    CATEGORY_COLOURS,
+    CYCLIC,
+    GREY,
+    INK,
+    PALETTE,
+    Colouring,
+    colouring,
+    comparison_colourings,
+    diagnostics,
+)
 from uncrumple.plot._marks import Mark, loop_mark, marks, path_mark, tear_mark
 from uncrumple.plot._scatter import name_places
 from uncrumple.report._charts import loop_numbers
@@ -37,6 +48,7 @@ class Drawn:
     diagnosis: Diagnosis
     rows: np.ndarray
     image: np.ndarray  # of all rows
+    comparison: Comparison | None = None
 
     @cached_property
     def judged(self) -> np.ndarray:
@@ -66,7 +78,7 @@ def the_map(drawn: Drawn, timeline: Timeline | None) -> dict[str, Any]:
         style = {name: value for name, value in mark._asdict().items() if name != "rows"}
         return style | {"line": _columns(mark.line(placed)), "points": packed(places[mark.rows])}
 
-    diagnosis = drawn.diagnosis
+    diagnosis, regions = drawn.diagnosis, drawn.comparison.regions if drawn.comparison else []
     # A few torn points are no reason to draw over the whole map, until the reader asks for them.
     has_many_tears = any(finding.kind == "tear" and finding.tone == "careful" for finding in diagnosis.findings)
     path = None
@@ -87,7 +99,8 @@ def the_map(drawn: Drawn, timeline: Timeline | None) -> dict[str, Any]:
         "findings": [
             {"kind": finding.kind, "points": drawn.places_of(finding.rows), "marks": list(map(line, lines))}
             for finding, lines in _lines_of_findings(diagnosis)
-        ],
+        ]
+        + [{"kind": "region", "points": drawn.places_of(region.rows), "marks": []} for region in regions],
         "patches": packed(diagnosis.map_groups[drawn.rows] + 1),
         "grey": GREY,
         "ink": INK,
@@ -164,6 +177,14 @@ def found_colourings(drawn: Drawn) -> Iterator[dict[str, Any]]:
                 meaning="How far round this loop of the data a point lies, in degrees. Where 0 falls is arbitrary.",
             )
             yield colours(found, drawn, "angle")
+
+
+def comparison_colours(drawn: Drawn) -> Iterator[dict[str, Any]]:
+    if drawn.comparison:
+        enrichment, regions = comparison_colourings(drawn.comparison)
+        yield colours(enrichment, drawn, "enrichment")
+        if regions.categories:
+            yield colours(regions, drawn, "regions")
 
 
 def noise_colouring(drawn: Drawn, noise: Any) -> Iterator[dict[str, Any]]:

@@ -16,6 +16,7 @@ from uncrumple._data.data import Data
 from uncrumple._denoise.manifold import denoised
 from uncrumple._files import replacing
 from uncrumple._neighbors.metrics import Metrics
+from uncrumple._structure.conditions.result import Comparison
 from uncrumple.metrics import Diagnosis, diagnose
 from uncrumple.metrics._labels import first_with_categories, label_column
 from uncrumple.metrics._scores import checked_map
@@ -99,6 +100,7 @@ def build(
     notes: Sequence[str] = (),
     flags: bool = False,
     diagnosis: Diagnosis | None = None,
+    comparison: Comparison | None = None,
 ) -> Report:
     """Make the report on a map, from any method.
 
@@ -147,6 +149,9 @@ def build(
         Word the verdict's advice as flags of the command.
     diagnosis : uncrumple.metrics.Diagnosis, default=None
         The result of `diagnose` on the same rows and options, to save making it again. The page shows its groups.
+    comparison : uncrumple.Comparison, default=None
+        The result of `uncrumple.compare` on the same rows. The page then opens coloured by its enrichment, and a click
+        on a region's sentence shows that region.
 
     Returns
     -------
@@ -182,13 +187,15 @@ def build(
     label_columns = [label_column(values, n_rows).rename(str(name)) for name, values in labels.items()]
     if names is not None and np.shape(names) != (n_rows,):
         raise ValueError(f"names needs one entry for each of the {n_rows} rows, but has shape {np.shape(names)}.")
+    if comparison and len(comparison.enrichment) != n_rows:
+        raise ValueError(f"The comparison must be of the {n_rows} rows of X.")
     if diagnosis is None:
         known = {"batch": batch, "labels": first_with_categories(label_columns)}
         diagnosis = diagnose(data, image, **known, describe_by=features, feature_names=headings, flags=flags)
     if diagnosis.n_rows != n_rows:
         raise ValueError(f"Z and the diagnosis must both be of the {n_rows} rows of X.")
 
-    drawn = _content.Drawn(diagnosis, _drawing_order(diagnosis), image)
+    drawn = _content.Drawn(diagnosis, _drawing_order(diagnosis), image, comparison)
     rows = drawn.rows
     solid = rows[: min(_SOLID_POINTS, max(_FEWEST_SOLID_POINTS, _SOLID_CELLS // data.shape[1]))]
     noisy, clean = _noisy_and_clean(data, np.sort(solid), model)
@@ -201,6 +208,7 @@ def build(
         "names": None if names is None else [str(name) for name in np.asarray(names, dtype=object)[rows]],
         "solid": _content.solid(noisy=noisy[back], denoised=clean[back]),
         "colourings": [
+            *_content.comparison_colours(drawn),
             *(_content.colours(colouring(column, n_rows), drawn, "label") for column in label_columns),
             *_content.found_colourings(drawn),
             *_content.noise_colouring(drawn, data.row_noise()),
@@ -213,6 +221,7 @@ def build(
         title=title or "Where this map can be trusted",
         headline=diagnosis.headline,
         findings=diagnosis.findings,
+        comparison=comparison,
         notes=list(dict.fromkeys(filter(None, [*notes, getattr(model, "denoising_summary_", None)]))),
         scores=list(_scores(diagnosis)),
         counts={"rows": n_rows, "shown": len(rows), "judged": len(diagnosis.rows), "solid": len(solid)},

@@ -135,19 +135,20 @@ def write_graph(adata: "AnnData", data: Data, metric: Any, params: dict[str, Any
     }
 
 
-def write_groups(
-    adata: "AnnData", key: str, data: Data, model: Any, level: int, mapped_genes: list[str] | None = None
-) -> None:
-    """Set `obs[key + "_group"]` and `uns[key]["groups"]`, from the rows or the graph that `model` drew."""
+def naming_arguments(adata: "AnnData", model: Any, mapped_genes: list[str] | None) -> dict[str, Any]:
+    """Those of `find_groups` and `compare`, for the rows or the graph that `model` drew."""
     genes = adata.X if adata.n_vars and not mapped_genes else None
-    groups = find_groups(
-        data,
-        level=level,
-        describe_by=genes,
-        feature_names=mapped_genes if genes is None else made_unique(adata.var_names, "-"),
-        random_state=int(model.random_state) if isinstance(model.random_state, Integral) else 0,
-        n_jobs=model.n_jobs,
-    )
+    return {
+        "describe_by": genes,
+        "feature_names": mapped_genes if genes is None else made_unique(adata.var_names, "-"),
+        "random_state": int(model.random_state) if isinstance(model.random_state, Integral) else 0,
+        "n_jobs": model.n_jobs,
+    }
+
+
+def write_groups(adata: "AnnData", key: str, data: Data, level: int, arguments: dict[str, Any]) -> None:
+    """Set `obs[key + "_group"]` and `uns[key]["groups"]`."""
+    groups = find_groups(data, level=level, **arguments)
     codes = group_labels(groups, adata.n_obs)
     names = [group.name for group in groups]
     adata.obs[f"{key}_group"] = pd.Categorical.from_codes(codes, pd.Index(names, dtype=object))

@@ -34,6 +34,10 @@ def uncrumple(
     align_to: Any = None,
     groups: bool = False,
     group_level: int | None = None,
+    compare_key: str | None = None,
+    sample_key: str | None = None,
+    reference: Any = None,
+    fdr: float = 0.1,
     key_added: str | None = None,
     copy: bool = False,
     model: Any = None,
@@ -79,6 +83,16 @@ def uncrumple(
         `uns["uncrumple"]["groups"]` is a table of them.
     group_level : int, default=None
         Write the groups of this level: 0 for the usual ones, 1 for their parts, -1 for their parents, and so on.
+    compare_key : str, default=None
+        The column of `obs` with each cell's condition, of two. `uncrumple.compare` finds where they differ in what was
+        drawn, and its sentences go to standard error and to `uns["uncrumple"]["comparison"]`. It writes
+        `obs["uncrumple_enrichment"]`, `obs["uncrumple_region"]` and the table `uns["uncrumple"]["regions"]`.
+    sample_key : str, default=None
+        With `compare_key`, the column that names each cell's donor or sample. Those are the replicates.
+    reference : object, default=None
+        With `compare_key`, the condition that the other is compared with. By default the first category.
+    fdr : float, default=0.1
+        With `compare_key`, the false discovery rate of the regions.
     key_added : str, default=None
         Write to `obsm[key_added]` and `uns[key_added]` instead, and use it as the prefix in `obs`.
     copy : bool, default=False
@@ -108,11 +122,18 @@ def uncrumple(
     from uncrumple._data.options import DataOptions
     from uncrumple._structure.groups import check_level
     from uncrumple.tl import _graph
+    from uncrumple.tl._conditions import Conditions
 
     if model is not None and options:
         raise ValueError(f"Set {', '.join(options)} on the model, or leave out `model`.")
     groups, level = groups or group_level is not None, 0 if group_level is None else group_level
     check_level(level)
+    conditions = None
+    if compare_key is not None:
+        sample = None if sample_key is None else _column(adata, sample_key, "sample_key")
+        conditions = Conditions(_column(adata, compare_key, "compare_key"), sample, reference, fdr)
+    elif sample_key is not None or reference is not None:
+        raise ValueError("sample_key and reference belong to a comparison, so they need compare_key.")
     choices = {"use_rep": use_rep, "n_pcs": n_pcs, "layer": layer, "batch_key": batch_key, "labels_key": labels_key}
     asked = [name for name, value in (choices | {"model": model}).items() if value is not None]
     asked += [name for name in options if name not in _GRAPH_OPTIONS]
@@ -127,6 +148,10 @@ def uncrumple(
             outputs: dict[str, Any] = {
                 "groups": groups,
                 "group_level": group_level,
+                "compare_key": compare_key,
+                "sample_key": sample_key,
+                "reference": reference,
+                "fdr": fdr,
                 "key_added": key_added,
                 "copy": copy,
             }
@@ -136,6 +161,18 @@ def uncrumple(
         model = Uncrumple(random_state=0, supervision=0.0 if labels_key is None else _SUPERVISION).set_params(**options)
     _check_roles(model, batch_key, labels_key, reference_labels)
     key, earlier = key_added or "uncrumple", _earlier_map(adata, align_to, model)
+    if conditions:
+        known: dict[str, Any] = (_graph.origin(adata, stored) or {}) if stored else choices
+        batch = None if known.get("batch_key") is None else _column(adata, known["batch_key"], "batch_key")
+        conditions.check(batch, is_supervised=bool(known.get("labels_key") or getattr(model, "supervision", 0)))
+
+    def write_structure(adata: "AnnData", data: Data, mapped_genes: list[str] | None = None) -> None:
+        arguments = _graph.naming_arguments(adata, model, mapped_genes)
+        if groups:
+            _graph.write_groups(adata, key, data, level, arguments)
+        if conditions:
+            conditions.write(adata, key, data, arguments)
+
     if stored:
         graph = _graph.stored_graph(adata, stored)
         print(f"Drawing {graph.description}.", file=sys.stderr)
@@ -146,8 +183,8 @@ def uncrumple(
         params = _storable(model.get_params() | {"neighbors_key": stored})
         adata.uns[key] = {"params": params, "source": graph.description}
         _write_moves(adata, key, model if earlier else None)
-        if groups:
-            _graph.write_groups(adata, key, Data.of(graph.lengths, model=model), model, level)
+        if groups or conditions:
+            write_structure(adata, Data.of(graph.lengths, model=model))
         return adata if copy else None
 
     known = {} if batch_key is None else {"batch": _column(adata, batch_key, "batch_key")}
@@ -176,8 +213,8 @@ def uncrumple(
     if data.preparation.signal:
         adata.obsm[f"{key_added or MAP_KEY}_signal"] = data.take_all().astype(data.dtype)
         adata.obs[f"{key}_noise"] = np.asarray(data.row_noise(thread_count(model.n_jobs)))
-    if groups:
-        _graph.write_groups(adata, key, data, model, level, data.names if cells.rep == "X" else None)
+    if groups or conditions:
+        write_structure(adata, data, data.names if cells.rep == "X" else None)
     if transferred is not None:
         adata.obs[f"{key}_label"] = pd.Categorical(transferred[0], dtype=pd.Categorical(reference_labels).dtype)
         adata.obs[f"{key}_confidence"] = transferred[1]

@@ -39,7 +39,7 @@ class Design:
                 replicates, strata = "pairs", samples
             else:
                 replicates, strata = "samples", _crossed(samples, batches).argmax(axis=1)[samples]
-        is_counted = _crossed(strata, sides).all(axis=1)[strata]
+        is_counted = _crossed(strata, sides).min(axis=1)[strata] > 0
         units = np.full(n_rows, -1)
         keys = (2 * samples + sides)[is_counted]
         _, firsts, units[is_counted] = np.unique(keys, return_index=True, return_inverse=True)
@@ -80,11 +80,13 @@ def _two_conditions(condition: Any, n_rows: int, reference: Any) -> tuple[np.nda
         empty = [name for name in listed if name not in names]
         lacking = f"{listing(map(repr, empty))} has no rows" if len(empty) == 1 else "there is no other"
         raise ValueError(f"Two conditions are needed, but every row is of {names[0]!r}, and {lacking}.")
-    own = pd.Series(values[[0, codes.argmax()]]).tolist()
+    own = pd.Series(values[[0, int(codes.argmax())]]).tolist()
     if reference is not None and as_text(reference) not in names:
         raise ValueError(f"The reference must be one of the conditions, {names[0]!r} or {names[1]!r}: {reference!r}.")
     are_numbers = all(isinstance(value, int | float) for value in own)
-    ranks = [*map(listed.index, names)] if listed else own if are_numbers else [name.casefold() for name in names]
+    ranks: list[Any] = (
+        [*map(listed.index, names)] if listed else own if are_numbers else [name.casefold() for name in names]
+    )
     first = int(ranks[1] < ranks[0]) if reference is None else names.index(as_text(reference))
     return codes ^ first, (own[first], own[1 - first])
 

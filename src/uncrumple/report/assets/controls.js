@@ -1,6 +1,6 @@
 // The controls, the verdict's sentences and the loops' dots; and the start.
 
-const FINDING_COLOURINGS = { neighbors: "neighbors_kept", overlap: "false_neighbors", sound: "false_neighbors", groups: "data_groups" };
+const FINDING_COLOURINGS = { neighbors: "neighbors_kept", overlap: "false_neighbors", sound: "false_neighbors", groups: "data_groups", region: "enrichment" };
 const colouringFor = (wanted) => content.colourings.find(({ role }) => role === wanted);
 const menuColourings = () => Array.from(new Set([...content.colourings, state.ownColouring, state.colouring]));
 const bringIntoView = (id) => byId(id).scrollIntoView({ block: "nearest" });
@@ -86,7 +86,7 @@ for (const dot of all("[data-loop]")) {
   dot.onpointerleave = hideTip;
 }
 // Paper has nothing to click.
-addEventListener("beforeprint", () => all("#verdict details").forEach((folded) => (folded.open = true)));
+addEventListener("beforeprint", () => all("#verdict-card details").forEach((folded) => (folded.open = true)));
 
 // On Back a browser may refill the controls as they were left, so they are drawn again once it has.
 addEventListener("pageshow", () => setTimeout(drawControls));
