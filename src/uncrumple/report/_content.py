@@ -93,7 +93,7 @@ def the_map(drawn: Drawn, timeline: Timeline | None) -> dict[str, Any]:
         "hasRandomHeights": image.shape[1] == 1,
         "rows": packed(drawn.rows),
         "marks": [line(mark) for mark in marks(diagnosis)],
-        "showsMarks": has_many_tears or bool(diagnosis.loops),
+        "showsMarks": (has_many_tears or bool(diagnosis.loops)) and not drawn.comparison,
         "path": path,
         "loops": [{"mark": line(loop_mark([loop])), "points": drawn.places_of(loop.rows)} for loop in diagnosis.loops],
         "findings": [

@@ -8,13 +8,13 @@ from scipy import sparse
 
 from uncrumple._arrays.rows import blocks, dense, sample_rows
 from uncrumple._data.grouping import rows_by_group
-from uncrumple._structure.conditions.abundance import TINY, Abundance, abundance, dispersion
+from uncrumple._structure.conditions.abundance import TINY, Abundance, Tables, abundance, prior
 from uncrumple._structure.conditions.design import Design
 from uncrumple._structure.conditions.neighborhoods import Neighborhoods
 from uncrumple._structure.conditions.sets import Sets, members_of
 
 _TYPICAL_CELLS = 32
-_DISPERSION_SETS = 500
+_PRIOR_SETS = 500
 
 
 class Baseline:
@@ -23,33 +23,30 @@ class Baseline:
         self.tally, self.design = tally, design
         self._unchanged = sparse.csr_array(tally.multiply(is_unchanged[:, None]))
         self._totals = self._unchanged.sum(axis=0)
-        self._spare = tally.sum(axis=0) / tally.sum() * len(self._totals) / 2 + TINY  # so that no unit is empty
 
-    def test(self, members: sparse.csr_array, dispersions: np.ndarray) -> Abundance:
+    def test(self, members: sparse.csr_array, priors: np.ndarray) -> Abundance:
         parts = blocks(members.shape[0], 8 * len(self._totals)) or [slice(0)]
-        found = (abundance(*self._counts(members[part]), self.design, dispersions[part]) for part in parts)
+        found = (abundance(*self._counts(members[part]), self.design, priors[part]) for part in parts)
         return Abundance(*map(np.concatenate, zip(*found, strict=True)))
 
     def log_ratios(self, members: sparse.csr_array) -> np.ndarray:
         """(R,) against all the unchanged rows, a set's own among them."""
         counts = dense(members @ self.tally)
-        return abundance(
-            counts, np.broadcast_to(self._totals + self._spare, counts.shape), self.design, np.zeros(len(counts))
-        ).log_ratios
+        return Tables(counts, np.broadcast_to(self._totals, counts.shape), self.design).log_ratios()
 
-    def dispersions(self, sets: Sets) -> np.ndarray:
-        """(R,) the usual one among each set's peers."""
-        some = (own[sample_rows(len(own), _DISPERSION_SETS)] for own in rows_by_group(sets.peers))
-        return np.array([dispersion(*self._counts(sets.members[own]), self.design) for own in some])[sets.peers]
+    def priors(self, sets: Sets) -> np.ndarray:
+        """(R, 2) how samples vary among each set's peers."""
+        some = (own[sample_rows(len(own), _PRIOR_SETS)] for own in rows_by_group(sets.peers))
+        return np.array([prior(*self._counts(sets.members[own]), self.design) for own in some])[sets.peers]
 
     def log_odds(self) -> np.ndarray:
         """(S,) that an unchanged row of each unit's stratum is of the second condition."""
-        first, second = self.design.by_stratum(self._totals + self._spare)
-        return np.asarray(np.log(second / first)[self.design.unit_strata])
+        first, second = self.design.by_stratum(self._totals)
+        return np.asarray(np.log((second + 1 / 2) / (first + 1 / 2))[self.design.unit_strata])
 
     def _counts(self, members: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
         others = np.maximum(self._totals - dense(members @ self._unchanged), 0)
-        return dense(members @ self.tally), others + self._spare
+        return dense(members @ self.tally), others
 
 
 def typical_nodes(near: Neighborhoods, sides: np.ndarray) -> np.ndarray:

@@ -23,6 +23,7 @@ from uncrumple._structure.groups import central, neighbor_graph, searchable_rows
 
 FDR = 0.1  # as in Milo (Dann et al. 2022)
 _SMALLEST_CELLS = 10  # nodes. Fewer could never pass
+_MOST_COUNTS = 2_000_000  # of cells times units at the finest level, which bounds the time
 _USUAL_COPIES = 0.95  # a quantile. A row that is repeated far more than the others is a finding
 
 
@@ -147,7 +148,7 @@ def compare(
         found = scan(near, shifts(near, *counted, tested, np.random.default_rng(random_state)), tally, tested, fdr)
 
     enrichment = np.full(len(data), np.nan)
-    enrichment[rows] = found.enrichment[nodes] / np.log(2)
+    enrichment[rows] = np.clip(found.enrichment[nodes] / np.log(2), -np.log2(len(rows)), np.log2(len(rows)))
     regions = _regions(found, near, rows, nodes, design, own) if design.is_testable and len(found.q_values) else []
     notes = region_notes(regions, has_baseline=found.has_baseline) + design_notes(design)
     if weights.min() < 1:
@@ -184,7 +185,7 @@ def _neighborhoods(
     if (linked := neighbor_graph(data, rows, seed, n_threads)) is None:
         nodes = data.subset(rows).mapped_distances.distinct()[2]
         return nodes, Neighborhoods.of_single_nodes(nodes.max() + 1)
-    smallest = max(_SMALLEST_CELLS, len(design.unit_sides))
+    smallest = max(_SMALLEST_CELLS, len(linked.rows) * len(design.unit_sides) / _MOST_COUNTS)
     with serial_blas():
         return linked.nodes, Neighborhoods.of(linked, smallest, np.random.default_rng(seed), n_threads)
 

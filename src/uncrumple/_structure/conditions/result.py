@@ -137,7 +137,8 @@ class Comparison:
         """The first sentence."""
         (reference, other), rate = map(called, self.conditions), f"at a false discovery rate of {100 * self.fdr:g}%"
         if not self.is_tested:
-            return f"There are too few {self.replicates} to tell whether {other} differs from {reference}."
+            few = "rows" if self.replicates == "rows" else "samples"
+            return f"There are too few {few} to tell whether {other} differs from {reference}."
         if not self.regions:
             return f"No region differs between {other} and {reference}, {rate}."
         differ = "1 region differs" if len(self.regions) == 1 else f"{len(self.regions):,} regions differ"

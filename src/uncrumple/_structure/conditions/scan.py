@@ -37,21 +37,21 @@ def scan(near: Neighborhoods, shifts: list[Shift], tally: sparse.csr_array, desi
     sets, sides = Sets.of(near, shifts), tally @ np.eye(2)[design.unit_sides]
     baseline = Baseline(tally, typical_nodes(near, sides), design)
     for _ in range(2):
-        dispersions = baseline.dispersions(sets)
-        regions, q_values, steps = _regions(sets, near.links, baseline, dispersions, fdr)
+        priors = baseline.priors(sets)
+        regions, q_values, steps = _regions(sets, near.links, baseline, priors, fdr)
         has_baseline = bool(((regions < 0) @ sides >= _FEWEST_UNCHANGED * sides.sum(axis=0)).all())
         baseline = Baseline(tally, (regions < 0) | (not has_baseline), design)
     log_ratios = baseline.log_ratios(members_of(regions))
-    return Found(regions, log_ratios, q_values, _enrichment(near, baseline, steps, dispersions.mean()), has_baseline)
+    return Found(regions, log_ratios, q_values, _enrichment(near, baseline, steps, priors.mean(axis=0)), has_baseline)
 
 
 def _regions(
-    sets: Sets, links: sparse.csr_array, baseline: Baseline, dispersions: np.ndarray, fdr: float
+    sets: Sets, links: sparse.csr_array, baseline: Baseline, priors: np.ndarray, fdr: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each node's region or -1, the regions' q values, and each node's log ratio in the set that took it."""
-    found = baseline.test(sets.members, dispersions)
+    found = baseline.test(sets.members, priors)
     hopeful = np.flatnonzero(found.p_values <= fdr)
-    sets, found, dispersions = sets[hopeful], Abundance(*(own[hopeful] for own in found)), dispersions[hopeful]
+    sets, found, priors = sets[hopeful], Abundance(*(own[hopeful] for own in found)), priors[hopeful]
     holders, sizes, costs = sets.members.T.tocsr(), np.diff(sets.members.indptr), sets.costs.copy()
     regions, steps = np.full(links.shape[0], -1), np.zeros(links.shape[0])
     is_stale = np.zeros(len(hopeful), bool)
@@ -88,7 +88,7 @@ def _regions(
         is_stale |= np.isin(sets.shifts, sets.shifts[changed])
         left = sparse.csr_array(sets.members[changed].multiply(regions < 0))
         sizes[changed] = left.sum(axis=1)
-        for own, new in zip(found, baseline.test(left, dispersions[changed]), strict=True):
+        for own, new in zip(found, baseline.test(left, priors[changed]), strict=True):
             own[changed] = new
     keys = np.array(list(best), int)
     q_values = _q_values(np.array(list(best.values())), np.bincount(regions + 1)[keys + 1], fdr)
@@ -121,7 +121,7 @@ def _q_values(weighted: np.ndarray, sizes: np.ndarray, fdr: float) -> np.ndarray
     return np.ones(len(sizes))
 
 
-def _enrichment(near: Neighborhoods, baseline: Baseline, steps: np.ndarray, usual: float) -> np.ndarray:
+def _enrichment(near: Neighborhoods, baseline: Baseline, steps: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """(m,) from the findings' `steps`, with what ever smaller cells add beyond their noise. The covers are averaged."""
     entries = baseline.tally.tocoo()
     nodes, sides, odds = entries.row, baseline.design.unit_sides[entries.col], baseline.log_odds()[entries.col]
@@ -132,7 +132,7 @@ def _enrichment(near: Neighborhoods, baseline: Baseline, steps: np.ndarray, usua
             chances, count = expit(odds + own[nodes]), cells.max() + 1
             scores = np.bincount(cells[nodes], entries.data * (sides - chances), count)
             information = np.bincount(cells[nodes], entries.data * chances * (1 - chances), count) + 1
-            noise = information * baseline.test(members_of(cells), np.full(count, usual)).inflations
+            noise = information * baseline.test(members_of(cells), np.tile(usual, (count, 1))).inflations
             own += (scores / information * np.maximum(1 - _NOISE * noise / (scores**2 + TINY), 0))[cells]
         total += own / len(near.covers)
     return (total + near.links @ total) / (1 + near.links.sum(axis=1))
