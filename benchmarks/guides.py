@@ -107,6 +107,30 @@ def groups(real):
     return figure
 
 
+def comparing(real):
+    """Gated cells dealt to eight mice, and digits dealt to two files. Each has one kind thinned on either side."""
+    rng = np.random.default_rng(0)
+    figure = Figure(figsize=(3.6 * PANEL_INCHES, 1.3 * PANEL_INCHES), dpi=DPI, layout="constrained")
+    cells, digits = arrays(real, "flow_markers"), arrays(real, "mnist_5k")
+    mouse, is_live = rng.integers(8, size=len(cells["y"])), rng.random(len(digits["y"])) < 0.4
+    shares = 0.6 * rng.lognormal(0, 0.15, (8, cells["y"].max() + 1))
+    shares[4:, 2] /= 4
+    shares[:4, 3] /= 3
+    stories = (
+        (cells, rng.random(len(mouse)) < shares[mouse, cells["y"]], np.where(mouse < 4, "control", "treated"), mouse),
+        (digits, digits["y"] != np.where(is_live, 0, 6), np.where(is_live, "live", "train"), None),
+    )
+    for ax, (rows, kept, condition, sample) in zip(figure.subplots(1, 2), stories, strict=True):
+        X, names = rows["X"][kept], "marker" if sample is not None else "pixel"
+        options = {"reference": "train"} if sample is None else {"sample": sample[kept]}
+        found = uncrumple.compare(
+            X, condition[kept], feature_names=[f"{names} {at}" for at in range(X.shape[1])], **options
+        )
+        uncrumple.plot.enrichment(our_map(X), found, ax).set_axis_off()
+        print(found)
+    return figure
+
+
 def options(real):
     digits = arrays(real, "mnist_5k")
     figure, axes = panels(1, 3)
@@ -379,6 +403,7 @@ GUIDES = {
     "labels": labels,
     "molecules": molecules,
     "loops": loops,
+    "comparing": comparing,
     "records": records,
     "scans": scans,
     "fingerprints": fingerprints,

@@ -367,3 +367,42 @@ def test_the_groups_go_a_level_up_and_their_genes_have_signs():
     assert adjusted_rand_score(kinds > 1, cells.obs["uncrumple_group"]) == 1
     assert set(members["parent"]) == set(cells.obs["uncrumple_group"])
     assert members["genes"].str.match(r"\d \(\+").all()
+
+
+@pytest.fixture
+def treated():
+    rows = np.arange(600)
+    is_new = (rows % 6 < 3) & (rows < 180)
+    values = np.random.default_rng(0).normal(size=(600, 5)) + 10 * np.outer(is_new, np.eye(5)[1])
+    obs = pd.DataFrame({"arm": np.where(rows % 6 < 3, "KO/KO", "WT"), "donor": rows % 6, "is_new": is_new})
+    return anndata.AnnData(values, obs=obs.rename(index=str), var=pd.DataFrame(index=list("abcde")))
+
+
+@pytest.mark.parametrize("has_graph", [False, True])
+def test_conditions_are_compared_and_can_be_saved(treated, has_graph, tmp_path, capsys):
+    if has_graph:
+        tl.uncrumple(treated, use_rep="X")
+    tl.uncrumple(treated, compare_key="arm", sample_key="donor", reference="WT")
+    assert "“b high” is new in KO/KO" in capsys.readouterr().err
+    treated.write_h5ad(tmp_path / "cells.h5ad")
+    saved = anndata.read_h5ad(tmp_path / "cells.h5ad")
+    assert ("graph" in saved.uns["uncrumple"]["source"]) == has_graph
+    np.testing.assert_array_equal(saved.obs["uncrumple_region"] == "b high", saved.obs["is_new"])
+    assert saved.obs["uncrumple_enrichment"][saved.obs["is_new"]].min() > 3
+    assert saved.uns["uncrumple"]["regions"].loc["b high", ["cells", "more_in"]].tolist() == [90, "KO/KO"]
+
+
+def test_a_comparison_with_no_finding_can_be_saved(treated, tmp_path):
+    tl.uncrumple(treated, compare_key="arm", sample_key="arm")
+    treated.write_h5ad(tmp_path / "cells.h5ad")
+    assert "too few samples" in anndata.read_h5ad(tmp_path / "cells.h5ad").uns["uncrumple"]["comparison"]
+
+
+def test_a_condition_that_was_removed_as_a_batch_is_refused_also_in_a_stored_graph(treated):
+    with pytest.raises(ValueError, match="cannot be told from the batch"):
+        tl.uncrumple(treated, compare_key="arm", batch_key="donor")
+    tl.uncrumple(treated, batch_key="donor")
+    with pytest.raises(ValueError, match="cannot be told from the batch"):
+        tl.uncrumple(treated, compare_key="arm")
+    with pytest.raises(ValueError, match="need compare_key"):
+        tl.uncrumple(treated, sample_key="donor")

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from scipy import sparse
 from scipy.spatial.distance import pdist
 
-from uncrumple import datasets, diagnose, plot
+from uncrumple import compare, datasets, diagnose, plot
 
 Z = np.random.default_rng(0).normal(size=(60, 2))
 
@@ -187,3 +187,15 @@ def test_names_are_printed_on_their_largest_patch_and_never_over_each_other(ax):
     }
     with pytest.raises(ValueError, match="categories"):
         plot.embedding(Z, Z[:, 0], ax, annotate=True)
+
+
+def test_enrichment_is_centred_on_no_change_and_names_the_regions(ax):
+    rows = np.random.default_rng(0).normal(size=(400, 2)) + np.outer(np.arange(400) < 60, [12, 0])
+    found = compare(rows, np.where(np.arange(400) < 200, "$b_$", "a"), reference="a")
+    dots = plot.enrichment(rows, found, ax).collections[0]
+    assert dots.get_clim() == (-3, 3)
+    np.testing.assert_array_equal(dots.get_array() > 3, dots.get_offsets()[:, 0] > 6)
+    assert [text.get_text() for text in ax.texts] == ["column 0 high"]
+    ax.figure.savefig(io.BytesIO())
+    with pytest.raises(ValueError, match="400 were compared"):
+        plot.enrichment(Z, found)

@@ -11,7 +11,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 from sklearn.metrics import roc_auc_score
 
-from uncrumple import diagnose, report
+from uncrumple import compare, diagnose, report
 from uncrumple.plot._colours import INK, PALETTE
 
 pytestmark = pytest.mark.slow
@@ -452,3 +452,20 @@ def test_the_groups_go_a_level_up_and_down(desktop, tmp_path):
     assert tab.locator("#colouring option:checked").text_content() == "groups in the data"
     tab.locator("#gaps button").first.click()
     assert tab.locator("#selection").text_content() == "120 selected"
+
+
+def test_a_regions_sentence_shows_it_on_the_enrichment(desktop, tmp_path):
+    found = compare(X, np.where((GROUP == 2) | (np.arange(N) % 2 == 1), MARKUP, "control"), reference="control")
+    made = report.build(X, Z, labels=LABELS, comparison=found)
+    made.save(tmp_path / "page.html")
+    desktop[1].clear()
+    page = opened(desktop[0], (made, tmp_path))
+    assert page.locator("#colouring").input_value() == "enrichment"
+    page.select_option("#colouring", "kind")
+    sentence = page.locator("#comparison button").first
+    assert sentence.text_content() == str(found.regions[0])
+    sentence.click()
+    assert page.locator("#colouring").input_value() == "enrichment"
+    selected = page.locator("#names").input_value().split("\n")
+    assert sorted(map(int, selected)) == np.flatnonzero(GROUP == 2).tolist()
+    assert (page.locator("#injected").count(), desktop[1]) == (0, [])

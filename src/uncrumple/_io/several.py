@@ -29,7 +29,9 @@ def read_files(paths: Sequence[Path], request: Request, sheet: Path | None = Non
                 raise
     names = _file_names(paths)
     added = pd.DataFrame({FILE: pd.Categorical(names, names)})
-    added = added.join(sample_columns(sheet, paths, names).drop(columns=FILE, errors="ignore")) if sheet else added
+    if sheet:
+        described = sample_columns(sheet, paths, names)
+        added = added.join(described.drop(columns=list(Lookup(list(described)).present([FILE]))))
     beside = Lookup(list(added))
     # Each file's own principal components would have other axes.
     own = replace(request, prefer_genes=request.prefer_genes or len(paths) > 1)
@@ -37,7 +39,7 @@ def read_files(paths: Sequence[Path], request: Request, sheet: Path | None = Non
     parts, absent = zip(*(_read_with_what_it_has(path, own) for path in paths), strict=True)
     for name, problem in absent[0].items():
         if all(name in others for others in absent) and not beside.present([name]):
-            raise problem
+            raise ValueError(f"{problem} {sheet} adds {listing(added)}.") if sheet else problem
     whole = _joined(dict(zip(names, parts, strict=True)))
     whole = _with_columns(whole, added.loc[added.index.repeat([part.points.shape[0] for part in parts])], sheet)
 

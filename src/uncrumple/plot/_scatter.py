@@ -88,6 +88,7 @@ def scatter(
             bar.set_label(literal(colours.name or ""))
             if colours.limits and colours.ends:
                 bar.set_ticks(colours.limits, labels=[literal(textwrap.fill(end, _NAME_WIDTH)) for end in colours.ends])
+                bar.ax.yaxis.set_label_position("left")  # long words would push it far off
             bar.outline.set_visible(False)
     else:
         codes = colours.values[order]

@@ -33,9 +33,13 @@ def find_header(rows: list[Row], typical: Typical, *, scan: bool, distances: boo
         plain = [row for at, row in enumerate(plain) if at >= unmarked or not typical.is_numbers(row)]
     start = _first_numbers(plain, typical)
     if start is None and plain[1:]:  # All is text, as in a list of edges. Names do not come again below.
-        later = {cell for row in plain[1:] for cell in row.cells if cell}
-        is_data = 2 * sum(cell in later for cell in plain[0].cells) >= len(plain[0].cells)
-        return (None, plain[0]) if is_data else (plain[0], plain[1])
+        for at, row in enumerate(plain[:-1]):
+            later = {cell for other in plain[at + 1 :] for cell in other.cells if cell}
+            if 2 * sum(cell in later for cell in row.cells) >= len(row.cells):
+                return None, row
+            if 2 * row.n_filled > len(typical.columns):  # A title fills few cells.
+                return row, plain[at + 1]
+        return plain[0], plain[1]
     if start is None:
         return None, None
 

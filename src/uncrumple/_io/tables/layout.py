@@ -122,6 +122,7 @@ def _footer(lines: list[int], records: list[str], typical: Typical, request: Req
 def _is_note(row: Row, typical: Typical, is_apart: bool) -> bool:
     opening = next((cell for cell in row.cells if cell), "")
     is_full = typical.n_numbers(row) > max(len(typical.numeric) / 2, row.width != typical.width)
+    is_full |= not typical.numeric and row.width == typical.width and row.n_filled > 1  # in a table of text alone
     # `50%` is a median only under row names that are no percentages. A full row with a label is left to `totals`.
     if STATISTIC.fullmatch(opening) and (is_text(opening) or "%" not in "".join(typical.rows[0].cells)):
         return typical.numeric[:1] == [0] or not is_full

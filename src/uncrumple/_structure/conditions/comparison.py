@@ -22,7 +22,7 @@ from uncrumple._structure.description import Columns, Sums, unique_names
 from uncrumple._structure.groups import central, neighbor_graph, searchable_rows
 
 FDR = 0.1  # as in Milo (Dann et al. 2022)
-_SMALLEST_CELLS = 10  # nodes. Fewer could never pass
+_SMALLEST_CELLS = 10  # nodes, on average
 _MOST_COUNTS = 2_000_000  # of cells times units at the finest level, which bounds the time
 _USUAL_COPIES = 0.95  # a quantile. A row that is repeated far more than the others is a finding
 

@@ -63,23 +63,24 @@ def _regions(
 
     while len(hopeful):
         p_values = _p_values(sets, found, is_stale, fdr)
+        # The rate at which each would pass, were it the next region.
         needs = p_values * costs / np.minimum(len(best) + 1, 1 + np.sum(regions >= 0) / np.maximum(sizes, 1))
-        if (
-            needs[passed := np.where(p_values <= fdr, needs, np.inf).argmin()] > _FORESIGHT * fdr
-            or p_values[passed] > fdr
-        ):
+        needs[p_values > fdr] = np.inf
+        if needs.min() > _FORESIGHT * fdr:
             break
         merits = found.deviances - sets.n_axes  # a tail explains about one for each axis by chance
-        passed = np.lexsort((-merits, sets.is_family, np.maximum(needs, fdr), p_values > fdr))[0]
-        # A smaller set within it that explains more is where the change lies, and takes over its evidence.
+        passed = np.lexsort((-merits, sets.is_family, np.maximum(needs, fdr)))[0]
+        # A set within it that explains more is where the change lies, and takes over its evidence.
         is_within = np.bincount(holders[free_nodes(passed)].indices, minlength=len(sizes)) >= _WITHIN * sizes
-        is_within &= (p_values <= fdr) & (found.log_ratios * found.log_ratios[passed] > 0)
+        is_within &= (p_values * sizes[passed] <= fdr * sizes) & (found.log_ratios * found.log_ratios[passed] > 0)
+        is_within[passed] = True
         at = int(np.where(is_within, merits, -np.inf).argmax())
+
         nodes = free_nodes(at)
         steps[nodes] = found.log_ratios[at]
         beside = links[nodes].indices
         joined = np.unique(regions[beside[(steps[beside] * steps[nodes[0]] > 0) & (regions[beside] >= 0)]])
-        joined = joined if needs[passed] <= fdr else joined[:0]
+        joined = joined if needs[passed] <= fdr else joined[:0]  # a doubtful set must stand or fall alone
         regions[nodes] = regions[np.isin(regions, joined)] = at
         best[at] = min([*(p_values * costs)[[at, passed]], *map(best.pop, joined)])
         costs[[at, passed]] = np.inf

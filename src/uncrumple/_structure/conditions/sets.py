@@ -11,6 +11,7 @@ from uncrumple._structure.conditions.shifts import Shift
 
 _TAILS = 2, 4, 8  # the half, quarter and eighth of a group at each end of its shift
 _OUTLIERS = 1, 4, 16, 64  # all of them, the strangest quarter, and so on
+_FEWEST_NODES = 8  # the odd smaller cell would get a whole size's share of the rate
 _FEWEST_GROUPS = 4  # from which to learn how much samples usually differ in a group
 
 
@@ -30,12 +31,12 @@ class Sets:
     def of(cls, near: Neighborhoods, shifts: list[Shift]) -> "Sets":
         """The tree, the cells and the shifts each get a third of the error rate. Each size of cell gets as much."""
         count = len(near.groups)
-        others = near.relatives + [own for part in _OUTLIERS if len(own := near.outliers[: len(near.outliers) // part])]
+        outliers = (near.outliers[: len(near.outliers) // part] for part in _OUTLIERS)
+        others = near.relatives + [own for own in outliers if len(own) >= _FEWEST_NODES]
         groups, relatives = members_of(near.groups), _listed(others, count)
         cells = sparse.vstack([_listed([], count), *(members_of(own) for cover in near.covers for own in cover)], "csr")
-        cells = cells[
-            np.unique(cells @ np.random.default_rng(0).random(count), return_index=True)[1]
-        ]  # equal ones once
+        distinct = np.unique(cells @ np.random.default_rng(0).random(count), return_index=True)[1]
+        cells = cells[distinct[np.diff(cells.indptr)[distinct] >= _FEWEST_NODES]]
         ends = [own for shift in shifts for own in (shift.nodes, shift.nodes[::-1])]
         tails = _listed([own[: len(own) // part] for own in ends for part in _TAILS], count)
         members = sparse.vstack([groups, relatives, cells, tails], "csr")
