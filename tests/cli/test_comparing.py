@@ -167,13 +167,16 @@ def test_a_sheet_of_text_alone_with_a_title_and_an_empty_row(run, files):
     assert written.to_numpy().tolist() == [["d0.csv", "sham", "f"], ["d1.csv", "drug", "m"], ["d2.csv", "drug", "f"]]
 
 
-def test_files_of_one_name_and_a_column_of_that_name(run):
+@pytest.mark.parametrize("column", ["file", "File"])
+def test_files_of_one_name_and_a_column_of_that_name(run, column):
     for folder, own in (("may", CELLS[:60]), ("june", CELLS[60:120])):
         Path(folder).mkdir()
-        own[list("abcd")].assign(file=[f"{at}.png" for at in own.index]).to_csv(f"{folder}/rows.csv", index=False)
+        own[list("abcd")].assign(**{column: [f"{at}.png" for at in own.index]}).to_csv(
+            f"{folder}/rows.csv", index=False
+        )
     Path("sheet.csv").write_text("month,rain\njune,2\nmay,5\n")
     run("embed may/rows.csv june/rows.csv --samples sheet.csv -o map.csv")
-    assert pd.read_csv("map.csv").loc[60, ["file", "file.1", "rain"]].tolist() == ["june/rows.csv", "60.png", 2]
+    assert pd.read_csv("map.csv").loc[60, ["file", f"{column}.1", "rain"]].tolist() == ["june/rows.csv", "60.png", 2]
 
 
 def test_a_model_with_a_batch_for_each_file_places_one_more(run, files):
@@ -185,6 +188,14 @@ def test_a_model_with_a_batch_for_each_file_places_one_more(run, files):
 def test_an_excluded_column_of_the_sheet_stays_off_the_page(run, files):
     Path("who.csv").write_text("file,patient,arm\nd0.csv,secret one,x\nd1.csv,secret two,y\n")
     run("embed d0.csv d1.csv --samples who.csv --exclude patient --report page.html -o map.csv")
+    assert "secret" not in Path("page.html").read_text(encoding="utf-8")
+
+
+def test_excluded_file_names_stay_off_the_page(run, files):
+    pd.read_csv("d1.csv").assign(remark="none given").to_csv("secret-one.csv", index=False)
+    Path("secret-two.csv").write_text("A title\n" + Path("d0.csv").read_text())
+    result = run("embed secret-one.csv secret-two.csv --exclude file --report page.html -o map.csv")
+    assert "secret-two.csv has no column" in result.stderr
     assert "secret" not in Path("page.html").read_text(encoding="utf-8")
 
 

@@ -152,7 +152,7 @@ def embed(
     if plot:
         mapped.save_plot(plot, with_path=with_path)
     if report:
-        mapped.save_report(report, title=listing((path.name for path in sources), 3))
+        mapped.save_report(report, title=listing(dataset.sizes or [source.name], 3))
     notes.publish_outputs()  # before the scores, whose reader may have closed the pipe
     mapped.print_quick_scores(err=bool(n_printed))
     if mapped.comparison:

@@ -26,6 +26,7 @@ from uncrumple._files import replacing
 from uncrumple._io.advice import summary
 from uncrumple._io.dataset import Dataset
 from uncrumple._io.missing import Usable
+from uncrumple._io.several import FILE
 from uncrumple._structure.conditions.result import Comparison
 from uncrumple._structure.groups import Group, group_labels
 from uncrumple.metrics._comparison import asked_rows
@@ -176,7 +177,7 @@ class Mapped:
             self.embedding,
             labels=self._labels | ({"move from the earlier map": pd.Series(moves.distances)} if moves else {}),
             names=names,
-            title=title,
+            title=next(iter(_without(self._hidden_files, [title])), None),
             notes=self._shown_notes(),
             flags=True,
             diagnosis=diagnosis,
@@ -209,7 +210,7 @@ class Mapped:
             dataset,
             carried=dataset.carried.drop(columns=list(dataset.excluded), errors="ignore"),
             labels=[name for name in dataset.labels if name not in dataset.excluded],
-            notes=_without(dataset.excluded, dataset.notes),
+            notes=_without([*dataset.excluded, *self._hidden_files], dataset.notes),
         )
 
     def _shown_notes(self) -> list[str]:
@@ -217,7 +218,12 @@ class Mapped:
             return notes()
         about_the_file = summary(self.dataset)
         others = [line for line in notes() if line not in about_the_file]
-        return summary(self._shown) + _without(self._hidden_batches, others)
+        return summary(self._shown) + _without(self._hidden_batches + self._hidden_files, others)
+
+    @property
+    def _hidden_files(self) -> list[str]:
+        """The files' names, if their column is excluded. They may be those of patients."""
+        return list(self.dataset.sizes) if FILE in self.dataset.excluded else []
 
     @property
     def _hidden_batches(self) -> list[str]:

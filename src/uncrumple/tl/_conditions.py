@@ -35,8 +35,8 @@ class Conditions:
         adata.obs[f"{key}_enrichment"] = found.enrichment
         adata.obs[f"{key}_region"] = region_names(found)
         table = found.to_frame().rename(columns={"size": "cells", "columns": "genes"}).rename(columns=_as_key)
-        table = table.astype(dict.fromkeys(["name", "change", "more_in", "genes"], str))
-        table = table.astype(dict.fromkeys(["name", "change", "more_in", "genes"], object))
+        words = ["name", "change", "more_in", "genes"]
+        table[words] = table[words].astype(str).astype(object)  # which every version of anndata can write
         adata.uns[key] |= {"regions": table.set_index("name").rename_axis(None), "comparison": str(found)}
 
 

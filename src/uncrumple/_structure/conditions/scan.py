@@ -38,22 +38,23 @@ def scan(near: Neighborhoods, shifts: list[Shift], tally: sparse.csr_array, desi
     baseline = Baseline(tally, typical_nodes(near, sides), design)
     for _ in range(2):
         priors = baseline.priors(sets)
-        regions, q_values, steps = _regions(sets, near.links, baseline, priors, fdr)
+        regions, q_values, pieces = _regions(sets, near.links, baseline, priors, fdr)
         has_baseline = bool(((regions < 0) @ sides >= _FEWEST_UNCHANGED * sides.sum(axis=0)).all())
         baseline = Baseline(tally, (regions < 0) | (not has_baseline), design)
     log_ratios = baseline.log_ratios(members_of(regions))
+    steps = baseline.log_ratios(pieces) @ pieces
     return Found(regions, log_ratios, q_values, _enrichment(near, baseline, steps, priors.mean(axis=0)), has_baseline)
 
 
 def _regions(
     sets: Sets, links: sparse.csr_array, baseline: Baseline, priors: np.ndarray, fdr: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each node's region or -1, the regions' q values, and each node's log ratio in the set that took it."""
+) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
+    """Each node's region or -1, the regions' q values, and the disjoint sets that the regions were merged from."""
     found = baseline.test(sets.members, priors)
     hopeful = np.flatnonzero(found.p_values <= fdr)
     sets, found, priors = sets[hopeful], Abundance(*(own[hopeful] for own in found)), priors[hopeful]
     holders, sizes, costs = sets.members.T.tocsr(), np.diff(sets.members.indptr), sets.costs.copy()
-    regions, steps = np.full(links.shape[0], -1), np.zeros(links.shape[0])
+    regions, pieces, signs = np.full(links.shape[0], -1), np.full(links.shape[0], -1), np.zeros(links.shape[0])
     is_stale = np.zeros(len(hopeful), bool)
     best: dict[int, float] = {}  # each region's least weighted p value
 
@@ -77,9 +78,9 @@ def _regions(
         at = int(np.where(is_within, merits, -np.inf).argmax())
 
         nodes = free_nodes(at)
-        steps[nodes] = found.log_ratios[at]
+        pieces[nodes], signs[nodes] = pieces.max() + 1, np.sign(found.log_ratios[at])
         beside = links[nodes].indices
-        joined = np.unique(regions[beside[(steps[beside] * steps[nodes[0]] > 0) & (regions[beside] >= 0)]])
+        joined = np.unique(regions[beside[(signs[beside] == signs[nodes[0]]) & (regions[beside] >= 0)]])
         joined = joined if needs[passed] <= fdr else joined[:0]  # a doubtful set must stand or fall alone
         regions[nodes] = regions[np.isin(regions, joined)] = at
         best[at] = min([*(p_values * costs)[[at, passed]], *map(best.pop, joined)])
@@ -95,7 +96,7 @@ def _regions(
     q_values = _q_values(np.array(list(best.values())), np.bincount(regions + 1)[keys + 1], fdr)
     numbers = np.full(len(hopeful) + 1, -1)
     numbers[keys[q_values <= fdr]] = np.arange(np.sum(q_values <= fdr))
-    return numbers[regions], q_values[q_values <= fdr], steps * (numbers[regions] >= 0)
+    return numbers[regions], q_values[q_values <= fdr], members_of(np.where(numbers[regions] < 0, -1, pieces))
 
 
 def _p_values(sets: Sets, found: Abundance, is_stale: np.ndarray, fdr: float) -> np.ndarray:
