@@ -34,6 +34,7 @@ nav:
           - docs/groups.md
           - docs/loops.md
       - What else can I do?:
+          - docs/comparing.md
           - docs/options.md
           - docs/growing.md
           - docs/aligning.md
@@ -47,6 +48,7 @@ nav:
       - docs/benchmarks/speed.md
       - docs/benchmarks/denoising.md
       - docs/benchmarks/groups.md
+      - docs/benchmarks/conditions.md
       - docs/benchmarks/loops.md
       - docs/benchmarks/context.md
       - docs/benchmarks/growing.md

@@ -66,7 +66,7 @@ def compare(
         The condition that the other is compared with. By default the first in sorted order, or a categorical's first.
     fdr : float, default=0.1
         The false discovery rate of the regions, and of their rows. Where nothing differs, the chance of any region is
-        under half of it.
+        about half of it at most.
     describe_by : array, sparse matrix or data frame of shape (n_samples, n_columns), or n_samples texts, default=None
         The columns or the texts that name the regions, as in `find_groups`.
     feature_names : sequence of str, default=None
