@@ -32,8 +32,9 @@ def test_the_main_job(run, table):
     np.testing.assert_allclose(coordinates("map.csv"), expected, atol=1e-6)
     pd.testing.assert_frame_equal(pd.read_csv("map.csv").drop(columns=MAP), table[["name", "group"]])
     printed = dict(line.split()[:2] for line in result.stdout.splitlines()[1:])
+    scores = metrics.evaluate(table[FEATURES], expected, records=False)
     assert {name: float(value) for name, value in printed.items()} == pytest.approx(
-        metrics.evaluate(table[FEATURES], expected, records=False), rel=1e-3
+        {name: scores[name] for name in ("knn", "trust", "continuity", "spearman")}, rel=1e-3
     )
     for said in (
         "150 rows and 4 feature columns: a, b, c, d",

@@ -38,6 +38,17 @@ def test_the_map_the_table_and_the_picture_agree_and_keep_a_column_named_group(r
     assert {text.get_text() for text in figures[0].axes[0].texts} == set(groups.index)
 
 
+@pytest.mark.parametrize(
+    ("flags", "table_path"), [("--groups", "map-groups.csv"), ("--compare arm", "map-regions.csv")]
+)
+def test_a_command_can_be_run_again_unless_its_table_was_worked_on(run, table, flags, table_path):
+    table.assign(arm=["a,b", "c"] * 75).to_csv("data.csv", index=False)
+    for _ in range(2):
+        run(f"embed data.csv -o map.csv {flags}")
+    pd.read_csv(table_path).assign(notes="mine").to_csv(table_path, index=False)
+    assert "exists already" in run(f"embed data.csv -o map.csv {flags}", status=2).stderr
+
+
 def test_a_table_that_was_not_named_is_not_replaced(run):
     Path("map-groups.csv").write_text("mine")
     assert "--groups-table" in run("embed data.csv -o map.csv --groups", status=2).stderr

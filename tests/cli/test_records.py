@@ -50,7 +50,10 @@ def test_records_need_no_flags(run, customers):
     model, placed, frame = Uncrumple.load("m.safetensors"), written[MAP].dropna(), customers[FEATURES].drop(index=9)
     np.testing.assert_allclose(model.transform(frame), placed, atol=1e-6)
     printed = {words[0]: float(words[1]) for words in map(str.split, result.stdout.splitlines()[1:])}
-    assert printed == pytest.approx(metrics.evaluate(model.prepare(frame), placed), rel=1e-3)
+    scores = metrics.evaluate(model.prepare(frame), placed)
+    assert printed == pytest.approx(
+        {name: scores[name] for name in ("knn", "trust", "continuity", "spearman")}, rel=1e-3
+    )
 
 
 def test_new_records_are_encoded_as_the_fitted_ones(run, customers):

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import anndata
@@ -9,11 +10,12 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from uncrumple import Uncrumple
-from uncrumple._cli.growing import Shown
+from uncrumple import Uncrumple, report
+from uncrumple._cli.grown import Grown
 
 EMBED = "embed data.csv --color group -o map.csv --model m.safetensors"
 UPDATE = "update m.safetensors new.csv"
+STATES = ["old", "joined a known region", "formed a new region", "repeats an old row"]
 
 
 def files():
@@ -40,6 +42,7 @@ def test_it_writes_the_model_and_the_whole_map(run, table, new):
     whole = pd.read_csv("new-map.csv", dtype=str)
     assert whole["name"].tolist() == [*table["name"], *new["name"]]
     assert whole["group"].astype(int).tolist() == [*table["group"], *new["group"]]
+    assert whole["uncrumple_update"].tolist() == np.repeat(STATES[:3], [150, 20, 20]).tolist()
     assert whole["code"][149] == "00149" and whole["code"][150:].isna().all()
     assert whole["lot"][:150].isna().all() and (whole["lot"][150:] == "7").all()
     model = Uncrumple.load("m.safetensors")
@@ -83,7 +86,7 @@ def test_a_failure_leaves_every_file_as_it_was(run, new, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Shown, "save_plot", interrupt)
+    monkeypatch.setattr(Grown, "save_plot", interrupt)
     run(f"{UPDATE} -o map.csv --plot new.png", status=1)
     assert files() == before
 
@@ -111,17 +114,51 @@ def test_the_earlier_map_must_be_the_models_own(run, new):
     assert pd.read_csv("moved.csv")["name"].notna().sum() == 190
 
 
-def test_the_report_shows_the_new_rows_and_no_old_column_unasked(run, new, monkeypatch):
-    from uncrumple import report
+@pytest.fixture
+def shown(monkeypatch):
+    """The options of the last report."""
+    options, build = {}, report.build
+    monkeypatch.setattr(report, "build", lambda *data, **given: options.update(given) or build(*data, **given))
+    return options
 
-    shown, build = {}, report.build
-    monkeypatch.setattr(report, "build", lambda *data, **options: shown.update(options) or build(*data, **options))
-    run(f"{UPDATE} --color group --plot new.png --report new.html")
+
+def test_the_report_has_every_row_with_its_name_and_its_values(run, table, new, shown):
+    added = pd.concat([new, table[:2].assign(name=["again", "and again"])])
+    added.to_csv("new.csv", index=False)
+    run(f"{UPDATE} -o map.csv --color group --plot new.png --report new.html")
     assert Path("new.png").read_bytes().startswith(b"\x89PNG")
-    assert "20 formed new ones" in Path("new.html").read_text(encoding="utf-8")
+    page, both = Path("new.html").read_text(encoding="utf-8"), pd.concat([table, added])
+    assert "20 formed new ones" in page and "192 rows" in page and "00149" not in page
     assert list(shown["labels"]) == ["update", "group"]
-    assert shown["labels"]["update"].value_counts().tolist() == [150, 20, 20]
-    assert shown["names"][[0, 150]].tolist() == ["row 1", "n0"]
+    assert np.bincount(shown["labels"]["update"].values + 1).tolist() == [150, 20, 20, 2]
+    assert shown["names"].tolist() == both["name"].tolist()
+    np.testing.assert_allclose(shown["features"] / [1, 1, 1, 300], both[list("abcd")] / [1, 1, 1, 300], atol=1e-3)
+    new.assign(a=new.a + 0.01).to_csv("new.csv", index=False)  # under the same names
+    run(f"{UPDATE} -o map.csv --report new.html")
+    assert shown["names"].tolist() == [*both["name"], *new["name"]]
+    assert (pd.read_csv("map.csv")["uncrumple_update"] == "old").tolist() == [True] * 192 + [False] * 40
+
+
+def test_a_model_that_does_not_know_what_was_excluded_shows_no_old_column_unasked(run, new, shown):
+    model = Uncrumple.load("m.safetensors")
+    model.provenance_ = replace(model.provenance_, excluded=(), knows_excluded=False)
+    model.save("m.safetensors")
+    run(f"{UPDATE} --color group --report new.html")
+    assert (list(shown["labels"]), shown["names"][149]) == (["update", "group"], "row 150")
+
+
+def test_the_report_on_cells_has_their_genes(run, shown):
+    rng = np.random.default_rng(0)
+    cells = anndata.AnnData(rng.normal(size=(120, 60)).astype(np.float32))
+    cells.var_names = pd.Index([f"gene {at}" for at in range(60)], dtype=object)
+    cells.obsm["X_pca"], cells.varm["PCs"] = cells.X[:, :5].copy(), np.eye(60, 5)
+    cells[:90].write_h5ad("old.h5ad")
+    cells[90:].write_h5ad("new.h5ad")
+    run("embed old.h5ad -o map.h5ad --model m.safetensors")
+    run("update m.safetensors new.h5ad -o whole.h5ad --report new.html")
+    assert (shown["feature_names"], shown["names"].tolist()) == (list(cells.var_names), list(cells.obs_names))
+    np.testing.assert_array_equal(shown["features"], cells.X)
+    assert (anndata.read_h5ad("whole.h5ad").obs["uncrumple_update"] == "old").sum() == 90
 
 
 @pytest.mark.parametrize("form", ["matrix", "edges"])
@@ -138,7 +175,7 @@ def test_distances_and_edges_are_matched_by_name(run, table, form):
             ("r" + edges[rows].astype(str)).to_csv(path, index=False)
     run("embed old.csv --metric precomputed -o map.csv --model m.safetensors")
     run(f"{UPDATE} -o map.csv")
-    whole = pd.read_csv("map.csv").set_index("name").loc[names]
+    whole = pd.read_csv("map.csv").set_index("name").loc[names, ["uncrumple0", "uncrumple1"]]
     nearest = cdist(whole[120:], whole[:120]).argmin(1)
     assert (table["group"].to_numpy()[nearest] == table["group"][120:]).all()
     assert sorted(Uncrumple.load("m.safetensors").feature_names_in_) == sorted(names)

@@ -1,6 +1,7 @@
 """What the figures hold, read back from their axes."""
 
 import io
+import pickle
 
 import matplotlib
 import numpy as np
@@ -178,13 +179,55 @@ def test_a_far_group_is_no_outlier(ax):
     assert not ax.texts
 
 
-def test_names_are_printed_on_their_largest_patch_and_never_over_each_other(ax):
-    centres = np.repeat([[0, 0], [40, 0], [20, 30], [20, 30]], [20, 10, 25, 5], axis=0)
-    plot.embedding(Z + centres, np.repeat(["split", "whole", "covered one"], [30, 25, 5]), ax, annotate=True)
-    assert {text.get_text(): tuple(np.round(text.get_position(), -1)) for text in ax.texts} == {
-        "split": (0, 0),
-        "whole": (20, 30),
-    }
+@pytest.mark.parametrize("n_columns", [2, 3])
+def test_names_stand_by_their_largest_patch_and_stay_apart_at_any_size(n_columns):
+    centres = np.repeat([[0, 0, 0], [40, 0, 0], [20, 30, 0], [20, 30, 0]], [20, 10, 25, 5], axis=0)
+    points = (np.column_stack([Z, Z[::-1, 0]]) + centres)[:, :n_columns]
+    ax = plot.embedding(points, np.repeat(["split", "whole", "under it"], [30, 25, 5]), annotate=True)
+    for size in ((9, 7), (4, 3)):
+        ax.figure.set_size_inches(size)
+        ax.figure.draw_without_rendering()
+        boxes = [text.get_window_extent() for text in ax.texts if text.get_visible()]
+        assert [box.count_overlaps(boxes) for box in boxes] == [1, 1, 1]
+        assert all(ax.bbox.contains(*corner) for box in boxes for corner in box.corners())
+        if n_columns == 2:
+            pixels = ax.transData.transform(points)
+            assert np.linalg.norm(pixels - boxes[0].get_points().mean(axis=0), axis=1).argmin() < 20
+            assert all(box.count_contains(pixels[-5:]) <= 2 for box in boxes)
+
+
+def test_a_legend_leaves_the_map_its_room():
+    points = np.random.default_rng(0).normal(size=(300, 2))
+
+    def width(ax):
+        ax.figure.draw_without_rendering()
+        assert ax.get_legend() is None or ax.figure.bbox.contains(*ax.get_legend().get_window_extent().max)
+        return np.ptp(ax.transData.transform(points)[:, 0])
+
+    names = [f"{'a very long name ' * 9}{row % 30}" for row in range(300)]
+    alone = width(plot.embedding(points))
+    assert width(plot.embedding(points, names)) > 0.95 * alone
+    given = plot.embedding(points, names, Figure(figsize=(6.4, 5.2), layout="constrained").add_subplot())
+    assert width(given) > 0.7 * alone
+    assert len(set(legend(given))) == 30
+
+
+@pytest.mark.parametrize("is_given", [False, True])
+def test_a_pdf_has_text_that_can_be_edited(ax, is_given):
+    before, file = dict(matplotlib.rcParams), io.BytesIO()
+    ax = plot.embedding(Z, ["left", "right"] * 30, ax if is_given else None, annotate=True)
+    ax.get_legend().remove()
+    with matplotlib.rc_context({"pdf.compression": 0}):
+        pickle.loads(pickle.dumps(ax.figure)).savefig(file, format="pdf")
+    assert b"/Type3" not in file.getvalue() and b"/FontFile2" in file.getvalue()
+    ax.set_axis_off()
+    with matplotlib.rc_context({"pdf.compression": 0}):
+        ax.figure.savefig(file := io.BytesIO(), format="pdf")
+    assert file.getvalue().count(b"\nBT\n") == 2  # the names alone are left, and are set as text
+    assert dict(matplotlib.rcParams) == before
+
+
+def test_only_categories_have_names(ax):
     with pytest.raises(ValueError, match="categories"):
         plot.embedding(Z, Z[:, 0], ax, annotate=True)
 

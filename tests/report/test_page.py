@@ -1,8 +1,9 @@
 """The page in headless Chromium with no network. What a view shows is read from its pixels."""
 
 import csv
+import html
 import io
-import shutil
+import re
 
 import numpy as np
 import pandas as pd
@@ -55,16 +56,6 @@ def made(tmp_path_factory):
     made.save(folder / "page.html")
     (folder / "notebook.html").write_text(f"<!doctype html><meta charset=utf-8>{made._repr_html_()}", encoding="utf-8")
     return made, folder
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not chromium:
-        pytest.skip("There is no Chromium on PATH.")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
 
 @pytest.fixture(scope="module")
@@ -206,8 +197,14 @@ def test_a_selection_gives_its_names_as_text(page):
     assert [int(row[3]) for row in rows] == LABELS["time"][GROUP == 2].tolist()
     page.click("#copy")
     page.evaluate("document.body.append(document.createElement('textarea'))")
+    page.evaluate(
+        "addEventListener('paste', ({ clipboardData }) => (window.cells = clipboardData.getData('text/html')))"
+    )
     page.locator("body > textarea").press("ControlOrMeta+v")
-    assert page.locator("body > textarea").input_value().split("\n") == expected
+    pasted, listed = (page.locator(field).input_value().split("\n") for field in ("body > textarea", "#names"))
+    assert pasted == listed == np.array(NAMES)[GROUP == 2].tolist()
+    cells = re.findall("<td ([^>]*)>(.*?)</td>", page.evaluate("cells"))  # which a spreadsheet takes
+    assert [html.unescape(text) for style, text in cells if "mso-number-format" in style] == listed
 
 
 def test_a_selection_lists_the_columns_that_set_it_apart(page):
@@ -240,8 +237,9 @@ def test_a_sentence_shows_its_place(page):
 def test_a_loops_dot_says_its_status_and_lights_it(page):
     page.uncheck("#marks")
     dot = page.locator("#diagram-data .dot")
-    assert np.median(picture(page, "#diagram-data .dot")[6:10, 6:10], axis=(0, 1)) == pytest.approx(to_rgb(PALETTE[0]))
+    assert dot.evaluate("(dot) => getComputedStyle(dot).borderColor") == f"rgb{tuple(rgb(PALETTE[0]))}"
     dot.hover()
+    dot.hover(position={"x": 9, "y": 9})  # the scroll before the first has put its tip away
     assert page.locator("#tip:visible").text_content().endswith(": kept")
     dot.click()
     assert lit(page) == {0}
@@ -343,7 +341,7 @@ def search(page, text):
 
 def test_rows_are_found_by_name_and_plus_goes_to_them(page):
     assert search(page, "no such row") == "No row on this page has that name."
-    assert search(page, "HYPERLINK") == "Found 180 rows."
+    assert search(page, "HYPERLINK(") == "No row has that very name. It is within the names of 180 rows."
     assert search(page, NAMES[3]) == f"Found {NAMES[3]}."  # and not the names that begin with it
     search(page, NAMES[359].upper())
     for _ in range(4):
@@ -371,6 +369,8 @@ def test_the_keyboard_moves_selects_and_names(page):
     for pressed, row in (("n", 240), ("n", 241), ("p", 240), ("p", 299)):
         page.keyboard.press(pressed)
         assert page.locator("#tip:visible").text_content().startswith(f"{NAMES[row]}\n")
+        ring = page.locator("#ring:visible").bounding_box()
+        assert (ring["x"] + 10, ring["y"] + 10) == pytest.approx(on_screen(page, *Z[row]), abs=1.5)
     page.keyboard.press("Escape")
     assert lit(page) == ALL
     page.keyboard.press("/")
@@ -450,6 +450,7 @@ def test_the_groups_go_a_level_up_and_down(desktop, tmp_path):
     assert tab.locator("#selection").text_content() == "120 selected"
     finer.click()
     assert tab.locator("#colouring option:checked").text_content() == "groups in the data"
+    tab.click("summary:has-text('Gaps')")
     tab.locator("#gaps button").first.click()
     assert tab.locator("#selection").text_content() == "120 selected"
 
@@ -469,3 +470,126 @@ def test_a_regions_sentence_shows_it_on_the_enrichment(desktop, tmp_path):
     selected = page.locator("#names").input_value().split("\n")
     assert sorted(map(int, selected)) == np.flatnonzero(GROUP == 2).tolist()
     assert (page.locator("#injected").count(), desktop[1]) == (0, [])
+
+
+def written(page, act):
+    """Each text that `act` has painted on a canvas, with its box and the canvas's size."""
+    page.evaluate("""() => {
+      window.texts = [];
+      window.paintText ??= CanvasRenderingContext2D.prototype.fillText;
+      CanvasRenderingContext2D.prototype.fillText = function (text, x, y) {
+        const own = this.measureText(text);
+        const box = [x - own.actualBoundingBoxLeft, y - own.actualBoundingBoxAscent];
+        box.push(x + own.actualBoundingBoxRight, y + own.actualBoundingBoxDescent);
+        texts.push([text, box, [this.canvas.width, this.canvas.height]]);
+        paintText.call(this, text, x, y);
+      };
+    }""")
+    act()
+    return page.evaluate("texts")
+
+
+def caption(page):
+    return "".join(text for text, *_ in written(page, lambda: downloaded(page, "#save-picture")))
+
+
+def test_the_map_has_the_room_and_what_has_nothing_to_say_is_folded(page, tmp_path):
+    another(page, tmp_path, RNG.random((200, 2)))
+    assert page.locator("#map").bounding_box()["width"] > 0.65 * 1300
+    assert not any(map(page.is_visible, ["#selection-card", "#diagram-data", "#diagram-map", "#settings"]))
+    page.click("summary:has-text('Settings')")
+    assert page.is_visible("#settings")
+    page.locator("#map").press("Enter")
+    assert page.locator("#not-compared").bounding_box()["y"] < 900
+
+
+def test_a_pressed_sentence_stays_clear_of_the_selection(page):
+    sentence = page.locator("#verdict button", has_text="understates the spread")
+    page.set_viewport_size({"width": 1300, "height": 600})
+    sentence.evaluate("(button) => button.scrollIntoView({ block: 'end' })")
+    sentence.click()
+    box, card = sentence.bounding_box(), page.locator("#selection-card").bounding_box()
+    page.set_viewport_size({"width": 1300, "height": 900})
+    assert 0 <= box["y"] < box["y"] + box["height"] <= card["y"] + 1
+
+
+def test_a_saved_picture_says_what_it_leaves_out(page):
+    for button in ["#zoom-in"] * 5 + ["#zoom-out"] * 5:
+        page.click(button)
+    assert "Part of" not in caption(page)
+    page.click("[data-tool=pan]")
+    drag(page, (12, 0), (6, 0), (6, 0.01))
+    assert "Part of the map. 180 rows are out of view." in caption(page)
+    page.click("#reset")
+    key(page, 3).click(modifiers=["Alt"])
+    key(page, 1).click()
+    assert all(words in caption(page) for words in ("60 rows are hidden.", "not selected"))
+    assert page.locator("#caveats").text_content() == "60 rows are hidden."
+    page.locator("#apart button").first.click()
+    assert "smaller points are not selected" in caption(page)
+
+
+def test_a_solid_map_says_so_and_turns_about_its_selection(page, tmp_path):
+    points = np.vstack([RNG.normal(size=(99, 3)), [3, 1, 3]])
+    another(page, tmp_path, points, labels={"gappy": np.r_[np.nan, points[1:, 0]]})
+    assert all(words in caption(page) for words in ("xyz", "three dimensions", "missing"))
+    search(page, "99")
+    page.focus("#map")
+    for pressed in ["+"] * 6 + ["ArrowRight"] * 5 + ["ArrowUp"] * 2:
+        page.keyboard.press(pressed)
+    page.locator("#map").hover()
+    assert page.locator("#tip:visible").text_content().startswith("row 99\n")
+
+
+def test_names_are_whole_and_apart_and_hide_no_small_group(page, tmp_path):
+    centres = np.array([[0, 0], [0, 10], [0, -10], [3, 0], [3.6, 0.1], [10, 0]])
+    kinds = np.repeat(np.arange(6), [200, 20, 20, 20, 20, 20])
+    points = centres[kinds] + RNG.normal(size=(300, 2)) * np.where(kinds, 0.01, 0.7)[:, None]
+    another(page, tmp_path, points, labels={"kind": [f"the kind that is numbered k{kind}" for kind in kinds]})
+    before = pixels_of(page, "map", PALETTE[:6])
+    texts = written(page, lambda: page.check("#annotate"))
+    assert sorted(re.findall(r"k\d", "".join(text for text, *_ in texts))) == [f"k{kind}" for kind in range(6)]
+    boxes = np.array([box for _, box, _ in texts])
+    assert (boxes[:, :2] >= 0).all() and (boxes[:, 2:] <= texts[0][2]).all()
+    overlaps = ((boxes[:, None, :2] < boxes[:, 2:]) & (boxes[:, None, 2:] > boxes[:, :2])).all(axis=2)
+    assert overlaps.sum() == len(boxes)
+    assert (np.array(pixels_of(page, "map", PALETTE[:6])) > 0.6 * np.array(before)).all()
+    search(page, " ".join(map(str, [0, *range(280, 300)])))  # the last kind, and a stray row of the first
+    page.uncheck("#annotate")
+    assert re.findall(r"k\d", "".join(text for text, *_ in written(page, lambda: page.check("#annotate")))) == ["k5"]
+
+
+def test_a_search_takes_numbers_whole_and_says_what_it_missed(page, tmp_path):
+    names = [*(f"cell {row}" for row in range(48)), "-a", "x" * 900]
+    another(
+        page, tmp_path, RNG.random((50, 2)), names=names, labels={"y" * 900: ["z" * 900, "w"] * 25}, title="t" * 900
+    )
+    assert search(page, "4") == "No row has that very name. It is within the name cell 4."
+    assert search(page, "cell 4, Cell 99; -a") == "Found 2 rows. Not found: Cell 99."
+    assert page.locator("#names").input_value() == "cell 4\n-a"
+    page.click("#copy")
+    page.fill("#query", "")
+    for pressed in ("ControlOrMeta+v", "Enter"):
+        page.press("#query", pressed)
+    assert page.locator("#matches").text_content() == "Found 2 rows."
+    search(page, "x" * 900)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 1300
+
+
+def test_each_of_several_like_loops_has_its_own_button(page, tmp_path):
+    ring = np.column_stack([np.cos(TURN[::3]), np.sin(TURN[::3])])
+    another(page, tmp_path, np.vstack([ring + 4 * at for at in range(4)]) + RNG.normal(0, 0.002, (240, 2)))
+    shown = set()
+    for dot in page.locator("#diagram-data .dot").all():
+        for corner in ({"x": 9, "y": 1}, {"x": 1, "y": 9}):  # which fails if another is in the way
+            dot.hover(position=corner, timeout=2000)
+        dot.click()
+        shown.add(int(page.locator("#names").input_value().split()[0]) // 60)
+    assert shown == ALL
+
+
+def test_the_focus_outlasts_a_button_that_is_disabled(page):
+    key(page, 1).click()
+    for pressed, focused in (("#hide", "show-all"), ("#show-all", "map")):
+        page.press(pressed, "Enter")
+        assert page.evaluate("document.activeElement.id") == focused

@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from uncrumple import Uncrumple, datasets, diagnose, find_groups, metrics, report
+from uncrumple import Uncrumple, datasets, diagnose, find_groups, metrics, report, tl
 from uncrumple.metrics import _diagnosis
-from uncrumple.report import _columns, _report
+from uncrumple.report import _columns, _held, _report
 
 RING = datasets.circle(400, n_features=3, noise=0.03)
 pytestmark = pytest.mark.slow
@@ -163,3 +163,74 @@ def test_words_describe_a_selection_too():
     records = pd.DataFrame({"x": RING.points[:40, 0], "plan": ["monthly", "yearly"] * 20})
     made = report.build(RING.points[:40], RING.points[:40], features=records)
     assert set(content_of(made)["columns"]["names"]) == {"x", "plan: monthly", "plan: yearly"}
+
+
+def values_of(content, name):
+    """A column's values as the page holds them, in the order of the rows."""
+    columns = content["columns"]
+    at = columns["names"].index(name)
+    levels = np.r_[columns["levels"][columns["starts"][at] : columns["starts"][at + 1]], [np.nan] * 256]
+    return levels[columns["codes"].reshape(len(columns["names"]), -1)[at]][np.argsort(content["rows"])]
+
+
+@pytest.mark.parametrize("options", [{}, {"records": True}, {"preprocess": "standardize"}, {"metric": "manhattan"}])
+def test_a_fitted_model_is_enough(options):
+    table = pd.DataFrame(np.random.default_rng(0).normal([0, 50, 9], [1, 4, 2], (120, 3)), columns=list("abc"))
+    table = pd.concat([table, table[:5]])
+    model = Uncrumple(random_state=0, **options).fit(table)
+    made, ordinary = report.build(model), report.build(table, model=model)
+    assert made.diagnosis.scores == pytest.approx(ordinary.diagnosis.scores, rel=0.02, abs=1e-3)
+    np.testing.assert_allclose(values_of(content_of(made), "b"), table["b"], rtol=1e-4)
+
+
+def test_a_row_that_the_model_only_placed_is_drawn_with_no_values():
+    X = np.vstack([np.random.default_rng(0).normal(size=(200, 3)), [1e6, 0, 0]])
+    made = report.build(Uncrumple(random_state=0).fit(X))
+    assert np.flatnonzero(np.isnan(values_of(content_of(made), "column 1"))).tolist() == [200]
+    assert "only placed 1 row" in made.html
+
+
+def test_a_wide_model_is_described_by_its_own_columns(monkeypatch):
+    monkeypatch.setattr(_held, "_MOST_COLUMNS", 20)
+    monkeypatch.setattr(_held.limits, "HELD_CELLS", 3000)
+    rates = np.ones((300, 100))
+    rates[:150, 70], rates[150:, 90] = 30, 30
+    counts = pd.DataFrame(np.random.default_rng(0).poisson(rates)).add_prefix("gene ")
+    made = report.build(Uncrumple(random_state=0).fit(counts))
+    assert {group.columns[0] for group in made.diagnosis.groups} <= {"gene 70", "gene 90"}
+    assert values_of(content_of(made), "gene 70")[:150].mean() == pytest.approx(30, rel=0.2)
+
+
+@pytest.mark.parametrize("how", ["values", "graph", "subset", "batches", "signal"])
+def test_an_anndata_is_enough(how):
+    scanpy = pytest.importorskip("scanpy")
+    rng, kinds = np.random.default_rng(0), np.arange(240) % 3
+    rates = 1 + 20 * (np.arange(90 if how == "signal" else 12) % 3 == kinds[:, None])
+    cells = scanpy.AnnData(rng.poisson(rates).astype(np.float32))
+    cells.obs_names, cells.var_names = "cell " + cells.obs_names, "gene " + cells.var_names
+    cells.obs = cells.obs.assign(depth=rng.random(240), kind=pd.Categorical(kinds), lot=["a", "b"] * 120, same="x")
+    if how in ("graph", "subset"):
+        scanpy.pp.neighbors(cells, transformer="sklearn")
+    if how == "batches":
+        cells.X[::2] += 6
+    tl.uncrumple(cells, groups=True, batch_key="lot" if how == "batches" else None)
+    cells = cells[::2] if how == "subset" else cells
+    made = report.build(cells)
+    content = content_of(made)
+    labels = [one["name"] for one in content["colourings"] if one["role"] == "label"]
+    assert labels[0] == "kind" and "depth" in labels and "same" not in labels
+    assert content["names"] == cells.obs_names[content["rows"]].tolist()
+    assert set(content["columns"]["names"]) == set(cells.var_names)
+    assert sorted(len(group.rows) for group in made.diagnosis.groups) == [len(cells) // 3] * 3
+    assert made.diagnosis.scores["trust"] > 0.85
+
+
+def test_a_map_that_is_missing_is_asked_for():
+    anndata = pytest.importorskip("anndata")
+    X = RING.points[:40]
+    cells = anndata.AnnData(X, obsm={"X_umap": X[:, :2]})
+    cells.obs["side"], cells.obs["secret"] = X[:, 0] > 0, X[:, 1] > 0
+    assert "secret" not in report.build(cells, "X_umap", labels="side").html + report.build(cells, X[:, :2]).html
+    for arguments, message in [((cells,), "X_umap"), ((X,), "Give the map"), ((Uncrumple().fit(X), X), "its own map")]:
+        with pytest.raises(ValueError, match=message):
+            report.build(*arguments)

@@ -1,5 +1,6 @@
 """Columns that a command works out and writes beside the map: groups, moves, transferred labels and loops' angles."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -24,15 +25,25 @@ from uncrumple._structure.groups import Group, all_levels, groups_of, listed_col
 COLUMN = "uncrumple_group"  # a plain "group" would replace the many columns of that name
 TABLE_FORMATS = (".csv", ".tsv", ".parquet")
 
+# A table with any other column has been worked on.
+_HEADERS = {
+    "groups": "name,size,separate,columns,parent,parts,typical",
+    "regions": 'name,size,change,more_in,ratio,q_value(,in_[^,]*|,"in_.*"){2},columns,typical',
+}
 _ROUNDING = 0.01  # of the map's width: a spreadsheet may have kept only a few digits
 _UNSURE = 0.5  # a confidence below which the other labels together are likelier
 
 
 def default_table(output: Path, source: Path, kind: str) -> Path:
-    """Beside the map. The user did not name it, so it may replace nothing."""
+    """Beside the map. The user did not name it, so it replaces only the table that went with the map it replaces."""
     named = source if output == writing.STANDARD_OUTPUT else output
     path = Path(f"{kind}.csv") if named == writing.STANDARD_OUTPUT else default_output(named, f"{kind}.csv")
-    return writing.unused(output.parent / path, flag=f"--{kind}-table")
+    path = output.parent / path
+    if output.is_file() and path.is_file():
+        with path.open(errors="replace") as file:
+            if re.fullmatch(_HEADERS[kind], file.readline().strip()):
+                return path
+    return writing.unused(path, flag=f"--{kind}-table")
 
 
 def found_groups(mapped: Mapped, level: int, seed: int) -> list[Group]:

@@ -30,7 +30,7 @@ from uncrumple._io.several import FILE
 from uncrumple._structure.conditions.result import Comparison
 from uncrumple._structure.groups import Group, group_labels
 from uncrumple.metrics._comparison import asked_rows
-from uncrumple.metrics._labels import first_with_categories
+from uncrumple.metrics._labels import MOST_LABELS, first_with_categories, is_worth_showing
 from uncrumple.metrics._scores import quick_scores
 
 if TYPE_CHECKING:
@@ -41,13 +41,14 @@ if TYPE_CHECKING:
 PICTURE_FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 REPORT_FORMATS = (".html", ".htm")
 _DRAWN_ROWS = 500_000
-_MOST_LABELS = 30
 _DOTS_PER_INCH = 200  # at 150, a large map's dots are under two pixels wide
 _MEANINGS = {
     "knn": "share of the 10 to 100 nearest neighbours kept (1 is best)",
     "trust": "few false neighbours (1 is best)",
     "continuity": "few torn neighbours (1 is best)",
     "spearman": "order of distances kept (1 is best)",
+}
+_FOR_EXPERTS = {
     "rmse": "error of distances (0 is best)",
     "kl_0.1": "change of local density (0 is best)",
     "kl_100": "change of global density (0 is best)",
@@ -104,7 +105,7 @@ class Mapped:
         except ValueError as error:  # The map is written and good for use, so this is no failure.
             note(f"No scores: {error}")
             return
-        self.print_scores(scores, err=err)
+        self.print_scores({name: scores[name] for name in _MEANINGS}, err=err)
 
     def print_scores(self, scores: dict[str, float], *, err: bool = False) -> None:
         n_rows = len(self.embedding)
@@ -119,8 +120,9 @@ class Mapped:
         if self.data.changes:
             heading.append(f"after {self.data.changes}")
         click.echo(f"{', '.join(heading)}:", err=err)
-        for name, meaning in _MEANINGS.items():
-            click.echo(f"  {name:<11}{scores[name]:>10.4g}  {meaning}", err=err)
+        for name, meaning in (_MEANINGS | _FOR_EXPERTS).items():
+            if name in scores:
+                click.echo(f"  {name:<11}{scores[name]:>10.4g}  {meaning}", err=err)
 
     def diagnosis(self) -> "Diagnosis":
         from uncrumple.metrics import diagnose
@@ -139,17 +141,14 @@ class Mapped:
         )
 
     def save_plot(self, path: Path, *, with_path: bool = False) -> None:
-        from matplotlib.figure import Figure
-
         from uncrumple import plot
         from uncrumple.plot._colours import colouring, comparison_colourings
-        from uncrumple.plot._scatter import annotate_categories
+        from uncrumple.plot._figure import OwnFigure
+        from uncrumple.plot._names import annotate_categories
 
-        rows = sample_rows(len(self.embedding), _DRAWN_ROWS)
-        if len(rows) < len(self.embedding) or self.embedding.shape[1] > 3:
-            note(f"The picture shows {len(rows):,} rows in their first {min(self.embedding.shape[1], 3)} coordinates.")
+        rows = self._drawn_rows()
         is_named = self.groups or not self.colours_by_label  # Names need room.
-        figure = Figure(figsize=(11, 8) if is_named else (7, 6), layout="constrained")
+        figure = OwnFigure(figsize=(9, 8) if is_named else (7, 6))
         axes = figure.add_subplot(projection="3d" if self.embedding.shape[1] > 2 else None)
         color = self._label(self._shown.labels[0]).iloc[rows] if self._shown.labels else None
         groups = pd.Series(self.group_of_each_row()[rows], name="group") if len(self.groups or ()) > 1 else None
@@ -165,17 +164,23 @@ class Mapped:
             annotate_categories(axes, places, names)
         save_figure(figure, path)
 
+    def _drawn_rows(self) -> np.ndarray:
+        rows = sample_rows(len(self.embedding), _DRAWN_ROWS)
+        if len(rows) < len(self.embedding) or self.embedding.shape[1] > 3:
+            note(f"The picture shows {len(rows):,} rows in their first {min(self.embedding.shape[1], 3)} coordinates.")
+        return rows
+
     def save_report(self, path: Path, *, title: str, diagnosis: "Diagnosis | None" = None) -> None:
         from uncrumple import report
 
         diagnosis = diagnosis or self.diagnosis()
         say("Drawing the report ...")
         features, feature_names = self.describing or (None, None)
-        names, moves = self.row_names(), self.alignment
+        names = self.row_names()
         report.build(
             self.data,
             self.embedding,
-            labels=self._labels | ({"move from the earlier map": pd.Series(moves.distances)} if moves else {}),
+            labels=self._colourings(),
             names=names,
             title=next(iter(_without(self._hidden_files, [title])), None),
             notes=self._shown_notes(),
@@ -188,13 +193,21 @@ class Mapped:
             feature_names=feature_names,
         ).save(path)
         if held := list(dict.fromkeys(filter(None, [names.name, *self._labels]))):
-            say(f"Beside the features, the page holds {listing(held, _MOST_LABELS + 1)}. --exclude keeps a column out.")
-        if self.describing:
-            say(f"To describe groups and selections, it also draws on {listing(self.describing.sources)}.")
+            say(f"Beside the features, the page holds {listing(held, MOST_LABELS + 1)}. --exclude keeps a column out.")
+        if self._beside_features:
+            say(f"To describe groups and selections, it also draws on {listing(self._beside_features.sources)}.")
         note_written(path)
 
-    @cached_property
+    def _colourings(self) -> dict[str, Any]:
+        moves = self.alignment
+        return self._labels | ({"move from the earlier map": pd.Series(moves.distances)} if moves else {})
+
+    @property
     def describing(self) -> Describing | None:
+        return self._beside_features
+
+    @cached_property
+    def _beside_features(self) -> Describing | None:
         return describing_columns(self.dataset, self.usable, self.text_column)
 
     @cached_property
@@ -244,9 +257,9 @@ class Mapped:
         """The columns that flags named, and the other carried ones that could show something."""
         shown = self._shown
         labels = {
-            name: self._label(name) for name in list(dict.fromkeys([*shown.labels, *shown.carried]))[:_MOST_LABELS]
+            name: self._label(name) for name in list(dict.fromkeys([*shown.labels, *shown.carried]))[:MOST_LABELS]
         }
-        return {name: values for name, values in labels.items() if name in shown.labels or _groups(values)}
+        return {name: values for name, values in labels.items() if name in shown.labels or is_worth_showing(values)}
 
     def _label(self, name: str) -> pd.Series:
         rows = self.usable.input_rows(np.arange(len(self.embedding)))
@@ -255,11 +268,6 @@ class Mapped:
 
 def _without(words: Sequence[str], lines: list[str]) -> list[str]:
     return [line for line in lines if not any(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", line) for word in words)]
-
-
-def _groups(values: pd.Series) -> bool:
-    """Whether colouring by these values could show anything: numbers, or categories that repeat."""
-    return values.nunique() > 1 and (values.dtype.kind in "fiu" or values.nunique() <= len(values) / 2)
 
 
 def save_figure(figure: "Figure", path: Path) -> None:

@@ -88,10 +88,14 @@ def update(
     else:
         notes.note(grown.batches_summary_, str(grown.update_))
 
-    writing.write_map(output or writing.unused(target), whole.places, whole.carried, *sources)
+    writing.write_map(output or writing.unused(target), whole.places, whole.carried, *sources, added=whole.added)
     notes.note_written(target)
     steps.save_model(grown, new_model_path, target if whole.carried.shape[1] else None, dataset, exclude)
-    shown = growing.Shown(grown, whole, dataset, usable, columns.color)
+    if not (plot or report):
+        return
+    from uncrumple._cli.grown import Grown  # which imports matplotlib
+
+    shown = Grown.of(grown, whole, earlier, source, dataset)
     if plot:
         shown.save_plot(plot)
     if report:

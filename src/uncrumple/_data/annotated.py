@@ -62,9 +62,11 @@ class AnnotatedRows(NamedRows):
 
 def unpacked(X: Any, options: DataOptions, model: Any = None) -> Any:
     """An AnnData as its `AnnotatedRows`, and anything else as it is."""
-    if "anndata" in sys.modules and isinstance(X, sys.modules["anndata"].AnnData):
-        return AnnotatedRows.of(X, options, model)
-    return X
+    return AnnotatedRows.of(X, options, model) if is_anndata(X) else X
+
+
+def is_anndata(X: Any) -> bool:
+    return "anndata" in sys.modules and isinstance(X, sys.modules["anndata"].AnnData)
 
 
 def checked_axes(rep: str, loadings: Any, genes: Sequence[str], model: Any) -> Axes | None:

@@ -58,10 +58,11 @@ def _from_version_3(header: Header) -> None:
     old, options = header["state"], header["options"]
     options |= {name: {"$tuple": options[name]} for name in old["tuples"]}
     options |= {name: {"$dict": options[name]} for name in old["dicts"]}
+    provenance = {"layer": old["input_layer"], "map_file": old["map_file"], "knows_excluded": False}
     header["state"] = state = {
         "n_features_in_": old["columns"]["count"],
         "feature_names_in_": old["columns"]["names"],
-        "provenance_": _built("Provenance", {"layer": old["input_layer"], "map_file": old["map_file"]}),
+        "provenance_": _built("Provenance", provenance),
         "preparation_": _preparation(old),
         "manifold_": _built("PaperLayer", old.get("layer")) or _manifold(old["manifold"]),
     }

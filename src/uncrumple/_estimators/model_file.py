@@ -60,6 +60,7 @@ class Provenance:
     axes: Axes | None = None  # of the PCA behind an AnnData's X_pca
     map_file: str | None = None  # where a command wrote the map, from the model file's folder
     excluded: tuple[str, ...] = ()  # the names and patterns of columns that no page or picture may show
+    knows_excluded: bool = True  # release 0.3 did not record them
 
 
 # All that a file can make us build. Their names and those of their fields are part of the format.

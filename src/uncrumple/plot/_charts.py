@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 
 from uncrumple.metrics import Diagnosis
 from uncrumple.plot._colours import FAULT, GREY, PALETTE
-from uncrumple.plot._scatter import axes_for, finish, literal
+from uncrumple.plot._figure import axes_for, finish, literal
 
-_STATUS_COLOURS = {"kept": PALETTE[0], "lost": FAULT, "invented": FAULT, "unconfirmed": PALETTE[1]}
+STATUS_COLOURS = {"kept": PALETTE[0], "lost": FAULT, "invented": FAULT, "unconfirmed": PALETTE[1]}
 _CURVE_POINTS = 200
 
 
@@ -58,7 +58,7 @@ def diagram(diagnosis: Diagnosis, of: str = "data", ax: Axes | None = None, titl
 def _diagram_groups(diagnosis: Diagnosis, of: str) -> dict[str, tuple[np.ndarray, str]]:
     """Bars (m, 2) and a colour for each status that occurs. The significant ones come last, to be drawn on top."""
     groups = {"not significant": (diagnosis.data_diagram if of == "data" else diagnosis.map_diagram, GREY)}
-    for status, colour in _STATUS_COLOURS.items():
+    for status, colour in STATUS_COLOURS.items():
         bars = [(loop.birth, loop.death) for loop in diagnosis.loops if (loop.found_in, loop.status) == (of, status)]
         groups[status] = np.array(bars), colour
     return {name: group for name, group in groups.items() if len(group[0])}

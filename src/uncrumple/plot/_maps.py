@@ -17,8 +17,10 @@ from uncrumple._data.grouping import Timeline
 from uncrumple._structure.conditions.result import Comparison
 from uncrumple.metrics import Diagnosis
 from uncrumple.plot._colours import PALETTE, Colouring, colouring, comparison_colourings, diagnostics
+from uncrumple.plot._figure import OwnFigure, axes_for, finish, literal
 from uncrumple.plot._marks import marks, path_mark
-from uncrumple.plot._scatter import annotate_categories, axes_for, coordinates, finish, literal, scatter
+from uncrumple.plot._names import annotate_categories
+from uncrumple.plot._scatter import coordinates, scatter
 
 _PANELS_IN_A_ROW = 4
 _UNDER_POINTS = 0.9  # matplotlib draws points at 1
@@ -58,7 +60,8 @@ def embedding(
     sequence : array of shape (n_samples,), default=None
         With `path`, each row's trial or trajectory. The path never crosses from one to another.
     annotate : bool, default=False
-        Print the name of each category of `color` on the map, where there is room.
+        Print the name of each category of `color` on the map: on its points, or beside them if it would hide them.
+        One that finds no room is left to the legend.
 
     Returns
     -------
@@ -280,7 +283,7 @@ def _panels(images: list[np.ndarray]) -> list[Axes]:
 
     rows = -(-len(images) // _PANELS_IN_A_ROW)
     columns = -(-len(images) // rows)
-    figure = pyplot.figure(figsize=(3.4 * columns + 1, 3.5 * rows), layout="constrained")
+    figure = pyplot.figure(figsize=(3.5 * columns, 3.5 * rows), FigureClass=OwnFigure)
     return [
         figure.add_subplot(rows, columns, place, projection="3d" if image.shape[1] > 2 else None)
         for place, image in enumerate(images, 1)
@@ -303,7 +306,7 @@ def before_and_after(before: np.ndarray, after: np.ndarray, summary: str) -> Fig
     if axes.shape[1] == 3:
         views[", in a thin slice with its own vertical scale"] = _slice(second, distances)
 
-    figure = Figure(figsize=(11, 4 * len(views)), layout="constrained")
+    figure = OwnFigure(figsize=(11, 4 * len(views)))
     figure.suptitle(literal(textwrap.fill(summary, _TITLE_WIDTH)))
     grid = figure.subplots(len(views), 2, sharex="row", sharey="row", squeeze=False)
     for pair, (words, (rows, plane)) in zip(grid, views.items(), strict=True):

@@ -4,43 +4,17 @@ import textwrap
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
-from scipy.spatial import KDTree
 
-from uncrumple._arrays.rows import sample_rows
 from uncrumple.metrics._picture import frame
 from uncrumple.plot._colours import CATEGORY_COLOURS, GREY, INK, PALETTE, Colouring
+from uncrumple.plot._figure import literal
+from uncrumple.plot._legend import add_legend
 
 _MARKERS = "o^s"
 _VECTOR_POINTS = 5000  # more are drawn as an image within a PDF or SVG, which keeps the file small
-_LEGEND_ROWS = 20
 _NAME_WIDTH = 22  # characters in a line
-_NAMED_ROWS = 500
 _EDGE = 0.06  # of the frame's longer side: how far outside it the outliers are drawn
-
-
-def axes_for(ax: Axes | None, *, solid: bool = False) -> Any:
-    """`ax`, or the axes of a new figure. pyplot is imported only then, since that chooses a backend."""
-    if ax is not None:
-        return ax
-    from matplotlib import pyplot
-
-    return pyplot.figure(figsize=(6.4, 5.2), layout="constrained").add_subplot(projection="3d" if solid else None)
-
-
-def literal(text: object) -> str:
-    """Users' text, safe from being read as a formula."""
-    return str(text).replace("$", r"\$")
-
-
-def finish(ax: Any, title: str | None) -> Any:
-    if title is not None:
-        ax.set_title(literal(title))
-    ax.spines[["top", "right"]].set_visible(False)
-    return ax
 
 
 def coordinates(points: np.ndarray, ax: Any) -> np.ndarray:
@@ -102,35 +76,6 @@ def scatter(
     _frame(ax, points.shape[1])
 
 
-def annotate_categories(ax: Any, points: np.ndarray, colours: Colouring) -> None:
-    """Print the categories' names, largest first. One that would cover another is left to the legend."""
-    colours = colours.within_palette()
-    placed = coordinates(points, ax)
-    style = {"ha": "center", "va": "center", "size": "small", "path_effects": [withStroke(linewidth=3, foreground="w")]}
-    texts = [
-        ax.text(*placed[row], literal(textwrap.fill((colours.categories or ())[code], _NAME_WIDTH)), **style)
-        for code, row in name_places(placed, colours.values).items()
-    ]
-    ax.figure.draw_without_rendering()
-    taken: list[Any] = []
-    for text in texts:
-        if text.get_window_extent().count_overlaps(taken):
-            text.remove()
-        else:
-            taken.append(text.get_window_extent())
-
-
-def name_places(points: np.ndarray, codes: np.ndarray) -> dict[int, int]:
-    """For each code from 0 up, largest first, the point where it is densest. The mean of two patches is in neither."""
-    counts = np.bincount(codes[codes >= 0])
-    places = {}
-    for code in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist():
-        rows = np.flatnonzero(codes == code)
-        rows = rows[sample_rows(len(rows), _NAMED_ROWS)]
-        places[code] = int(rows[KDTree(points[rows]).query(points[rows], [1 + len(rows) // 3])[0].argmin()])
-    return places
-
-
 def _mark_outliers(ax: Any, placed: np.ndarray) -> None:
     if len(placed):
         ax.scatter(*placed.T, s=70, marker="D", facecolors="none", edgecolors=INK, linewidths=0.7)
@@ -148,19 +93,9 @@ def _legend(ax: Any, colours: Colouring) -> None:
     entries = [
         (name, CATEGORY_COLOURS[code], _MARKERS[code // len(PALETTE)])
         for code, name in enumerate(colours.categories or ())
+        if code in colours.values
     ] + [(colours.rest, GREY, "o")] * bool((colours.values < 0).any())
-    ax.legend(
-        [Line2D([], [], color=colour, marker=marker, linestyle="none") for _, colour, marker in entries],
-        [literal(textwrap.fill(name, 2 * _NAME_WIDTH)) for name, _, _ in entries],
-        title=colours.name and literal(colours.name),
-        loc="center left",
-        bbox_to_anchor=(1.1 if ax.name == "3d" else 1, 0.5),
-        ncols=-(-len(entries) // _LEGEND_ROWS),
-        alignment="left",
-        fontsize="small",
-        handletextpad=0.2,
-        frameon=False,
-    )
+    add_legend(ax, entries, colours.name)
 
 
 def _frame(ax: Any, n_columns: int) -> None:

@@ -30,7 +30,6 @@ from uncrumple.plot._colours import (
     diagnostics,
 )
 from uncrumple.plot._marks import Mark, loop_mark, marks, path_mark, tear_mark
-from uncrumple.plot._scatter import name_places
 from uncrumple.report._charts import loop_numbers
 
 _SYMBOLS = ("circle", "triangle", "square")
@@ -92,6 +91,7 @@ def the_map(drawn: Drawn, timeline: Timeline | None) -> dict[str, Any]:
         "frame": sides.tolist() if len(sides) == 2 else [2 * float(lengths[is_framed].max(initial=0))] * 2,
         "hasRandomHeights": image.shape[1] == 1,
         "rows": packed(drawn.rows),
+        "rowCount": len(image),
         "marks": [line(mark) for mark in marks(diagnosis)],
         "showsMarks": (has_many_tears or bool(diagnosis.loops)) and not drawn.comparison,
         "path": path,
@@ -124,9 +124,6 @@ def colours(found: Colouring, drawn: Drawn, role: str) -> dict[str, Any]:
         entries = [{"name": name, "colour": GREY, "symbol": _SYMBOLS[0]} for name in (*found.categories, found.rest)]
         for style, place in enumerate(found.largest_categories()):
             entries[place] |= {"colour": CATEGORY_COLOURS[style], "symbol": _SYMBOLS[style // len(PALETTE)]}
-        named = np.where(np.isin(values, found.largest_categories()), values, -1)
-        for code, point in name_places(drawn.image[drawn.rows[: len(values)], :3], named).items():
-            entries[code]["point"] = point
         return common | {"values": packed(values % len(entries)), "categories": entries}
     known = values[np.isfinite(values)]
     low, high = found.limits or ((known.min(), known.max()) if len(known) else (0, 1))

@@ -1,9 +1,8 @@
 """Gathering what the page shows, and writing it."""
 
-import html
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +13,25 @@ from uncrumple._arrays.pca import view_in_3d
 from uncrumple._arrays.rows import sample_rows
 from uncrumple._data.data import Data
 from uncrumple._denoise.manifold import denoised
-from uncrumple._files import replacing
+from uncrumple._extras import require
 from uncrumple._neighbors.metrics import Metrics
 from uncrumple._structure.conditions.result import Comparison
+from uncrumple._structure.groups import group_labels
 from uncrumple.metrics import Diagnosis, diagnose
 from uncrumple.metrics._labels import first_with_categories, label_column
 from uncrumple.metrics._scores import checked_map
-from uncrumple.plot._colours import colouring
+from uncrumple.plot._colours import Colouring, colouring
 from uncrumple.report import _content
-from uncrumple.report._charts import charts
+from uncrumple.report._charts import charts, still
 from uncrumple.report._columns import as_numbers, columns
+from uncrumple.report._page import Report
+from uncrumple.report._subject import Subject
 
 MOST_POINTS = 200_000
 _SOLID_POINTS = 10_000  # the 3-D view, whose points are also denoised
 _SOLID_CELLS = 1 << 25  # 256 MB of dense rows
 _FEWEST_SOLID_POINTS = 100
+_STILL_POINTS = 20_000
 _SCORES = {
     "knn": ("Recall", "of 10 to 100 neighbours, 1 is best"),
     "trust": ("Trustworthiness", "1: no false neighbours"),
@@ -40,49 +43,11 @@ _SCORES = {
 }
 
 
-@dataclass(frozen=True)
-class Report:
-    """A finished page, as `build` returns it. It shows itself in a notebook.
-
-    Attributes
-    ----------
-    html : str
-        The whole page, which needs no other file and no network.
-    diagnosis : uncrumple.metrics.Diagnosis
-        The findings that the page shows.
-
-    Examples
-    --------
-    >>> from uncrumple import datasets, report
-    >>> X = datasets.circle(200, n_features=3).points
-    >>> report.build(X, X[:, :2]).save("ring.html")
-    """
-
-    html: str = field(repr=False)
-    diagnosis: Diagnosis
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the page.
-
-        Parameters
-        ----------
-        path : str or path-like
-            An earlier file there is replaced only on success.
-        """
-        with replacing(path) as draft:
-            draft.write_text(self.html, encoding="utf-8", errors="replace")
-
-    def _repr_html_(self) -> str:
-        # A frame keeps the page's styles and names apart from the notebook's.
-        style = "width:100%;height:900px;border:0"
-        return f'<iframe title="Uncrumple report" style="{style}" srcdoc="{html.escape(self.html)}"></iframe>'
-
-
 def build(
     X: Any,
-    Z: Any,
+    Z: Any = None,
     *,
-    labels: Mapping[str, Any] | None = None,
+    labels: Mapping[str, Any] | str | list[str] | None = None,
     names: Any = None,
     features: Any = None,
     feature_names: Sequence[str] | None = None,
@@ -106,13 +71,15 @@ def build(
 
     Parameters
     ----------
-    X : array, sparse matrix or data frame of shape (n_samples, n_features)
-        The data, one point to a row.
-    Z : array of shape (n_samples, n_components)
-        The page draws its first three columns, and at most 200,000 seeded rows.
+    X : array, sparse matrix or data frame of shape (n_samples, n_features), AnnData, or fitted Uncrumple
+        The data, one point to a row. A fitted model stands for its map, and for its rows as it holds them.
+    Z : array of shape (n_samples, n_components) or str, default=None
+        The map. The page draws its first three columns, and at most 200,000 seeded rows. By default where `model`
+        places `X`. For an AnnData it may be a key of `obsm`, by default "X_uncrumple". The cells' names, their genes,
+        the columns of `obs` and the settings of `uncrumple.tl.uncrumple` are then taken from the AnnData too.
     labels : dict or data frame of columns of shape (n_samples,), default=None
         What the points can be coloured by. The first is shown first, and the first that has categories names the
-        places in the verdict.
+        places in the verdict. With the map of an AnnData, it may be the name of a column of `obs`, or a list of them.
     names : array of shape (n_samples,), default=None
         Shown on hover, searched and listed for a selection, in place of row numbers.
     features : array, sparse matrix or data frame of shape (n_samples, n_columns), or n_samples texts, default=None
@@ -166,25 +133,18 @@ def build(
     >>> "<h1>A ring</h1>" in page.html
     True
     """
-    data = Data.of(
-        X,
-        feature_names=feature_names if features is None else None,
-        model=model,
-        metric=metric,
-        records=records,
-        unroll=unroll,
-        periodic=periodic,
-        sequential=sequential,
-        sequence=sequence,
-        batch=batch,
-        supervision=supervision,
-        y=y,
-    )
-    n_rows, image = len(data), checked_map(Z, len(data))
+    options = {"metric": metric, "unroll": unroll, "periodic": periodic, "sequence": sequence, "batch": batch, "y": y}
+    options |= {"sequential": sequential or None, "supervision": supervision or None}
+    options |= {"records": None if records == "auto" else records}
+    options |= {"feature_names": feature_names if features is None else None}
+    subject = Subject.of(X, Z, model, labels, {name: value for name, value in options.items() if value is not None})
+    data, model, names = subject.data, subject.model, subject.names if names is None else names
+    if features is None and subject.features is not None:
+        features, feature_names = subject.features, subject.feature_names
+    n_rows, image = len(data), checked_map(subject.Z, len(data))
     headings = names if features is None else feature_names  # the columns of a matrix of distances are its rows
     own = data.own_columns(features, headings, "features")
-    labels = {} if labels is None else labels
-    label_columns = [label_column(values, n_rows).rename(str(name)) for name, values in labels.items()]
+    label_columns, by_label = _labelled({} if subject.labels is None else subject.labels, n_rows)
     if names is not None and np.shape(names) != (n_rows,):
         raise ValueError(f"names needs one entry for each of the {n_rows} rows, but has shape {np.shape(names)}.")
     if comparison and len(comparison.enrichment) != n_rows:
@@ -209,7 +169,7 @@ def build(
         "solid": _content.solid(noisy=noisy[back], denoised=clean[back]),
         "colourings": [
             *_content.comparison_colours(drawn),
-            *(_content.colours(colouring(column, n_rows), drawn, "label") for column in label_columns),
+            *(_content.colours(found, drawn, "label") for found in by_label),
             *_content.found_colourings(drawn),
             *_content.noise_colouring(drawn, data.row_noise()),
         ],
@@ -222,11 +182,11 @@ def build(
         headline=diagnosis.headline,
         findings=diagnosis.findings,
         comparison=comparison,
-        notes=list(dict.fromkeys(filter(None, [*notes, getattr(model, "denoising_summary_", None)]))),
+        notes=list(dict.fromkeys(filter(None, [*notes, *subject.notes, getattr(model, "denoising_summary_", None)]))),
         scores=list(_scores(diagnosis)),
         counts={"rows": n_rows, "shown": len(rows), "judged": len(diagnosis.rows), "solid": len(solid)},
         widths={
-            "data": len(selection.features) if (selection := data.preparation.selection) else data.shape[1],
+            "data": _n_features(data, model),
             "judged": data.width,
             "described": shown.table.shape[1],
             "map": image.shape[1],
@@ -245,7 +205,57 @@ def build(
         method=type(model).__name__ if model is not None else None,
         content=content,
     )
-    return Report(text, diagnosis)
+    return Report(text, diagnosis, _still_of(drawn, by_label))
+
+
+def widget(X: Any, Z: Any = None, **options: Any) -> Any:
+    """Make the report on a map, as a notebook widget. It needs the `notebook` extra.
+
+    Parameters
+    ----------
+    X : fitted Uncrumple, AnnData, or the data
+        As in `build`.
+    Z : array of shape (n_samples, n_components) or str, default=None
+        As in `build`.
+    **options
+        The other arguments of `build`.
+
+    Returns
+    -------
+    anywidget.AnyWidget
+        As `Report.widget` returns it. Its `report` is the `Report`.
+
+    Examples
+    --------
+    >>> from uncrumple import Uncrumple, datasets, report
+    >>> model = Uncrumple(random_state=0).fit(datasets.circle(200).points)
+    >>> report.widget(model).selection
+    []
+    """
+    require("anywidget", extra="notebook", purpose="A widget")  # before the work
+    return build(X, Z, **options).widget()
+
+
+def _labelled(labels: Any, n_rows: int) -> tuple[list[Any], list[Colouring]]:
+    """The labels as columns, and as colourings. One that comes as a colouring is no column, and names no place."""
+    found = [
+        values if isinstance(values, Colouring) else label_column(values, n_rows).rename(str(name))
+        for name, values in labels.items()
+    ]
+    by_label = [own if isinstance(own, Colouring) else colouring(own, n_rows) for own in found]
+    return [own for own in found if not isinstance(own, Colouring)], by_label
+
+
+def _still_of(drawn: _content.Drawn, by_label: list[Colouring]) -> Callable[[], str]:
+    groups, n_rows, rows = drawn.diagnosis.groups, len(drawn.image), drawn.rows[:_STILL_POINTS]
+    by_group = Colouring(group_labels(groups, n_rows), "group", tuple(group.name for group in groups), "others")
+    colours = by_label[0] if by_label else by_group
+    return partial(still, drawn.image[rows, :3], replace(colours, values=colours.values[rows]))
+
+
+def _n_features(data: Data, model: Any) -> int:
+    selection = (data.preparation if model is None else model.preparation_).selection
+    return len(selection.features) if selection else getattr(model, "n_features_in_", data.shape[1])
 
 
 def _drawing_order(diagnosis: Diagnosis) -> np.ndarray:
@@ -259,7 +269,8 @@ def _noisy_and_clean(data: Data, rows: np.ndarray, model: Any) -> tuple[np.ndarr
     """Some judged `rows` before and after denoising, in one view of up to three dimensions."""
     if not data.has_coordinates:
         return (points := data.distances.coordinates(rows)[:, :3]), points
-    if model is None or model.manifold_ is None or len(data.preparation.stages) > len(model.preparation_.stages):
+    stages, fitted = data.preparation.stages, () if model is None else model.preparation_.stages
+    if not fitted or len(stages) != len(fitted) or stages[0] is not fitted[0] or model.manifold_ is None:
         noisy = data.distances.among(rows).points
         clean = denoised(noisy, 0)
     else:

@@ -120,6 +120,7 @@ def uncrumple(
     from uncrumple._arrays.threads import thread_count
     from uncrumple._data.data import Data
     from uncrumple._data.options import DataOptions
+    from uncrumple._data.stored_graph import has_other_graph, is_cut, origin, stored_graph, stored_key
     from uncrumple._structure.groups import check_level
     from uncrumple.tl import _graph
     from uncrumple.tl._conditions import Conditions
@@ -139,10 +140,10 @@ def uncrumple(
     asked += [name for name in options if name not in _GRAPH_OPTIONS]
     if asked and neighbors_key is not None:
         raise ValueError(f"neighbors_key draws a graph, and {asked[0]} is for mapping the cells' values. Give one.")
-    stored = None if asked else _graph.stored_key(adata, neighbors_key)
-    if stored and _graph.is_cut(adata, stored):
+    stored = None if asked else stored_key(adata, neighbors_key)
+    if stored and is_cut(adata, stored):
         problem = f"The graph in uns[{stored!r}] was made for other cells, as when adata is a subset"
-        if (made := _graph.origin(adata, stored)) is not None:
+        if (made := origin(adata, stored)) is not None:
             called = ", ".join(f"{name}={value!r}" for name, value in made.items())
             print(f"{problem}. Mapping the values that it was made from: {called}.", file=sys.stderr)
             outputs: dict[str, Any] = {
@@ -162,7 +163,7 @@ def uncrumple(
     _check_roles(model, batch_key, labels_key, reference_labels)
     key, earlier = key_added or "uncrumple", _earlier_map(adata, align_to, model)
     if conditions:
-        known: dict[str, Any] = (_graph.origin(adata, stored) or {}) if stored else choices
+        known: dict[str, Any] = (origin(adata, stored) or {}) if stored else choices
         batch = None if known.get("batch_key") is None else _column(adata, known["batch_key"], "batch_key")
         conditions.check(batch, is_supervised=bool(known.get("labels_key") or getattr(model, "supervision", 0)))
 
@@ -174,7 +175,7 @@ def uncrumple(
             conditions.write(adata, key, data, arguments)
 
     if stored:
-        graph = _graph.stored_graph(adata, stored)
+        graph = stored_graph(adata, stored)
         print(f"Drawing {graph.description}.", file=sys.stderr)
         model.set_params(metric="precomputed", n_neighbors=options.get("n_neighbors", graph.n_neighbors))
         model.fit(graph.lengths, **earlier)
@@ -218,7 +219,7 @@ def uncrumple(
     if transferred is not None:
         adata.obs[f"{key}_label"] = pd.Categorical(transferred[0], dtype=pd.Categorical(reference_labels).dtype)
         adata.obs[f"{key}_confidence"] = transferred[1]
-    if _graph.has_other_graph(adata):
+    if has_other_graph(adata):
         if "neighbors" not in adata.uns:
             print("obsp holds a graph already, so none was written. Delete its entries to get ours.", file=sys.stderr)
     elif len(data) > 1:

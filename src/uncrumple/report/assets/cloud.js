@@ -15,5 +15,10 @@ function drawCloud() {
 
 const zoomCloud = (factor) => update({ camera: { ...state.camera, zoom: clamp(state.camera.zoom * factor, 1, MOST_ZOOM) } });
 
+function cloudTurner() {
+  const start = state.camera;
+  return (across, down) => update({ camera: dragged(start, across, down) });
+}
+
 watch(["colouring", "selected", "hidden", "stage", "camera"], drawCloud);
-connectPointer(cloudCanvas, { positions: () => cloudPixels, startDrag: (press) => startTurn("camera", press), zoom: zoomCloud });
+connectPointer(cloudCanvas, { positions: () => cloudPixels, startDrag: (press) => following(press, cloudTurner()), zoom: zoomCloud });

@@ -5,12 +5,13 @@ const colouringFor = (wanted) => content.colourings.find(({ role }) => role === 
 const menuColourings = () => Array.from(new Set([...content.colourings, state.ownColouring, state.colouring]));
 const bringIntoView = (id) => byId(id).scrollIntoView({ block: "nearest" });
 
-function showFinding(finding) {
+function showFinding(finding, button) {
   if (state.finding === finding) return clearSelection();
   const { kind, points } = content.findings[finding];
   // The columns come in the order of their variance, so the one that dominates is the first.
   const colouring = kind === "column" && content.columns.areMapped ? columnColouring(0) : (colouringFor(FINDING_COLOURINGS[kind]) ?? state.ownColouring);
   act({ ...spotlight(points), finding, colouring });
+  button.scrollIntoView({ block: "nearest" }); // from under the selection's card
   return bringIntoView(kind === "distances" && !points.length ? "distances" : "map");
 }
 
@@ -39,6 +40,7 @@ function showLevel(step) {
 }
 
 function drawControls() {
+  const focused = document.activeElement;
   for (const button of all("[data-level]")) button.disabled = !levelBeside(Number(button.dataset.level));
   const menu = menuColourings();
   byId("colouring").replaceChildren(...menu.map(({ name }) => element("option", {}, name)));
@@ -58,6 +60,8 @@ function drawControls() {
   byId("hide").disabled = !state.selected;
   byId("show-all").disabled = !state.hidden;
   byId("undo").disabled = !state.earlier.length;
+  // A button that has done its work may be disabled, and the keyboard would then start again from the top of the page.
+  if (focused?.disabled || focused?.closest("[hidden]")) (focused === byId("hide") ? byId("show-all") : mapCanvas).focus({ preventScroll: true });
 }
 
 watch(["colouring", "annotate", "marks", "path", "stage", "finding", "loop", "tool", "selected", "hidden", "earlier"], drawControls);
@@ -77,7 +81,7 @@ byId("show-all").onclick = () => act({ hidden: null });
 byId("undo").onclick = undo;
 for (const choice of all("[name=stage]")) choice.onchange = () => update({ stage: choice.value });
 for (const button of all("[data-tool]")) button.onclick = () => update({ tool: state.tool === button.dataset.tool ? null : button.dataset.tool });
-for (const button of all("[data-finding]")) button.onclick = () => showFinding(Number(button.dataset.finding));
+for (const button of all("[data-finding]")) button.onclick = () => showFinding(Number(button.dataset.finding), button);
 for (const button of all("[data-level]")) button.onclick = () => showLevel(Number(button.dataset.level));
 for (const button of all("[data-gap]")) button.onclick = () => showGap(...button.dataset.gap.split(" "));
 for (const dot of all("[data-loop]")) {
@@ -86,10 +90,11 @@ for (const dot of all("[data-loop]")) {
   dot.onpointerleave = hideTip;
 }
 // Paper has nothing to click.
-addEventListener("beforeprint", () => all("#verdict-card details").forEach((folded) => (folded.open = true)));
+addEventListener("beforeprint", () => all("#verdict-card details, .lists details:not(.empty)").forEach((folded) => (folded.open = true)));
 
 // On Back a browser may refill the controls as they were left, so they are drawn again once it has.
 addEventListener("pageshow", () => setTimeout(drawControls));
 new ResizeObserver(() => [drawMap, drawCloud, drawKey].forEach((draw) => draw())).observe(mapCanvas);
 render();
+connectNotebook();
 document.body.dataset.drawn = "";

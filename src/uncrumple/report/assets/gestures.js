@@ -47,8 +47,8 @@ function startLasso(press) {
       drawOutline(outline);
     },
     end() {
-      const isWithin = withinOutline(outline);
-      const change = selection((point) => (press.shiftKey && isSelected(point)) || isWithin(point));
+      const isCaught = withinOutline(outline);
+      const change = selection((point) => (press.shiftKey && isSelected(point)) || isCaught(point));
       drawOutline(state.outline);
       act({ ...change, outline: change.selected && !press.shiftKey && !IS_SOLID ? outline : null });
     },
@@ -56,30 +56,43 @@ function startLasso(press) {
   };
 }
 
-// Both take the view as it was at the `start`, and a drag in the page's pixels.
-function pan(start, across, down) {
-  const perPixel = devicePixelRatio / projection(mapCanvas).scale;
-  update({ window: { ...start, x: start.x - across * perPixel, y: start.y + down * perPixel } });
-}
-
-function turn(part, start, across, down) {
-  update({ [part]: { ...start, yaw: start.yaw + TURN_PER_PIXEL * across, pitch: clamp(start.pitch + TURN_PER_PIXEL * down, -Math.PI / 2, Math.PI / 2) } });
-}
-
-function startPan(press) {
+// This and the turners give a function of a drag from the present view, in the page's pixels.
+function mapPanner() {
   const start = state.window;
-  return { move: ({ clientX, clientY }) => pan(start, clientX - press.clientX, clientY - press.clientY) };
+  const perPixel = devicePixelRatio / projection(mapCanvas).scale;
+  return (across, down) => update({ window: { ...start, x: start.x - across * perPixel, y: start.y + down * perPixel } });
 }
 
-function startTurn(part, press) {
-  const start = state[part];
-  return { move: ({ clientX, clientY }) => turn(part, start, clientX - press.clientX, clientY - press.clientY) };
+const dragged = (start, across, down) => ({ ...start, yaw: start.yaw + TURN_PER_PIXEL * across, pitch: clamp(start.pitch + TURN_PER_PIXEL * down, -Math.PI / 2, Math.PI / 2) });
+
+// Of some points, the one that is seen nearest to this place.
+function nearestTo(x, y, points) {
+  const [xs, ys] = seen(content.map);
+  const offset = (point) => Math.hypot(xs[point] - x, ys[point] - y);
+  return points.reduce((best, point) => (offset(point) < offset(best) ? point : best));
 }
+
+// A part of the map turns about a point in view, and a selected one if it can, so that it stays.
+function mapTurner() {
+  const { turn: start, window } = state;
+  const inView = window === WHOLE_MAP ? [] : everyPoint.filter(isInView);
+  const pivot = inView.length ? nearestTo(window.x, window.y, inView.some(isSelected) ? inView.filter(isSelected) : inView) : null;
+  const place = content.map.map((values) => [values[pivot]]);
+  return (across, down) => {
+    const turn = dragged(start, across, down);
+    if (pivot === null) return update({ turn });
+    const [[x, y], [nextX, nextY]] = [start, turn].map((view) => turned(place, view).map(([value]) => value));
+    return update({ turn, window: { ...window, x: window.x + nextX - x, y: window.y + nextY - y } });
+  };
+}
+
+const following = (press, move) => ({ move: ({ clientX, clientY }) => move(clientX - press.clientX, clientY - press.clientY) });
 
 // What is at `pixel` stays there. On the way in or out, zooming stops once at the whole map.
 function zoomMap(factor, pixel = [mapCanvas.width / 2, mapCanvas.height / 2]) {
   const { zoom, x, y } = state.window;
-  const next = clamp(zoom * factor, zoom > 1 ? 1 : LEAST_ZOOM, zoom < 1 ? 1 : MOST_ZOOM);
+  const wanted = Math.abs(zoom * factor - 1) < 1e-6 ? 1 : zoom * factor; // steps in and out again leave a rounding error
+  const next = clamp(wanted, zoom > 1 ? 1 : LEAST_ZOOM, zoom < 1 ? 1 : MOST_ZOOM);
   if (next <= 1) return update({ window: next === 1 ? WHOLE_MAP : { ...WHOLE_MAP, zoom: next } });
   const shift = (1 - zoom / next) / projection(mapCanvas).scale;
   return update({ window: { zoom: next, x: x + shift * (pixel[0] - mapCanvas.width / 2), y: y - shift * (pixel[1] - mapCanvas.height / 2) } });
@@ -91,8 +104,7 @@ function stepZoom(direction) {
   if (direction < 0 || !points.length || state.window.zoom < 1) return zoomMap(ZOOM_STEP ** direction);
   const [xs, ys] = seen(content.map);
   const [x, y] = [xs, ys].map((values) => median(points.map((point) => values[point])));
-  const offMiddle = (point) => Math.hypot(xs[point] - x, ys[point] - y);
-  const nearest = points.reduce((best, point) => (offMiddle(point) < offMiddle(best) ? point : best));
+  const nearest = nearestTo(x, y, points);
   return update({ window: { zoom: Math.min(ZOOM_STEP * state.window.zoom, MOST_ZOOM), x: xs[nearest], y: ys[nearest] } });
 }
 
@@ -101,8 +113,8 @@ const fitMap = () => update({ window: WHOLE_MAP, turn: FRONT });
 connectPointer(mapCanvas, {
   positions: () => mapPixels,
   startDrag(press) {
-    if (state.tool === "pan") return startPan(press);
-    if (state.tool === "turn") return startTurn("turn", press);
+    if (state.tool === "pan") return following(press, mapPanner());
+    if (state.tool === "turn") return following(press, mapTurner());
     return state.tool === "lasso" || press.pointerType !== "touch" ? startLasso(press) : null; // a finger scrolls
   },
   clickNothing: (event) => isInOutline(event) || clearSelection(),

@@ -26,6 +26,18 @@ function scaleEnds() {
   return [low, high].map((limit, end) => formatted(limit, high - low) + (ends ? `: ${ends[end]}` : ""));
 }
 
+// What the pale, the grey and the small points are, where the categories or the scale do not say.
+function otherPoints() {
+  const { categories, values, blank = "missing" } = state.colouring;
+  const grey = { colour: content.grey, symbol: "circle" };
+  const pale = [fadesOthers() && "not selected", values.length < POINTS && "not checked"].filter(Boolean);
+  return [
+    !categories && values.some((value, point) => Number.isNaN(value) && isVisible(point)) && { ...grey, name: blank },
+    pale.length && { ...FAINT, name: pale.join(", or ") },
+    state.selected && !fadesOthers() && { ...grey, size: SMALL / 2, name: "smaller points are not selected" },
+  ].filter(Boolean);
+}
+
 function clickKey({ code, visible, selected }, event) {
   const isMember = (point) => state.colouring.values[point] === code;
   const isChosen = selected === visible;
@@ -51,9 +63,9 @@ function keyButton(entry) {
 }
 
 function drawKey() {
-  const { categories, scale, meaning, values } = state.colouring;
+  const { categories, scale, meaning } = state.colouring;
   const key = byId("key");
-  byId("meaning").textContent = meaning + (values.length < POINTS ? " Pale points were not checked." : "");
+  byId("meaning").textContent = meaning;
   if (!categories) {
     const [low, high] = scaleEnds();
     return key.replaceChildren(low, smallCanvas(256, (pen) => paintScale(pen, scale, 0, 0, 256, 36), "bar"), high);
@@ -78,5 +90,11 @@ function drawLineKey() {
   byId("lines").replaceChildren(...shownMarks().map(entry));
 }
 
+function drawOtherPoints() {
+  const entry = (style) => element("span", {}, smallCanvas(36, (pen) => paintSwatch(pen, style, 18, 19, 15 * (style.size ?? 1))), style.name);
+  byId("other-points").replaceChildren(...otherPoints().map(entry));
+}
+
 watch(["colouring", "selected", "hidden", "isKeyOpen"], drawKey);
+watch(["colouring", "selected", "hidden"], drawOtherPoints);
 watch(["marks", "path", "finding", "loop", "hidden"], drawLineKey);

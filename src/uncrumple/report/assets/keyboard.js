@@ -5,17 +5,16 @@ const ZOOM_KEYS = { "+": 1, "=": 1, "-": -1 };
 const KEY_STEP = 30; // as a drag of so many pixels
 let namedPoint = null;
 
-const isInView = (point) => mapPixels.every((pixels, axis) => pixels[point] >= 0 && pixels[point] <= (axis ? mapCanvas.height : mapCanvas.width));
-
-// Names the next or the previous of the selected points in view, or of all in view.
+// Names and rings the next or the previous of the selected points in view, or of all in view.
 function nameAnother(step) {
-  const points = inRowOrder.filter((point) => isVisible(point) && isInView(point) && (!state.selected || isSelected(point)));
+  const points = inRowOrder.filter((point) => isInView(point) && (!state.selected || isSelected(point)));
   if (!points.length) return;
   const at = points.indexOf(namedPoint);
   namedPoint = points.at((at < 0 ? Math.min(step, 0) : at + step) % points.length);
   const box = mapCanvas.getBoundingClientRect();
   const [x, y] = mapPixels.map((pixels) => (pixels[namedPoint] * box.width) / mapCanvas.width);
   showTip(description(namedPoint), { clientX: box.left + x, clientY: box.top + y });
+  Object.assign(byId("ring"), { hidden: false }).style.translate = `${box.left + x}px ${box.top + y}px`;
 }
 
 // `actionFor` gives what a key does, or nothing for one that is left to the browser.
@@ -31,12 +30,12 @@ function connectKeys(canvas, actionFor) {
 }
 
 connectKeys(mapCanvas, ({ key, shiftKey }, drag) => {
-  if (drag) return () => (IS_SOLID && !shiftKey ? turn("turn", state.turn, ...drag) : pan(state.window, -drag[0], -drag[1]));
+  if (drag) return () => (IS_SOLID && !shiftKey ? mapTurner()(...drag) : mapPanner()(-drag[0], -drag[1]));
   if (ZOOM_KEYS[key]) return () => stepZoom(ZOOM_KEYS[key]);
   return { 0: fitMap, enter: () => act(selection(isInView)), n: () => nameAnother(1), p: () => nameAnother(-1) }[key.toLowerCase()];
 });
 connectKeys(cloudCanvas, ({ key }, drag) => {
-  if (drag) return () => turn("camera", state.camera, ...drag);
+  if (drag) return () => cloudTurner()(...drag);
   return ZOOM_KEYS[key] && (() => zoomCloud(ZOOM_STEP ** ZOOM_KEYS[key]));
 });
 addEventListener("keydown", (event) => {

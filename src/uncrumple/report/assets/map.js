@@ -4,8 +4,7 @@ const MAP_FILL = 0.94; // of the canvas, which leaves room for whole points at t
 const EDGE = 7; // how far inside the canvas the outliers are pinned, in the page's pixels
 const DRAFT_POINTS = 40_000; // are drawn while the view moves. They come in random order
 const SETTLE_MS = 120;
-const NAME_SIZE = 12;
-const NAME_WIDTH = 150;
+const AXIS_LENGTH = 30;
 const mapCanvas = byId("map");
 const [frameWidth, frameHeight] = content.frame.map((side) => Math.max(side, 1e-6));
 let mapPixels = [[], []];
@@ -13,6 +12,9 @@ let paintedMap = null; // without the lasso, which can then be redrawn alone
 let settling = null;
 
 const seen = (columns) => (IS_SOLID ? turned(columns, state.turn) : columns);
+
+const isWithin = ({ width, height }, x, y) => x >= 0 && x <= width && y >= 0 && y <= height;
+const isInView = (point) => isVisible(point) && isWithin(mapCanvas, mapPixels[0][point], mapPixels[1][point]);
 
 // From the coordinates that are seen to a canvas's pixels and back, with one scale for both axes.
 function projection({ width, height }) {
@@ -41,6 +43,24 @@ function pinToEdge({ width, height }, [xs, ys], pixel) {
 }
 
 const outliersText = (count) => `${count === 1 ? "1 point lies" : `${counted(count)} points lie`} farther out.`;
+
+// What a reader could not tell from the picture alone, which has its points at these pixels.
+function caveats(canvas, [xs, ys]) {
+  let [hidden, outside] = [0, 0];
+  for (let point = 0; point < POINTS; point++) {
+    if (!isVisible(point)) hidden += 1;
+    else if (!isWithin(canvas, xs[point], ys[point])) outside += 1;
+  }
+  const rowsAre = (count) => (count === 1 ? "1 row is" : `${counted(count)} rows are`);
+  const zoom = formatted(state.window.zoom, 0, 2);
+  return [
+    IS_SOLID && "One view of a map in three dimensions. Points that look close may be far apart in depth.",
+    content.hasRandomHeights && "The map has one coordinate. Heights are random.",
+    outside && `Part of the map${Number(zoom) > 1 ? `, enlarged ${zoom} times` : ""}. ${rowsAre(outside)} out of view.`,
+    hidden && `${rowsAre(hidden)} hidden.`,
+  ].filter(Boolean);
+}
+
 const hasStroke = ({ line, points }) => points.some((point, at) => at && !Number.isNaN(line[0][at] + line[0][at - 1]) && isVisible(point) && isVisible(points[at - 1]));
 
 // While a sentence or a loop is shown, only its own lines are drawn.
@@ -50,22 +70,21 @@ function shownMarks() {
   return [...path, ...(own ?? (state.marks ? content.marks : []))].filter(hasStroke);
 }
 
-// The largest categories first, and none on top of another.
-function paintNames(pen, [xs, ys], pixel) {
-  Object.assign(pen, { font: `600 ${NAME_SIZE * pixel}px system-ui, sans-serif`, textAlign: "center", textBaseline: "middle", lineJoin: "round" });
-  Object.assign(pen, { fillStyle: content.ink, strokeStyle: "white", lineWidth: 3 * pixel });
-  const taken = [];
-  const named = keyEntries().filter(({ point, selected }) => point !== undefined && isVisible(point) && (!fadesOthers() || selected));
-  for (const { name, point } of named.sort((a, b) => b.count - a.count)) {
-    if (xs[point] < 0 || xs[point] > pen.canvas.width) continue;
-    const lines = wrapped(pen, name, NAME_WIDTH * pixel).map((line) => line.trim());
-    const width = Math.max(...lines.map((line) => pen.measureText(line).width));
-    const step = 1.15 * NAME_SIZE * pixel;
-    const box = { x: clamp(xs[point], width / 2, pen.canvas.width - width / 2), y: ys[point], width, height: lines.length * step };
-    if (taken.some((other) => 2 * Math.abs(other.x - box.x) < other.width + width && 2 * Math.abs(other.y - box.y) < other.height + box.height)) continue;
-    taken.push(box);
-    for (const paint of ["strokeText", "fillText"]) lines.forEach((line, place) => pen[paint](line, box.x, box.y + (place - (lines.length - 1) / 2) * step));
-  }
+// A solid map's three axes, as they are turned, in the lower left corner. Returns the box that they take.
+function paintAxes(pen, pixel) {
+  const [length, reach] = [AXIS_LENGTH * pixel, (AXIS_LENGTH + 16) * pixel];
+  const [x, y] = [reach, pen.canvas.height - reach];
+  const [across, up] = seen([[1, 0, 0], [0, 1, 0], [0, 0, 1]]);
+  Object.assign(pen, { font: `${12 * pixel}px system-ui, sans-serif`, textAlign: "center", textBaseline: "middle", fillStyle: content.ink });
+  across.forEach((right, axis) => {
+    const [endX, endY] = [x + length * right, y - length * up[axis]];
+    paintLine(pen, { dashes: [], width: 1, opacity: 1 }, [x, endX], [y, endY], pixel);
+    paintSwatch(pen, { colour: content.ink, symbol: "circle" }, endX, endY, 2.5 * pixel);
+    // An axis that points at the reader has no direction for its name to follow.
+    const angle = Math.hypot(right, up[axis]) > 0.1 ? Math.atan2(-up[axis], right) : 0.75 * Math.PI;
+    pen.fillText("xyz"[axis], endX + 10 * pixel * Math.cos(angle), endY + 10 * pixel * Math.sin(angle));
+  });
+  return { x, y, width: 2 * reach, height: 2 * reach };
 }
 
 // Paints the first `count` points. `pixel` is the size of one of the page's.
@@ -82,7 +101,8 @@ function paintMap(pen, pixel, count) {
     pinToEdge(pen.canvas, corners, pixel);
     paintLine(pen, mark, corners[0].map((x, at) => (isVisible(mark.points[at]) ? x : NaN)), corners[1], pixel);
   }
-  if (state.annotate && state.colouring.categories) paintNames(pen, [xs, ys], pixel);
+  const taken = IS_SOLID ? [paintAxes(pen, pixel)] : [];
+  if (state.annotate && state.colouring.categories) paintNames(pen, [xs, ys], pixel, taken);
   return { pixels: [xs, ys], outliers: outliers.length };
 }
 
@@ -93,6 +113,7 @@ function drawMap(count = POINTS) {
   mapPixels = pixels;
   paintedMap = null;
   byId("outliers").textContent = outliers ? `◇ ${outliersText(outliers)} Zoom out to see where.` : "";
+  byId("caveats").textContent = caveats(mapCanvas, pixels).join(" ");
   if (state.outline) drawOutline(state.outline);
 }
 

@@ -11,26 +11,24 @@ const MOST_KEY_TEXT = 1300; // a longer text is broken into lines
 const MOST_LINES_OF_A_NAME = 6;
 
 // Each line has a `text`, and may `paint` a sample at its start.
-function pictureKey(outliers) {
-  const { name, categories, scale, values } = state.colouring;
-  const swatch = (text, style) => ({ text, paint: (pen, x, y) => paintSwatch(pen, style, x + KEY_SAMPLE / 2, y, 22) });
-  const grey = { colour: content.grey, symbol: "circle" };
+function pictureKey(outliers, remarks) {
+  const { name, categories, scale } = state.colouring;
+  const swatch = (text, style) => ({ text, paint: (pen, x, y) => paintSwatch(pen, style, x + KEY_SAMPLE / 2, y, 22 * (style.size ?? 1)) });
   const lines = [{ text: name, isTitle: true }];
   if (categories) {
     const entries = keyEntries().filter(({ visible, selected }) => (state.selected ? selected : visible));
     const others = entries.filter(({ colour }) => colour === content.grey);
     lines.push(...entries.filter((entry) => !others.includes(entry)).map((entry) => swatch(entry.name, entry)));
-    if (others.length) lines.push(swatch(others.length === 1 ? others[0].name : `${counted(others.length)} others`, grey));
+    if (others.length) lines.push(swatch(others.length === 1 ? others[0].name : `${counted(others.length)} others`, others[0]));
   } else {
     lines.push({ scale }, { ends: scaleEnds() });
-    if (values.some(Number.isNaN)) lines.push(swatch("missing", grey));
   }
-  if (fadesOthers()) lines.push(swatch("not selected", FAINT));
+  lines.push(...otherPoints().map((style) => swatch(style.name, style)));
   const sample = (mark) => (pen, x, y) => paintLineSample(pen, mark, x, y, 0.85 * KEY_SAMPLE, PICTURE_PIXEL);
   lines.push(...shownMarks().map((mark) => ({ text: mark.name, paint: sample(mark) })));
   if (outliers) lines.push({ text: outliersText(outliers), paint: (pen, x, y) => paintRing(pen, "diamond", x + KEY_SAMPLE / 2, y, 24) });
-  if (state.window.zoom > 1) lines.push({ text: `Part of the map, enlarged ${formatted(state.window.zoom, 0, 2)} times.` });
-  if (content.hasRandomHeights) lines.push({ text: "The map has one coordinate. Heights are random." });
+  lines.push(...remarks.map((text) => ({ text })));
+  if (POINTS < content.rowCount) lines.push({ text: `A sample of ${counted(POINTS)} rows is drawn, of ${counted(content.rowCount)}.` });
   return lines;
 }
 
@@ -62,14 +60,14 @@ function savePicture() {
   const shape = state.window === WHOLE_MAP ? clamp(frameHeight / frameWidth, 0.4, 1.5) : mapCanvas.height / mapCanvas.width;
   const map = element("canvas", { width: PICTURE_SIDE, height: Math.round(PICTURE_SIDE * shape) });
   const ruler = map.getContext("2d");
-  const { outliers } = paintMap(ruler, PICTURE_PIXEL, POINTS);
+  const { pixels, outliers } = paintMap(ruler, PICTURE_PIXEL, POINTS);
   if (state.window !== WHOLE_MAP) {
     Object.assign(ruler, { strokeStyle: content.ink, lineWidth: 2 * PICTURE_PIXEL });
     ruler.strokeRect(0, 0, map.width, map.height);
   }
   ruler.font = `bold ${KEY_FONT}`;
   const textWidth = (text) => ruler.measureText(text).width;
-  const lines = pictureKey(outliers).flatMap((line) => {
+  const lines = pictureKey(outliers, caveats(map, pixels)).flatMap((line) => {
     if (line.text === undefined) return line;
     return wrapped(ruler, line.text, MOST_KEY_TEXT).map((text, place) => ({ ...line, text, isIndented: Boolean(line.paint), paint: place ? null : line.paint }));
   });

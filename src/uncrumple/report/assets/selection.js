@@ -1,4 +1,4 @@
-// What people do with a selection: find it by name, take its names, and see which columns set it apart.
+// What people do with a selection: take its names, and see which columns set it apart.
 
 const MOST_LISTED_NAMES = 1000;
 const MOST_APART = 8;
@@ -8,30 +8,16 @@ const columnColourings = new Map();
 const inRowOrder = everyPoint.slice().sort((a, b) => content.rows[a] - content.rows[b]);
 const selectedPoints = () => (state.selected ? Array.from(inRowOrder.filter(isSelected)) : []);
 
-// Rows with that very name, or else with any of a list of names, or else with the text within their names.
-function findRows() {
-  const plain = (text) => text.normalize("NFC").trim().toLowerCase();
-  const query = plain(byId("query").value);
-  if (!query) return;
-  const names = Array.from(everyPoint, (point) => plain(nameOf(point)));
-  const listed = (separator) => new Set(query.split(separator).flatMap((name) => [name.trim(), `row ${name.trim()}`]));
-  const tests = [/^$/, /[,;\t]/, /[,;\s]/].map(listed).map((wanted) => (name) => wanted.has(name));
-  const test = [...tests, (name) => name.includes(query)].find((one) => names.some(one));
-  const points = test ? everyPoint.filter((point) => test(names[point])) : [];
-  if (points.length) act(spotlight(points));
-  byId("matches").textContent = points.length === 1 ? `Found ${nameOf(points[0])}.` : points.length ? `Found ${counted(points.length)} rows.` : "No row on this page has that name.";
-}
-
 // A spreadsheet would run text that begins like a formula.
 const inert = (text) => (/^\s*[=+\-@]./s.test(text) && Number.isNaN(Number(text)) ? `'${text}` : text);
-const namesText = (points) => points.map((point) => inert(String(content.names?.[point] ?? content.rows[point]).replace(/[\t\r\n]+/g, " "))).join("\n");
+const listedNames = (points) => points.map((point) => String(content.names?.[point] ?? content.rows[point]).replace(/[\t\r\n]+/g, " "));
 
 function selectionCsv() {
   const quoted = (text) => `"${inert(text).replaceAll('"', '""')}"`;
   const labels = content.colourings.filter(({ role }) => role === "label");
   const cell = ({ categories, values }, point) => {
     if (!categories) return Number.isNaN(values[point]) ? "" : values[point];
-    return values[point] === categories.length - 1 ? "" : quoted(categories[values[point]].name); // the last is "missing"
+    return categories[values[point]] === categories.at(-1) && categories.at(-1).name === "missing" ? "" : quoted(categories[values[point]].name);
   };
   const header = [content.names ? "name" : "row", ...labels.map(({ name }) => name)].map(quoted);
   const line = (point) => [content.names ? quoted(content.names[point]) : content.rows[point], ...labels.map((label) => cell(label, point))];
@@ -42,7 +28,11 @@ function selectionCsv() {
 // The clipboard's newer interface is closed to a notebook that is served over plain HTTP.
 function copyNames() {
   const fill = (event) => {
-    event.clipboardData.setData("text/plain", namesText(selectedPoints()));
+    const names = listedNames(selectedPoints());
+    event.clipboardData.setData("text/plain", names.join("\n"));
+    // A spreadsheet takes this version, whose cells are marked as text, and so reads no formula or date into them.
+    const row = (name) => `<tr><td style='mso-number-format:"\\@"' sdnum="1033;0;@">${element("td", {}, name).innerHTML}</td></tr>`;
+    if (content.names) event.clipboardData.setData("text/html", `<table>${names.map(row).join("")}</table>`);
     event.preventDefault();
   };
   byId("names").select();
@@ -62,8 +52,8 @@ function columnColouring(column) {
     const { codes, levels } = columnOf(column);
     const { names, scale, count } = content.columns;
     const values = Float64Array.from(everyPoint, (point) => levels[codes[point]] ?? NaN);
-    const meaning = `Values are rounded to 255 quantiles.${count < POINTS ? " Grey points are outside the sample that has them." : ""}`;
-    columnColourings.set(column, { name: names[column], role: "column", values, scale, low: levels[0], high: levels.at(-1), meaning });
+    const words = { meaning: "Values are rounded to 255 quantiles.", blank: count < POINTS ? "missing, or outside the sample that has values" : "missing" };
+    columnColourings.set(column, { name: names[column], role: "column", values, scale, low: levels[0], high: levels.at(-1), ...words });
   }
   return columnColourings.get(column);
 }
@@ -99,21 +89,17 @@ function apartRow({ column, auc, means, span }) {
 function drawSelection() {
   const points = selectedPoints();
   byId("selection").textContent = points.length ? `${counted(points.length)} selected` : "Nothing selected";
-  for (const id of ["selected", "copy", "save-names"]) byId(id).hidden = !points.length;
-  byId("nothing-selected").hidden = points.length > 0;
+  byId("selection-card").hidden = !points.length;
   const more = points.length > MOST_LISTED_NAMES ? "\n… Copy or save for all of them." : "";
-  byId("names").value = namesText(points.slice(0, MOST_LISTED_NAMES)) + more;
+  byId("names").value = listedNames(points.slice(0, MOST_LISTED_NAMES)).join("\n") + more;
   const strength = ({ auc }) => Math.abs(auc - 0.5);
   const compared = points.length ? content.columns.names.map((_, column) => compareColumn(column)) : [];
   const apart = compared.filter((one) => strength(one) > 0).sort((a, b) => strength(b) - strength(a));
   byId("apart").tBodies[0].replaceChildren(...apart.slice(0, MOST_APART).map(apartRow));
   byId("apart").hidden = !apart.length;
   byId("not-compared").hidden = apart.length > 0;
-  byId("matches").textContent = "";
 }
 
 watch(["selected", "hidden"], drawSelection);
-byId("find").onclick = findRows;
-byId("query").onkeydown = ({ key }) => void (key === "Enter" && findRows());
 byId("copy").onclick = copyNames;
 byId("save-names").onclick = () => download(new Blob([selectionCsv()], { type: "text/csv" }), "selection.csv");

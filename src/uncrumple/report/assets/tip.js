@@ -7,12 +7,13 @@ function showTip(text, { clientX, clientY }) {
   const tip = Object.assign(byId("tip"), { textContent: text, hidden: false });
   const { clientWidth, clientHeight } = document.documentElement;
   const beside = (at, size, room) => Math.max(0, at + 14 + size <= room ? at + 14 : at - 14 - size);
+  byId("ring").hidden = true;
   tip.style.left = `${beside(clientX, tip.offsetWidth, clientWidth)}px`;
   tip.style.top = `${beside(clientY, tip.offsetHeight, clientHeight)}px`;
 }
 
 function hideTip() {
-  byId("tip").hidden = true;
+  for (const id of ["tip", "ring"]) byId(id).hidden = true;
 }
 
 function description(point) {
