@@ -31,6 +31,7 @@ nav:
           - docs/large-data.md
       - Can I believe the map?:
           - docs/report.md
+          - docs/notebooks.md
           - docs/groups.md
           - docs/loops.md
       - What else can I do?:

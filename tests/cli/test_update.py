@@ -139,6 +139,14 @@ def test_the_report_has_every_row_with_its_name_and_its_values(run, table, new, 
     assert (pd.read_csv("map.csv")["uncrumple_update"] == "old").tolist() == [True] * 192 + [False] * 40
 
 
+def test_a_column_that_only_the_earlier_map_has_can_be_excluded(run, new):
+    pd.read_csv("map.csv").assign(Ward=["north wing", "south wing"] * 75).to_csv("map.csv", index=False)
+    assert "'wards'" in run(f"{UPDATE} --exclude wards", status=2).output
+    run(f"{UPDATE} -o map.csv --exclude ward,lot --report new.html")
+    assert "north wing" not in Path("new.html").read_text(encoding="utf-8")
+    assert "Ward" in Uncrumple.load("m.safetensors").provenance_.excluded
+
+
 def test_a_model_that_does_not_know_what_was_excluded_shows_no_old_column_unasked(run, new, shown):
     model = Uncrumple.load("m.safetensors")
     model.provenance_ = replace(model.provenance_, excluded=(), knows_excluded=False)

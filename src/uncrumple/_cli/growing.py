@@ -26,6 +26,7 @@ from uncrumple._io.dataset import Dataset, Request
 from uncrumple._io.maps import check_is_map_of, read_map
 from uncrumple._io.missing import Usable
 from uncrumple._io.reading import read
+from uncrumple._io.several import unknown_column
 from uncrumple._limits import check_loadable
 
 COLUMN = "uncrumple_update"
@@ -160,7 +161,23 @@ def load_model(path: Path) -> Uncrumple:
     return model
 
 
-def read_rows(path: Path, flags: Flags, model: Any, columns: RoleColumns) -> tuple[Dataset, Usable]:
+def read_rows(path: Path, flags: Flags, model: Any, columns: RoleColumns, earlier: Earlier) -> tuple[Dataset, Usable]:
+    """--exclude may also name a column that only the `earlier` map has."""
+    old = Lookup(list(earlier.carried))
+    listed = old.split(flags["exclude"])
+    hidden, asked = old.present(listed), flags["exclude"]
+    while True:
+        try:
+            dataset, usable = _read_rows(path, flags | {"exclude": asked}, model, columns)
+            return replace(dataset, excluded=(*dataset.excluded, *hidden)), usable
+        except ValueError as error:
+            if (name := unknown_column(error)) is None or name not in listed or not old.present([name]):
+                raise
+            listed.remove(name)
+            asked = tuple(listed)
+
+
+def _read_rows(path: Path, flags: Flags, model: Any, columns: RoleColumns) -> tuple[Dataset, Usable]:
     if model.metric != "precomputed":
         return steps.read_for_model(path, flags, model, columns)
     asked = {field.name: flags[field.name] for field in fields(Request) if field.name in flags}

@@ -76,7 +76,7 @@ def update(
 
     sources = earlier.files_to_join(source, target)
     columns, exclude = known.RoleColumns.taken_from(flags), flags["exclude"]
-    dataset, usable = growing.read_rows(source, flags, model, columns)
+    dataset, usable = growing.read_rows(source, flags, model, columns, earlier)
     columns.check_savable(dataset)
     grown = growing.updated(model, dataset, usable, columns.read(dataset, usable), n_jobs)
     whole = earlier.with_rows(grown, dataset, usable)

@@ -23,7 +23,7 @@ def read_files(paths: Sequence[Path], request: Request, sheet: Path | None = Non
         try:
             return read(paths[0], request)
         except ValueError as error:
-            if _unknown(error) != FILE or paths[0] == STANDARD_INPUT:
+            if unknown_column(error) != FILE or paths[0] == STANDARD_INPUT:
                 raise
     names = _file_names(paths)
     added = pd.DataFrame({FILE: pd.Categorical(names, names)})
@@ -66,7 +66,7 @@ def _file_names(paths: Sequence[Path]) -> list[str]:
     return [path.relative_to(os.path.commonpath(whole)).as_posix() for path in whole]
 
 
-def _unknown(error: ValueError) -> str | None:
+def unknown_column(error: ValueError) -> str | None:
     return error.__cause__.wanted if isinstance(error.__cause__, UnknownColumn) else None
 
 
@@ -77,7 +77,7 @@ def _read_with_what_it_has(path: Path, request: Request) -> tuple[Dataset, dict[
         try:
             return read(path, request), absent
         except ValueError as error:
-            name = _unknown(error)
+            name = unknown_column(error)
             exclude = request.exclude if name in request.exclude else Lookup([]).split(request.exclude)
             if name is None or name not in (*exclude, *request.labels):
                 raise

@@ -23,6 +23,8 @@ class Report:
         The whole page, which needs no other file and no network.
     diagnosis : uncrumple.metrics.Diagnosis
         The findings that the page shows.
+    still : callable or None
+        Draws the map and returns it as a data URL, for a notebook that may not run the page.
 
     Examples
     --------
@@ -33,7 +35,7 @@ class Report:
 
     html: str = field(repr=False)
     diagnosis: Diagnosis
-    _still: Callable[[], str] | None = field(default=None, repr=False, compare=False)  # draws the map as an image
+    still: Callable[[], str] | None = field(default=None, repr=False, compare=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page.
@@ -82,7 +84,7 @@ class Report:
         return {name: value for name, value in vars(self).items() if name != "_shown"}  # a widget cannot be pickled
 
     def _repr_html_(self) -> str:
-        return frame(self.html) + (stand_in(self._still()) if self._still else "")
+        return frame(self.html) + (stand_in(self.still()) if self.still else "")
 
     def _ipython_display_(self) -> None:
         from IPython.display import HTML, display
