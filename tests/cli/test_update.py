@@ -129,8 +129,8 @@ def test_the_report_has_every_row_with_its_name_and_its_values(run, table, new, 
     assert Path("new.png").read_bytes().startswith(b"\x89PNG")
     page, both = Path("new.html").read_text(encoding="utf-8"), pd.concat([table, added])
     assert "20 formed new ones" in page and "192 rows" in page and "00149" not in page
-    assert list(shown["labels"]) == ["update", "group"]
-    assert np.bincount(shown["labels"]["update"].values + 1).tolist() == [150, 20, 20, 2]
+    assert list(shown["labels"]) == ["uncrumple_update", "group"]
+    assert np.bincount(shown["labels"]["uncrumple_update"].values + 1).tolist() == [150, 20, 20, 2]
     assert shown["names"].tolist() == both["name"].tolist()
     np.testing.assert_allclose(shown["features"] / [1, 1, 1, 300], both[list("abcd")] / [1, 1, 1, 300], atol=1e-3)
     new.assign(a=new.a + 0.01).to_csv("new.csv", index=False)  # under the same names
@@ -152,7 +152,7 @@ def test_a_model_that_does_not_know_what_was_excluded_shows_no_old_column_unaske
     model.provenance_ = replace(model.provenance_, excluded=(), knows_excluded=False)
     model.save("m.safetensors")
     run(f"{UPDATE} --color group --report new.html")
-    assert (list(shown["labels"]), shown["names"][149]) == (["update", "group"], "row 150")
+    assert (list(shown["labels"]), *shown["names"][149:151]) == (["uncrumple_update", "group"], "row 150", "n0")
 
 
 def test_the_report_on_cells_has_their_genes(run, shown):

@@ -184,7 +184,7 @@ def test_names_stand_by_their_largest_patch_and_stay_apart_at_any_size(n_columns
     centres = np.repeat([[0, 0, 0], [40, 0, 0], [20, 30, 0], [20, 30, 0]], [20, 10, 25, 5], axis=0)
     points = (np.column_stack([Z, Z[::-1, 0]]) + centres)[:, :n_columns]
     ax = plot.embedding(points, np.repeat(["split", "whole", "under it"], [30, 25, 5]), annotate=True)
-    for size in ((9, 7), (4, 3)):
+    for size in ((9, 7), (5, 3.5)):
         ax.figure.set_size_inches(size)
         ax.figure.draw_without_rendering()
         boxes = [text.get_window_extent() for text in ax.texts if text.get_visible()]

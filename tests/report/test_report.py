@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from uncrumple import Uncrumple, datasets, diagnose, find_groups, metrics, report, tl
+from uncrumple import ManifoldDenoiser, Uncrumple, datasets, diagnose, find_groups, metrics, report, tl
 from uncrumple.metrics import _diagnosis
 from uncrumple.report import _columns, _held, _report
 
@@ -231,6 +231,11 @@ def test_a_map_that_is_missing_is_asked_for():
     cells = anndata.AnnData(X, obsm={"X_umap": X[:, :2]})
     cells.obs["side"], cells.obs["secret"] = X[:, 0] > 0, X[:, 1] > 0
     assert "secret" not in report.build(cells, "X_umap", labels="side").html + report.build(cells, X[:, :2]).html
-    for arguments, message in [((cells,), "X_umap"), ((X,), "Give the map"), ((Uncrumple().fit(X), X), "its own map")]:
+    for arguments, message in [
+        ((cells,), "X_umap"),
+        ((X,), "Give the map"),
+        ((Uncrumple().fit(X), X), "its own map"),
+        ((ManifoldDenoiser().fit(X),), "not hold"),
+    ]:
         with pytest.raises(ValueError, match=message):
             report.build(*arguments)

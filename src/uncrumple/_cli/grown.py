@@ -10,7 +10,7 @@ import pandas as pd
 
 from uncrumple import plot
 from uncrumple._cli.describing import Describing
-from uncrumple._cli.growing import OLD, Earlier, Whole, check_fit_in_memory
+from uncrumple._cli.growing import COLUMN, OLD, Earlier, Whole, check_fit_in_memory
 from uncrumple._cli.results import Mapped, save_figure
 from uncrumple._data.data import Data
 from uncrumple._data.matching import columns_of
@@ -28,12 +28,13 @@ class Grown(Mapped):
     """The old rows' file is not at hand, so all the rows are taken as the model holds them."""
 
     whole: Whole
+    added: Dataset
 
     @classmethod
-    def of(cls, model: Any, whole: Whole, earlier: Earlier, source: Path, added: Dataset) -> "Grown":
+    def of(cls, model: Any, whole: Whole, earlier: Earlier, source: Path, added: Dataset, color: str | None) -> "Grown":
         """`added` is what was read from `source`."""
         carried, provenance = Lookup(list(whole.carried)), model.provenance_
-        labels = [carried.names[at] for name in added.labels if (at := carried.get(name)) is not None]
+        labels = [carried.names[at] for name in added.labels[: bool(color)] if (at := carried.get(name)) is not None]
         excluded = [*added.excluded, *carried.present([*added.excluded, *provenance.excluded])]
         if not provenance.knows_excluded:
             excluded += [name for name in earlier.carried if name not in labels]
@@ -49,7 +50,7 @@ class Grown(Mapped):
         if all(path and has_genes(path) for path in files):
             dataset.read_genes = lambda: _genes(files, provenance.layer)
         usable = Usable(model.embedding_, np.isfinite(whole.places).all(axis=1))
-        return cls(dataset, usable, model.embedding_, model=model, whole=whole)
+        return cls(dataset, usable, model.embedding_, model=model, whole=whole, added=added)
 
     @cached_property
     def data(self) -> Data:
@@ -62,11 +63,12 @@ class Grown(Mapped):
     def row_names(self) -> pd.Series:
         """The old rows and the new may have theirs in different columns, and may share some."""
         rows = self.usable.input_rows(np.arange(len(self.embedding)))
-        carried, names, source = self._shown.carried.reindex(rows), pd.Series(np.nan, rows, dtype=object), None
-        for part in (carried[rows < self.whole.n_old], carried[rows >= self.whole.n_old]):
-            naming = (name for name, cells in part.items() if _mostly_names(cells.dropna()))
-            if names[part.index].isna().any() and (name := next(naming, None)) is not None:
-                names, source = names.where(names.notna(), carried[name].astype(object)), source or name
+        n_old, names, source = self.whole.n_old, pd.Series(np.nan, rows, dtype=object), None
+        added = self.added.carried.drop(columns=list(self.added.excluded), errors="ignore")
+        for part in (self._shown.carried, added.set_axis(n_old + np.arange(len(added)))):
+            unnamed = part.reindex(rows[names.isna()]).astype(object)
+            if (name := next((name for name in unnamed if _mostly_names(unnamed[name].dropna())), None)) is not None:
+                names, source = names.where(names.notna(), unnamed[name]), source or name
         numbers = np.char.add("row ", (rows + 1).astype(str))
         return pd.Series(np.where(names.isna(), numbers, names.astype(str)), name=source)
 
@@ -87,7 +89,7 @@ class Grown(Mapped):
         return Colouring(states.codes[rows].astype(np.int64) - 1, "update", tuple(states.categories[1:]), OLD)
 
     def _colourings(self) -> dict[str, Any]:
-        return {"update": self._by_state(np.arange(len(self.embedding)))} | self._labels
+        return {COLUMN: self._by_state(np.arange(len(self.embedding)))} | self._labels
 
     def _shown_notes(self) -> list[str]:
         summary = [] if self.whole.states is None else [str(self.model.update_)]

@@ -95,7 +95,7 @@ def update(
         return
     from uncrumple._cli.grown import Grown  # which imports matplotlib
 
-    shown = Grown.of(grown, whole, earlier, source, dataset)
+    shown = Grown.of(grown, whole, earlier, source, dataset, columns.color)
     if plot:
         shown.save_plot(plot)
     if report:

@@ -35,9 +35,11 @@ def annotate_categories(ax: Any, points: np.ndarray, colours: Colouring) -> None
     colours, placed = colours.within_palette(), coordinates(points, ax)
     counts = np.bincount(colours.values[colours.values >= 0])
     codes = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    samples = [placed[colours.values == code][sample_rows(counts[code], _SAMPLE)] for code in codes]
+    *samples, rest = (
+        own[sample_rows(len(own), _SAMPLE)] for own in (placed[colours.values == at] for at in [*codes, -1])
+    )
     if samples:
-        ax.add_artist(_Names(ax, [(colours.categories or ())[code] for code in codes], samples))
+        ax.add_artist(_Names(ax, [(colours.categories or ())[code] for code in codes], samples, rest))
 
 
 class _Names(Artist):
@@ -45,10 +47,10 @@ class _Names(Artist):
 
     zorder = 2.9  # texts are drawn at 3
 
-    def __init__(self, ax: Any, names: list[str], samples: list[np.ndarray]) -> None:
+    def __init__(self, ax: Any, names: list[str], samples: list[np.ndarray], rest: np.ndarray) -> None:
         super().__init__()
         self.set_in_layout(False)
-        self.samples = samples
+        self.samples = [*samples, rest]
         # The mean of two patches would be in neither.
         self.middles = np.array([own[KDTree(own).query(own, [1 + len(own) // 3])[0].argmin()] for own in samples])
         # A white outline would turn the letters of a PDF into drawings, so they lie on a white patch.

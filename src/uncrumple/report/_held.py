@@ -35,7 +35,7 @@ class Held(NamedTuple):
     @classmethod
     def of(cls, model: Any) -> "Held":
         check_is_fitted(model)
-        fitted, preparation = model.map_, model.preparation_
+        fitted, preparation = getattr(model, "map_", None), model.preparation_
         if not isinstance(fitted, NeighborMap) or preparation.is_precomputed:
             raise ValueError("This model does not hold its rows. Give them as X, and the model as model.")
         sources, is_held = _held_for_each_row(fitted, np.asarray(model.embedding_, np.float64))

@@ -80,4 +80,5 @@ def _as_drawn(adata: Any, key: str, options: dict[str, Any]) -> Data:
         if name in params:
             params[argument] = adata.obs[choose_key(list(adata.obs), params[name], flag=name, holder="adata.obs")]
     choices = {name: params.get(name) for name in ("use_rep", "n_pcs", "layer")}
-    return Data.of(AnnotatedRows.of(adata, DataOptions.of(params), **choices), **params | options)
+    params |= options
+    return Data.of(AnnotatedRows.of(adata, DataOptions.of(params), **choices), **params)

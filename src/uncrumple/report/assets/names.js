@@ -9,10 +9,11 @@ const COST_OF_A_PIXEL = 0.004; // that a name stands from its category's middle,
 const COST_OF_DOUBT = 0.4; // where another category's middle is about as near to a name as its own
 const STRAYS = 0.1; // of a selection, and of a category: fewer than both were caught by chance, and get no name
 
-// For each category some of its points in view, and some of those in view that are also lit.
+// For each category some of its points in view, and some of those in view that are also lit. The grey ones share a sample.
 function samplesInView(canvas, [xs, ys]) {
   const { categories, values } = state.colouring;
-  const samples = categories.map(() => ({ drawn: [], lit: [] }));
+  const grey = { drawn: [], lit: [] };
+  const samples = categories.map(({ colour }) => (colour === content.grey ? grey : { drawn: [], lit: [] }));
   values.forEach((code, point) => {
     if (!isVisible(point) || !isWithin(canvas, xs[point], ys[point])) return;
     const { drawn, lit } = samples[code];
@@ -60,6 +61,7 @@ function paintNames(pen, pixels, pixel, taken) {
   const nSelected = entries.reduce((sum, { selected }) => sum + selected, 0);
   const coloured = entries.filter(({ colour }) => colour !== content.grey).sort((a, b) => b.count - a.count);
   const named = coloured.filter(({ code, selected, visible }) => samples[code].lit.length && (!fadesOthers() || selected >= STRAYS * Math.min(visible, nSelected)));
+  const drawn = Array.from(new Set(entries.map(({ code }) => samples[code].drawn)));
   const step = 1.15 * NAME_SIZE * pixel;
   Object.assign(pen, { font: `600 ${NAME_SIZE * pixel}px system-ui, sans-serif`, textAlign: "center", textBaseline: "middle", lineJoin: "round" });
   const placed = [];
@@ -73,7 +75,7 @@ function paintNames(pen, pixels, pixel, taken) {
       if (COST_OF_A_PIXEL * place.gap >= least || taken.some((other) => overlap(place, other))) continue;
       const line = lineTo(place, middle);
       if (placed.some((other) => shareCovered(other.box, line) || shareCovered(place, other.line))) continue;
-      const shares = coloured.map((entry) => shareCovered(place, samples[entry.code].drawn));
+      const shares = drawn.map((sample) => shareCovered(place, sample));
       const around = { ...place, width: place.width + 3 * place.gap * pixel, height: place.height + 3 * place.gap * pixel };
       const cost = shares.reduce((sum, share) => sum + share, COST_OF_A_PIXEL * place.gap + COST_OF_DOUBT * (shareCovered(around, others) > 0));
       if (cost < least && Math.max(...shares) <= MOST_COVERED) [box, least] = [place, cost];
