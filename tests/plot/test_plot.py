@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from scipy import sparse
@@ -225,6 +226,17 @@ def test_a_pdf_has_text_that_can_be_edited(ax, is_given):
         ax.figure.savefig(file := io.BytesIO(), format="pdf")
     assert file.getvalue().count(b"\nBT\n") == 2  # the names alone are left, and are set as text
     assert dict(matplotlib.rcParams) == before
+
+
+def test_pdf_pages_are_written_as_matplotlib_writes_them(ax):
+    """Their fonts follow the global setting, and text that was set for others would be garbled."""
+    figure, files = rendered(plot.embedding(Z, ax=ax)).figure, [io.BytesIO(), io.BytesIO()]
+    with PdfPages(files[0], metadata={"CreationDate": None}) as pages:
+        pages.savefig(figure)
+    del figure.savefig
+    with PdfPages(files[1], metadata={"CreationDate": None}) as pages:
+        pages.savefig(figure)
+    assert files[0].getvalue() == files[1].getvalue()
 
 
 def test_only_categories_have_names(ax):

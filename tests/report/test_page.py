@@ -8,11 +8,13 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 from sklearn.metrics import roc_auc_score
 
 from uncrumple import compare, diagnose, report
+from uncrumple._cli import main
 from uncrumple.plot._colours import INK, PALETTE
 
 pytestmark = pytest.mark.slow
@@ -593,3 +595,20 @@ def test_the_focus_outlasts_a_button_that_is_disabled(page):
     for pressed, focused in (("#hide", "show-all"), ("#show-all", "map")):
         page.press(pressed, "Enter")
         assert page.evaluate("document.activeElement.id") == focused
+
+
+def test_an_updates_page_counts_names_and_describes_every_row(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng, kinds = np.random.default_rng(0), np.arange(150) % 3
+    table = pd.DataFrame({"age": rng.normal(30 + 20 * kinds, 4), "income": rng.normal(5e4, 9e3, 150)})
+    table = table.assign(plan=np.array(["a", "b", "c"])[kinds], name=[f"n{row}" for row in range(150)])
+    table[:100].to_csv("old.csv", index=False)
+    pd.concat([table[100:], table[:2].assign(name=["again", "and again"])]).to_csv("new.csv", index=False)
+    for line in ("embed old.csv -o map.csv --model m.safetensors", "update m.safetensors new.csv --report page.html"):
+        assert CliRunner().invoke(main, line.split()).exit_code == 0
+    opened(page, (None, tmp_path))
+    assert "152 rows" in page.locator("header").text_content()
+    assert page.locator("#key button").all_text_contents()[-2:] == ["repeats an old row", "old"]
+    assert search(page, ",".join(table.name[kinds == 2])) == "Found 50 rows."
+    mean = page.locator("#apart tbody tr", has_text="age").locator("td").nth(1).text_content()
+    assert float(mean) == pytest.approx(table.age[kinds == 2].mean(), rel=0.005)

@@ -12,7 +12,8 @@ from uncrumple._cli.notes import say
 from uncrumple._cli.results import Mapped
 from uncrumple._io.dataset import Dataset
 from uncrumple._structure.conditions.design import Design
-from uncrumple._structure.conditions.result import Comparison, region_names
+from uncrumple._structure.conditions.result import Comparison
+from uncrumple._structure.groups import group_names
 
 
 def check_design(dataset: Dataset, known: Known, reference: str | None) -> None:
@@ -37,8 +38,8 @@ def compared(mapped: Mapped, **options: Any) -> Comparison:
 
 
 def each_rows_region(mapped: Mapped, comparison: Comparison) -> pd.DataFrame:
-    columns = {"uncrumple_enrichment": comparison.enrichment, "uncrumple_region": region_names(comparison)}
-    return by_input_row(columns, mapped.usable)
+    regions = group_names(comparison.regions, len(mapped.embedding))
+    return by_input_row({"uncrumple_enrichment": comparison.enrichment, "uncrumple_region": regions}, mapped.usable)
 
 
 def save_table(path: Path, mapped: Mapped, comparison: Comparison) -> None:

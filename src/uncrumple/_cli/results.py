@@ -17,7 +17,7 @@ from uncrumple._cli.describing import Describing, describing_columns
 from uncrumple._cli.known import Known
 from uncrumple._cli.notes import note, note_written, notes, say
 from uncrumple._cli.steps import as_input
-from uncrumple._data.columns import OwnColumns
+from uncrumple._data.columns import MOST_LABELS, OwnColumns, is_worth_showing
 from uncrumple._data.data import Data
 from uncrumple._data.matching import columns_of
 from uncrumple._data.names import listing
@@ -28,9 +28,9 @@ from uncrumple._io.dataset import Dataset
 from uncrumple._io.missing import Usable
 from uncrumple._io.several import FILE
 from uncrumple._structure.conditions.result import Comparison
-from uncrumple._structure.groups import Group, group_labels
+from uncrumple._structure.groups import Group, group_names
 from uncrumple.metrics._comparison import asked_rows
-from uncrumple.metrics._labels import MOST_LABELS, first_with_categories, is_worth_showing
+from uncrumple.metrics._labels import first_with_categories
 from uncrumple.metrics._scores import quick_scores
 
 if TYPE_CHECKING:
@@ -96,8 +96,7 @@ class Mapped:
         return rows, self.data.subset(rows)
 
     def group_of_each_row(self) -> pd.Categorical:
-        names = pd.Index([group.name for group in self.groups or ()], dtype=object)
-        return pd.Categorical.from_codes(group_labels(self.groups or (), len(self.embedding)), names)
+        return group_names(self.groups or (), len(self.embedding))
 
     def print_quick_scores(self, *, err: bool) -> None:
         try:

@@ -20,6 +20,7 @@ from uncrumple._data.tables import as_pandas, is_frame, is_numeric_table
 
 _WORD = r"[^\W_][\w\u0300-\u036f\u0900-\u0dff]+"  # Python's letters lack combining marks, such as India's vowel signs
 _MOST_WORDS = 50_000
+MOST_LABELS = 30  # that a page takes unasked
 SENTENCE_WORDS = 3  # in the usual text. Fewer are names or dates
 
 
@@ -102,6 +103,11 @@ def _holds_texts(column: pd.Series) -> bool:
         return False
     some = column.iloc[sample_rows(len(column), 500)].dropna().astype(str)
     return bool(some.nunique() > len(some) / 2 or some.str.split().str.len().mean() >= SENTENCE_WORDS)
+
+
+def is_worth_showing(values: pd.Series) -> bool:
+    """Whether colouring by these values could show anything: numbers, or categories that repeat."""
+    return values.nunique() > 1 and (values.dtype.kind in "fiu" or values.nunique() <= len(values) / 2)
 
 
 def take_table(table: Any, rows: np.ndarray) -> Any:

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from uncrumple import _limits as limits
 from uncrumple._arrays.rows import sample_rows, squares
@@ -293,6 +294,11 @@ def group_labels(groups: Sequence[Any], n_rows: int) -> np.ndarray:
             raise ValueError(f"The group {group.name!r} has row {group.rows[-1]:,}, but there are {n_rows:,} rows.")
         labels[group.rows] = at
     return labels
+
+
+def group_names(groups: Sequence[Any], n_rows: int) -> pd.Categorical:
+    """The name of each row's group or region, which is missing where it has none."""
+    return pd.Categorical.from_codes(group_labels(groups, n_rows), pd.Index([own.name for own in groups], dtype=object))
 
 
 def leaves_and_islands(groups: Sequence[Group], n_rows: int) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-MOST_LABELS = 30  # that a page takes unasked
 _FEW_WHOLE_NUMBERS = 24  # more are likelier a count or an age than the numbers of clusters
 _LARGEST_WHOLE_NUMBER = 2**62  # safely within int64
 
@@ -40,8 +39,3 @@ def first_with_categories(columns: Iterable[pd.Series]) -> pd.Series | None:
         if has_categories(column):
             return column
     return None
-
-
-def is_worth_showing(values: pd.Series) -> bool:
-    """Whether colouring by these values could show anything: numbers, or categories that repeat."""
-    return values.nunique() > 1 and (values.dtype.kind in "fiu" or values.nunique() <= len(values) / 2)

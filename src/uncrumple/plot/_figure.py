@@ -5,7 +5,6 @@ from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
 
@@ -14,7 +13,6 @@ class OwnFigure(Figure):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, layout="constrained", **options)
-        keep_text_editable(self)
 
 
 def axes_for(ax: Axes | None, *, solid: bool = False) -> Any:
@@ -35,11 +33,11 @@ def finish(ax: Any, title: str | None) -> Any:
     if title is not None:
         ax.set_title(literal(title))
     ax.spines[["top", "right"]].set_visible(False)
-    keep_text_editable(ax.get_figure(root=True))
+    _keep_text_editable(ax.get_figure(root=True))
     return ax
 
 
-def keep_text_editable(figure: Any) -> None:
+def _keep_text_editable(figure: Any) -> None:
     """Editors take matplotlib's usual fonts for drawings. Its setting is global, so it is held only during a save."""
     if "savefig" not in vars(figure):
         figure.savefig = partial(_save, figure)
@@ -47,5 +45,6 @@ def keep_text_editable(figure: Any) -> None:
 
 def _save(figure: Figure, fname: Any, **options: Any) -> None:
     # PdfPages writes its fonts later, under the caller's setting, and they must be those that the text was set in.
-    with rc_context({} if isinstance(fname, PdfPages) else {"pdf.fonttype": 42}):
+    # It is known by its method, as its module is slow to import.
+    with rc_context({} if hasattr(fname, "savefig") else {"pdf.fonttype": 42}):
         type(figure).savefig(figure, fname, **options)

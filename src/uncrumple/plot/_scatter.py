@@ -45,7 +45,7 @@ def scatter(
     placed, beyond = (values if rows is None else values[rows] for values in _placed(points, ax))
     order = np.random.default_rng(0).permutation(len(placed))
     placed, beyond = placed[order], beyond[order]
-    style = {"s": marker_area(len(placed)), "linewidths": 0, "rasterized": len(placed) > _VECTOR_POINTS}
+    style = {"s": _marker_area(len(placed)), "linewidths": 0, "rasterized": len(placed) > _VECTOR_POINTS}
     if ax.name == "3d":
         style["depthshade"] = False
     if colours is None:
@@ -83,7 +83,7 @@ def _mark_outliers(ax: Any, placed: np.ndarray) -> None:
         ax.annotate(f"◇ {text} farther out", (1, 1), xycoords="axes fraction", ha="right", va="bottom", size="small")
 
 
-def marker_area(n_points: int) -> float:
+def _marker_area(n_points: int) -> float:
     """In square points, chosen by eye. Large maps get the same ink in all, so dense parts keep their texture."""
     n_points = max(n_points, 1)
     return float(np.clip(min(400 / np.sqrt(n_points), 50_000 / n_points), 0.3, 30))

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from uncrumple._data.annotated import MAP_KEY, AnnotatedRows, is_anndata
+from uncrumple._data.columns import MOST_LABELS, is_worth_showing
 from uncrumple._data.data import Data
 from uncrumple._data.names import choose_key, listing, made_unique
 from uncrumple._data.options import DataOptions
 from uncrumple._data.stored_graph import is_cut, origin, stored_graph, stored_key
 from uncrumple._estimators.base import Estimator
-from uncrumple.metrics._labels import MOST_LABELS, is_worth_showing
 from uncrumple.report._held import Held
 
 

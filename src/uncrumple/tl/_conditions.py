@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from uncrumple._data.data import Data
 from uncrumple._structure.conditions.comparison import check_fdr, compare
 from uncrumple._structure.conditions.design import Design
-from uncrumple._structure.conditions.result import region_names
+from uncrumple._structure.groups import group_names
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -33,7 +33,7 @@ class Conditions:
         found = compare(data, self.condition, sample=self.sample, reference=self.reference, fdr=self.fdr, **arguments)
         print(found, file=sys.stderr)
         adata.obs[f"{key}_enrichment"] = found.enrichment
-        adata.obs[f"{key}_region"] = region_names(found)
+        adata.obs[f"{key}_region"] = group_names(found.regions, adata.n_obs)
         table = found.to_frame().rename(columns={"size": "cells", "columns": "genes"}).rename(columns=_as_key)
         words = ["name", "change", "more_in", "genes"]
         table[words] = table[words].astype(str).astype(object)  # which every version of anndata can write

@@ -11,7 +11,7 @@ from uncrumple._data.data import Data
 from uncrumple._data.names import made_unique
 from uncrumple._data.stored_graph import METHOD, N_NEIGHBORS
 from uncrumple._neighbors.affinities import Affinities
-from uncrumple._structure.groups import find_groups, group_labels, listed_columns
+from uncrumple._structure.groups import find_groups, group_names, listed_columns
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -51,9 +51,7 @@ def naming_arguments(adata: "AnnData", model: Any, mapped_genes: list[str] | Non
 def write_groups(adata: "AnnData", key: str, data: Data, level: int, arguments: dict[str, Any]) -> None:
     """Set `obs[key + "_group"]` and `uns[key]["groups"]`."""
     groups = find_groups(data, level=level, **arguments)
-    codes = group_labels(groups, adata.n_obs)
-    names = [group.name for group in groups]
-    adata.obs[f"{key}_group"] = pd.Categorical.from_codes(codes, pd.Index(names, dtype=object))
+    adata.obs[f"{key}_group"] = names = group_names(groups, adata.n_obs)
     table = [
         (
             len(group.rows),
@@ -65,4 +63,4 @@ def write_groups(adata: "AnnData", key: str, data: Data, level: int, arguments: 
         for group in groups
     ]
     headings = ["cells", "separate", "genes", "parent", "parts"]
-    adata.uns[key]["groups"] = pd.DataFrame(table, pd.Index(names, dtype=object), headings)
+    adata.uns[key]["groups"] = pd.DataFrame(table, names.categories, headings)

@@ -9,7 +9,7 @@ import pandas as pd
 from uncrumple._data.grouping import as_text
 from uncrumple._data.names import counted
 from uncrumple._structure.conditions.design import FEWEST_SAMPLES, Design
-from uncrumple._structure.groups import group_labels, listed_columns
+from uncrumple._structure.groups import listed_columns
 
 _PRINTED = 8  # regions
 _NEARLY_ALL = 10  # the ratio from which a region is as good as new, or gone
@@ -171,12 +171,6 @@ class Comparison:
 
     def __repr__(self) -> str:
         return f"<Comparison: {self}>"
-
-
-def region_names(comparison: Comparison) -> pd.Categorical:
-    """Each row's, which is missing outside the regions."""
-    names = pd.Index([region.name for region in comparison.regions], dtype=object)
-    return pd.Categorical.from_codes(group_labels(comparison.regions, len(comparison.enrichment)), names)
 
 
 def design_notes(design: Design) -> list[str]:
