@@ -6,11 +6,13 @@ So the sums here come out the same every time.
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
 
 from uncrumple._arrays.rows import runs
+from uncrumple._arrays.threads import SharedLimit
 
 BLOCK_CELLS = 1 << 26  # in any one temporary array: enough work to hide the cost of starting it
 
@@ -26,14 +28,31 @@ def resolve_device(device: str | torch.device) -> torch.device:
         raise ValueError(f'device="{device}" is not available here ({reason}). Use "auto" or "cpu".') from error
 
 
+@SharedLimit
+@contextmanager
+def _full_precision() -> Iterator[None]:
+    """Products in TF32 or bfloat16 keep two or three digits, which cannot rank the neighbours in a tight group."""
+    # Since 2.9 each backend has a setting too, and torch refuses to read the general one while those say otherwise.
+    backends: list[Any] = [torch.backends.cuda, torch.backends.mkldnn]
+    products = [backend.matmul for backend in backends if hasattr(torch.backends, "fp32_precision")]
+    with ExitStack() as stack:
+        for own in products:
+            stack.callback(setattr, own, "fp32_precision", own.fp32_precision)
+            own.fp32_precision = "ieee"
+        stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        torch.set_float32_matmul_precision("highest")
+        yield
+
+
 @contextmanager
 def plain_torch() -> Iterator[None]:
-    """Suspend the caller's autocast, inference mode and default device, and use one thread per operation.
+    """Suspend the caller's autocast, TF32, inference mode and default device, and use one thread per operation.
 
     The networks are too small to gain from more threads, and stall when cores are shared.
     """
     with ExitStack() as stack:
         stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(_full_precision())
         for kind in ("cpu", "cuda"):
             if torch.is_autocast_enabled(kind):
                 stack.enter_context(torch.autocast(kind, enabled=False))

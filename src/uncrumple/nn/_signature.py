@@ -102,7 +102,9 @@ def distance_matrix(points: Tensor) -> np.ndarray:
 
 def edge_lengths(points: Tensor, edges: np.ndarray | Tensor) -> Tensor:
     """Lengths of the (m, 2) `edges`. The gradient at length zero is zero."""
-    ends = points.index_select(0, torch.as_tensor(edges, device=points.device).ravel())
+    rows = torch.as_tensor(edges, device=points.device).ravel()
+    # Each of these adds up its gradient in a fixed order on the one kind of device, and in any order on the other.
+    ends = points.index_select(0, rows) if points.is_cpu else points[rows]
     return torch.linalg.vector_norm(ends[0::2] - ends[1::2], dim=1)
 
 
