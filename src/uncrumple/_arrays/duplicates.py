@@ -79,11 +79,14 @@ def _are_equal(rows: Matrix, some: np.ndarray, others: Matrix, partners: np.ndar
 def _keys(rows: Matrix) -> np.ndarray:
     """(n,) a multilinear hash of the values' bits. Integer sums are exact, so no column can drown out another."""
     weights = np.random.default_rng(0).integers(1 << 64, size=rows.shape[1], dtype=np.uint64) | np.uint64(1)
+    keys = np.empty(rows.shape[0], np.uint64)
     if sparse.issparse(rows):
-        bits = _bits(rows)
-        sums = np.r_[np.uint64(0), np.cumsum(_folded(bits.data) * weights[bits.indices])]
-        return np.diff(sums[bits.indptr])
-    keys = np.empty(len(rows), np.uint64)
+        for part in small_blocks(len(keys), values_per_row(rows)):
+            starts = rows.indptr[part.start : part.stop + 1]
+            own = slice(starts[0], starts[-1])
+            sums = np.r_[np.uint64(0), np.cumsum(_folded(_bits(rows.data[own])) * weights.take(rows.indices[own]))]
+            keys[part] = np.diff(sums[starts - starts[0]])
+        return keys
     for part in small_blocks(*rows.shape):
         keys[part] = np.einsum("ij,j->i", _folded(_bits(rows[part])), weights)
     return keys

@@ -12,6 +12,7 @@ from scipy import linalg, sparse
 
 from uncrumple import _limits as limits
 from uncrumple._arrays.duplicates import distinct_rows
+from uncrumple._arrays.products import times
 from uncrumple._arrays.rows import (
     Matrix,
     blocks,
@@ -55,7 +56,7 @@ class PrincipalComponents:
     def project(self, rows: Matrix) -> np.ndarray:
         """(n, D) rows to (n, W) float64 coordinates."""
         if sparse.issparse(rows):
-            return (rows @ self.axes - self.centre @ self.axes) / self.scale
+            return (times(rows, self.axes) - self.centre @ self.axes) / self.scale
         return (
             np.concatenate([(rows[part] - self.centre) @ self.axes for part in small_blocks(*rows.shape)]) / self.scale
         )
@@ -148,7 +149,7 @@ class Affine:
         if not self.matrix.ndim:
             return (dense(rows) - self.before) * self.matrix + self.after
         if sparse.issparse(rows):
-            return rows @ self.matrix - self.before @ self.matrix + self.after
+            return times(rows, self.matrix) - self.before @ self.matrix + self.after
         return (rows - self.before) @ self.matrix + self.after
 
 

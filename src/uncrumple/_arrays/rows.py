@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from uncrumple._arrays.products import sparse_squares
+
 Matrix: TypeAlias = Any  # an ndarray or a CSR array, of shape (n, D)
 
 _BLOCK_CELLS = 1 << 21
@@ -105,8 +107,7 @@ def squared_distances_to(rows: Matrix, centre: np.ndarray, weights: np.ndarray |
     """(n,) squared distances from `centre` (D,), after each column is multiplied by its one of `weights`."""
     factors = np.ones(len(centre)) if weights is None else weights**2
     if sparse.issparse(rows):
-        lengths = rows.astype(np.float64).power(2) @ factors
-        return np.maximum(lengths - 2 * (rows @ (factors * centre)) + centre @ (factors * centre), 0)
+        return sparse_squares(rows, centre.astype(np.float64, copy=False), factors)
     offsets = (rows[part] - centre for part in small_blocks(*rows.shape))
     return np.concatenate([squares(own if weights is None else own * weights) for own in offsets])
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from uncrumple import _limits as limits
-from uncrumple._arrays.rows import Matrix, sample_rows, stacked
+from uncrumple._arrays.rows import Matrix, sample_rows, stacked, with_values
 from uncrumple._limits import check_loadable, check_size
 
 Source: TypeAlias = Any  # a `Matrix` or `StoredRows`
@@ -182,8 +182,11 @@ def take_rows(source: Source, rows: np.ndarray | slice) -> Matrix:
     """Some rows, in memory and in float64. Those of a slice may share the source's memory."""
     if not sparse.issparse(taken := source[rows]):
         return np.asarray(taken, dtype=np.float64, order="C")
-    taken = sparse.csr_array(taken, dtype=np.float64, copy=True)
-    taken.sum_duplicates()
+    taken = sparse.csr_array(taken)
+    taken = with_values(taken, taken.data.astype(np.float64, copy=False))
+    if not taken.has_canonical_format:
+        taken = taken.copy()
+        taken.sum_duplicates()
     return taken
 
 

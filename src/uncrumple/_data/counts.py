@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from uncrumple._arrays.bad_values import bad_values
-from uncrumple._arrays.rows import Matrix, by_column, by_row, dense, stored_values, values_per_row, with_values
+from uncrumple._arrays.rows import Matrix, by_row, dense, stored_values, values_per_row, with_values
 from uncrumple._data.stage import RowStage
+from uncrumple._jit import kernel
 from uncrumple._limits import MAX_VALUE
 
 FEWEST_COLUMNS = 20  # in fewer, a row's total is a measurement like any other
@@ -23,6 +24,7 @@ _CROWDED = 0.2  # of the values in the upper half of their range. Counts have un
 _LOG_BASES = (np.e, 2.0)
 _JUDGED_VALUES = 200_000
 _JUDGED_ROWS = 100  # at least
+_REMEMBERED = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +77,10 @@ class Counts(RowStage):
 
     def __call__(self, rows: Matrix) -> Matrix:
         rows = _without_logs(rows, self.log_base)
-        totals = rows.sum(axis=1)
-        factors = by_row(rows, self.depth / np.where(totals, totals, 1)) if self.depth else 1
-        capped = np.minimum(factors * stored_values(rows), by_column(rows, self.caps))
-        return with_values(rows, stabilized(capped, self.offset) / by_column(rows, self.spread))
+        own = sparse.csr_array(rows)
+        values, caps = np.empty(len(own.data)), stabilized(self.caps, self.offset)
+        _scale(own.indptr, own.indices, own.data, self.depth or 0.0, self.offset, caps, 1 / self.spread, values)
+        return with_values(own, values) if sparse.issparse(rows) else dense(with_values(own, values))
 
     def counts(self, rows: Matrix) -> Matrix:
         """The whole numbers behind `rows`."""
@@ -112,6 +114,37 @@ def stabilized(counts: np.ndarray, offset: float, dispersion: float = DISPERSION
     """Anscombe's transform for the variance ``rate + dispersion * rate**2``. It keeps zeros, and so sparse rows."""
     origin = np.arcsinh(np.sqrt(dispersion * offset))
     return 2 / np.sqrt(dispersion) * (np.arcsinh(np.sqrt(dispersion * (counts + offset))) - origin)
+
+
+_stabilized = kernel(stabilized)
+
+
+@kernel
+def _scale(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    counts: np.ndarray,
+    depth: float,
+    offset: float,
+    caps: np.ndarray,
+    factors: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """`Counts` on sparse rows. A row has few different counts, so each is stabilised once, and then looked up."""
+    seen, known = np.empty(_REMEMBERED), np.empty(_REMEMBERED)
+    for i in range(len(starts) - 1):
+        first, last = np.uint64(starts[i]), np.uint64(starts[i + 1])
+        total = 0.0
+        for j in range(first, last):
+            total += counts[j]
+        factor = depth / total if depth and total else 1.0
+        seen[:] = -1
+        for j in range(first, last):
+            count, column = counts[j], np.uint32(columns[j])
+            slot = np.uint32(count if 0 <= count < _REMEMBERED else 0)
+            if seen[slot] != count:
+                seen[slot], known[slot] = count, _stabilized(factor * count, offset, DISPERSION)
+            out[j] = min(known[slot], caps[column]) * factors[column]
 
 
 def unstabilized(values: np.ndarray, offset: float, dispersion: float = DISPERSION) -> np.ndarray:

@@ -45,6 +45,7 @@ from uncrumple._neighbors.metrics import STRAIGHT, Metric, Metrics, empty_rows
 from uncrumple._neighbors.precomputed import check_distances, check_square, given_names
 
 _SURPRISING_ROWS = 32, 800  # the fewest and the most in which rare kinds are sought
+_HELD_SHARE = 1 / 16  # of the memory
 
 Function = Callable[[Matrix], np.ndarray]
 Advance = Callable[[int], object] | None  # is told how many more rows are done
@@ -72,6 +73,7 @@ class Data:
     chose_records: bool = False  # unasked, for a table of numbers alone
     seed: int = 0  # for finding the manifold to unroll
     refit: Callable[[], "Data"] | None = None  # with the noise left to us, where it was left in
+    held: np.ndarray | None = None  # all the prepared rows, once `holding` has worked them out
 
     @classmethod
     def of(
@@ -188,6 +190,10 @@ class Data:
         return np.float32 if dtypes == {np.dtype(np.float32)} else np.float64
 
     @property
+    def is_lazy(self) -> bool:
+        return isinstance(self.source, StoredRows) and self.source.is_lazy
+
+    @property
     def has_coordinates(self) -> bool:
         return self.preparation.metric.name == "euclidean"
 
@@ -271,6 +277,13 @@ class Data:
         signal = self.preparation.signal
         return signal and self.before(signal).map_blocks(signal.noise, (), self.dtype, n_threads)
 
+    def holding(self, n_threads: int) -> "Data":
+        """The same, for many passes. Rows that are dear to prepare are prepared once, if there is room for them."""
+        if self.held is not None or not (self.preparation.is_dear and self._has_room):
+            return self
+        with serial_blas():
+            return replace(self, held=self.map_blocks(np.asarray, (self.width,), np.float64, n_threads))
+
     def then(self, *stages: Stage) -> "Data":
         return self._with(stages=(*self.preparation.stages, *stages))
 
@@ -288,11 +301,13 @@ class Data:
     def subset(self, rows: np.ndarray) -> "Data":
         """The rising `rows`, prepared as they are among all, and in memory."""
         preparation, grouping = Preparation(metric=self.preparation.metric), self.grouping.subset(rows)
-        changed: dict[str, Any] = {"names": None, "table": None, "refit": None}
+        changed: dict[str, Any] = {"names": None, "table": None, "refit": None, "held": None}
         return replace(self, source=self.take(rows), preparation=preparation, grouping=grouping, **changed)
 
     def take(self, rows: np.ndarray, raw: Matrix | None = None) -> Matrix:
         """The prepared rows at the rising numbers `rows`, in memory. Passing them `raw` may save reading them again."""
+        if self.held is not None:
+            return self.held[rows]
         reach = self.preparation.reach
         with self._locating():
             if not reach and (raw is not None or not self.preparation.signal):
@@ -324,11 +339,13 @@ class Data:
 
         With `undo`, the results are other versions of those rows, and are taken back to the source's columns.
         """
+        if self.held is not None and not undo:
+            return Data(self.held).map_blocks(function, shape, dtype, n_threads, advance)
         work = partial(_map_in_memory, function, shape, dtype, undo, self.preparation)
         if not isinstance(self.source, StoredRows):
             with self._locating():
                 return work(self.grouping, self.source, None, n_threads, advance)
-        if self.source.is_lazy:
+        if self.is_lazy:
             import dask.array
 
             shared, tasks, parts = as_task(work), self.source.tasks, []
@@ -360,7 +377,7 @@ class Data:
 
     def _warn_of_empty_rows(self, options: DataOptions) -> None:
         is_stored = isinstance(self.source, StoredRows)
-        if not options.may_leave_rows_empty or (is_stored and self.source.is_lazy):
+        if not options.may_leave_rows_empty or self.is_lazy:
             return
         first = self.source[: 1 + limits.HELD_CELLS // (self.shape[1] if is_stored else values_per_row(self.source))]
         if len(empty := np.flatnonzero(empty_rows(first, options.metric))) == len(self):
@@ -443,10 +460,20 @@ class Data:
         """A kind too rare to turn an axis, or to be sampled, is among the rows that the signal explains least."""
         if (signal := self.preparation.signal) is None:
             return self
-        given = self.before(signal)
-        surprise = np.asarray(given.map_blocks(signal.surprise, (), np.float32, n_threads))
-        rows = np.sort(np.argsort(-surprise)[: np.clip(len(self) // 50, *_SURPRISING_ROWS)])
-        return self.with_stage(signal, signal.widened(given.take(rows), n_threads))
+        given, is_held = self.before(signal), self._has_room
+        function, shape = partial(signal.surprise, with_points=is_held), (1 + is_held * self.width,)
+        found = np.asarray(given.map_blocks(function, shape, np.float64, n_threads))
+        rows = np.sort(np.argsort(-found[:, 0].astype(np.float32))[: np.clip(len(self) // 50, *_SURPRISING_ROWS)])
+        if (wider := signal.widened(given.take(rows), n_threads)) is not signal:
+            return self.with_stage(signal, wider)
+        return replace(self, held=found[:, 1:]) if is_held else self
+
+    @property
+    def _has_room(self) -> bool:
+        """For all the prepared rows. Lazy ones are left to the workers."""
+        if self.is_lazy or sparse.issparse(first := self.take(np.arange(1))):
+            return False
+        return bool(first.nbytes * len(self) <= limits.memory_size() * _HELD_SHARE)
 
     def _with_options(self, own: Mapping[str, Any], options: Mapping[str, Any]) -> "Data":
         """A caller may change a model's `own` metric and `unroll`, and may only repeat its other options."""
@@ -478,7 +505,7 @@ class Data:
         return self._with(metric=Metric.fit(name, self.take(some)))
 
     def _with(self, **changed: Any) -> "Data":
-        return replace(self, preparation=replace(self.preparation, **changed))
+        return replace(self, preparation=replace(self.preparation, **changed), held=None)
 
 
 def _map_in_memory(

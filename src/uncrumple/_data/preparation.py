@@ -118,6 +118,11 @@ class Preparation:
         return self.stage(Smoothing) is not None
 
     @property
+    def is_dear(self) -> bool:
+        """Whether a stage costs much more than reading a row does."""
+        return any(isinstance(stage, Signal | Smoothing | BatchStage | Labels) for stage in self.stages)
+
+    @property
     def has_batches(self) -> bool:
         return self.stage(BatchStage) is not None
 

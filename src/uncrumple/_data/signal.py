@@ -10,6 +10,7 @@ from scipy import sparse
 from uncrumple._arrays.duplicates import NearCopies, distinct_rows, key_directions
 from uncrumple._arrays.pca import Sample, inliers
 from uncrumple._arrays.rows import Matrix, blocks, dense, sample_rows, squared_distances_to, squares, values_per_row
+from uncrumple._arrays.threads import in_background
 from uncrumple._data.counts import Counts
 from uncrumple._data.stage import RowStage
 from uncrumple._denoise.held_out import gains_by_signal, loses_by_signal, stepped_columns
@@ -63,26 +64,29 @@ class Signal(RowStage):
         spreads = np.sqrt(spectrum.axis_noise)
         mixture = Mixture.fit(scores / spreads, levels, rng)
         moved = mixture(scores / spreads, levels)
-        # With noise added and removed again, the rows are another signal that could as well lie behind these.
-        other = mixture(moved + np.sqrt(levels)[:, None] * rng.normal(size=moved.shape), levels)
-        points = spreads * moved
+        points, noise = spreads * moved, np.sqrt(levels)[:, None] * rng.normal(size=moved.shape)
         variance = float(points.var(axis=0).sum())
-        return cls(
-            counts,
-            spectrum,
-            _keys(spectrum, scaled),
-            None if has_batches else mixture,
-            _OUTLIER * float(np.quantile(levels, 0.95)),
-            min(variance, spectrum.usual_residual),
-            float(max(1 - variance / squared_distances_to(scaled, spectrum.centre, spectrum.weights).mean(), 0)),
-            _shared_neighbors(points, spreads * other),
-            np.zeros(0, int) if counts else stepped_columns(rows),
-            Rates.fit(points, counts.counts(rows), rng) if counts else None,
-        )
+        with in_background(n_threads) as start:
+            rates = counts and start(Rates.fit, points, counts.counts(rows), rng)
+            whole = squared_distances_to(scaled, spectrum.centre, spectrum.weights).mean()
+            return cls(
+                counts,
+                spectrum,
+                _keys(spectrum, scaled),
+                None if has_batches else mixture,
+                _OUTLIER * float(np.quantile(levels, 0.95)),
+                min(variance, spectrum.usual_residual),
+                float(max(1 - variance / whole, 0)),
+                # With noise added and removed again, the rows are another signal that could as well lie behind these.
+                _shared_neighbors(points, spreads * mixture(moved + noise, levels)),
+                np.zeros(0, int) if counts else stepped_columns(rows),
+                rates.result() if rates else None,
+            )
 
     def __call__(self, rows: Matrix) -> np.ndarray:
         parts = blocks(rows.shape[0], values_per_row(rows))
-        return np.vstack([self._points(self._scaled(rows[part] if len(parts) > 1 else rows)) for part in parts])
+        scaled = (self._scaled(rows[part] if len(parts) > 1 else rows) for part in parts)
+        return np.vstack([self._points(own, *self._scores(own)) for own in scaled])
 
     def undo(self, rows: np.ndarray) -> np.ndarray:
         """For counts, the rates of such rows at their usual depth."""
@@ -101,8 +105,8 @@ class Signal(RowStage):
 
     def removed(self, rows: Matrix) -> np.ndarray:
         """(n, k) the noise that is taken out within the axes."""
-        scores = self._scores(scaled := self._scaled(rows))[0]
-        return scores - self._points(scaled)[:, : scores.shape[1]]
+        scores, levels = self._scores(scaled := self._scaled(rows))
+        return scores - self._points(scaled, scores, levels)[:, : scores.shape[1]]
 
     def noise(self, rows: Matrix) -> np.ndarray:
         """(n,) the standard deviation of each row's noise, on a typical column."""
@@ -112,10 +116,14 @@ class Signal(RowStage):
     def usual_noise(self) -> float:
         return float(np.sqrt(self.spectrum.column_noise.mean()))
 
-    def surprise(self, rows: Matrix) -> np.ndarray:
-        """(n,) what the axes leave of each row, over what is usual, for counts at the row's own depth."""
+    def surprise(self, rows: Matrix, *, with_points: bool) -> np.ndarray:
+        """(n, 1) what the axes leave of each row, over what is usual, for counts at the row's own depth.
+
+        The rows' signal may follow it, which takes little more work.
+        """
         depths = self.counts.counts(rows).sum(axis=1) / self.counts.depth if self.counts and self.counts.depth else 1
-        return depths * self._scores(self._scaled(rows))[1]
+        scores, levels = self._scores(scaled := self._scaled(rows))
+        return np.column_stack([depths * levels, *([self._points(scaled, scores, levels)] if with_points else [])])
 
     def missed_axes(self, rows: Matrix, n_threads: int) -> np.ndarray:
         """(D, m) directions that the axes lack, and that some of these `rows` share."""
@@ -162,8 +170,7 @@ class Signal(RowStage):
             "denoising_summary_": self.summary,
         }
 
-    def _points(self, scaled: Matrix) -> np.ndarray:
-        scores, levels = self._scores(scaled)
+    def _points(self, scaled: Matrix, scores: np.ndarray, levels: np.ndarray) -> np.ndarray:
         spreads = np.sqrt(self.spectrum.axis_noise)
         # Other rows are at 0 on the added axes, or the noise of new rows would part them from old ones.
         added = [self.spectrum.project(scaled, axes) for axes in self.added]

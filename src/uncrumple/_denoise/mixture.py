@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
 from uncrumple._arrays.rows import squares
+from uncrumple._jit import kernel
 from uncrumple._neighbors.kmeans import cell_centres, nearest_centres
 from uncrumple._neighbors.selection import smallest
 
@@ -47,23 +47,55 @@ class Mixture:
         The posterior mean would draw noisy rows in further than quiet ones, and all of them into clumps. This takes
         the root of its gain.
         """
-        n, width = points.shape
-        count = min(NEAREST, len(self.centres))
-        nearest = smallest(squares(self.centres) - 2 * points @ self.centres.T, count).ravel()
-        order = np.argsort(nearest, kind="stable")
-        used, starts = np.unique(nearest[order], return_index=True)
-        moved, chances = np.empty((n * count, width)), np.empty(n * count)
-        for at, pairs in zip(used, np.split(order, starts[1:]), strict=True):
-            offsets, axes = points[pairs // count] - self.centres[at], self.axes[at]
-            along, totals = offsets @ axes, self.variances[at] + levels[pairs // count, None]
-            gains, logs = np.sqrt(self.variances[at] / totals), np.log(totals)
-            moved[pairs] = (
-                self.centres[at] + gains[:, -1:] * offsets + (along * (gains[:, :-1] - gains[:, -1:])) @ axes.T
-            )
-            distances = (along**2 / totals[:, :-1]).sum(1) + (squares(offsets) - squares(along)) / totals[:, -1]
-            volumes = logs[:, :-1].sum(1) + (width - axes.shape[1]) * logs[:, -1]
-            chances[pairs] = self.log_shares[at] - (distances + volumes) / 2
-        return np.einsum("nj,njk->nk", softmax(chances.reshape(n, count), axis=1), moved.reshape(n, count, width))
+        points, moved = np.ascontiguousarray(points), np.zeros(points.shape)
+        nearest = smallest(squares(self.centres) - 2 * points @ self.centres.T, min(NEAREST, len(self.centres)))
+        axes = np.ascontiguousarray(self.axes.swapaxes(1, 2))
+        _draw_in(points, levels, nearest, self.log_shares, self.centres, axes, self.variances, moved)
+        return moved
+
+
+@kernel
+def _draw_in(
+    points: np.ndarray,
+    levels: np.ndarray,
+    nearest: np.ndarray,
+    log_shares: np.ndarray,
+    centres: np.ndarray,
+    axes: np.ndarray,
+    variances: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add to `out` the mean of where the `nearest` Gaussians move each row, by their chances. `axes` are (K, r, k)."""
+    count, (_, rank, width) = nearest.shape[1], axes.shape
+    offsets, moved, chances = np.empty(width), np.empty((count, width)), np.empty(count)
+    for i in range(len(points)):
+        best = -np.inf
+        for j in range(count):
+            at = nearest[i, j]
+            rest = variances[at, rank] + levels[i]
+            rest_gain, misfit, volume = np.sqrt(variances[at, rank] / rest), width * np.log(rest), 1.0
+            for column in range(width):
+                offsets[column] = points[i, column] - centres[at, column]
+                misfit += offsets[column] * offsets[column] / rest
+                moved[j, column] = centres[at, column] + rest_gain * offsets[column]
+            for axis in range(rank):
+                along, total = 0.0, variances[at, axis] + levels[i]
+                for column in range(width):
+                    along += offsets[column] * axes[at, axis, column]
+                misfit += along * along * (1 / total - 1 / rest)
+                volume *= total / rest
+                along *= np.sqrt(variances[at, axis] / total) - rest_gain
+                for column in range(width):
+                    moved[j, column] += along * axes[at, axis, column]
+            chances[j] = log_shares[at] - (misfit + np.log(volume)) / 2
+            best = max(best, chances[j])
+        whole = 0.0
+        for j in range(count):
+            chances[j] = np.exp(chances[j] - best)
+            whole += chances[j]
+        for j in range(count):
+            for column in range(width):
+                out[i, column] += chances[j] / whole * moved[j, column]
 
 
 def _gaussian(

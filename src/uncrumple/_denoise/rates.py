@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.rows import Matrix, dense, squares
+from uncrumple._arrays.rows import Matrix, dense, squares, with_values
 from uncrumple._neighbors.index import ExactIndex
 from uncrumple._neighbors.kmeans import cell_centres, cell_sums, nearest_centres
 
@@ -86,10 +86,11 @@ def _pooled(counts: sparse.csr_array, depths: np.ndarray, cells: np.ndarray) -> 
 
     At the rate r, x (x - 1) has the mean (1 + dispersion) r², and the product of two rows' counts has r².
     """
-    members = sparse.csr_array((np.ones(len(cells)), (cells, np.arange(len(cells)))))
-    sums, squared = members @ counts, members @ counts.power(2)
+    places = np.array([cells, np.arange(len(cells))], counts.indices.dtype)  # wider ones would widen the counts' too
+    sums, squared = sparse.csr_array((np.ones(len(cells)), tuple(places))) @ counts, with_values(counts, counts.data**2)
     alone = np.bincount(cells, depths**2)
     across = np.bincount(cells, depths) ** 2 - alone
     is_used = across > 1e-9 * alone
-    expected = (is_used * alone / np.where(is_used, across, 1)) @ (sums.power(2) - squared)
-    return sums, np.maximum(is_used @ (squared - sums) - expected, 0) / (expected + _PRIOR_PAIRS)
+    shares = is_used * alone / np.where(is_used, across, 1)
+    expected = shares @ with_values(sums, sums.data**2) - shares[cells] @ squared
+    return sums, np.maximum(is_used[cells] @ squared - is_used @ sums - expected, 0) / (expected + _PRIOR_PAIRS)

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from uncrumple import _limits as limits
 from uncrumple._arrays.pca import Affine
+from uncrumple._arrays.products import times
 from uncrumple._arrays.rows import (
     Matrix,
     dense,
@@ -22,6 +23,7 @@ from uncrumple._arrays.rows import (
     squared_distances_to,
     squares,
     stored_values,
+    with_values,
 )
 
 MOST_AXES = 128
@@ -33,6 +35,13 @@ ROUNDING = 1e-5  # of a variance in float32
 _EDGE_SLACK = 3  # in widths of the Tracy-Widom law, which noise exceeds about once in 500
 
 
+class _Block(NamedTuple):
+    part: slice
+    rows: Matrix
+    columns: Matrix  # their transpose
+    squared: Matrix
+
+
 class _Rows:
     """Rows in float32 blocks, which are sparse if most values are 0, however they were stored."""
 
@@ -42,44 +51,44 @@ class _Rows:
         some = dense(rows[:: 1 + n // 32])
         self.origin = np.zeros(width) if is_sparse else np.median(some, axis=0)
         self.unit = float(np.abs(some - self.origin).max()) or 1.0
-        self._parts = runs(n, min(-(-n // 2), limits.PART_CELLS * n // (n_values + 1)))
+        parts = runs(n, min(-(-n // 2), limits.PART_CELLS * n // (n_values + 1)))
         self._n_threads = n_threads
 
-        def block(part: slice) -> Matrix:
+        def block(part: slice) -> _Block:
             own = sparse.csr_array(rows[part]) if is_sparse else dense(rows[part]) - self.origin
-            return (own / self.unit).astype(np.float32)
+            values = np.divide(stored_values(own), self.unit, out=np.empty_like(stored_values(own), np.float32))
+            own = with_values(own, values)
+            return _Block(part, own, own.T.tocsr() if is_sparse else own.T, with_values(own, values**2))
 
-        self._blocks = {
-            part.start: own for part, own in zip(self._parts, in_threads(block, self._parts, n_threads), strict=True)
-        }
+        self._blocks = in_threads(block, parts, n_threads)
 
     def times(self, matrix: np.ndarray, centre: np.ndarray) -> np.ndarray:
         """(n, k) the rows less `centre`, times `matrix` (D, k)."""
         matrix = np.ascontiguousarray(matrix, np.float32)
-        return np.vstack(self._each(lambda block, _: block @ matrix)) - centre.astype(np.float32) @ matrix
+        return np.vstack(self._each(lambda block: times(block.rows, matrix))) - centre.astype(np.float32) @ matrix
 
     def sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
         """(D, k) sums of the rows less `centre`, under each column of `weights` (n, k)."""
         weights = np.ascontiguousarray(weights, np.float32)
-        sums: Any = sum(self._each(lambda block, part: block.T @ weights[part]))
+        sums: Any = sum(self._each(lambda block: times(block.columns, weights[block.part])))
         return sums - np.outer(centre.astype(np.float32), weights.sum(0))
 
     def column_moments(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The weighted mean row, and each column's mean of weighted squares about it."""
         single = weights.astype(np.float32)
         first, second = np.sum(
-            self._each(lambda block, part: [single[part] @ block, single[part] @ block**2]), 0, float
+            self._each(lambda block: [single[block.part] @ own for own in (block.rows, block.squared)]), 0, float
         )
         return first / weights.sum(), np.maximum(second - first**2 / weights.sum(), 0) / len(weights)
 
     def row_squares(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
         """(n,) weighted sums of squares about `centre`."""
         single = weights.astype(np.float32)
-        own = np.concatenate(self._each(lambda block, _: block**2 @ single), dtype=float)
+        own = np.concatenate(self._each(lambda block: block.squared @ single), dtype=float)
         return np.maximum(own - 2 * self.times((weights * centre)[:, None], centre / 2)[:, 0], 0)
 
-    def _each(self, work: Callable[[Matrix, slice], Any]) -> list[Any]:
-        return in_threads(lambda part: work(self._blocks[part.start], part), self._parts, self._n_threads)
+    def _each(self, work: Callable[[_Block], Any]) -> list[Any]:
+        return in_threads(work, self._blocks, self._n_threads)
 
 
 class _Components(NamedTuple):

@@ -504,6 +504,7 @@ class Uncrumple(Mapper):
             earlier.check_rows(len(data))
         with serial_blas():
             if seen and data.has_coordinates:
+                data = data.holding(options.n_threads)
                 sample, profile = training_sample(data, seen, rng, options.n_threads)
                 del seen  # whose raw rows may be large
                 self.preparation_ = replace(data.preparation, profile=profile)
