@@ -17,6 +17,7 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from uncrumple import __version__
@@ -136,3 +137,19 @@ def bits_below(typing_context: Any, values: Any = None, start: Any = None, bound
         return builder.zext(bits, ir.IntType(64))
 
     return types.int64(values, types.int64, values.dtype), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, values: Any = None, at: Any = None) -> Any:
+    """Ask for ``values.flat[at]`` to be brought into the cache. It need not exist."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(values)(context, builder, arguments[0]).data
+        address, word = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t), cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        # For reading, into all but the nearest cache, and as data.
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind), [address, *map(word, (0, 2, 1))]
+        )
+
+    return types.void(values, types.int64), generate

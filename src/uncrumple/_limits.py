@@ -11,9 +11,10 @@ MAX_TEXT_BYTES = 4 * 2**30
 HELD_CELLS = 1 << 24  # values that may be held at once, of rows that need not be in memory
 PART_CELLS = 1 << 22  # values that are read or made dense in one step, or looked at to judge all the rows
 TILE_CELLS = 1 << 21  # distances that are worked out at once
+SHARD_CELLS = 1 << 26  # values of a neighbour index that are searched at once, here or by a worker
 WHOLE_ROWS = 20_000  # up to here a tile of distances can reach across all rows
 SAMPLE_ROWS = 16_000  # that the stages, the principal components and the manifold are fitted to
-ROW_BYTES = 1500  # at the peak of laying out a row of 64 columns,
+ROW_BYTES = 600  # at the peak of laying out a row of 64 columns,
 NEIGHBOR_BYTES = 32  # and for each of its neighbours
 
 CHUNK_BYTES = 32 * 2**20  # of rows on disk, read at once

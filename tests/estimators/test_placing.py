@@ -68,7 +68,7 @@ def test_threads_may_share_a_model(model):
 
 
 def test_the_module_and_the_onnx_file_search_the_same_cells(monkeypatch, tmp_path):
-    monkeypatch.setattr(cells, "_EXACT_ROWS", 0)
+    monkeypatch.setattr(cells, "EXACT_ROWS", 0)
     monkeypatch.setattr(cells, "_PROBES", 2)
     model = Uncrumple(random_state=0).fit(SEEN)
     rows = np.vstack([UNSEEN[:200], SEEN[:20], 3 * SEEN[:20]])

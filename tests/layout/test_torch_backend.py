@@ -80,7 +80,7 @@ def strict(monkeypatch):
 
 @pytest.mark.parametrize(("n", "width", "k"), [(3, 1, 2), (300, 2, 299), (1500, 12, 10)])
 def test_the_search_finds_what_the_kernels_find(monkeypatch, strict, n, width, k):
-    monkeypatch.setattr(cells, "_EXACT_ROWS", 0)
+    monkeypatch.setattr(cells, "EXACT_ROWS", 0)
     monkeypatch.setattr(cells, "_PROBES", 3)
     points = cloud(n, width)
     index, order = CellIndex.fit(points, rng(), k=k)
@@ -204,7 +204,7 @@ def test_a_loop_that_has_shrunk_to_a_point_or_a_line_gives_finite_forces():
 def test_the_steps_are_the_same(n_axes, depth):
     def moves(terms, count):
         descent, level, z, tether = descent_on(terms, n_axes, depth)
-        return descent.run(z, level, tether, [STEP] * count) - z
+        return descent.run(z.copy(), level, tether, [STEP] * count) - z
 
     for count in (1, 10):
         assert error(moves(TorchTerms(DEVICE), count), moves(Terms(), count)) < 5e-3

@@ -33,7 +33,7 @@ def test_most_neighbours_of_many_rows_are_found(n_features, floor):
 
 
 def test_a_query_finds_the_same_alone_as_among_others(monkeypatch):
-    monkeypatch.setattr(cells, "_EXACT_ROWS", 0)
+    monkeypatch.setattr(cells, "EXACT_ROWS", 0)
     monkeypatch.setattr(cells, "_PROBES", 2)
     index = CellIndex.fit(rng().normal(size=(2000, 12)), rng())[0]
     queries = np.random.default_rng(1).normal(size=(30, 12))
@@ -42,7 +42,7 @@ def test_a_query_finds_the_same_alone_as_among_others(monkeypatch):
 
 
 def test_enough_cells_are_searched_for_a_large_k(monkeypatch):
-    monkeypatch.setattr(cells, "_EXACT_ROWS", 0)
+    monkeypatch.setattr(cells, "EXACT_ROWS", 0)
     monkeypatch.setattr(cells, "_PROBES", 1)
     found = approximate_nearest(rng().normal(size=(1000, 4)), 300, rng())[1]
     assert all(len(set(row)) == 300 and i not in row for i, row in enumerate(found))

@@ -60,7 +60,10 @@ def key_directions(width: int) -> np.ndarray:
 
 
 def _first_equal(rows: Matrix) -> np.ndarray:
-    _, firsts, sets = np.unique(_keys(rows), return_index=True, return_inverse=True)
+    keys = _keys(rows)
+    if np.diff(np.sort(keys)).all():  # which is many times quicker than finding where each went
+        return np.arange(len(keys))
+    _, firsts, sets = np.unique(keys, return_index=True, return_inverse=True)
     leaders = firsts[sets]
     followers = np.flatnonzero(leaders != np.arange(len(leaders)))
     if len(strangers := followers[~_are_equal(rows, followers, rows, leaders[followers])]):

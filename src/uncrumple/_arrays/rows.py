@@ -10,6 +10,7 @@ from scipy import sparse
 from uncrumple._arrays.products import sparse_squares
 
 Matrix: TypeAlias = Any  # an ndarray or a CSR array, of shape (n, D)
+MapRows: TypeAlias = Callable[..., np.ndarray]  # `map_rows`, or the same on a cluster
 
 _BLOCK_CELLS = 1 << 21
 _BLOCK_ROWS = 4096
@@ -24,6 +25,11 @@ def blocks(n_rows: int, n_columns: int) -> list[slice]:
 def small_blocks(n_rows: int, n_columns: int) -> list[slice]:
     """Runs of rows that stay in the nearest large cache, for work that passes over them more than once."""
     return blocks(n_rows, 16 * n_columns)
+
+
+def even_blocks(n_rows: int) -> list[slice]:
+    """Runs of rows, of which even small data has enough for a few threads."""
+    return runs(n_rows, min(_BLOCK_ROWS, -(-n_rows // 4)))
 
 
 def runs(n_rows: int, size: int) -> list[slice]:
@@ -42,6 +48,16 @@ def sample_rows(n_rows: int, count: int, seed: int | np.random.Generator = 0) ->
     return np.sort(rng.permutation(n_rows)[:count] if n_rows <= _SHUFFLED_ROWS else rng.choice(n_rows, count, False))
 
 
+def median_rows(n_rows: int, n_columns: int) -> np.ndarray:
+    """Enough rows for a median that lies among the others, and fewer where they are wide."""
+    return np.arange(0, n_rows, 1 + n_rows // int(np.clip(64_000 // max(n_columns, 1), 32, 1000)))
+
+
+def side_by_side(tasks: Sequence[Callable[[], Any]], n_threads: int) -> list[Any]:
+    """The result of each task. They are begun in their order, so the longest should come first."""
+    return in_threads(lambda task: task(), tasks, n_threads)
+
+
 def in_threads(work: Callable[[Any], Any], parts: Sequence[Any], n_threads: int) -> list[Any]:
     """`work` applied to each part, in order. Meant for work that releases the GIL."""
     if n_threads == 1 or len(parts) == 1:
@@ -51,6 +67,18 @@ def in_threads(work: Callable[[Any], Any], parts: Sequence[Any], n_threads: int)
         return list(pool.map(work, parts))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def map_rows(
+    function: Callable[..., np.ndarray], rows: np.ndarray, tables: Sequence[np.ndarray], out: np.ndarray, n_threads: int
+) -> np.ndarray:
+    """`out`, filled a block at a time with `function` of those `rows` of each of the `tables`, in float64."""
+
+    def fill(part: slice) -> None:
+        out[part] = function(*(table[rows[part]].astype(np.float64, order="C", copy=False) for table in tables))
+
+    in_threads(fill, even_blocks(len(rows)), n_threads)
+    return out
 
 
 def dense(rows: Matrix) -> np.ndarray:

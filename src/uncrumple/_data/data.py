@@ -74,6 +74,8 @@ class Data:
     seed: int = 0  # for finding the manifold to unroll
     refit: Callable[[], "Data"] | None = None  # with the noise left to us, where it was left in
     held: np.ndarray | None = None  # all the prepared rows, once `holding` has worked them out
+    model: Any = None  # that sees the rows, and may have been fitted to them
+    n_threads: int = 1
 
     @classmethod
     def of(
@@ -105,7 +107,7 @@ class Data:
                 data = replace(data, refit=fit)
         else:
             data = cls._seen_by(model, X, batch, sequence, feature_names)._with_options(model.get_params(), options)
-        return replace(data, seed=random_state)
+        return replace(data, seed=random_state, model=model, n_threads=options.get("n_threads", 1))
 
     @classmethod
     def fit(
@@ -226,10 +228,10 @@ class Data:
             return Paths(matrix) if sparse.issparse(matrix) else Precomputed(matrix)
         if not self.has_coordinates:
             return ByMetric(self.preparation.metric, self.for_metric())
-        n_axes = self.preparation.n_axes
+        n_axes, laid_out = self.preparation.n_axes, getattr(self.model, "_laid_out", None)
         if len(self) * (self.width if self.preparation.signal else self.shape[1]) <= limits.HELD_CELLS:
-            return Straight(self.take_all(), n_axes=n_axes)
-        return Straight(self.source, self.take, n_axes)
+            return Straight(self.holding(self.n_threads).take_all(), None, n_axes, laid_out)
+        return Straight(self.source, self.holding(self.n_threads).take, n_axes, laid_out)
 
     @cached_property
     def mapped_distances(self) -> Distances:
@@ -301,7 +303,7 @@ class Data:
     def subset(self, rows: np.ndarray) -> "Data":
         """The rising `rows`, prepared as they are among all, and in memory."""
         preparation, grouping = Preparation(metric=self.preparation.metric), self.grouping.subset(rows)
-        changed: dict[str, Any] = {"names": None, "table": None, "refit": None, "held": None}
+        changed: dict[str, Any] = {"names": None, "table": None, "refit": None, "held": None, "model": None}
         return replace(self, source=self.take(rows), preparation=preparation, grouping=grouping, **changed)
 
     def take(self, rows: np.ndarray, raw: Matrix | None = None) -> Matrix:
@@ -317,7 +319,9 @@ class Data:
             return stacked([self._prepared(rows[part]) for part in parts])
 
     def take_all(self) -> Matrix:
-        return self.take(np.arange(len(self)))
+        """They may share the source's memory."""
+        is_plain = not (self.preparation.is_dear or isinstance(self.source, StoredRows))
+        return self.take(np.arange(len(self)), take_rows(self.source, slice(None)) if is_plain else None)
 
     def for_metric(self) -> Matrix:
         """All the prepared rows, in the compact form that the metric compares."""

@@ -14,15 +14,16 @@ from sklearn.utils.extmath import row_norms
 from uncrumple import _limits as limits
 from uncrumple._arrays.duplicates import unique_rows
 from uncrumple._arrays.pca import MAX_AXES, PrincipalComponents, in_basis, inliers, narrowing_basis
-from uncrumple._arrays.rows import Matrix, blocks, dense, sample_rows, values_per_row
+from uncrumple._arrays.rows import Matrix, blocks, dense, median_rows, sample_rows, values_per_row
 from uncrumple._arrays.sources import Source, take_rows
 from uncrumple._arrays.threads import serial_blas
 from uncrumple._denoise.manifold import denoised
 from uncrumple._neighbors.affinities import Affinities
-from uncrumple._neighbors.cells import CellIndex
+from uncrumple._neighbors.cells import EXACT_ROWS, CellIndex, nearest_among
 from uncrumple._neighbors.geodesics import unrolled
 from uncrumple._neighbors.graph import LANDMARKS, UNJOINED, Graph, principal_coordinates
 from uncrumple._neighbors.index import NeighborIndex
+from uncrumple._neighbors.laid_out import LaidOut
 from uncrumple._neighbors.metrics import Metric
 from uncrumple._neighbors.pivots import PivotIndex
 from uncrumple._neighbors.precomputed import PrecomputedIndex, both_ways
@@ -39,7 +40,7 @@ class IndexedGraph(NamedTuple):
     """A neighbour graph whose nodes are the distinct rows, in the order of the index that found their neighbours."""
 
     graph: Graph
-    search: NeighborIndex
+    search: NeighborIndex | None  # None where a model had found them
     rows: np.ndarray  # each node's first row
     nodes: np.ndarray  # each row's node
 
@@ -48,6 +49,11 @@ class Distances(ABC):
     """The distances among `n_rows` rows. Row numbers are always given in rising order."""
 
     n_rows: int
+
+    @property
+    def laid_out(self) -> LaidOut | None:
+        """What a model knows, if it was fitted to these rows."""
+        return None
 
     @abstractmethod
     def to_all(self, rows: np.ndarray) -> Iterator[Tile]:
@@ -89,6 +95,10 @@ class Distances(ABC):
     def _without_copies(self, rows: np.ndarray) -> "Distances":
         return self.among(rows)
 
+    def whole(self) -> np.ndarray | None:
+        """The rows themselves, where they are dense and in memory, and their straight distances are these."""
+        return None
+
     def components(self) -> np.ndarray | None:
         """Each row's connected component, in a graph that has several."""
         return None
@@ -106,15 +116,23 @@ class Distances(ABC):
         return unique_rows(self.points)
 
     def _linked(self, rows: np.ndarray, k: int, rng: np.random.Generator, n_threads: int) -> "_Linked":
-        points = self.points[rows]
+        # A few rows are searched exactly and at no cost, so that a model has no say in their graph.
+        known = self.laid_out if len(rows) > EXACT_ROWS else None
+        known = known if known and known.has_graph(len(rows), k) and np.array_equal(np.sort(known.rows), rows) else None
+        points = self.points[known.rows if known else rows]
         points -= points.mean(axis=0)
         points /= (unit := float(max(points.max(), -points.min())) or 1.0)  # the search works in float32
-        index, order = CellIndex.fit(points, rng, n_threads, k)
-        distances, neighbors = index.own_neighbors(k, n_threads)
-        return replace(Graph.of_points(index.points, 0.0, Affinities(neighbors, distances)), unit=unit), index, order
+        if known and known.neighbors is not None:
+            is_ranked = len(known.pca.centre) == known.points.shape[1]  # else by more columns than `points` has
+            index, order = None, rows.searchsorted(known.rows)
+            found = nearest_among(points, known.neighbors[:, : k if is_ranked else None], k, n_threads)
+        else:
+            index, order = CellIndex.fit(points, rng, n_threads, k)
+            points, found = index.points, index.own_neighbors(k, n_threads)
+        return replace(Graph.of_points(points, 0.0, Affinities(found[1], found[0])), unit=unit), index, order
 
 
-_Linked = tuple[Graph, NeighborIndex, np.ndarray]  # and where each node was among the rows that were given
+_Linked = tuple[Graph, NeighborIndex | None, np.ndarray]  # and where each node was among the rows that were given
 
 
 def tile_runs(n_asked: int, n_rows: int) -> list[slice]:
@@ -127,15 +145,19 @@ class Straight(Distances):
     """Euclidean distances in all columns. Rows that are not in memory are read a long run at a time."""
 
     def __init__(
-        self, rows: Source, take: Callable[[np.ndarray], Matrix] | None = None, n_axes: int = MAX_AXES
+        self,
+        rows: Source,
+        take: Callable[[np.ndarray], Matrix] | None = None,
+        n_axes: int = MAX_AXES,
+        laid_out: LaidOut | None = None,
     ) -> None:
         """`take` gives the rows to compare, where they are not `rows` as they stand. `n_axes` bounds `coordinates`."""
-        self.n_rows, self._n_axes = rows.shape[0], n_axes
-        self._rows = take or partial(take_rows, rows)
-        first = self._rows(np.arange(min(self.n_rows, 1 + limits.TILE_CELLS // max(rows.shape[1], 1))))
+        self.n_rows, self._n_axes, self._offered = rows.shape[0], n_axes, laid_out
+        self._rows = take or partial(_rising_rows, rows)
+        first = self._rows(median_rows(min(self.n_rows, 1 + limits.TILE_CELLS // max(rows.shape[1], 1)), rows.shape[1]))
         self.n_columns = first.shape[1]
         # Products lose digits far from the origin. The median stays among the points when one is an outlier.
-        self._origin = None if sparse.issparse(first) else np.median(first[:: 1 + len(first) // 1000], axis=0)
+        self._origin = None if sparse.issparse(first) else np.median(first, axis=0)
         self._read_rows = limits.HELD_CELLS // max(values_per_row(first), 1)
         self._held: tuple[slice, Matrix, np.ndarray] | None = None
 
@@ -169,6 +191,16 @@ class Straight(Distances):
         parts = np.array_split(rows, 1 + len(rows) // max(self._read_rows, 1))
         return np.vstack([in_basis(self._rows(part), self._basis) for part in parts])
 
+    @cached_property
+    def laid_out(self) -> LaidOut | None:
+        offered, shape = self._offered, (self.n_rows, self.n_columns)
+        return offered if offered and offered.is_of(self._rows, shape, self._read_rows) else None
+
+    def whole(self) -> np.ndarray | None:
+        return (
+            self._rows(np.arange(self.n_rows)) if self._origin is not None and self.n_rows <= self._read_rows else None
+        )
+
     def column_shares(self) -> np.ndarray | None:
         some = self._rows(sample_rows(self.n_rows, _PAIRED_ROWS))
         steps = some - some[np.random.default_rng(0).permutation(some.shape[0])]
@@ -188,6 +220,8 @@ class Straight(Distances):
     def _basis(self) -> PrincipalComponents | None:
         if self.n_columns <= self._n_axes:
             return None
+        if self.laid_out:
+            return self.laid_out.pca
         some = self._rows(sample_rows(self.n_rows, limits.AXES_ROWS))
         return narrowing_basis(some[inliers(some)])
 
@@ -197,10 +231,11 @@ class Straight(Distances):
 
     def _holding(self, run: slice) -> tuple[slice, Matrix, np.ndarray]:
         """Centred rows that include `run`, and their squared lengths. The last ones read are kept."""
-        if self._held is None or run.start < self._held[0].start or run.stop > self._held[0].stop:
-            held = slice(run.start, min(max(run.stop, run.start + self._read_rows), self.n_rows))
-            self._held = held, *self._centred(np.arange(held.start, held.stop))
-        return self._held
+        held = self._held  # which another thread may replace
+        if held is None or run.start < held[0].start or run.stop > held[0].stop:
+            read = slice(run.start, min(max(run.stop, run.start + self._read_rows), self.n_rows))
+            held = self._held = read, *self._centred(np.arange(read.start, read.stop))
+        return held
 
 
 class Unrolled(Distances):
@@ -382,6 +417,11 @@ class _Subset(Pairwise):
 
     def body(self) -> np.ndarray:
         return np.flatnonzero(np.isin(self._rows, self._whole.body()))
+
+
+def _rising_rows(source: Source, rows: np.ndarray) -> Matrix:
+    """Without a copy, if they are all."""
+    return take_rows(source, slice(None) if len(rows) == source.shape[0] else rows)
 
 
 def _zero_to_self(squared: np.ndarray, rows: np.ndarray, run: slice) -> np.ndarray:

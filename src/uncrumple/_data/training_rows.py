@@ -3,11 +3,12 @@
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from uncrumple import _limits as limits
 from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.pca import PrincipalComponents, Sample, inliers
-from uncrumple._arrays.rows import Matrix, sample_rows, stacked
+from uncrumple._arrays.rows import Matrix, runs, sample_rows, stacked, values_per_row, with_values
 from uncrumple._arrays.sources import take_rows
 from uncrumple._data.data import Data, Seen
 from uncrumple._data.preparation import ColumnProfile
@@ -72,7 +73,8 @@ def rows_to_lay_out(data: Data, sample: Sample, k: int, rng: np.random.Generator
     else:
         laid = Sample(sample.pca, sample.points.astype(np.float32), sample.residual.astype(np.float32), sample.rows)
     kept = distinct_rows(laid.points)
-    return laid.take(kept[inliers(laid.points)[kept]])
+    kept = kept[inliers(laid.points)[kept]]
+    return laid if len(kept) == len(laid.rows) else laid.take(kept)
 
 
 def coordinates_of(
@@ -81,6 +83,24 @@ def coordinates_of(
     """The float32 principal coordinates (m, W) of some `rows`, and the squared length (m,) that they leave out."""
     table = data.map_some(rows, partial(_coordinates, pca), pca.axes.shape[1] + 1, np.float32, n_threads)
     return table[:, :-1], table[:, -1]
+
+
+def whole_rows(data: Data, rows: np.ndarray, centre: np.ndarray, unit: float, n_threads: int) -> Matrix | None:
+    """The rising `rows` in all their columns, in float32 and in this `unit`, or None if they would crowd the memory."""
+    first = data.take(rows[:64])
+    per_row = values_per_row(first) * (4 if sparse.issparse(first) else 1)
+    if 4 * per_row * len(rows) > limits.memory_size() / 4:
+        return None
+    if not sparse.issparse(first):
+        return data.map_some(rows, partial(_centred, centre, unit), first.shape[1], np.float32, n_threads)
+    parts = (data.take(rows[part]) for part in runs(len(rows), limits.PART_CELLS // per_row))
+    return stacked([with_values(part, _centred(0.0, unit, part.data).astype(np.float32)) for part in parts])
+
+
+def _centred(centre: np.ndarray | float, unit: float, values: np.ndarray) -> np.ndarray:
+    values = values - centre
+    values /= unit
+    return values.clip(-1e15, 1e15, out=values)  # float32 can still sum their squares
 
 
 def _coordinates(pca: PrincipalComponents, rows: Matrix) -> np.ndarray:

@@ -147,6 +147,11 @@ class Manifold:
         """From 0 to 1: the evidence that the rows lie on a manifold of few dimensions."""
         return self.findings.smoothness
 
+    @property
+    def found_no_noise(self) -> bool:
+        """Whether noise was looked for, and nothing is moved."""
+        return self.findings.reason not in (None, "off")
+
     def fitted_attributes(self) -> dict[str, Any]:
         """What an estimator sets on itself after a fit and after loading."""
         return {

@@ -11,14 +11,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
-from uncrumple import _limits as limits
-from uncrumple._arrays.pca import PrincipalComponents, Sample
-from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows, squares, stacked
+from uncrumple._arrays.pca import NEGLIGIBLE_RESIDUAL, PrincipalComponents, Sample
+from uncrumple._arrays.rows import blocks, in_threads, map_rows, sample_rows, squares
 from uncrumple._arrays.threads import in_background
+from uncrumple._data.cluster import row_mapper
 from uncrumple._data.data import Data
-from uncrumple._data.training_rows import rows_to_lay_out
+from uncrumple._data.training_rows import rows_to_lay_out, whole_rows
 from uncrumple._denoise.manifold import Manifold
 from uncrumple._estimators.alignment import EarlierMap
 from uncrumple._estimators.options import Options
@@ -29,19 +28,22 @@ from uncrumple._layout.problem import Problem, auto_neighbors
 from uncrumple._layout.terms import Terms
 from uncrumple._layout.topology import OpenLoops
 from uncrumple._neighbors.affinities import Affinities
-from uncrumple._neighbors.cells import CellIndex, approximate_nearest
+from uncrumple._neighbors.cells import CellIndex, approximate_nearest, assigned
 from uncrumple._neighbors.graph import Graph
 from uncrumple._neighbors.index import N_NEIGHBORS
 from uncrumple._neighbors.kmeans import Prototypes
-from uncrumple._neighbors.links import CANDIDATES, reranked
+from uncrumple._neighbors.laid_out import LaidOut
+from uncrumple._neighbors.walk import CANDIDATES, walked
 from uncrumple._progress import announce
+from uncrumple._structure.cells import neighbor_count
 from uncrumple._structure.search import search_loops
 from uncrumple.nn._trained import NetworkMap
 
 _SCORING_PROTOTYPES = 1024
 _INSPECTED_ROWS = 1000  # for discrete columns
 _HIDING_NOISE = 0.2  # of the data's radius
-_LOOP_ROWS = 100_000  # bounds the memory of the search
+_LOOP_GRAPH_ROWS = 1_000_000  # bounds the memory of the search for loops
+_LOOP_ROWS = 100_000  # that get a graph of their own, where the layout's will not do
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +80,7 @@ def fit(data: Data, sample: Sample, options: Options, rng: np.random.Generator, 
         # 2. Link every row to its neighbours, after denoising if noise hides the shape.
         announce("Finding neighbours and loops", shown=options.verbose)
         k = n_neighbors(options, len(data))
-        laid, cells = index(options, rows_to_lay_out(data, sample, k, rng, options.n_threads))
+        laid, cells = index(options, rows_to_lay_out(data, sample, k, rng, options.n_threads), data)
         # 3. Find the loops, and lay the graph out from coarse to fine with them held open.
         anchors = earlier.anchors(laid.rows) if earlier else None
         graph, layout = link_and_lay_out(options, laid, cells, data, manifold, rng, anchors)
@@ -92,9 +94,19 @@ def fit_distances(data: Data, options: Options, rng: np.random.Generator, earlie
     announce("Finding neighbours and loops", shown=options.verbose)
     distances = data.distances
     graph, index, rows, _ = distances.graph(n_neighbors(options, distances.n_distinct), rng, options.n_threads)
+    assert index
     layout = lay_out(options, graph, rng, earlier.anchors(rows) if earlier else None)
     fitted = NeighborMap.of_distances(rows, index, graph, layout, earlier.exit if earlier else None)
     return Fitted(fitted, layout.history, layout.summary)
+
+
+def laid_out(fitted: Fitted, options: Options, n_rows: int) -> LaidOut | None:
+    """What work on the same `n_rows` can take over from a fit with these `options`."""
+    found = fitted.map
+    if not (isinstance(found, NeighborMap) and found.coordinates and isinstance(found.index, CellIndex)):
+        return None
+    links = None if _needs_denoising(options, fitted.manifold) else found.coordinates.links
+    return LaidOut(n_rows, found.coordinates.pca, found.rows, found.index.points, links.neighbors if links else None)
 
 
 def find_manifold(options: Options, data: Data, sample: Sample, rng: np.random.Generator) -> Manifold:
@@ -106,10 +118,10 @@ def find_prototypes(sample: Sample, rng: np.random.Generator) -> Prototypes:
     return Prototypes.fit(sample.points, sample.residual, _SCORING_PROTOTYPES, rng)
 
 
-def index(options: Options, laid: Sample) -> tuple[Sample, CellIndex]:
+def index(options: Options, laid: Sample, data: Data) -> tuple[Sample, CellIndex]:
     """A search index of the rows, and the rows in its order, which keeps neighbours near each other in memory."""
     k = max(CANDIDATES * n_neighbors(options, len(laid.rows)), N_NEIGHBORS + 1)
-    with engine(options) as on:
+    with engine(options, data) as on:
         # Which few neighbours the search misses must not follow the seed, or a group could change sides with it.
         cells, order = on.fit_index(laid.points, np.random.default_rng(0), k=k)
     return Sample(laid.pca, cells.points, laid.residual[order], laid.rows[order]), cells
@@ -131,28 +143,31 @@ def link_and_lay_out(
 
     plain = link(options, laid, cells, data) if may_stay() else None
     layout = lay_out(options, plain, deepcopy(rng), anchors) if plain and may_stay() else None
-    denoised = link_denoised(options, laid, manifold.result(), rng)
+    denoised = link_denoised(options, laid, data, manifold.result(), rng)
     graph = denoised or plain or link(options, laid, cells, data)
     return graph, layout if layout and not denoised else lay_out(options, graph, rng, anchors)
 
 
 def link(options: Options, laid: Sample, cells: CellIndex, data: Data) -> Graph:
-    """The graph of the rows `laid`. Where `data` has more columns than they keep, it ranks their neighbours."""
-    points, k, n_threads = laid.points, n_neighbors(options, len(laid.rows)), options.n_threads
-    whole = _whole_rows(data, laid) if laid.residual.mean() > 1e-4 else None
-    with engine(options) as on:
-        distances, neighbors = on.own_neighbors(cells, k if whole is None else min(CANDIDATES * k, len(points) - 1))
+    """The graph of the rows `laid`. Where `data` has more columns than they keep, all count."""
+    k, n_threads, whole = n_neighbors(options, len(laid.rows)), options.n_threads, None
+    if laid.residual.mean() > NEGLIGIBLE_RESIDUAL:
+        whole = whole_rows(data, np.sort(laid.rows), laid.pca.centre, laid.pca.scale, n_threads)
+    with engine(options, data) as on:
+        distances, neighbors = on.own_neighbors(cells, k if whole is None else min(CANDIDATES * k, len(laid.rows) - 1))
     if whole is not None:
-        distances, neighbors = reranked(whole, neighbors, k, n_threads)
-    return Graph.of_points(points, laid.residual, Affinities(neighbors, distances))
+        distances, neighbors = walked(whole, laid.rows.argsort().argsort(), neighbors, k, n_threads)
+    return Graph.of_points(laid.points, laid.residual, Affinities(neighbors, distances))
 
 
-def link_denoised(options: Options, laid: Sample, manifold: Manifold, rng: np.random.Generator) -> Graph | None:
+def link_denoised(
+    options: Options, laid: Sample, data: Data, manifold: Manifold, rng: np.random.Generator
+) -> Graph | None:
     """The graph of `points_to_draw`, or None if those are the rows as they are."""
     points = points_to_draw(options, laid, manifold)
     if points is laid.points:
         return None
-    with engine(options) as on:
+    with engine(options, data) as on:
         distances, neighbors = on.approximate_nearest(points, n_neighbors(options, len(points)), rng)
     return Graph.of_points(points, 0.0, Affinities(neighbors, distances))
 
@@ -220,12 +235,12 @@ def _cycles(
     is_free = np.ones(len(graph.points), bool)
     if isinstance(anchors, UpdateAnchors) and anchors.is_old.mean() > 1 / 2:
         is_free = anchors.is_new_region
-    rows = np.flatnonzero(is_free)[sample_rows(int(is_free.sum()), _LOOP_ROWS)]
+    rows = np.flatnonzero(is_free)
     if len(rows) <= N_NEIGHBORS:
         return []
     points, neighbors = graph.points, graph.affinities.neighbors
-    if len(rows) < len(neighbors):
-        points = points[rows]
+    if not len(neighbors) == len(rows) <= _LOOP_GRAPH_ROWS or neighbors.shape[1] < neighbor_count(len(rows)):
+        points = points[rows := rows[sample_rows(len(rows), _LOOP_ROWS)]]
         neighbors = approximate_nearest(points, N_NEIGHBORS, rng, n_threads)[1]
     return [(rows[cycle.path], cycle.size) for cycle in search_loops(points, neighbors, n_threads=n_threads).cycles]
 
@@ -234,25 +249,6 @@ def _needs_denoising(options: Options, manifold: Manifold | None) -> bool:
     """Slight noise hides no shape, and rows that denoising had to leave would be drawn as outliers beside the rest."""
     is_loud = manifold is not None and manifold.findings.moved_distance > _HIDING_NOISE
     return bool(is_loud or options.unroll or options.noise)
-
-
-def _whole_rows(data: Data, laid: Sample) -> Matrix | None:
-    """The rows `laid` in all their columns, in the components' units, or None if they would crowd the memory."""
-    numbers = np.sort(laid.rows)
-    first = data.take(numbers[:64])
-    per_row = 4 * first.nnz / first.shape[0] if sparse.issparse(first) else first.shape[1]
-    if 4 * per_row * len(numbers) > limits.memory_size() / 4:
-        return None
-    parts = runs(len(numbers), int(limits.PART_CELLS / max(per_row, 1)))
-    if sparse.issparse(first):
-        return (stacked([data.take(numbers[part]) for part in parts]) / laid.pca.scale)[
-            np.searchsorted(numbers, laid.rows)
-        ]
-    whole = np.empty((len(numbers), first.shape[1]), np.float32)
-    positions = np.argsort(laid.rows)
-    for part in parts:
-        whole[positions[part]] = (data.take(numbers[part]) - laid.pca.centre) / laid.pca.scale
-    return whole
 
 
 @dataclass(frozen=True)
@@ -264,14 +260,17 @@ class Engine:
 
 
 @contextmanager
-def engine(options: Options) -> Iterator[Engine]:
-    """The kernels for "auto" and "cpu", and torch for any other device. So "cpu:0" runs torch on the CPU."""
+def engine(options: Options, data: Data | None = None) -> Iterator[Engine]:
+    """The kernels for "auto" and "cpu", and torch for any other device. So "cpu:0" runs torch on the CPU.
+
+    The kernels search for neighbours on the cluster that holds the `data`, if one does.
+    """
     if options.device == "cpu":
-        n_threads = options.n_threads
+        n_threads, mapper = options.n_threads, map_rows if data is None else row_mapper(data)
         yield Engine(
-            partial(CellIndex.fit, n_threads=n_threads),
-            partial(CellIndex.own_neighbors, n_threads=n_threads),
-            partial(approximate_nearest, n_threads=n_threads),
+            partial(CellIndex.fit, n_threads=n_threads, assign=partial(assigned, map_rows=mapper)),
+            partial(CellIndex.own_neighbors, n_threads=n_threads, map_rows=mapper),
+            partial(approximate_nearest, n_threads=n_threads, map_rows=mapper),
             partial(Terms, n_threads),
         )
         return

@@ -168,7 +168,7 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
 
     def _taken(self, data: Data, rows: Any) -> Matrix:
         if rows is None:
-            return data.take_all()
+            return data.take(np.arange(len(data)))
         rows = np.asarray(rows)
         are_numbers = rows.ndim == 1 and len(rows) and rows.dtype.kind in "iu"
         if not are_numbers or rows[0] < 0 or rows[-1] >= len(data) or (rows[1:] <= rows[:-1]).any():

@@ -36,6 +36,7 @@ from uncrumple._estimators.options import (
     one_of,
     whole,
 )
+from uncrumple._neighbors.laid_out import LaidOut
 from uncrumple._neighbors.metrics import METRICS, STRAIGHT
 from uncrumple._progress import announce
 
@@ -518,6 +519,10 @@ class Uncrumple(Mapper):
     @property
     def _fitted(self) -> Fitted:
         return Fitted(self.map_, self.history_, self.map_summary_, self.manifold_, self.prototypes_)
+
+    @property
+    def _laid_out(self) -> LaidOut | None:
+        return method.laid_out(self._fitted, Options.of(self.get_params()), len(self.embedding_))
 
     def _keep(self, fitted: Fitted, embedding: np.ndarray) -> None:
         self.map_, self.history_, self.map_summary_ = fitted.map, fitted.history, fitted.summary

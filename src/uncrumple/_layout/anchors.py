@@ -36,8 +36,11 @@ class Tether:
 
     def pull(self, z: np.ndarray, radius: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The forces (d, m) and their stiffness (m,), times the squared `radius` of z. It works on tensors too."""
-        wanted = (self._moments.ravel() @ z.ravel()) * self._anchors + (z @ self._shares)[:, None]
-        return self.stiffness * (wanted - z), self.stiffness
+        forces = (self._moments.ravel() @ z.ravel()) * self._anchors
+        forces += (z @ self._shares)[:, None]
+        forces -= z
+        forces *= self.stiffness
+        return forces, self.stiffness
 
 
 class PartialTether(Tether):
@@ -70,13 +73,13 @@ class Ties:
     @classmethod
     def to_linear(cls, linear: np.ndarray, flatness: float, rigidity: float) -> "Ties":
         n, stiffness = linear.shape[1], _GUIDING + rigidity
-        return cls(linear, np.full(n, stiffness), np.full(n, flatness), rigidity / stiffness)
+        return cls(linear, np.broadcast_to(stiffness, n), np.broadcast_to(flatness, n), rigidity / stiffness)
 
     def at(self, level: Level) -> tuple[np.ndarray, Tether]:
         """The targets (d, m) of a level's nodes, each nearest to those of its stiffest rows, and their tether."""
         weights = self.stiffness + 1e-6 * self.stiffness.max()
-        *sums, totals, stiffness = level.means(np.vstack([self.targets * weights, weights, self.stiffness]))
-        targets = np.array(sums) / totals
+        totals, stiffness = level.means([weights, self.stiffness])
+        targets = level.means(own * weights for own in self.targets) / totals
         return targets, self.kind(targets, stiffness, level.masses)
 
 

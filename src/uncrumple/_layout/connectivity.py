@@ -36,10 +36,13 @@ class Forest(NamedTuple):
         neighbors, tried = np.ascontiguousarray(graph.neighbors, np.int32), np.array([r for r in _RANKS if r < k])
         unshared = np.multiply(_LONGEST * data_radius < graph.distances[:, tried].T, np.uint16(k + 1), order="C")
         _count_unshared(neighbors, tried, np.full(n, -1, np.int32), unshared)
-        edges = np.flatnonzero(unshared.ravel() < (1 - _SHARED) * (k + 1))
-        turns, rows = np.divmod(edges[np.argsort(unshared.ravel()[edges], kind="stable")], n)
-        ranks, roots, is_kept = tried[turns], np.arange(n), np.zeros(len(edges), bool)
-        ends, work = neighbors[rows, ranks].astype(np.intp), np.zeros((4, n), np.intp)
+        is_tried = unshared < (1 - _SHARED) * (k + 1)
+        order = np.argsort(unshared[is_tried], kind="stable")
+        rows = np.broadcast_to(np.arange(n, dtype=np.int32), unshared.shape)[is_tried][order]
+        ranks = tried.astype(np.uint8).repeat(is_tried.sum(axis=1))[order]
+        del order, unshared, is_tried  # a large fit's memory peaks about here
+        ends, roots, is_kept = neighbors[rows, ranks], np.arange(n, dtype=np.int32), np.zeros(len(rows), bool)
+        work = np.zeros((4, n), np.intp)
         _backbone(rows, ends, graph.radii, k // 2, roots, _DIP * graph.radii.astype(np.float64), work, is_kept)
         while (roots != (above := roots[roots])).any():
             roots = above
@@ -62,7 +65,7 @@ class HeldEdges(NamedTuple):
         """The `forest`'s backbone, with a share `spanning` of the weight, and struts within the smallest groups."""
         is_small = graph.fading(slice(-1, None))[:, 0] < _APART  # the row's group is smaller than a neighbourhood
         rows = np.flatnonzero(is_small)
-        others = graph.companions[rows]
+        others = graph.companions(rows)
         rows, width = rows[(is_small[others] & (others != rows[:, None])).all(1)], others.shape[1]
         starts, ranks = rows.repeat(width), np.tile(np.arange(width), len(rows))
         if forest:

@@ -3,14 +3,16 @@
 import numpy as np
 from scipy import sparse
 
+from uncrumple import _limits as limits
 from uncrumple._arrays.rows import blocks, in_threads, runs, unit_ranks
 from uncrumple._jit import kernel
 from uncrumple._layout.problem import between, largeness, odds
-from uncrumple._neighbors.affinities import Affinities, Level
+from uncrumple._neighbors.affinities import NEAREST, Affinities, Level
 from uncrumple._neighbors.graph import FarDistances
 
 _TURNS = 8  # sets of landmarks, of which one acts in a step
 _PER_TURN = 32, 16  # for small data, and for large, whose groups are heavier and are shaken less by the turns
+_TABLE_BYTES, _FEWEST_PER_TURN = 2**29, 8  # past four million rows, the memory has a say
 STEPS_PER_E = 45  # a distance is stored in one byte, as its logarithm: steps of 2.2%,
 _MEDIAN_STEP = 176  # from a fiftieth of the median to six times it
 _JUDGED_ROWS = 1024  # at each end of the pairs
@@ -38,7 +40,7 @@ class DistanceOrder:
         n, self._n_threads = linear.shape[1], n_threads
         rng = np.random.default_rng(0)  # the order is a measurement, which the seed has no business changing
         ranked = _in_tree_order(levels, linear[0])
-        per_turn = round(between(_PER_TURN, largeness(n)))
+        per_turn = round(np.clip(_TABLE_BYTES / (_TURNS * n), _FEWEST_PER_TURN, between(_PER_TURN, largeness(n))))
         self._landmarks = _evenly(ranked, _TURNS * per_turn).reshape(per_turn, _TURNS).T.copy()
         # The order is judged among other rows than the landmarks, which are too few and whose own is flattered.
         starts, ends = _evenly(ranked, 2 * _JUDGED_ROWS).reshape(-1, 2).T
@@ -50,7 +52,7 @@ class DistanceOrder:
         self._matched = turn, _evenly(ranked, _MATCHED_PAIRS), member
 
         shift = np.float32(_MEDIAN_STEP + 0.5 - STEPS_PER_E * np.log(np.median(true) or true.max() or 1))
-        self._table = self._smoothed(self._tabulated(far, n, shift), graph.companions)
+        self._table = self._smoothed(self._tabulated(far, n, shift), graph)
         self.enter(levels[0])
         self.linear_order = max(self.order(linear), 0.0)
         # Among equally far groups, what little order there is to see is noise, and stiff springs would only draw that.
@@ -114,22 +116,24 @@ class DistanceOrder:
         in_threads(fill, blocks(n, 8 * self._landmarks.size), self._n_threads)
         return tables
 
-    def _smoothed(self, table: np.ndarray, companions: np.ndarray) -> np.ndarray:
-        """The `table`, with each row's entries replaced by the means of its `companions`'."""
-        in_threads(
-            lambda turn: _means(table[turn.start].copy(), companions, table[turn.start]),
-            runs(_TURNS, 1),
-            self._n_threads,
-        )
+    def _smoothed(self, table: np.ndarray, graph: Affinities) -> np.ndarray:
+        """The `table`, with each row's entries replaced by the means of its companions'."""
+        companions = np.empty_like(graph.neighbors[:, :NEAREST], order="C")
+        for part in blocks(len(graph), 1):
+            companions[part] = graph.companions(np.r_[part])
+        in_threads(lambda own: _means(own.copy(), companions, own), list(table), self._n_threads)
         return table
 
     def _merged(self, level: Level) -> np.ndarray:
         """The table's means over the rows of each node."""
         n = len(level.nodes)
-        members = sparse.csc_array((1 / level.masses[level.nodes], level.nodes, np.arange(n + 1)), (len(level), n))
+        starts = np.arange(n + 1, dtype=level.nodes.dtype)
+        members = sparse.csc_array((1 / level.masses[level.nodes], level.nodes, starts), (len(level), n))
 
         def means(turn: slice) -> np.ndarray:
-            return (members @ self._table[turn.start] + 0.5).astype(np.uint8)
+            table = self._table[turn.start]  # of which the product makes floats, so a large one goes in parts
+            parts = runs(table.shape[1], limits.HELD_CELLS // n)
+            return np.hstack([(members @ table[:, part] + 0.5).astype(np.uint8) for part in parts])
 
         return np.array(in_threads(means, runs(_TURNS, 1), self._n_threads))
 

@@ -25,6 +25,8 @@ _SMALL_AND_LARGE = 8000, 20_000  # rows. Each pair below is for these two sizes
 _ORDER = 0.96, 0.92
 _STEPS = 90, 32
 
+_NEIGHBORS = 10, 60  # of ten million rows or more, and of 1,500 or fewer
+
 _ROUGH, SHEET = 0.25, 0.45  # flatness: that of data of 8 dimensions, and nearly that of a sheet seen edge on
 _RIGID_ODDS = 7.0  # of flatness. A curled sheet is well below this: held to its lengths, its turns would overlap
 _MOST_GEOMETRY = 5.0  # makes flat data exact, and more would only shorten the steps
@@ -101,4 +103,4 @@ def auto_neighbors(n_rows: int, n_components: int) -> int:
     """UMAP's 15 for clustering, where more would join small clusters. A large map gains little from far neighbours."""
     if n_components > PICTURE_COMPONENTS:
         return N_NEIGHBORS
-    return round(float(np.clip(260 * n_rows**-0.2, N_NEIGHBORS, 60)))
+    return round(float(np.clip(260 * n_rows**-0.2, *_NEIGHBORS)))

@@ -5,7 +5,7 @@ Maps are (d, m) float32 and centred, in widths of the Cauchy kernel.
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -74,8 +74,8 @@ def lay_out(
     """Solve `problem`, with the numba kernels unless other `terms` are given."""
     terms = terms or Terms(n_threads)
     n, n_components = len(problem.graph), problem.axes.shape[1] - 1
-    axes = problem.axes - problem.axes.mean(0, dtype=np.float64).astype(np.float32)
-    linear = np.ascontiguousarray(axes[:, :-1].T, np.float32)
+    centre = problem.axes.mean(0, dtype=np.float64).astype(np.float32)
+    linear = np.ascontiguousarray((problem.axes - centre)[:, :-1].T, np.float32)
     picture = linear if n_components <= PICTURE_COMPONENTS else linear[:2]
     anchors = problem.anchors
     known_scale = anchors.scale if isinstance(anchors, UpdateAnchors) else None
@@ -90,7 +90,7 @@ def lay_out(
         edges, wholeness = hold() if held.cancel() else held.result()  # on whichever thread is free first
     loops, flat = found.result(), measured.result()
     if SHEET < flat < _FLAT and picture is linear:
-        view = clearest_view(problem.graph, axes)
+        view = clearest_view(problem.graph, problem.axes - centre)
         if (other := flatness(problem.graph, view)) > SHEET:
             linear, flat = np.ascontiguousarray(view.T, np.float32), other
     weights = Weights.chosen(n, n_components, flatness=flat, locality=locality, geometry_weight=geometry_weight)
@@ -111,12 +111,16 @@ def lay_out(
 
     with ThreadPoolExecutor(n_threads) as pool, progress("Laying out", sum(map(len, plans)), shown=verbose) as advance:
         descent = Descent(problem.graph, goals, terms, rng, pool.map if n_threads > 1 else map, advance)
-        for level, coarser, steps in zip(levels[::-1], [None, *levels[:0:-1]], plans, strict=True):
+        for depth, steps in enumerate(plans):
+            # Of the coarser level, only the nodes are still needed. Its edges make room for the finer one's steps.
+            coarser = replace(levels.pop(), edges=None) if depth else None
+            terms.enter(level := levels[-1])
             targets, tether = ties.at(level)
             if coarser is None:
                 z = targets / np.float32(known_scale or _radius(targets, level) or 1)
             else:
                 z = _handed_down(z, coarser, level, targets, level.means(ties.kept[None])[0], terms)
+            del targets, coarser
             z = descent.run(z, level, tether, steps)
 
     if anchors:
@@ -193,13 +197,14 @@ class Descent:
         return f"Laid out {len(self._graph):,} distinct rows, keeping {listed}. No network was trained."
 
     def run(self, z: np.ndarray, level: Level, tether: Tether, steps: list[Step]) -> np.ndarray:
-        """The map `z` of `level` after `steps`."""
+        """The map `z` of `level` after `steps`. It is moved in place."""
         terms, goals = self._terms, self._goals
         terms.enter(level)
         goals.order.enter(level)
         self._edges = goals.edges.at(level, terms)
         self._nearest = terms.put(level.nearest(self._graph))
-        z = z + self._rng.normal(0, 1e-5, z.shape).astype(np.float32)  # an axis on which all agree would go unused
+        for axis in z:  # one on which all agree would go unused
+            axis += self._rng.normal(0, 1e-5, len(axis)).astype(np.float32)
         # Groups that share no edge would part for ever, and be specks in the picture. Large maps are denser.
         widest = _WIDEST * len(level.nodes) ** (2 / 3 / min(len(z), 2))
         places, velocity, tether = terms.put(z), terms.put(np.zeros_like(z)), terms.moved(tether)
@@ -249,24 +254,29 @@ class Descent:
         # t-SNE divides every push by the mean crowding, and a group of fewer rows than that shrinks to a dot. So where
         # a row's nearest are less crowded, its push is divided by their crowding.
         usual_crowding = sums[-1] @ terms.shares + 1e-9
-        crowding = terms.take(sums[-1], self._nearest).sum(0) / len(self._nearest)
+        crowding = terms.means_at(sums[-1], self._nearest)
         crowding = terms.xp.minimum(crowding.clip(_LEAST_CROWD, None), usual_crowding)
         pushes = sums[:-1] * (float(weights.repulsion / step.exaggeration) / crowding)
         swelling = _dot(pushes, moments) / terms.clip(-_dot(forces, moments), 1e-20, np.inf)
         # Separate groups push on for ever, so only a map that is all of a piece can be eased until it fits.
         pushes /= terms.clip(is_full * swelling * (goals.wholeness / _BUCKLING), 1, np.inf)
         forces += pushes
+        del sums, pushes, crowding  # as large maps' memory peaks below
 
         # These terms say what shape the map has, and leave its size to the two above.
         usual, order_stiffness = stiffness.mean(), float(goals.order.stiffness)
         tied = float(between((goals.lasting_ties, 1), step.forming))
-        ties, tie_stiffness = tether.pull(z, radius)
-        shaping = (order_stiffness * springs + tied * ties) / radius**2
+        shaping, tie_stiffness = tether.pull(z, radius)
+        shaping *= tied
+        shaping += order_stiffness * springs
+        shaping /= radius**2
         stiffness += (order_stiffness + tied * tie_stiffness) / radius**2 + usual / 20
         if isometry:
             shaping += float(weights.geometry) * usual * stretches
             stiffness += float(weights.geometry) * usual
-        forces += shaping - _dot(shaping, moments) / radius**2 * z
+        shaping -= _dot(shaping, moments) / radius**2 * z
+        forces += shaping
+        del springs, shaping
 
         if len(self._edges.starts):
             # A group smaller than a neighbourhood needs its struts only where the map is more crowded than that.
@@ -296,7 +306,6 @@ def _handed_down(
     parents = np.empty(len(fine), np.int32)
     parents[fine.nodes] = coarse.nodes
     z = z.take(parents, axis=1)
-    terms.enter(fine)
     pulls, stiffness = map(terms.get, terms.attraction(terms.put(z), 0.0))
     within = targets - coarse.means(targets.take(fine.nodes, axis=1)).take(parents, axis=1)
     scale = _radius(z, fine) / (_radius(targets, fine) or 1)

@@ -7,12 +7,13 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from uncrumple._arrays.rows import runs, sums_at
+from uncrumple._jit import kernel
 from uncrumple._layout.geometry import Isometry
 from uncrumple._layout.neighbors import attraction
 from uncrumple._layout.order import DistanceOrder
 from uncrumple._layout.repulsion import repulsion
 from uncrumple._layout.topology import OpenLoops
-from uncrumple._neighbors.affinities import Affinities, Level, levels_of
+from uncrumple._neighbors.affinities import NEAREST, Affinities, Level, levels_of
 from uncrumple._neighbors.graph import FarDistances
 
 Array: TypeAlias = Any  # NumPy's, or a tensor on the torch backend's device
@@ -52,6 +53,12 @@ class Terms:
     def take(self, values: Array, places: Array) -> Array:
         """``values[..., places]``, which NumPy does several times as slowly."""
         return values.take(places, axis=-1)
+
+    def means_at(self, values: Array, nearest: Array) -> Array:
+        """(m,) means of the `values` at the first few of each row's `nearest`."""
+        means = np.empty(len(nearest), np.float32)
+        _means_at(values, nearest, min(NEAREST, nearest.shape[1]), means)
+        return means
 
     def levels_of(self, graph: Affinities, fewest: int) -> list[Level]:
         return levels_of(graph, fewest)
@@ -112,3 +119,12 @@ class Terms:
         """Keep the edges of `level`, and return the weight (m,) of those within each node."""
         self._edges = level.edges
         return level.edges.diagonal()
+
+
+@kernel
+def _means_at(values: np.ndarray, places: np.ndarray, count: int, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        total = np.float32(0)
+        for j in range(count):
+            total += values[np.uint32(places[i, j])]
+        out[i] = total / np.float32(count)

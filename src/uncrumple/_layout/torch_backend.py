@@ -17,7 +17,7 @@ from uncrumple._layout.repulsion import block_count, grid_frame, needs_grid
 from uncrumple._layout.terms import Array, Term, Terms
 from uncrumple._layout.topology import OpenLoops, sized_planes
 from uncrumple._neighbors import torch_backend
-from uncrumple._neighbors.affinities import Affinities, Level
+from uncrumple._neighbors.affinities import NEAREST, Affinities, Level
 from uncrumple._neighbors.graph import FarDistances, StraightDistances
 
 # The grid is laid down for several steps at once, so the map is given room to grow on every side:
@@ -166,8 +166,8 @@ class TorchOrder(DistanceOrder):
                 table[part] = gaps.clamp_(min=0).log_().mul_(STEPS_PER_E / 2).add_(float(shift)).clamp_(0, 255)
         return tables
 
-    def _smoothed(self, table: Array, companions: np.ndarray) -> Array:
-        others = put(companions, self._device)
+    def _smoothed(self, table: Array, graph: Affinities) -> Array:
+        others = put(graph.companions(np.arange(len(graph))), self._device)
         for own in table:
             means = [
                 own[others[part]].float().mean(1).add_(0.5).byte()
@@ -272,6 +272,9 @@ class TorchTerms(Terms):
 
     def take(self, values: Tensor, places: Tensor) -> Tensor:
         return values[..., places]
+
+    def means_at(self, values: Tensor, nearest: Tensor) -> Tensor:
+        return values[nearest[:, :NEAREST]].mean(1)
 
     def squares(self, vectors: Tensor) -> Tensor:
         return vectors.square().sum(0)

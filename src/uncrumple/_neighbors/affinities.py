@@ -1,13 +1,13 @@
 """The weights of the neighbour graph, and the coarser graphs that merging its nodes gives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.rows import sample_rows
+from uncrumple._arrays.rows import runs, sample_rows
 from uncrumple._jit import kernel
 
 NEAREST = 5  # neighbours stand for a row's own spot
@@ -18,6 +18,7 @@ _NOT_OUTLIERS = 0.95  # of the rows, at the least
 PROBED_ROWS = 2000  # give a mean over the rows to a few percent
 
 _STRONG = 0.6  # of a node's heaviest edge; merges about six nodes into one
+_CACHED_ROWS = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class Affinities:
     def loudness(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Each row's distance from its nearest, over the least that one of them has. It is near 1 in a rare group."""
         spacing = self.distances[:, :NEAREST].mean(1) + np.float32(1e-18)
-        return spacing[rows] / spacing.take(self.neighbors[rows, :NEAREST].T).min(0)
+        return spacing[rows] / spacing[self.neighbors[rows, :NEAREST].T.copy()].min(0)
 
     @cached_property
     def reaches(self) -> np.ndarray:
@@ -74,7 +75,7 @@ class Affinities:
         An edge fades where it is longer than the neighbourhood that it ends in. An outlier or a rare group has such
         edges only for want of nearer rows, and they would pull it into a group that it is no part of.
         """
-        shares = self.radii.take(self.neighbors[:, ranks])
+        shares = self.radii[self.neighbors[:, ranks]]  # `take` would first copy the positions to 64 bits
         shares *= self.reaches[:, None]
         with np.errstate(all="ignore"):  # an edge of no length does not fade
             shares /= self.distances[:, ranks]
@@ -83,11 +84,11 @@ class Affinities:
         shares *= shares
         return np.maximum(shares, np.float32(FAINTEST), out=shares)
 
-    @cached_property
-    def companions(self) -> np.ndarray:
-        """(n, NEAREST) each row's nearest, with the row itself in place of any whose neighbourhood it is outside."""
-        is_kept = self.distances[:, :NEAREST] <= _REACH * self.radii.take(self.neighbors[:, :NEAREST])
-        return np.where(is_kept, self.neighbors[:, :NEAREST], np.arange(len(self), dtype=np.int32)[:, None])
+    def companions(self, rows: np.ndarray) -> np.ndarray:
+        """(m, NEAREST) each row's nearest, with the row itself in place of any whose neighbourhood it is outside."""
+        nearest = self.neighbors[rows, :NEAREST]
+        is_kept = self.distances[rows, :NEAREST] <= _REACH * self.radii[nearest]
+        return np.where(is_kept, nearest, rows.astype(np.int32)[:, None])
 
     @cached_property
     def matrix(self) -> sparse.csr_array:
@@ -123,12 +124,14 @@ class Level:
         return len(self.masses)
 
     def nearest(self, graph: Affinities) -> np.ndarray:
-        """(NEAREST, m) the nodes of the nearest rows to one row of each node."""
+        """(m, NEAREST or more) the nodes of the nearest rows to one row of each node."""
+        if len(self) == len(self.nodes):
+            return np.ascontiguousarray(graph.neighbors, np.int32)
         members = np.empty(len(self), np.intp)
         members[self.nodes] = np.arange(len(self.nodes))
-        return self.nodes[graph.neighbors[members, :NEAREST].T].astype(np.intp, order="C")
+        return self.nodes[graph.neighbors[members, :NEAREST]].astype(np.int32, order="C")
 
-    def means(self, values: np.ndarray) -> np.ndarray:
+    def means(self, values: Iterable[np.ndarray]) -> np.ndarray:
         """(c, m) float32 means over each node's rows of `values` (c, n)."""
         return np.array([np.bincount(self.nodes, row, len(self)) / self.masses for row in values], np.float32)
 
@@ -158,7 +161,8 @@ def levels_of(
     """
     n = len(graph)
     levels = [Level(graph.matrix if edges is None else edges, np.ones(n, np.float32), np.arange(n, dtype=np.int32))]
-    turns = np.argsort(graph.radii, kind="stable")  # the densest first, so that the rows' order does not matter
+    # The densest go first, so that the rows' order matters little. Within runs, so that near nodes get near numbers.
+    turns = np.concatenate([run.start + np.argsort(graph.radii[run], kind="stable") for run in runs(n, _CACHED_ROWS)])
     while len(fine := levels[-1]) >= 2 * fewest:
         parents = np.full(len(fine), -1, np.int32)
         count = _aggregate(fine.edges.indptr, fine.edges.indices, fine.edges.data, fine.masses, turns, parents)

@@ -7,8 +7,9 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.spatial import KDTree
 
+from uncrumple import _limits as limits
 from uncrumple._arrays.duplicates import RowLookup
-from uncrumple._arrays.rows import in_threads, runs, squares
+from uncrumple._arrays.rows import MapRows, even_blocks, in_threads, map_rows, runs
 from uncrumple._jit import kernel
 from uncrumple._neighbors.index import ExactIndex, NeighborIndex, Neighbors, without_self
 from uncrumple._neighbors.kmeans import Assign, cell_centres, nearest_centres
@@ -17,14 +18,16 @@ from uncrumple._neighbors.selection import Shortlists, offer
 _CELL_ROWS = 128  # large enough for a matrix product to pay
 _FEWEST_CELL_ROWS = 8  # every query would need more probes, in case it met only smaller cells
 _PROBES = 12  # finds 99% of 28 neighbours among Fashion-MNIST's 70,000
-_EXACT_ROWS = 6000  # up to here, searching every cell costs next to nothing
+EXACT_ROWS = 6000  # up to here, searching every cell costs next to nothing
 _MOST_CELLS = 1 << 16  # their numbers are sorted as 16 bits
 _EXACT_CENTRES = 1000  # a fit searches more than these through hubs
 _HUB_CENTRES = 32
+_MOST_HUBS = 768
 _HUB_PROBES = 8
 _ASSIGNING_PROBES = 3
 _QUERY_BLOCK = 4096
 _SCORES = 1 << 17  # in one matrix product, so that they stay in the cache
+_NEIGHBOR = np.dtype([("distance", np.float32), ("row", np.int32)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +50,7 @@ class CellIndex(NeighborIndex):
         assign: Assign | None = None,
     ) -> tuple["CellIndex", np.ndarray]:
         """An index fit to find k neighbours, and the row of `points` (n, W) that each of its points was."""
-        assign = assign or _assigned
+        assign = assign or assigned
         # The caller's seed may have dealt the rows into groups. The sample would be of one, and the rest in huge cells.
         rng = np.random.default_rng(rng.integers(1 << 63))
         centres = cell_centres(points, _cell_count(len(points)), rng, n_threads, assign)
@@ -83,30 +86,46 @@ class CellIndex(NeighborIndex):
         centres = centres[sizes > 0]
         sizes = sizes[sizes > 0]
         enough = enough_cells(sizes, k + 1)
-        n_probes = len(sizes) if len(points) <= _EXACT_ROWS else min(max(_PROBES, enough), len(sizes))
-        order = np.argsort(cells, kind="stable")
+        n_probes = len(sizes) if len(points) <= EXACT_ROWS else min(max(_PROBES, enough), len(sizes))
+        order = np.argsort(cells.astype(np.min_scalar_type(cells.max())), kind="stable")  # by counting
         return cls(points[order], centres, np.r_[0, np.cumsum(sizes)], n_probes), order
 
     def query(self, queries: np.ndarray, k: int) -> Neighbors:
         queries = np.ascontiguousarray(queries, dtype=np.float64)
-        return self._ranked(queries, self._found(queries, self._centre_index.nearest(queries, self.n_probes), k))
+        return _ranked(
+            queries, self.points, self._found(queries, self._centre_index.nearest(queries, self.n_probes), k)
+        )
 
-    def own_neighbors(self, k: int, n_threads: int = 1) -> Neighbors:
-        """As float32 and int32."""
-        n = len(self.points)
-        distances = np.empty((n, k), np.float32)
-        neighbors = np.empty((n, k), np.int32)
-
+    def own_neighbors(self, k: int, n_threads: int = 1, map_rows: MapRows = map_rows) -> Neighbors:
+        """As float32 and int32. The points are searched a shard at a time, so that a worker need not hold them all."""
+        n, numbers = len(self.points), np.arange(len(self.points))
         nearest_cells = _centre_finder(self.centres, self.n_probes, _HUB_PROBES)
-        _ = self._table  # before the threads could each make one
-
-        def search(part: slice) -> None:
-            queries = self.points[part].astype(np.float64, order="C")
-            found = self._found(queries, nearest_cells(queries), k + 1)
-            distances[part], neighbors[part] = without_self(*self._ranked(queries, found), part)
-
-        in_threads(search, runs(n, min(_QUERY_BLOCK, -(-n // 4))), n_threads)
+        probes = map_rows(nearest_cells, numbers, [self.points], np.empty((n, self.n_probes), np.uint16), n_threads)
+        shards = runs(n, limits.SHARD_CELLS // self.points.shape[1])
+        distances, neighbors = np.full((n, k), np.inf, np.float32), np.empty((n, k), np.int32)
+        for rows in shards:
+            starts = np.clip(self.starts, rows.start, rows.stop) - rows.start
+            shard = replace(self, points=self.points[rows], starts=starts)
+            search, is_held = partial(shard._others_nearest, k, rows.start), np.diff(starts) > 0
+            asking = np.concatenate([numbers[part][is_held[probes[part]].any(axis=1)] for part in shards])
+            for part in runs(len(asking), shards[0].stop):
+                some = asking[part]
+                found = np.empty((len(some), k), _NEIGHBOR)
+                map_rows(search, some, [self.points, probes, numbers[:, None]], found, n_threads)
+                in_threads(partial(_keep_nearest, distances, neighbors, some, found), even_blocks(len(some)), n_threads)
         return distances, neighbors
+
+    def _others_nearest(
+        self, k: int, first: int, queries: np.ndarray, probes: np.ndarray, numbers: np.ndarray
+    ) -> np.ndarray:
+        """(m, k) for queries with these `numbers`, where its own start at `first`. Any that it lacks are infinite."""
+        lists = self._searched(queries, probes.astype(np.intp), k + 1)
+        is_lacking = np.arange(k + 1) >= lists.counts[:, None]
+        distances, found = _ranked(queries, self.points, np.where(is_lacking, -1, lists.best()))
+        nearest = np.empty((len(queries), k), _NEIGHBOR)
+        found = np.where(found < 0, -1, first + found)
+        nearest["distance"], nearest["row"] = without_self(distances, found, numbers[:, 0])
+        return nearest
 
     def copies(self, queries: np.ndarray) -> np.ndarray:
         """A point is compared on the axes that it has, and the widest match wins."""
@@ -133,6 +152,9 @@ class CellIndex(NeighborIndex):
 
     def _found(self, queries: np.ndarray, probes: np.ndarray, k: int) -> np.ndarray:
         """(m, k) the nearest points in the cells `probes`, with the very nearest first."""
+        return self._searched(queries, probes, k).best()
+
+    def _searched(self, queries: np.ndarray, probes: np.ndarray, k: int) -> Shortlists:
         lists = Shortlists.empty(len(queries), k, np.float32)
         # Each query's own cell goes first: it sets a bound that rules out most rows of the others.
         for cells in (probes[:, :1], probes[:, 1:]):
@@ -140,12 +162,7 @@ class CellIndex(NeighborIndex):
                 askers = np.argsort(cells.astype(np.uint16).ravel(), kind="stable") // cells.shape[1]
                 ends = np.cumsum(np.bincount(cells.ravel(), minlength=len(self.centres)))
                 _search(queries, askers, ends, self.centres, self.starts, self._table, *lists)
-        return lists.best()
-
-    def _ranked(self, queries: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        gaps = _squared_gaps(queries, self.points, found)
-        order = np.argsort(gaps, axis=1) + found.shape[1] * np.arange(len(found))[:, None]
-        return np.sqrt(gaps.take(order)), found.take(order)
+        return lists
 
     @cached_property
     def _centre_index(self) -> ExactIndex:
@@ -155,10 +172,7 @@ class CellIndex(NeighborIndex):
     def _table(self) -> np.ndarray:
         """(n, W + 1) offsets from the cells' centres, which are short enough for float32, and their squares."""
         table = np.empty((len(self.points), self.points.shape[1] + 1), np.float32)
-        for centre, start, stop in zip(self.centres, self.starts, self.starts[1:], strict=False):
-            offsets = self.points[start:stop] - centre
-            table[start:stop, :-1] = -2 * offsets
-            table[start:stop, -1] = squares(offsets)
+        _tabulate(np.ascontiguousarray(self.points), self.centres, self.starts, table)
         return table
 
 
@@ -173,28 +187,55 @@ def edge_squares(starts: np.ndarray, points: np.ndarray, ends: np.ndarray) -> np
     )
 
 
+def nearest_among(points: np.ndarray, candidates: np.ndarray, k: int, n_threads: int) -> Neighbors:
+    """Each of the `points`' k nearest of its own `candidates` (n, c), as float32 and int32."""
+    distances, neighbors = np.empty((len(points), k), np.float32), np.empty((len(points), k), np.int32)
+
+    def rank(part: slice) -> None:
+        ranked = _ranked(points[part].astype(np.float64), points, candidates[part].astype(np.int64))
+        distances[part], neighbors[part] = (own[:, :k] for own in ranked)
+
+    in_threads(rank, even_blocks(len(points)), n_threads)
+    return distances, neighbors
+
+
+def _ranked(queries: np.ndarray, points: np.ndarray, found: np.ndarray) -> Neighbors:
+    gaps = _squared_gaps(queries, points, found)
+    gaps[found < 0] = np.inf
+    order = np.argsort(gaps, axis=1) + found.shape[1] * np.arange(len(found))[:, None]
+    return np.sqrt(gaps.take(order)), found.take(order)
+
+
+def _keep_nearest(
+    distances: np.ndarray, neighbors: np.ndarray, rows: np.ndarray, found: np.ndarray, part: slice
+) -> None:
+    """Merge a `part` of what was `found` for these `rows` into the neighbours that they have so far."""
+    rows, lengths, ends = rows[part], found["distance"][part].copy(), found["row"][part].copy()
+    if len(again := np.flatnonzero(distances[rows, 0] < np.inf)):
+        both = np.hstack([distances[rows[again]], lengths[again]]), np.hstack([neighbors[rows[again]], ends[again]])
+        order = np.argsort(both[0], axis=1, kind="stable")[:, : ends.shape[1]]
+        lengths[again], ends[again] = (np.take_along_axis(own, order, 1) for own in both)
+    distances[rows], neighbors[rows] = lengths, ends
+
+
 def _cell_count(n_rows: int) -> int:
-    """Choosing among the cells must not come to cost much more than searching them."""
-    return max(1, min(n_rows // _CELL_ROWS, round(8 * n_rows**0.5), _MOST_CELLS))
+    return max(1, min(n_rows // _CELL_ROWS, _MOST_CELLS))
 
 
 def _centre_finder(centres: np.ndarray, k: int, n_hubs: int) -> Callable[[np.ndarray], np.ndarray]:
     """Gives the k `centres` nearest to each query. Many are cut into cells themselves, and `n_hubs` are searched."""
     if len(centres) <= _EXACT_CENTRES:
         return partial(ExactIndex(centres).nearest, k=k)
-    hubs = cell_centres(centres, len(centres) // _HUB_CENTRES, np.random.default_rng(0))
+    hubs = cell_centres(centres, min(len(centres) // _HUB_CENTRES, _MOST_HUBS), np.random.default_rng(0))
     index, order = CellIndex._filed(centres, hubs, nearest_centres(centres, hubs), k)
     hub_index, n_hubs = index._centre_index, max(n_hubs, enough_cells(np.diff(index.starts), k))
     return lambda queries: order[index._found(queries, hub_index.nearest(queries, n_hubs), k)]
 
 
-def _assigned(points: np.ndarray, centres: np.ndarray, n_threads: int) -> np.ndarray:
+def assigned(points: np.ndarray, centres: np.ndarray, n_threads: int, map_rows: MapRows = map_rows) -> np.ndarray:
     """(n,) each point's cell, which among very many is nearly always the nearest."""
-    find = _centre_finder(centres, 1, _ASSIGNING_PROBES)
-    parts = runs(len(points), _QUERY_BLOCK)
-    return np.concatenate(
-        in_threads(lambda part: find(points[part].astype(np.float64, order="C"))[:, 0], parts, n_threads)
-    )
+    find, cells = _centre_finder(centres, 1, _ASSIGNING_PROBES), np.empty((len(points), 1), np.intp)
+    return map_rows(find, np.arange(len(points)), [points], cells, n_threads)[:, 0]
 
 
 def enough_cells(sizes: np.ndarray, k: int) -> int:
@@ -203,13 +244,25 @@ def enough_cells(sizes: np.ndarray, k: int) -> int:
 
 
 def approximate_nearest(
-    points: np.ndarray, k: int, rng: np.random.Generator, n_threads: int = 1
+    points: np.ndarray, k: int, rng: np.random.Generator, n_threads: int = 1, map_rows: MapRows = map_rows
 ) -> tuple[np.ndarray, np.ndarray]:
     """Distances and indices, both (n, k) and nearest first, of each row's neighbours among the other rows."""
-    index, order = CellIndex.fit(points, rng, n_threads, k)
-    distances, neighbors = index.own_neighbors(k, n_threads)
+    index, order = CellIndex.fit(points, rng, n_threads, k, partial(assigned, map_rows=map_rows))
+    distances, neighbors = index.own_neighbors(k, n_threads, map_rows)
     positions = np.argsort(order)
     return distances[positions], order.astype(np.int32)[neighbors[positions]]
+
+
+@kernel
+def _tabulate(points: np.ndarray, centres: np.ndarray, starts: np.ndarray, table: np.ndarray) -> None:
+    for cell in range(len(centres)):
+        for i in range(starts[cell], starts[cell + 1]):
+            total = 0.0
+            for axis in range(points.shape[1]):
+                offset = points[i, axis] - centres[cell, axis]
+                table[i, axis] = -2 * offset
+                total += offset * offset
+            table[i, points.shape[1]] = total
 
 
 @kernel
@@ -229,6 +282,8 @@ def _search(
     """Offer each cell's points to the shortlists of its `askers`, which are sorted by cell and end at `ends`."""
     width = queries.shape[1]
     for cell in range(len(centres)):
+        if starts[cell] == starts[cell + 1] or ends[cell] == (ends[cell - 1] if cell else 0):
+            continue
         members = table[starts[cell] : starts[cell + 1]]
         size = max(8, _SCORES // len(members))
         for first in range(ends[cell - 1] if cell else 0, ends[cell], size):

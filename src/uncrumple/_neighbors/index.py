@@ -7,14 +7,15 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from uncrumple._arrays.duplicates import RowLookup
-from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, squares
-from uncrumple._neighbors.selection import smallest
+from uncrumple._arrays.rows import Matrix, blocks, in_threads, median_rows, runs, squares
+from uncrumple._neighbors.selection import smallest, smallest_in_tiles
 
 N_NEIGHBORS = 15  # that a fitted index is asked for, to place a new row
 Neighbors = tuple[np.ndarray, np.ndarray]  # distances and positions, both (m, k) and nearest first
 
 TREE_DIMENSIONS = 8  # past this a tree visits most of its leaves
 _BLOCK_CELLS = 1 << 19  # a block of scores stays in the cache
+_LEAST_QUERIES = 256  # in a block. With fewer, the product waits for the points to come from memory
 
 
 class NeighborIndex(ABC):
@@ -65,7 +66,7 @@ class ExactIndex(NeighborIndex):
             KDTree(points, balanced_tree=False, compact_nodes=False) if points.shape[1] <= TREE_DIMENSIONS else None
         )
         if self._tree is None:
-            self._origin = np.median(points[:: 1 + len(points) // 1000], axis=0)
+            self._origin = np.median(points[median_rows(*points.shape)], axis=0)
             centred = points - self._origin
             self._squares = squares(centred)
             # float32 halves the work, unless its rounding would be felt between near neighbours.
@@ -95,10 +96,22 @@ class ExactIndex(NeighborIndex):
         lifted = np.ones((len(queries), self._table.shape[1]), self._table.dtype)
         np.subtract(queries, self._origin, out=lifted[:, :-1])
         found = np.empty((len(queries), k), np.int64)
-        block = max(16, _BLOCK_CELLS // len(self.points))
-        for start in range(0, len(queries), block):
-            found[start : start + block] = smallest(lifted[start : start + block] @ self._table.T, k)
+        for part in runs(len(queries), max(_LEAST_QUERIES, _BLOCK_CELLS // len(self.points))):
+            some = lifted[part]
+            tiles = (some @ self._table[run].T for run in runs(len(self.points), _BLOCK_CELLS // len(some)))
+            found[part] = (
+                smallest(next(tiles), k)
+                if some.shape[0] * len(self.points) <= _BLOCK_CELLS
+                else smallest_in_tiles(tiles, len(some), k, some.dtype)
+            )
         return found
+
+    def rounding(self, queries: np.ndarray, reach: np.ndarray) -> np.ndarray:
+        """(m,) the most by which `nearest` may misjudge a squared distance from each query, within its `reach`."""
+        if self._tree is not None:
+            return np.zeros(len(queries))
+        lengths = np.sqrt(squares(queries - self._origin))
+        return (self._table.shape[1] + 4) * np.finfo(self._table.dtype).eps / 2 * (2 * lengths + reach) ** 2
 
     def _ranked(self, queries: np.ndarray, found: np.ndarray, k: int, skipped: np.ndarray | int = -1) -> Neighbors:
         squared = squares(self.points[found] - queries[:, None])

@@ -1,5 +1,6 @@
 """The k least of many scores. A shortlist that is trimmed when it is full takes far fewer branches than a heap."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -33,9 +34,15 @@ def smallest(scores: np.ndarray, k: int) -> np.ndarray:
     """Columns (m, k) of the k least scores in each row. The least is first, and the others are in no stated order."""
     if k == 1:
         return scores.argmin(1)[:, None]
-    m = len(scores)
-    lists = Shortlists.empty(m, k, scores.dtype)
-    offer(np.ascontiguousarray(scores), np.zeros(m, scores.dtype), np.arange(m), 0, *lists)
+    return smallest_in_tiles([scores], len(scores), k, scores.dtype)
+
+
+def smallest_in_tiles(tiles: Iterable[np.ndarray], m: int, k: int, dtype: np.dtype) -> np.ndarray:
+    """The same for m rows of scores that come a run of columns at a time."""
+    lists, first = Shortlists.empty(m, k, dtype), 0
+    for tile in tiles:
+        offer(np.ascontiguousarray(tile), np.zeros(m, dtype), np.arange(m), first, *lists)
+        first += tile.shape[1]
     return lists.best()
 
 

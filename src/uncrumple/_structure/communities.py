@@ -5,6 +5,7 @@ from scipy import sparse
 
 from uncrumple._arrays.rows import runs
 from uncrumple._jit import kernel
+from uncrumple._neighbors import affinities
 
 _SHUFFLED = 8192
 
@@ -42,17 +43,32 @@ def settled(
 
 def merged(graph: sparse.csr_array, labels: np.ndarray) -> sparse.csr_array:
     """The graph between communities, with each one's own weight on the diagonal."""
-    n = len(labels)
-    members = sparse.csr_array((np.ones(n, graph.dtype), labels.astype(np.int32), np.arange(n + 1, dtype=np.int32)))
-    return sparse.csr_array(members.T.tocsr() @ (graph @ members))
+    return affinities.merged(graph, labels.astype(np.int32), int(labels.max()) + 1)
 
 
 def restricted(graph: sparse.csr_array, labels: np.ndarray) -> sparse.csr_array:
     """The graph without its edges between different labels."""
-    inner = graph.copy()
-    inner.data *= labels.repeat(np.diff(graph.indptr)) == labels[graph.indices]
-    inner.eliminate_zeros()
-    return inner
+    starts, ends, weights = np.zeros_like(graph.indptr), np.empty_like(graph.indices), np.empty_like(graph.data)
+    _keep_inner(graph.indptr, graph.indices, graph.data, labels.astype(np.int32), starts, ends, weights)
+    return sparse.csr_array((weights[: starts[-1]], ends[: starts[-1]], starts), graph.shape)
+
+
+@kernel
+def _keep_inner(
+    starts: np.ndarray,
+    ends: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    kept_starts: np.ndarray,
+    kept_ends: np.ndarray,
+    kept_weights: np.ndarray,
+) -> None:
+    size = 0
+    for i in range(len(labels)):
+        for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            kept_ends[size], kept_weights[size] = ends[at], weights[at]
+            size += (labels[np.uint32(ends[at])] == labels[i]) & (weights[at] != 0)
+        kept_starts[i + 1] = size
 
 
 @kernel

@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from uncrumple._arrays.rows import in_threads, sample_rows
+from uncrumple._arrays.threads import in_background
 from uncrumple._data.grouping import rows_by_group
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.graph import FarDistances, Graph
@@ -53,9 +54,11 @@ def grow_tree(graph: Graph, rng: np.random.Generator, n_threads: int = 1) -> lis
     if not len(rows):
         return [Node(unlinked, is_listed=True)]
     pieces = np.zeros(len(is_linked), np.intp)
-    found, pieces[rows] = islands((np.cumsum(is_linked) - 1)[links.neighbors[rows]], links.distances[rows], rng)
+    with in_background(n_threads) as start:
+        weights, flatness = start(links.weights), start(row_flatness, links.distances)
+        found, pieces[rows] = islands((np.cumsum(is_linked) - 1)[links.neighbors[rows]], links.distances[rows], rng)
     lands = [Node(rows[own], is_separate=bool(found.any())) for own in rows_by_group(found)]
-    cutter = Cutter(links.weights(), graph.points, row_flatness(links.distances), pieces)
+    cutter = Cutter(weights.result(), graph.points, flatness.result(), pieces)
 
     def divide(nodes: list[Node], *, is_first: bool) -> list[Node]:
         """Give each node its parts, and return all those. Nodes go in batches that the threads have no say in."""

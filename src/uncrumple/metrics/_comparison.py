@@ -1,6 +1,6 @@
 """The distances from some rows to all rows, in the data and in its maps, from which every score follows.
 
-Its exact search is independent of a fit's, and is NumPy alone, so nothing is compiled.
+Its search is exact, and takes nothing from a fit's.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,8 +12,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from uncrumple import _limits as limits
-from uncrumple._arrays.rows import sample_rows
+from uncrumple._arrays.rows import in_threads, runs, sample_rows
 from uncrumple._data.distances import Distances, Straight, Tile
+from uncrumple._neighbors.cells import edge_squares
+from uncrumple._neighbors.index import ExactIndex
 
 ROUNDING = 1e-9  # squared distances that differ by a smaller share are a tie
 _TREE_DIMENSIONS = 8  # past this a tree visits most of its leaves
@@ -25,6 +27,10 @@ _ASKED_ROWS = (100, 500)  # recall then has a standard error of about 0.015 and 
 _ASKED_CELLS = 100_000_000
 _OUTER_ROWS = 32
 _PAIRED_ROWS = 1000
+_SPARE = 6  # rows that are proposed beyond those wanted, with the row itself
+_PROPOSED_ROWS = 512
+_LEAST_BATCH = 16
+_STRIP_CELLS = 1 << 16  # of a tile, which stay in the cache from one pass to the next
 
 
 class Searched(NamedTuple):
@@ -33,14 +39,15 @@ class Searched(NamedTuple):
     picked: np.ndarray  # (m, p) squared, to the rows that were asked for by number
 
 
-def batches(rows: np.ndarray, n_rows: int) -> list[slice]:
-    """Where there are few rows, as many of `rows` as fill one tile. Else all, so that a file is read through once."""
-    size = limits.TILE_CELLS // n_rows if n_rows <= limits.WHOLE_ROWS else len(rows)
-    return [slice(start, start + size) for start in range(0, len(rows), size)]
+def batches(space: Distances, rows: np.ndarray) -> list[slice]:
+    """As many of `rows` as fill one tile, if they are worth a pass over all. Else all, so that a file is read once."""
+    size = limits.TILE_CELLS // space.n_rows
+    is_cheap = space.n_rows <= limits.WHOLE_ROWS or (size >= _LEAST_BATCH and space.whole() is not None)
+    return runs(len(rows), size if is_cheap else len(rows))
 
 
 class Sweep:
-    """The tiles from `rows` to all rows, to go through more than once. A single tile is worked out only once."""
+    """The tiles from `rows` to all rows, to go through more than once. A tile's worth is worked out only once."""
 
     def __init__(self, space: Distances, rows: np.ndarray) -> None:
         self._space = space
@@ -51,9 +58,56 @@ class Sweep:
         return iter(self._kept or self._space.to_all(self._rows))
 
 
-def search(space: Distances, rows: np.ndarray, k: int, picks: np.ndarray) -> Searched:
-    """The k nearest of each of `rows`, and its distances to its own row of `picks`."""
-    parts = [scan(space.to_all(rows[part]), rows[part], k, picks[part]) for part in batches(rows, space.n_rows)]
+class Proposals(NamedTuple):
+    """Rows that rounded products found near each of m rows, with their exact squared distances."""
+
+    found: np.ndarray  # (m, c)
+    squared: np.ndarray  # (m, c) infinite for the row itself
+    sure: np.ndarray  # (m,) no other row is nearer than this, whatever the rounding was
+
+    @classmethod
+    def of(cls, space: Distances, rows: np.ndarray, count: int, n_threads: int) -> "Proposals | None":
+        """Enough for `count` neighbours, or None where the rows are too few or cannot be multiplied."""
+        if (points := space.whole()) is None or space.n_rows <= count + _SPARE:
+            return None
+        index = ExactIndex(points)
+
+        def propose(part: slice) -> tuple[np.ndarray, ...]:
+            found = index.nearest(queries := points[rows[part]], count + _SPARE)
+            farthest = (squared := edge_squares(queries, points, found)).max(axis=1)
+            squared[found == rows[part, None]] = np.inf
+            return found, squared, farthest - 2 * index.rounding(queries, np.sqrt(farthest))
+
+        parts = in_threads(propose, runs(len(rows), _PROPOSED_ROWS), n_threads)
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def among(self, rows: np.ndarray) -> "Proposals":
+        """From those of all rows, the same within the rising `rows`."""
+        places = np.full(len(self.found), -1)
+        places[rows] = np.arange(len(rows))
+        found = places[self.found[rows]]
+        return Proposals(found, np.where(found < 0, np.inf, self.squared[rows]), self.sure[rows])
+
+
+def search(
+    space: Distances, rows: np.ndarray, k: int, picks: np.ndarray, proposals: Proposals | None = None
+) -> Searched:
+    """The k nearest of each of `rows`, and its distances to its own row of `picks`. `proposals` only save time."""
+    if proposals is None or (points := space.whole()) is None:
+        return _scanned(space, rows, k, picks)
+    order = np.argsort(proposals.squared, axis=1)[:, :k]
+    neighbours, squared = (np.take_along_axis(own, order, axis=1) for own in proposals[:2])
+    found = Searched(
+        neighbours, squared, edge_squares(points if len(rows) == len(points) else points[rows], points, picks)
+    )
+    if (is_doubtful := ~(squared[:, -1] <= proposals.sure)).any():
+        for array, exact in zip(found, _scanned(space, rows[is_doubtful], k, picks[is_doubtful]), strict=True):
+            array[is_doubtful] = exact
+    return found
+
+
+def _scanned(space: Distances, rows: np.ndarray, k: int, picks: np.ndarray) -> Searched:
+    parts = [scan(space.to_all(rows[part]), rows[part], k, picks[part]) for part in batches(space, rows)]
     return Searched(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -110,9 +164,16 @@ def nearest_of(space: Distances, rows: np.ndarray) -> tuple[np.ndarray, np.ndarr
     """For every row, the position in `rows` of the nearest, and the squared distance to it."""
     owners = np.empty(space.n_rows, np.int64)
     least = np.empty(space.n_rows)
-    for run, squared in space.to_all(rows):
-        least[run] = squared.min(axis=0)
-        owners[run] = (squared == least[run]).argmax(axis=0)
+    if (points := space.whole()) is None:
+        for run, squared in space.to_all(rows):
+            least[run] = squared.min(axis=0)
+            owners[run] = (squared == least[run]).argmax(axis=0)
+    else:
+        others, least[rows] = np.delete(np.arange(space.n_rows), rows), 0
+        if len(others):
+            queries = points[others]
+            owners[others] = ExactIndex(points[rows]).nearest(queries, 1)[:, 0]
+            least[others] = edge_squares(queries, points, rows[owners[others], None])[:, 0]
     owners[rows] = np.arange(len(rows))
     return owners, least
 
@@ -174,7 +235,8 @@ def compare(
     rates = [1 / (np.array(sigmas) * (_squared_diameter(space, asked) if sigmas else 1)) for space in spaces]
     drawn_near = np.hstack([map_neighbours(image, asked, n_neighbors) for image in maps])
     parts = [
-        _compared(spaces, asked[part], drawn_near[part], n_neighbors, rates) for part in batches(asked, data.n_rows)
+        _compared(spaces, asked[part], drawn_near[part], n_neighbors, rates, len(asked) < data.n_rows)
+        for part in batches(data, asked)
     ]
     return [
         Comparison(data.n_rows, *map(np.concatenate, zip(*found, strict=True))) for found in zip(*parts, strict=True)
@@ -182,7 +244,12 @@ def compare(
 
 
 def _compared(
-    spaces: Sequence[Distances], rows: np.ndarray, drawn_near: np.ndarray, k: int, rates: Sequence[np.ndarray]
+    spaces: Sequence[Distances],
+    rows: np.ndarray,
+    drawn_near: np.ndarray,
+    k: int,
+    rates: Sequence[np.ndarray],
+    is_sample: bool,
 ) -> list[tuple[np.ndarray, ...]]:
     """The arrays of each map's `Comparison`, for one batch of rows. The first space is the data."""
     sweeps = [Sweep(space, rows) for space in spaces]
@@ -191,16 +258,20 @@ def _compared(
     nearer = [np.zeros(limit.shape, np.int64) for limit in limits]
     densities = [np.zeros((len(rows), len(rate))) for rate in rates]
     errors = np.zeros((len(spaces) - 1, len(rows)))
+    # Where the rows are a sample, its error dwarfs that of float32, whose exponentials cost far less.
+    dtype = np.float32 if is_sample else np.float64
     for tiles in zip(*sweeps, strict=True):
-        for at, (_, squared) in enumerate(tiles):
-            nearer[at] += _count_below(squared, limits[at])
-            for column, rate in enumerate(rates[at]):
-                weights = squared * -rate
-                densities[at][:, column] += np.exp(weights, out=weights).sum(axis=1)
-        in_data, *in_maps = (np.sqrt(squared, out=squared) for _, squared in tiles)
-        for error, in_map in zip(errors, in_maps, strict=True):
-            in_map -= in_data
-            error += np.einsum("ij,ij->i", in_map, in_map)
+        for strip in runs(len(rows), _STRIP_CELLS // tiles[0][1].shape[1]):
+            lengths = []
+            for at, (_, tile) in enumerate(tiles):
+                nearer[at][strip] += _count_below(squared := tile[strip], limits[at][strip])
+                for column, rate in enumerate(rates[at]):
+                    weights = np.multiply(squared, -rate, out=np.empty(squared.shape, dtype))
+                    densities[at][strip, column] += np.exp(weights, out=weights).sum(axis=1)
+                lengths.append(np.sqrt(squared, out=squared))
+            for error, in_map in zip(errors, lengths[1:], strict=True):
+                in_map -= lengths[0]
+                error[strip] += np.einsum("ij,ij->i", in_map, in_map)
     # The row itself is counted, so the nearest other has rank 1. Rows at one distance share the best rank.
     ranks = [np.maximum(count, 1) for count in nearer]
     return [
@@ -225,7 +296,7 @@ def _squared_diameter(space: Distances, asked: np.ndarray) -> float:
     if len(asked) < space.n_rows:
         reach = np.concatenate([tile.max(axis=0) for _, tile in space.to_all(asked[:: len(asked) // _OUTER_ROWS])])
         asked = np.sort(np.argsort(reach)[-_OUTER_ROWS:])
-    return max(tile.max() for part in batches(asked, space.n_rows) for _, tile in space.to_all(asked[part])) or 1.0
+    return max(tile.max() for part in batches(space, asked) for _, tile in space.to_all(asked[part])) or 1.0
 
 
 def sampled_pairs(space: Distances, seed: int) -> np.ndarray:

@@ -1,23 +1,26 @@
 """What a map gets wrong: per point, per loop and per gap."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from uncrumple import _limits as limits
 from uncrumple._arrays.pca import principal_axes
-from uncrumple._arrays.rows import sample_rows
-from uncrumple._arrays.threads import thread_count
+from uncrumple._arrays.rows import sample_rows, side_by_side
+from uncrumple._arrays.sources import StoredRows
+from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._data.data import Data
-from uncrumple._data.distances import Distances, Straight, tile_runs
+from uncrumple._data.distances import Distances, IndexedGraph, Straight, tile_runs
 from uncrumple._data.grouping import Grouping
 from uncrumple._denoise.manifold import denoised
 from uncrumple._neighbors.metrics import Metrics
 from uncrumple._structure.groups import Group, group_labels, groups_of, neighbor_graph, searchable_rows
+from uncrumple._structure.loops import loops_with_angles
 from uncrumple._structure.votes import outvoted
-from uncrumple.metrics._comparison import nearest_of
+from uncrumple.metrics._comparison import Proposals, nearest_of, sampled_pairs
 from uncrumple.metrics._findings import Diagnosis, Loop
 from uncrumple.metrics._gaps import Patches
 from uncrumple.metrics._labels import has_categories, label_column
@@ -25,9 +28,11 @@ from uncrumple.metrics._loops import Judged, judge_loops
 from uncrumple.metrics._neighbourhoods import (
     AFFECTED,
     COMMON,
+    LocalShape,
     Neighbourhoods,
     Side,
     local_shape,
+    neighbour_count,
     neighbourhoods,
     typical,
 )
@@ -124,7 +129,7 @@ def diagnose(
     random_state : int, default=0
         Seed of the samples and of the groups.
     n_jobs : int, default=-1
-        Threads for finding the groups, with -1 for every core. The result does not depend on it.
+        Threads, with -1 for every core. The result does not depend on it.
 
     Returns
     -------
@@ -145,6 +150,7 @@ def diagnose(
         "unroll": unroll,
         "feature_names": feature_names if describe_by is None else None,
         "random_state": checked_seed(random_state),
+        "n_threads": thread_count(n_jobs),
     }
     if prepared and model is not None:
         raise ValueError("A model prepares the rows itself. Give it the raw rows, and leave out prepared.")
@@ -164,41 +170,62 @@ def diagnose(
     column = column if column is not None and has_categories(column) else None
     if groups is not None and group_labels(groups, n_rows).min() < 0:
         raise ValueError(f"groups must come from find_groups on the same {n_rows:,} rows, so that each row is in one.")
-    whole = table.mapped_distances
-    baseline = _principal_map(table.distances, image.shape[1])
-    (scores, pca_scores), pairs = all_scores(whole, [image, baseline], random_state, is_quick=True)
-
-    # The groups are those of `find_groups`, and so are the neighbours that vote on a label.
-    own = table.as_fitted.own_columns(describe_by, feature_names, "describe_by")
-    searched, graph, n_threads = searchable_rows(table), None, thread_count(n_jobs)
+    whole, n_threads = table.mapped_distances, thread_count(n_jobs)
+    own, searched = table.as_fitted.own_columns(describe_by, feature_names, "describe_by"), searchable_rows(table)
     has_votes = column is not None and not table.is_supervised  # else a row's own label has chosen its neighbours
-    if groups is None or has_votes:
-        graph = neighbor_graph(table.as_fitted, searched, random_state, n_threads)
-    groups = tuple(groups_of(graph, searched, own, random_state, n_threads) if groups is None else groups)
-
     # Copies would be each other's neighbours, and leave no room for any that say something.
     data, firsts, copies = whole, np.arange(n_rows), np.arange(n_rows)
     if len(searched) == n_rows and whole.n_distinct >= _FEWEST_ROWS:
         data, firsts, copies = whole.distinct()
-    asked, near, outline = _compared(data, image[firsts], baseline[firsts], pairs, random_state)
+
+    def grouped() -> tuple[IndexedGraph | None, tuple[Group, ...]]:
+        """The groups are those of `find_groups`, and so are the neighbours that vote on a label."""
+        is_needed = groups is None or has_votes
+        graph = neighbor_graph(table.as_fitted, searched, random_state, n_threads) if is_needed else None
+        return graph, tuple(groups_of(graph, searched, own, random_state, n_threads) if groups is None else groups)
+
+    with serial_blas():
+        baseline = _principal_map(table.distances, image.shape[1])
+        pairs = [sampled_pairs(space, random_state) for space in (whole, Straight(image), Straight(baseline))]
+        spreads = typical(pairs[0]), typical(pairs[1])
+        chosen = _Chosen.of(data, spreads[0], random_state)
+        asked, numbers = chosen.rows, firsts[chosen.rows[chosen.reference]]
+        given, timeline = chosen.asked.points[chosen.reference], table.grouping.subset(numbers).timeline
+        is_clean = table.distances.laid_out is not None and not table.unroll and table.model.manifold_.found_no_noise
+
+        def shaped() -> tuple[np.ndarray, LocalShape]:
+            return (clean := given if is_clean else denoised(given, random_state)), local_shape(clean)
+
+        tasks: list[Callable[[], Any]] = [
+            grouped,
+            partial(_compared, data, chosen, image[firsts], baseline[firsts], spreads, n_threads),
+            partial(all_scores, whole, [image, baseline], random_state, is_quick=True, pairs=pairs),
+            shaped,
+            partial(loops_with_angles, given, timeline, random_state),
+            partial(loops_with_angles, image[numbers], timeline, random_state),
+            partial(patches, image[firsts]),
+        ]
+        # Rows that are not held would be read by each task at once, and from a place of its own.
+        results = side_by_side(tasks, 1 if isinstance(table.source, StoredRows) else n_threads)
+    (graph, groups), (near, few, *stand_ins), (scores, pca_scores), (clean, shape), in_data, in_map, patch = results
+    sides = Side(clean, given, few.in_data, few.torn), Side(image[numbers], image[numbers], few.in_map, few.false)
+    outline = Outline(chosen.asked, chosen.reference, *sides, *stand_ins)
+    loops, shape = judge_loops(*sides, in_data[0], in_map[0]), shape.given(has_loop=bool(in_data[0]))
+
     near = replace(near, in_data=firsts[near.in_data], in_map=firsts[near.in_map])
     if (pieces := whole.components()) is not None:
         near = near.within(pieces, firsts[asked])
     point_of = np.full(len(firsts), -1)
     point_of[asked] = np.arange(len(asked))
     rows = np.flatnonzero(point_of[copies] >= 0)
-    points, numbers = point_of[copies[rows]], firsts[asked[outline.reference]]
-
-    timeline = table.grouping.subset(numbers).timeline
-    loops, data_diagram, map_diagram = judge_loops(outline.data, outline.map, timeline, random_state)
-    held = Patches(groups, patches(image[firsts])[copies], numbers, outline.data, outline.map)
+    points = point_of[copies[rows]]
+    held = Patches(groups, patch[copies], numbers, outline.data, outline.map)
     places = Places(image, column, held, own)
     suspects, suggested = NO_ROWS, NO_ROWS
     if graph and has_votes:
         suspects, suggested = outvoted(graph, np.where(held.leaf >= 0, places.codes, -1)[searched])
     on_tear = (near.torn.mean(axis=1) >= AFFECTED)[points]
     false, torn = near.false.mean(axis=1)[points], points[on_tear]
-    shape = local_shape(outline.data.points, has_loop=any(loop.found_in == "data" for loop in loops))
     is_strained = max(np.mean(false >= AFFECTED), on_tear.mean()) >= COMMON or near.kept.mean() < _FEW_KEPT
     found = Diagnosis(
         verdict=(),
@@ -215,9 +242,9 @@ def diagnose(
         map_groups=held.patch,
         data_groups=held.group,
         separate=np.array([group.separate for group in groups]),
-        data_diagram=data_diagram,
-        map_diagram=map_diagram,
-        distances=pairs[sample_rows(len(pairs), _LISTED_PAIRS, random_state), :2],
+        data_diagram=in_data[1],
+        map_diagram=in_map[1],
+        distances=np.column_stack(pairs[:2])[sample_rows(len(pairs[0]), _LISTED_PAIRS, random_state)],
         local_dimension=shape.dimension,
         needs_more_dimensions=bool(shape.needed > image.shape[1] and is_strained),
         n_neighbors=near.in_data.shape[1],
@@ -236,29 +263,44 @@ def diagnose(
     return replace(found, headline=headline(evidence, entries), verdict=verdict, findings=entries)
 
 
+class _Chosen(NamedTuple):
+    """The `rows` that are asked about, and the positions among them of the `reference` rows, which make the outline."""
+
+    rows: np.ndarray
+    asked: Distances
+    reference: np.ndarray
+
+    @classmethod
+    def of(cls, data: Distances, spread: float, seed: int) -> "_Chosen":
+        asked = data.among(rows := _asked_rows(data, spread, seed))
+        body = asked.body()
+        body = body if len(body) >= _FEWEST_ROWS else np.arange(len(rows))
+        return cls(rows, asked, body[sample_rows(len(body), REFERENCE_ROWS, seed)])
+
+
 def _compared(
-    data: Distances, image: np.ndarray, baseline: np.ndarray, pairs: np.ndarray, seed: int
-) -> tuple[np.ndarray, Neighbourhoods, Outline]:
-    """The rows that are asked about, their neighbours among all, and the outline that some of them make."""
-    spreads = typical(pairs[:, 0]), typical(pairs[:, 1])
-    rows = _asked_rows(data, spreads[0], seed)
-    asked = data.among(rows)
-    body = asked.body()
-    body = body if len(body) >= _FEWEST_ROWS else np.arange(len(rows))
-    reference = body[sample_rows(len(body), REFERENCE_ROWS, seed)]
-    numbers = rows[reference]
-    near = neighbourhoods(asked.among(reference), image[numbers], baseline[numbers], np.arange(len(numbers)), spreads)
-    points = asked.points[reference]
-    outline = Outline(
-        asked,
-        reference,
-        Side(denoised(points, seed), points, near.in_data, near.torn),
-        Side(image[numbers], image[numbers], near.in_map, near.false),
-        *(nearest_of(space, reference)[0] for space in (asked, Straight(image[rows]))),
-    )
+    data: Distances,
+    chosen: _Chosen,
+    image: np.ndarray,
+    baseline: np.ndarray,
+    spreads: tuple[float, float],
+    n_threads: int,
+) -> tuple[Neighbourhoods, Neighbourhoods, np.ndarray, np.ndarray]:
+    """The asked rows' neighbours among all, those within the outline, and each row's nearest in it, in either space."""
+    rows, asked, reference = chosen
+    numbers, space = rows[reference], asked.among(reference)
+    everyone, k = np.arange(len(numbers)), neighbour_count(data.n_rows)
+    if data.n_rows <= 2 * len(numbers):  # a longer list for each row then holds its neighbours in the outline too
+        proposals = Proposals.of(data, rows, round(k * (data.n_rows / len(numbers)) ** 2), n_threads)
+        within = proposals and proposals.among(numbers)
+    else:
+        proposals, within = Proposals.of(data, rows, k, n_threads), Proposals.of(space, everyone, k, n_threads)
+    near = few = neighbourhoods(space, image[numbers], baseline[numbers], everyone, spreads, within)
+    narrow = asked if asked.whole() is None else Straight(asked.points)  # a stand-in need only be near
+    in_data, in_map = (nearest_of(own, reference)[0] for own in (narrow, Straight(image[rows])))
     if len(numbers) < data.n_rows:
-        near = neighbourhoods(data, image, baseline, rows, spreads, near.far_squared[outline.in_data])
-    return rows, near, outline
+        near = neighbourhoods(data, image, baseline, rows, spreads, proposals, few.far_squared[in_data])
+    return near, few, in_data, in_map
 
 
 def _principal_map(data: Distances, n_components: int) -> np.ndarray:

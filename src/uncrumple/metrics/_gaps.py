@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import pdist, squareform
 
@@ -70,7 +71,9 @@ class Patches:
     def _lost(self, reference: np.ndarray, image: Side) -> Iterator[Gap]:
         """Groups that a real gap parts, and that touch in one patch. A few strays can touch where the bodies do not."""
         group = self.group[reference]
-        for a, b in np.unique(np.sort(group[np.column_stack(image.edges())], axis=1), axis=0).tolist():
+        starts, ends = image.edges()
+        links = graph(group[starts] + 1, group[ends] + 1, (len(self.groups) + 1,) * 2)
+        for a, b in (np.column_stack(sparse.triu(links + links.T, 1, "csr").nonzero()) - 1).tolist():
             one, other = self.groups[a].rows, self.groups[b].rows
             if 0 <= a < b and usual(self.patch[one]) == usual(self.patch[other]) and self.are_parted(one, other):
                 contact = _contact(np.flatnonzero(group == a), np.flatnonzero(group == b), image)

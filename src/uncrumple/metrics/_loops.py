@@ -5,8 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from uncrumple._data.grouping import Timeline
-from uncrumple._structure.loops import Found, loops_with_angles
+from uncrumple._structure.loops import Found
 from uncrumple.metrics._findings import Space
 from uncrumple.metrics._neighbourhoods import AFFECTED, Side, distances_to, spread
 from uncrumple.topology._circular import TURN, goes_round, hole_width, winding
@@ -45,12 +44,8 @@ class _Image(NamedTuple):
     cut_rows: np.ndarray
 
 
-def judge_loops(
-    data: Side, image: Side, timeline: Timeline | None, seed: int
-) -> tuple[list[Judged], np.ndarray, np.ndarray]:
-    """The data's loops and then the map's, each clearest first, and the two diagrams (bars, 2)."""
-    data_loops, data_diagram = loops_with_angles(data.as_given, timeline, seed)
-    map_loops, map_diagram = loops_with_angles(image.as_given, timeline, seed)
+def judge_loops(data: Side, image: Side, data_loops: list[Found], map_loops: list[Found]) -> list[Judged]:
+    """The data's loops and then the map's, each in their own order."""
     in_data = [_followed(loop, data, image) for loop in data_loops]
     in_map = [_followed(loop, image, data) for loop in map_loops]
 
@@ -65,8 +60,7 @@ def judge_loops(
             return Judged(space, "invented", seen.loop, seen.cut_rows)
         return Judged(space, "unconfirmed", seen.loop, seen.cut_rows[:0])
 
-    loops = [judged("data", seen, in_map) for seen in in_data] + [judged("map", seen, in_data) for seen in in_map]
-    return loops, data_diagram, map_diagram
+    return [judged("data", seen, in_map) for seen in in_data] + [judged("map", seen, in_data) for seen in in_map]
 
 
 def _are_one(one: _Image, other: _Image) -> bool:

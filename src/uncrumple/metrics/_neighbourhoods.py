@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from uncrumple._arrays.pca import leading_axes
 from uncrumple._arrays.rows import blocks, squares
 from uncrumple._data.distances import Distances
 from uncrumple._neighbors.index import ExactIndex
-from uncrumple.metrics._comparison import ROUNDING, map_neighbours, search
+from uncrumple.metrics._comparison import ROUNDING, Proposals, map_neighbours, search
 
 AFFECTED = 0.25  # the share of a point's neighbours that must be torn away, or false, for the point to count
 COMMON = 0.01  # the share of the points from which a fault is the map's, and no longer a few points'
@@ -76,6 +77,7 @@ def neighbourhoods(
     baseline: np.ndarray,
     rows: np.ndarray,
     spreads: tuple[float, float],
+    proposals: Proposals | None,
     far_squared: np.ndarray | float = 0.0,
 ) -> Neighbourhoods:
     """Compare the neighbours of `rows`. Lengths are in the two `spreads`, so that a map's units do not matter.
@@ -85,7 +87,7 @@ def neighbourhoods(
     """
     k = neighbour_count(data.n_rows)
     in_map = map_neighbours(image, rows, k)
-    in_data, squared, picked = search(data, rows, k, np.hstack([in_map, map_neighbours(baseline, rows, k)]))
+    in_data, squared, picked = search(data, rows, k, np.hstack([in_map, map_neighbours(baseline, rows, k)]), proposals)
     kept = picked <= squared[:, -1:] * (1 + ROUNDING)
     own_in_map, across_map = (distances_to(image[rows], image, chosen) / spreads[1] for chosen in (in_map, in_data))
     # In many dimensions noise adds much the same to every squared distance, so that none is many times another.
@@ -163,18 +165,24 @@ class LocalShape(NamedTuple):
     def needed(self) -> int:
         return self.dimension + self.is_closed
 
+    def given(self, *, has_loop: bool) -> "LocalShape":
+        """A curve's two ends are too few to sample, so a loop says that it closes."""
+        return self._replace(is_closed=has_loop) if self.dimension == 1 else self
 
-def local_shape(points: np.ndarray, *, has_loop: bool) -> LocalShape:
-    """The shape of patches of `points`. A curve's two ends are too few to sample, so `has_loop` says if it closes."""
+
+def local_shape(points: np.ndarray) -> LocalShape:
+    """The shape of patches of `points`."""
     probes = points[:: 1 + len(points) // _PROBES]
     patches = points[ExactIndex(points).nearest(probes, min(_PATCH, max(len(points) // _PATCHES_ACROSS, 3)))]
-    _, sizes, axes = np.linalg.svd(patches - patches.mean(axis=1, keepdims=True), full_matrices=False)
-    variances = sizes**2
+    centred = patches - patches.mean(axis=1, keepdims=True)
+    is_tall = centred.shape[1] > centred.shape[2]
+    turned = centred.swapaxes(1, 2)
+    variances = np.linalg.eigvalsh(turned @ centred if is_tall else centred @ turned)[:, ::-1].clip(0)
     dimension = int(np.median((variances > _FAINT * variances[:, :1]).sum(axis=1)))
     is_thin = bool(np.mean(variances[:, :dimension].sum(axis=1) >= _THIN * variances.sum(axis=1)) >= 0.5)
     if dimension <= 1:
-        return LocalShape(dimension, is_thin, is_closed=has_loop and dimension == 1)
-    flat = np.einsum("pad,pkd->pka", axes[:, :dimension], patches - probes[:, None])
+        return LocalShape(dimension, is_thin, is_closed=False)
+    flat = np.einsum("pad,pkd->pka", leading_axes(centred, dimension), patches - probes[:, None])
     inward = np.einsum("pka,pa->pk", flat, flat.mean(axis=1))
     on_edge = -inward.min(axis=1) < _ONE_SIDED * inward.max(axis=1)
     return LocalShape(dimension, is_thin, is_closed=bool(on_edge.mean() < _EDGE_SHARE))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -99,19 +99,17 @@ def evaluate(
         y=y,
         random_state=checked_seed(random_state),
     )
-    return all_scores(data.mapped_distances, [checked_map(Z, len(data))], random_state).scores[0]
+    return all_scores(data.mapped_distances, [checked_map(Z, len(data))], random_state)[0]
 
 
-class Scored(NamedTuple):
-    scores: list[dict[str, float]]  # of each map
-    pairs: np.ndarray  # (pairs, 1 + maps): sampled distances in the data and in each map
-
-
-def all_scores(data: Distances, maps: Sequence[np.ndarray], seed: int, *, is_quick: bool = False) -> Scored:
+def all_scores(
+    data: Distances, maps: Sequence[np.ndarray], seed: int, *, is_quick: bool = False, pairs: Sequence[np.ndarray] = ()
+) -> list[dict[str, float]]:
+    """Those of each map. `pairs` are the `sampled_pairs` of the data and of each map, if they are known."""
     sizes = _sizes(data.n_rows, None)
     comparisons = compare(data, maps, seed, n_neighbors=max(sizes, default=0), sigmas=(0.1, 100), is_quick=is_quick)
-    pairs = [sampled_pairs(space, seed) for space in (data, *map(Straight, maps))]
-    scores = [
+    pairs = pairs or [sampled_pairs(space, seed) for space in (data, *map(Straight, maps))]
+    return [
         {
             "kl_0.1": found.kl(0),
             "knn": found.recall(sizes),
@@ -123,12 +121,11 @@ def all_scores(data: Distances, maps: Sequence[np.ndarray], seed: int, *, is_qui
         }
         for found, order in zip(comparisons, rank_correlations(*pairs), strict=True)
     ]
-    return Scored(scores, np.column_stack(pairs))
 
 
 def quick_scores(data: Data, Z: Any) -> dict[str, float]:
     """The scores of `diagnose`, without the rest of it."""
-    return all_scores(data.mapped_distances, [checked_map(Z, len(data))], 0, is_quick=True).scores[0]
+    return all_scores(data.mapped_distances, [checked_map(Z, len(data))], 0, is_quick=True)[0]
 
 
 def map_quality(

@@ -11,6 +11,7 @@ import numpy as np
 
 from uncrumple._arrays.pca import view_in_3d
 from uncrumple._arrays.rows import sample_rows
+from uncrumple._arrays.threads import in_background, serial_blas, thread_count
 from uncrumple._data.data import Data
 from uncrumple._denoise.manifold import denoised
 from uncrumple._extras import require
@@ -158,9 +159,11 @@ def build(
     drawn = _content.Drawn(diagnosis, _drawing_order(diagnosis), image, comparison)
     rows = drawn.rows
     solid = rows[: min(_SOLID_POINTS, max(_FEWEST_SOLID_POINTS, _SOLID_CELLS // data.shape[1]))]
-    noisy, clean = _noisy_and_clean(data, np.sort(solid), model)
-    back = np.searchsorted(np.sort(solid), solid)
-    shown = as_numbers(own)
+    back, shown = np.searchsorted(np.sort(solid), solid), as_numbers(own)
+    with serial_blas(), in_background(thread_count(-1)) as start:
+        described = start(columns, shown, rows)
+        noisy, clean = _noisy_and_clean(data, np.sort(solid), model)
+        drawings = list(charts(diagnosis, model))
     settings = {} if model is None else model.get_params()
     settings |= {"metric": metric or settings.get("metric", "euclidean"), "unroll": data.unroll}
     content = {
@@ -174,7 +177,7 @@ def build(
             *_content.noise_colouring(drawn, data.row_noise()),
         ],
         "groupLevels": _content.other_levels(drawn),
-        "columns": columns(shown, rows) | {"areMapped": features is None},
+        "columns": described.result() | {"areMapped": features is None},
     }
     page = _templates().get_template("page.html")
     text = page.render(
@@ -200,7 +203,7 @@ def build(
         has_coordinates=data.has_coordinates,
         is_given=data.is_precomputed,
         gaps=diagnosis.gaps,
-        charts=list(charts(diagnosis, model)),
+        charts=drawings,
         settings=settings | _estimates(model),
         method=type(model).__name__ if model is not None else None,
         content=content,
@@ -279,7 +282,9 @@ def _noisy_and_clean(data: Data, rows: np.ndarray, model: Any) -> tuple[np.ndarr
         if signal := data.preparation.signal:
             removed = signal.removed(data.before(signal).take(rows))
             noisy = noisy + np.pad(removed, [(0, 0), (0, noisy.shape[1] - removed.shape[1])])
-    view = view_in_3d(noisy)
+    known = data.distances.laid_out
+    is_known = known and 3 < noisy.shape[1] == len(known.pca.centre) and known.pca.axes.shape[1] >= 3
+    view = replace(known.pca, axes=known.pca.axes[:, :3]).project if known and is_known else view_in_3d(noisy)
     # The page's second axis points up. That is where a scan's z belongs, and the second of the components.
     upright = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
     return (view(noisy) @ upright, view(clean) @ upright) if noisy.shape[1] == 3 else (view(noisy), view(clean))

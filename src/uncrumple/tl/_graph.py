@@ -7,10 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from uncrumple._arrays.rows import dense, sample_rows, squared_distances_to
+from uncrumple._arrays.threads import serial_blas
 from uncrumple._data.data import Data
 from uncrumple._data.names import made_unique
 from uncrumple._data.stored_graph import METHOD, N_NEIGHBORS
-from uncrumple._neighbors.affinities import Affinities
+from uncrumple._data.training_rows import whole_rows
+from uncrumple._neighbors.affinities import PROBED_ROWS, Affinities
+from uncrumple._neighbors.walk import CANDIDATES, walked
 from uncrumple._structure.groups import find_groups, group_names, listed_columns
 
 if TYPE_CHECKING:
@@ -21,8 +25,9 @@ def write_graph(adata: "AnnData", data: Data, metric: Any, params: dict[str, Any
     """Set `obsp["distances"]`, `obsp["connectivities"]` and `uns["neighbors"]`, to which `params` are added."""
     n_rows = len(data)
     k = min(N_NEIGHBORS, n_rows) - 1
-    graph, _, rows, nodes = data.distances.graph(k, np.random.default_rng(0), n_threads, merge_copies=False)
-    distances, neighbors = graph.unit * graph.affinities.distances[nodes], rows[graph.affinities.neighbors[nodes]]
+    rows, distances, neighbors = _nearest(data, k, n_threads)
+    nodes = np.argsort(rows)
+    distances, neighbors = distances[nodes], rows[neighbors[nodes]]
     name = "function" if callable(metric) else metric or "euclidean"
     affinities = Affinities(neighbors, distances)
     # Copies of a cell are neighbours too, and a stored 0 would read as no edge.
@@ -35,6 +40,28 @@ def write_graph(adata: "AnnData", data: Data, metric: Any, params: dict[str, Any
         "connectivities_key": "connectivities",
         "params": {"n_neighbors": k + 1, "method": METHOD, "metric": name, "n_obs": n_rows, **params},
     }
+
+
+@serial_blas()
+def _nearest(data: Data, k: int, n_threads: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows in some order, and the distances and the positions of each one's neighbours, by all columns."""
+    whole, unit = None, 1.0
+    if data.has_coordinates:
+        some = data.take(sample_rows(len(data), PROBED_ROWS))
+        centre = np.median(dense(some[:: 1 + some.shape[0] // 32]), axis=0)
+        unit = float(np.sqrt(squared_distances_to(some, centre).mean())) or 1.0
+        whole = whole_rows(data, np.arange(len(data)), centre, unit, n_threads)
+    known = data.distances.laid_out
+    if whole is not None and known and known.neighbors is not None and known.has_graph(len(data), k):
+        rows, rough = known.rows, known.neighbors
+    else:
+        count = k if whole is None else min(CANDIDATES * k, len(data) - 1)
+        graph, _, rows, _ = data.distances.graph(count, np.random.default_rng(0), n_threads, merge_copies=False)
+        rough = graph.affinities.neighbors
+        if whole is None:
+            return rows, graph.unit * graph.affinities.distances, rough
+    distances, neighbors = walked(whole, rows, rough, k, n_threads)
+    return rows, unit * distances, neighbors
 
 
 def naming_arguments(adata: "AnnData", model: Any, mapped_genes: list[str] | None) -> dict[str, Any]:

@@ -196,7 +196,7 @@ def uncrumple(
     if not fitted:
         model.fit(cells, None if labels_key is None else _column(adata, labels_key, "labels_key"), **known, **earlier)
     # Prepared once, so that a new batch is aligned once for the map, the labels and the graph.
-    data = Data.of(cells, model=model, **known)
+    data = Data.of(cells, model=model, **known).holding(thread_count(model.n_jobs))
     if data.batch_moves:
         print(data.batch_moves, file=sys.stderr)
     embedding = np.asarray(model.transform(data)) if fitted else model.embedding_

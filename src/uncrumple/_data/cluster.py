@@ -1,0 +1,48 @@
+"""Sending work on a fit's own tables to the Dask cluster that holds its rows."""
+
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from uncrumple import _limits as limits
+from uncrumple._arrays.rows import MapRows, map_rows, runs
+from uncrumple._arrays.sources import StoredRows
+from uncrumple._data.data import Data
+
+_CHUNKS_AT_ONCE = 32  # the scheduler holds these until they are done
+
+
+def row_mapper(data: Data) -> MapRows:
+    """`map_rows`, on the workers if `data` is lazy and there is a distributed client."""
+    if not data.is_lazy or "distributed" not in sys.modules:
+        return map_rows
+    try:
+        sys.modules["distributed"].default_client()
+    except ValueError:
+        return map_rows
+    return _on_workers
+
+
+def _on_workers(
+    function: Callable[..., np.ndarray], rows: np.ndarray, tables: Sequence[np.ndarray], out: np.ndarray, n_threads: int
+) -> np.ndarray:
+    """The rows travel in the task graph. Scattered ones would be lost with the worker that held them."""
+    import dask.array
+
+    cuts = np.cumsum([table.shape[1] for table in tables])
+    chunk_rows = max(limits.CHUNK_BYTES // (8 * int(cuts[-1])), 1)
+    work = partial(_of_columns, function, cuts[:-1])
+    for part in runs(len(rows), _CHUNKS_AT_ONCE * chunk_rows):
+        joined = np.hstack([table[rows[part]] for table in tables], dtype=np.float64)
+        lazy = Data(StoredRows.of(dask.array.from_array(joined, (chunk_rows, -1), name=False)))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            out[part] = lazy.map_blocks(work, out.shape[1:], out.dtype, n_threads).compute()
+    return out
+
+
+def _of_columns(function: Callable[..., np.ndarray], cuts: np.ndarray, joined: np.ndarray) -> np.ndarray:
+    return function(*map(np.ascontiguousarray, np.split(joined, cuts, axis=1)))
