@@ -31,7 +31,9 @@ def test_held_out_predictions_equal_refits(fold_size):
     spectrum = _Spectrum(points, values, points, 0.5)
     oracle = KernelRidge(alpha=spectrum.penalty, kernel="rbf", gamma=0.5)
     expected = values - cross_val_predict(oracle, points, values, groups=folds, cv=LeaveOneGroupOut())
-    found = spectrum.row_residuals(spectrum.penalty) if fold_size == 1 else spectrum.fold_residuals(folds)
+    found = (
+        spectrum.row_residuals(np.array([spectrum.penalty]))[:, 0] if fold_size == 1 else spectrum.fold_residuals(folds)
+    )
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 

@@ -8,11 +8,13 @@ a type that one side lacks keeps clusters of its own and gives no evidence of a 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtri, softmax
+from scipy import sparse
+from scipy.special import chdtri
 
 from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.pca import MAX_AXES, PrincipalComponents, in_basis, inliers, narrowing_basis
-from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares
+from uncrumple._arrays.products import times
+from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares, with_values
 from uncrumple._data.grouping import rows_by_group, stratified_rows
 from uncrumple._data.pairing import ROUNDS, cloud_like, common_shift, gaps, rests_on_one_pairing
 from uncrumple._data.stage import BatchStage
@@ -23,6 +25,8 @@ _ROWS_PER_CLUSTER = 30  # Harmony's default
 _MAX_CLUSTERS = 64
 _FALSE_ALARMS = 1e-4  # that a batch with no effect is given one. The fitted law's tail is thin, so nearer 1 in 1,000
 _FLIPS = 24  # give the spread of chance to within 15%
+_FAR = 100  # an exponent stops here, since numbers near the least are slow
+_NEGLIGIBLE = 1e-7  # of a cluster's mean. Most rows have less of a share in most clusters
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +48,10 @@ class Effect:
         return float(np.sqrt(squares(self.offset + self.shifts).mean()))
 
     def memberships(self, points: np.ndarray) -> np.ndarray:
-        return softmax((2 * points @ self.centres.T - squares(self.centres)) / self.temperature, axis=1)
+        powers = points @ (2 / self.temperature * self.centres.T) - squares(self.centres) / self.temperature
+        powers -= powers.max(axis=1, keepdims=True)
+        shares = np.exp(powers.clip(-_FAR, 0, out=powers), out=powers)
+        return shares / shares.sum(axis=1, keepdims=True)
 
     def removed(self, points: np.ndarray) -> np.ndarray:
         points = corrected = points - self.offset
@@ -220,8 +227,11 @@ class _Comparison:
     def beats_chance(self) -> bool:
         """Chance is a chi-squared law, fitted to the differences that rows flipped through their centres give."""
         rng = np.random.default_rng(0)
-        flipped = (rng.choice([-1, 1], (len(self._pooled), 1)) * self.contrast for _ in range(_FLIPS))
-        nulls = (signs.T @ self._pooled - signs.sum(axis=0)[:, None] * self.centres for signs in flipped)
+        contrast = sparse.csr_array(np.where(abs(self.contrast) > _NEGLIGIBLE, self.contrast, 0).T)
+        rows = np.column_stack([self._pooled, np.ones(len(self._pooled))])
+        flips = (rng.choice([-1, 1], len(rows)).take(contrast.indices) for _ in range(_FLIPS))
+        sums = (times(with_values(contrast, signs * contrast.data), rows) for signs in flips)
+        nulls = (own[:, :-1] - own[:, -1:] * self.centres for own in sums)
         found, *chance = (self.precisions @ squares(differences) for differences in (self.differences, *nulls))
         freedom = 2 * np.mean(chance) ** 2 / np.var(chance) if np.var(chance) else 1
         return bool(found * freedom > np.mean(chance) * chdtri(freedom, _FALSE_ALARMS))

@@ -163,7 +163,9 @@ class Data:
                 data = data.then(fit_smoothing(data.take, timeline))._with(n_sequences=len(timeline.bounds) - 1)
             if grouping.batches is not None:
                 data = data.then(fit_batches(data.take, grouping.batches, grouping.batch_names, data.preparation, rng))
-            if targets and (labels := fit_labels(data.take, targets, options.supervision, grouping, rng)):
+            if targets and (
+                labels := fit_labels(data.take, targets, options.supervision, grouping, rng, options.n_threads)
+            ):
                 data = data.then(labels)
         return data, seen
 
@@ -229,14 +231,15 @@ class Data:
         if not self.has_coordinates:
             return ByMetric(self.preparation.metric, self.for_metric())
         n_axes, laid_out = self.preparation.n_axes, getattr(self.model, "_laid_out", None)
-        if len(self) * (self.width if self.preparation.signal else self.shape[1]) <= limits.HELD_CELLS:
+        is_small = len(self) * (self.width if self.preparation.signal else self.shape[1]) <= limits.HELD_CELLS
+        if is_small or (isinstance(self.source, np.ndarray) and self._has_room):
             return Straight(self.holding(self.n_threads).take_all(), None, n_axes, laid_out)
         return Straight(self.source, self.holding(self.n_threads).take, n_axes, laid_out)
 
     @cached_property
     def mapped_distances(self) -> Distances:
         """Those that a map sets out to keep: the same or, with `unroll`, those along the manifold."""
-        return Unrolled.of(self.distances, self.seed) if self.unroll else self.distances
+        return Unrolled.of(self.distances, self.seed, self.n_threads) if self.unroll else self.distances
 
     @cached_property
     def as_fitted(self) -> "Data":

@@ -158,7 +158,8 @@ class Straight(Distances):
         self.n_columns = first.shape[1]
         # Products lose digits far from the origin. The median stays among the points when one is an outlier.
         self._origin = None if sparse.issparse(first) else np.median(first, axis=0)
-        self._read_rows = limits.HELD_CELLS // max(values_per_row(first), 1)
+        is_held = take is None and isinstance(rows, np.ndarray)
+        self._read_rows = self.n_rows if is_held else limits.HELD_CELLS // max(values_per_row(first), 1)
         self._held: tuple[slice, Matrix, np.ndarray] | None = None
 
     def to_all(self, rows: np.ndarray) -> Iterator[Tile]:
@@ -188,7 +189,14 @@ class Straight(Distances):
         return self if len(rows) == self.n_rows else Straight(self._rows(rows), n_axes=self._n_axes)
 
     def coordinates(self, rows: np.ndarray) -> np.ndarray:
-        parts = np.array_split(rows, 1 + len(rows) // max(self._read_rows, 1))
+        return self.points[rows] if self.n_rows <= self._read_rows and self._basis else self._projected(rows)
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        return self._projected(np.arange(self.n_rows))
+
+    def _projected(self, rows: np.ndarray) -> np.ndarray:
+        parts = np.array_split(rows, -(-len(rows) // max(self._read_rows, 1)) or 1)
         return np.vstack([in_basis(self._rows(part), self._basis) for part in parts])
 
     @cached_property
@@ -246,11 +254,13 @@ class Unrolled(Distances):
         self._parts = along, narrow, whole
 
     @classmethod
-    def of(cls, whole: Distances, seed: int) -> "Unrolled":
+    def of(cls, whole: Distances, seed: int, n_threads: int = 1) -> "Unrolled":
         """Each row's position on the flattened manifold, beside its offset from it."""
         assert isinstance(whole, Straight)
         clean = denoised(whole.points, seed)
-        return cls(Straight(np.hstack([unrolled(clean, seed), whole.points - clean])), Straight(whole.points), whole)
+        return cls(
+            Straight(np.hstack([unrolled(clean, seed, n_threads), whole.points - clean])), Straight(whole.points), whole
+        )
 
     def to_all(self, rows: np.ndarray) -> Iterator[Tile]:
         along, narrow, whole = self._parts

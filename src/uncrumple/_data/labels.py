@@ -16,7 +16,7 @@ from scipy.special import log_softmax, softmax
 
 from uncrumple._arrays.duplicates import SAME_ROW, NearCopies, key_directions
 from uncrumple._arrays.pca import PrincipalComponents, inliers
-from uncrumple._arrays.rows import Matrix, blocks, sample_rows, squares
+from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows, squares
 from uncrumple._data.grouping import one_per_row, rows_by_group, stratified_rows
 from uncrumple._data.stage import RowStage
 
@@ -26,6 +26,7 @@ _FITTED_ROWS = 10_000
 _LEAST_ROWS_PER_CLASS = 20
 
 _LANDMARKS = 1000
+_BLOCK_ROWS = 750
 _TRIAL_ROWS = 1500  # the kernel's width is chosen on a smaller fit
 _TRIAL_LANDMARKS = 300
 _SHARPNESSES = 0.25 * 2.0 ** np.arange(10)  # over the mean squared radius
@@ -130,7 +131,7 @@ class KernelRidge:
 
 
 def fit_ridge(
-    points: np.ndarray, values: np.ndarray, folds: np.ndarray | None, rng: np.random.Generator
+    points: np.ndarray, values: np.ndarray, folds: np.ndarray | None, rng: np.random.Generator, n_threads: int = 1
 ) -> tuple[KernelRidge, np.ndarray]:
     """The regression of centred `values` (n, C) on `points` (n, W) of RMS radius 1, and held-out predictions (n, C).
 
@@ -138,41 +139,54 @@ def fit_ridge(
     """
     trial = sample_rows(len(points), _TRIAL_ROWS, rng)
     landmarks = points[trial[sample_rows(len(trial), _TRIAL_LANDMARKS, rng)]]
-    best = _Spectrum(points[trial], values[trial], landmarks, _SHARPNESSES[0])
+    best = _Spectrum(points[trial], values[trial], landmarks, _SHARPNESSES[0], n_threads)
     for sharpness in _SHARPNESSES[1:]:
-        sharper = _Spectrum(points[trial], values[trial], landmarks, sharpness)
+        sharper = _Spectrum(points[trial], values[trial], landmarks, sharpness, n_threads)
         if sharper.error > _PAST_THE_BEST * best.error:
             break
         best = min(best, sharper, key=lambda spectrum: spectrum.error)
     landmarks = points[sample_rows(len(points), _LANDMARKS, rng)]
-    best = _Spectrum(points, values, landmarks, best.sharpness)
-    residuals = best.row_residuals(best.penalty) if folds is None else best.fold_residuals(folds)
+    best = _Spectrum(points, values, landmarks, best.sharpness, n_threads)
+    residuals = best.row_residuals(np.array([best.penalty]))[:, 0] if folds is None else best.fold_residuals(folds)
     return KernelRidge(landmarks, float(best.sharpness), best.weights()), values - residuals
 
 
 class _Spectrum:
     """Orthogonal kernel features, in which every penalty's fit and leverages cost one product."""
 
-    def __init__(self, points: np.ndarray, values: np.ndarray, landmarks: np.ndarray, sharpness: float) -> None:
-        identity = np.eye(len(landmarks))
+    def __init__(
+        self, points: np.ndarray, values: np.ndarray, landmarks: np.ndarray, sharpness: float, n_threads: int = 1
+    ) -> None:
+        identity, parts = np.eye(len(landmarks)), runs(len(points), _BLOCK_ROWS)
         root = np.linalg.cholesky(_kernel(landmarks, landmarks, sharpness) + _JITTER * identity)
         whitening = solve_triangular(root, identity, lower=True).T
-        features = _kernel(points, landmarks, sharpness) @ whitening
-        self._variances, rotation = np.linalg.eigh(features.T @ features)
+        self._features = features = np.empty((len(points), len(landmarks)))
+        self._values, self.sharpness = values, sharpness
+
+        def whiten(part: slice) -> np.ndarray:
+            own = np.matmul(_kernel(points[part], landmarks, sharpness), whitening, out=features[part])
+            return own.T @ own
+
+        def rotate(part: slice) -> np.ndarray:
+            features[part] = features[part] @ rotation
+            return features[part].T @ values[part]
+
+        def errors(part: slice) -> np.ndarray:
+            return squares(self.row_residuals(_PENALTIES, part)).sum(axis=0)
+
+        self._variances, rotation = np.linalg.eigh(sum(in_threads(whiten, parts, n_threads)))
         self._to_features = whitening @ rotation
-        self._features = features @ rotation
-        self._squares = self._features**2
-        self._values = values
-        self._moments = self._features.T @ values
-        self.sharpness = sharpness
-        self.error, self.penalty = min((squares(self.row_residuals(penalty)).mean(), penalty) for penalty in _PENALTIES)
+        self._moments = sum(in_threads(rotate, parts, n_threads))
+        self.error, self.penalty = min(zip(sum(in_threads(errors, parts, n_threads)), _PENALTIES, strict=True))
 
     def weights(self) -> np.ndarray:
         return self._to_features @ self._coefficients(self.penalty)
 
-    def row_residuals(self, penalty: float) -> np.ndarray:
-        leverages = self._squares @ (1 / (self._variances + penalty))
-        return (self._values - self._features @ self._coefficients(penalty)) / (1 - leverages)[:, None]
+    def row_residuals(self, penalties: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+        """(m, P, C) under each of the `penalties`."""
+        features, gains = self._features[rows], 1 / (self._variances[:, None] + penalties)
+        fitted = np.tensordot(features, gains[:, :, None] * self._moments[:, None], 1)
+        return (self._values[rows, None] - fitted) / (1 - features**2 @ gains)[:, :, None]
 
     def fold_residuals(self, folds: np.ndarray) -> np.ndarray:
         residuals = self._values - self._features @ self._coefficients(self.penalty)
@@ -186,8 +200,10 @@ class _Spectrum:
 
 
 def _kernel(points: np.ndarray, landmarks: np.ndarray, sharpness: float) -> np.ndarray:
-    gaps = squares(points)[:, None] + squares(landmarks) - 2 * points @ landmarks.T
-    return np.exp(-np.clip(sharpness * gaps, 0, _FAR))
+    powers = 2 * sharpness * points @ landmarks.T
+    powers -= sharpness * squares(points)[:, None]
+    powers -= sharpness * squares(landmarks)
+    return np.exp(powers.clip(-_FAR, 0, out=powers), out=powers)
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,7 +220,13 @@ class Labels(RowStage):
 
     @classmethod
     def fit(
-        cls, rows: Matrix, targets: Targets, supervision: float, folds: np.ndarray | None, rng: np.random.Generator
+        cls,
+        rows: Matrix,
+        targets: Targets,
+        supervision: float,
+        folds: np.ndarray | None,
+        rng: np.random.Generator,
+        n_threads: int = 1,
     ) -> "Labels | None":
         """The stage, or None if `rows`, which are those of `targets`, predict them no better than chance.
 
@@ -214,7 +236,9 @@ class Labels(RowStage):
         points = basis.project(rows)
         first, values = _merged_copies(_keys(points), targets.values)
         means = values.mean(axis=0)
-        ridge, held_out = fit_ridge(points[first], values - means, None if folds is None else folds[first], rng)
+        ridge, held_out = fit_ridge(
+            points[first], values - means, None if folds is None else folds[first], rng, n_threads
+        )
         if not _beats_chance(held_out, values - means):
             return None
         log_priors = np.log(means) if targets.are_classes else None

@@ -222,9 +222,9 @@ def fit_batches(
 
 
 def fit_labels(
-    take: Take, targets: Targets, supervision: float, grouping: Grouping, rng: np.random.Generator
+    take: Take, targets: Targets, supervision: float, grouping: Grouping, rng: np.random.Generator, n_threads: int
 ) -> Labels | None:
-    labels = Labels.fit(take(targets.rows), targets, supervision, _folds(grouping, targets.rows), rng)
+    labels = Labels.fit(take(targets.rows), targets, supervision, _folds(grouping, targets.rows), rng, n_threads)
     if labels is None:
         _warn("The rows predict y no better than chance, so it does not shape the map.")
     return labels

@@ -191,7 +191,7 @@ def points_to_draw(options: Options, laid: Sample, manifold: Manifold) -> np.nda
     if options.unroll:
         from uncrumple._neighbors.geodesics import unrolled
 
-        points = unrolled(points.astype(np.float64)).astype(np.float32)
+        points = unrolled(points.astype(np.float64), n_threads=options.n_threads).astype(np.float32)
     return points
 
 

@@ -7,8 +7,11 @@ from scipy.sparse.linalg import splu
 
 from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.pca import LandmarkScaling, leading_axes
-from uncrumple._arrays.rows import blocks, squares
+from uncrumple._arrays.products import times
+from uncrumple._arrays.rows import blocks, in_threads, squares
+from uncrumple._jit import kernel
 from uncrumple._neighbors.index import ExactIndex
+from uncrumple._neighbors.kmeans import nearest_centres
 from uncrumple._neighbors.precomputed import edge_graph
 from uncrumple.topology._circular import farthest_points
 
@@ -33,37 +36,39 @@ _FLAT_ENOUGH = 0.06  # the MDS residual that a hole in the sheet leaves
 _WORTH_CUTTING = 0.6  # the share of the residual that may remain
 
 
-def unrolled(points: np.ndarray, seed: int = 0) -> np.ndarray:
+def unrolled(points: np.ndarray, seed: int = 0, n_threads: int = 1) -> np.ndarray:
     """Unroll denoised `points` (n, D) to (n, m), widest axis first, in the same units."""
     core = points[np.sort(np.random.default_rng(seed).permutation(distinct_rows(points))[:GRAPH_ROWS])]
     if len(core) <= 2 * _GRAPH_NEIGHBORS:  # too few to show a shape
         centred = points - points.mean(0)
         return centred @ np.linalg.svd(centred, full_matrices=False)[2].T
     # Strays hang on the graph and never bridge it: one between two layers would ruin every path.
-    core = core[~_strays(core)]
-    graph, dim = _neighbor_graph(core)
+    core = core[~_strays(core, n_threads)]
+    graph, dim = _neighbor_graph(core, n_threads)
     core, graph = _in_one_piece(core, graph)
     if 2 <= dim <= _MAX_SHEET_DIM and len(core) > 10 * _GRAPH_NEIGHBORS:  # a curve's own loop is no shortcut
         kept = np.flatnonzero(~bridging_points(core, graph, dim))
         core, graph = _in_one_piece(core[kept], graph[kept][:, kept])
     landmarks = farthest_points(core, _LANDMARKS)
-    layout = _relaxed(_landmark_scaling(dijkstra(graph, directed=False, indices=landmarks), landmarks), graph, core)
-    layout = _interpolated(points, core, layout)
+    layout = _relaxed(
+        _landmark_scaling(dijkstra(graph, directed=False, indices=landmarks), landmarks), graph, core, dim
+    )
+    layout = _interpolated(points, core, layout, n_threads)
     layout -= layout.mean(0)
     return layout @ np.linalg.eigh(layout.T @ layout)[1][:, ::-1]
 
 
-def _strays(points: np.ndarray) -> np.ndarray:
+def _strays(points: np.ndarray, n_threads: int) -> np.ndarray:
     """Points much sparser than their own neighbours. A global cut-off would take the sparse end of a sheet too."""
-    distances, found = ExactIndex(points).own_neighbors(min(2 * _GRAPH_NEIGHBORS, len(points) - 1))
+    distances, found = ExactIndex(points).own_neighbors(min(2 * _GRAPH_NEIGHBORS, len(points) - 1), n_threads)
     spacing = distances[:, :12].mean(1)
     return spacing > _STRAY_SPACING * np.median(spacing[found], axis=1)
 
 
-def _neighbor_graph(points: np.ndarray) -> tuple[sparse.csr_array, int]:
+def _neighbor_graph(points: np.ndarray, n_threads: int) -> tuple[sparse.csr_array, int]:
     """Edges to near neighbours, less those that leave the surface for another layer; and the surface's dimension."""
     n = len(points)
-    distances, found = ExactIndex(points).own_neighbors(min(2 * _GRAPH_NEIGHBORS, n - 1))
+    distances, found = ExactIndex(points).own_neighbors(min(2 * _GRAPH_NEIGHBORS, n - 1), n_threads)
     probes = points[found[:: 1 + n // 200]]
     spectra = np.linalg.svd(probes - probes.mean(1, keepdims=True), compute_uv=False) ** 2
     dim = 1 + int(np.median((spectra.cumsum(1) < _TANGENT_SHARE * spectra.sum(1, keepdims=True)).sum(1)))
@@ -78,7 +83,7 @@ def _neighbor_graph(points: np.ndarray) -> tuple[sparse.csr_array, int]:
     return edge_graph(n, np.nonzero(kept)[0], found[kept], distances[kept]), dim
 
 
-def _relaxed(layout: np.ndarray, graph: sparse.csr_array, points: np.ndarray) -> np.ndarray:
+def _relaxed(layout: np.ndarray, graph: sparse.csr_array, points: np.ndarray, dim: int) -> np.ndarray:
     """Give the graph's edges their lengths, by stress majorisation. Paths go round holes, which blows holes up."""
     starts, ends = (graph + graph.T).nonzero()
     starts, ends = starts[starts < ends], ends[starts < ends]
@@ -86,23 +91,42 @@ def _relaxed(layout: np.ndarray, graph: sparse.csr_array, points: np.ndarray) ->
     differences = identity[starts] - identity[ends]
     lengths = np.sqrt(squares(differences @ points))
     tether = 1e-4 * lengths.mean() ** 2 / squares(layout).mean()  # a bare chain has no shape of its own
-    solver = splu((differences.T @ differences + (tether + 1e-10) * identity).tocsc(), permc_spec="MMD_AT_PLUS_A")
-    start = layout
+    system, start, solver = (differences.T @ differences + (tether + 1e-10) * identity).tocsc(), layout, None
+    # In more dimensions the factors would be dense. But paths are then short, so that Jacobi's steps soon reach far.
+    if dim <= _MAX_SHEET_DIM:
+        solver = splu(system, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    diagonal = system.diagonal()[:, None]
     for _ in range(_RELAXATIONS):
-        edges = differences @ layout
-        edges *= (lengths / (np.sqrt(squares(edges)) + 1e-300))[:, None]
-        layout = solver.solve(differences.T @ edges + tether * start)
+        pulls = np.multiply(tether, start, order="C")
+        _add_edges(np.ascontiguousarray(layout), starts, ends, lengths, pulls)
+        layout = solver.solve(pulls) if solver else layout + (pulls - times(system.T, layout)) / diagonal
     return layout
 
 
-def _interpolated(points: np.ndarray, core: np.ndarray, layout: np.ndarray) -> np.ndarray:
+@kernel
+def _add_edges(layout: np.ndarray, starts: np.ndarray, ends: np.ndarray, lengths: np.ndarray, out: np.ndarray) -> None:
+    """Add each edge, as it points in the `layout` and at its true length, to one end, and take it from the other."""
+    for edge in range(len(starts)):
+        start, end, squared = starts[edge], ends[edge], 0.0
+        for axis in range(layout.shape[1]):
+            squared += (layout[start, axis] - layout[end, axis]) ** 2
+        stretch = lengths[edge] / np.sqrt(squared) if squared else 0.0
+        for axis in range(layout.shape[1]):
+            step = stretch * (layout[start, axis] - layout[end, axis])
+            out[start, axis] += step
+            out[end, axis] -= step
+
+
+def _interpolated(points: np.ndarray, core: np.ndarray, layout: np.ndarray, n_threads: int) -> np.ndarray:
     """Each point's place: its nearest core point's, plus its offset along the surface there."""
-    index = ExactIndex(core)
-    hosts = index.nearest(points, 1)[:, 0]
+    index, hosts = ExactIndex(core), nearest_centres(points, core, n_threads)
     placed = layout[hosts]
     loose = np.flatnonzero((points != core[hosts]).any(1))
-    for part in blocks(len(loose), 4 * _GRAPH_NEIGHBORS * points.shape[1]):
-        host = hosts[loose[part]]
+    loose = loose[np.argsort(hosts[loose], kind="stable")]  # so that a block has few hosts
+
+    def move(part: slice) -> None:
+        rows = loose[part]
+        host, own = np.unique(hosts[rows], return_inverse=True)
         near = index.nearest(core[host], min(_GRAPH_NEIGHBORS, len(core)))
         offsets = core[near] - core[host, None]
         axes = leading_axes(offsets, min(layout.shape[1], points.shape[1], 3)).swapaxes(1, 2)
@@ -110,7 +134,9 @@ def _interpolated(points: np.ndarray, core: np.ndarray, layout: np.ndarray) -> n
         moves = layout[near] - layout[host, None]
         # The nearest rotation, not the best linear map, which would magnify directions the patch hardly spans.
         left, _, right = np.linalg.svd(tangent.swapaxes(1, 2) @ moves, full_matrices=False)
-        placed[loose[part]] += ((points[loose[part]] - core[host])[:, None] @ axes @ left @ right)[:, 0]
+        placed[rows] += ((points[rows] - core[hosts[rows]])[:, None] @ axes[own] @ (left @ right)[own])[:, 0]
+
+    in_threads(move, blocks(len(loose), 4 * _GRAPH_NEIGHBORS * points.shape[1]), n_threads)
     return placed
 
 

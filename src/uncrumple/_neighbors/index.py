@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from math import isqrt
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from uncrumple._arrays.duplicates import RowLookup
 from uncrumple._arrays.rows import Matrix, blocks, in_threads, median_rows, runs, squares
-from uncrumple._neighbors.selection import smallest, smallest_in_tiles
+from uncrumple._neighbors.selection import Shortlists, offer, smallest, smallest_in_tiles
 
 N_NEIGHBORS = 15  # that a fitted index is asked for, to place a new row
 Neighbors = tuple[np.ndarray, np.ndarray]  # distances and positions, both (m, k) and nearest first
@@ -105,6 +106,25 @@ class ExactIndex(NeighborIndex):
                 else smallest_in_tiles(tiles, len(some), k, some.dtype)
             )
         return found
+
+    def nearest_to_own(self, k: int, n_threads: int) -> np.ndarray:
+        """``nearest(points, k)`` in no stated order, from half the products, as each tile serves its columns too."""
+        n, dtype, lifted = len(self.points), self._table.dtype, self._table * self._table.dtype.type(-0.5)
+        lifted[:, -1] = 1
+        parts, lengths = runs(n, isqrt(_BLOCK_CELLS)), np.ascontiguousarray(self._table[:, -1])
+        later, earlier = Shortlists.empty(n, k, dtype), Shortlists.empty(n, k, dtype)
+
+        def work(pair: tuple[slice, slice]) -> None:
+            rows, columns = pair
+            offer(tile := lifted[rows] @ self._table[columns].T, lengths[rows], np.r_[rows], columns.start, *later)
+            if rows != columns:
+                turned = np.add(tile.T, lengths[rows], order="C")
+                offer(turned, np.zeros(len(turned), dtype), np.r_[columns], rows.start, *earlier)
+
+        for gap in range(len(parts)):  # the tiles along one diagonal share no shortlist
+            in_threads(work, list(zip(parts, parts[gap:], strict=False)), n_threads)
+        found = np.hstack([later.best(), earlier.best()])
+        return np.take_along_axis(found, smallest(np.hstack([later.scores[:, :k], earlier.scores[:, :k]]), k), 1)
 
     def rounding(self, queries: np.ndarray, reach: np.ndarray) -> np.ndarray:
         """(m,) the most by which `nearest` may misjudge a squared distance from each query, within its `reach`."""

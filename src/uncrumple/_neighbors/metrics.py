@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from uncrumple import _limits as limits
 from uncrumple._arrays.bad_values import bad_values
 from uncrumple._arrays.rows import Matrix, by_row, dense, sample_rows, squares, stored_values, with_values
+from uncrumple._jit import kernel
 
 Metrics: TypeAlias = str | Callable[[np.ndarray, np.ndarray], float]
 
@@ -29,6 +30,7 @@ _OTHERS = ("correlation", "hamming", "haversine", "hellinger", "mahalanobis", "n
 METRICS = tuple(sorted({*STRAIGHT, *_ALIASES, *_BOOLEAN, *_BLIND_TO_ZEROS, *_OTHERS, "precomputed"}))
 _ROUNDING = 1e-6  # what single precision leaves of a distance of 0
 _SPARSE_SHARE = 0.1  # of the values; with fewer than these, sparse products beat dense ones
+_RUN = 256  # rows that stay in the cache while others pass them
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +103,10 @@ class Metric:
             if np.isnan(distances).any():
                 raise ValueError("Two rows have no column that both fill, so they have no distance.")
             return distances
+        if self.name == "cityblock":  # the commonest of these, and SciPy's takes no advantage of SIMD
+            distances = np.zeros((len(first), len(second)))
+            _add_differences(np.ascontiguousarray(first), np.ascontiguousarray(second.T), distances)
+            return distances
         distances = cdist(first, second, self.name, **self.params)
         if callable(self.name) and not (np.isfinite(distances).all() and distances.min() >= -_ROUNDING):
             raise ValueError("The metric function returned a negative, missing or infinite distance.")
@@ -142,3 +148,15 @@ def _products(first: Matrix, second: Matrix) -> np.ndarray:
         products = first @ second.T
         return products.toarray() if sparse.issparse(products) else products
     return np.asarray(first @ (second.T.toarray(order="C") if sparse.issparse(second) else second.T))
+
+
+@kernel
+def _add_differences(rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    """Manhattan distances from `rows` (m, D) to `columns` (D, n). Every pair's are summed in the same order."""
+    for first in range(0, columns.shape[1], _RUN):
+        start, count = np.uint64(first), np.uint64(min(_RUN, columns.shape[1] - first))
+        for i in range(len(rows)):
+            for axis in range(len(columns)):
+                value = rows[i, axis]
+                for j in range(count):
+                    out[i, start + j] += abs(value - columns[axis, start + j])

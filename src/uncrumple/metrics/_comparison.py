@@ -12,17 +12,19 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from uncrumple import _limits as limits
+from uncrumple._arrays.pca import MAX_AXES
 from uncrumple._arrays.rows import in_threads, runs, sample_rows
 from uncrumple._data.distances import Distances, Straight, Tile
 from uncrumple._neighbors.cells import edge_squares
 from uncrumple._neighbors.index import ExactIndex
+from uncrumple._neighbors.kmeans import nearest_centres
 
 ROUNDING = 1e-9  # squared distances that differ by a smaller share are a tie
 _TREE_DIMENSIONS = 8  # past this a tree visits most of its leaves
 
 EXACT_ROWS = limits.WHOLE_ROWS
 QUICK_EXACT_ROWS = 700  # exact scores cost rows squared, and must stay a small part of a fit
-_QUICK_ROWS = 300
+_QUICK_ROWS, _QUICK_CELLS = 300, 10_000_000
 _ASKED_ROWS = (100, 500)  # recall then has a standard error of about 0.015 and 0.007
 _ASKED_CELLS = 100_000_000
 _OUTER_ROWS = 32
@@ -70,10 +72,12 @@ class Proposals(NamedTuple):
         """Enough for `count` neighbours, or None where the rows are too few or cannot be multiplied."""
         if (points := space.whole()) is None or space.n_rows <= count + _SPARE:
             return None
-        index = ExactIndex(points)
+        index, is_dear = ExactIndex(points), points.shape[1] > MAX_AXES
+        mutual = index.nearest_to_own(count + _SPARE, n_threads) if is_dear and len(rows) == len(points) else None
 
         def propose(part: slice) -> tuple[np.ndarray, ...]:
-            found = index.nearest(queries := points[rows[part]], count + _SPARE)
+            queries = points[rows[part]]
+            found = index.nearest(queries, count + _SPARE) if mutual is None else mutual[part]
             farthest = (squared := edge_squares(queries, points, found)).max(axis=1)
             squared[found == rows[part, None]] = np.inf
             return found, squared, farthest - 2 * index.rounding(queries, np.sqrt(farthest))
@@ -160,7 +164,7 @@ def map_neighbours(image: np.ndarray, rows: np.ndarray, k: int) -> np.ndarray:
     return np.take_along_axis(numbers, _others(numbers, rows), axis=1)
 
 
-def nearest_of(space: Distances, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def nearest_of(space: Distances, rows: np.ndarray, n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
     """For every row, the position in `rows` of the nearest, and the squared distance to it."""
     owners = np.empty(space.n_rows, np.int64)
     least = np.empty(space.n_rows)
@@ -169,11 +173,8 @@ def nearest_of(space: Distances, rows: np.ndarray) -> tuple[np.ndarray, np.ndarr
             least[run] = squared.min(axis=0)
             owners[run] = (squared == least[run]).argmax(axis=0)
     else:
-        others, least[rows] = np.delete(np.arange(space.n_rows), rows), 0
-        if len(others):
-            queries = points[others]
-            owners[others] = ExactIndex(points[rows]).nearest(queries, 1)[:, 0]
-            least[others] = edge_squares(queries, points, rows[owners[others], None])[:, 0]
+        owners = nearest_centres(points, points[rows], n_threads)
+        least = edge_squares(points, points, rows[owners, None])[:, 0]
     owners[rows] = np.arange(len(rows))
     return owners, least
 
@@ -216,8 +217,8 @@ def asked_rows(n_rows: int, seed: int, *, is_quick: bool) -> np.ndarray:
     """The rows whose neighbours are looked up among all rows."""
     if n_rows <= (QUICK_EXACT_ROWS if is_quick else EXACT_ROWS):
         return np.arange(n_rows)
-    count = int(np.clip(_ASKED_CELLS // n_rows, *_ASKED_ROWS))
-    return sample_rows(n_rows, min(count, _QUICK_ROWS) if is_quick else count, seed)
+    count = min(_QUICK_CELLS // n_rows, _QUICK_ROWS) if is_quick else _ASKED_CELLS // n_rows
+    return sample_rows(n_rows, int(np.clip(count, *_ASKED_ROWS)), seed)
 
 
 def compare(

@@ -188,7 +188,7 @@ def diagnose(
         baseline = _principal_map(table.distances, image.shape[1])
         pairs = [sampled_pairs(space, random_state) for space in (whole, Straight(image), Straight(baseline))]
         spreads = typical(pairs[0]), typical(pairs[1])
-        chosen = _Chosen.of(data, spreads[0], random_state)
+        chosen = _Chosen.of(data, spreads[0], random_state, n_threads)
         asked, numbers = chosen.rows, firsts[chosen.rows[chosen.reference]]
         given, timeline = chosen.asked.points[chosen.reference], table.grouping.subset(numbers).timeline
         is_clean = table.distances.laid_out is not None and not table.unroll and table.model.manifold_.found_no_noise
@@ -271,8 +271,8 @@ class _Chosen(NamedTuple):
     reference: np.ndarray
 
     @classmethod
-    def of(cls, data: Distances, spread: float, seed: int) -> "_Chosen":
-        asked = data.among(rows := _asked_rows(data, spread, seed))
+    def of(cls, data: Distances, spread: float, seed: int, n_threads: int) -> "_Chosen":
+        asked = data.among(rows := _asked_rows(data, spread, seed, n_threads))
         body = asked.body()
         body = body if len(body) >= _FEWEST_ROWS else np.arange(len(rows))
         return cls(rows, asked, body[sample_rows(len(body), REFERENCE_ROWS, seed)])
@@ -311,12 +311,12 @@ def _principal_map(data: Distances, n_components: int) -> np.ndarray:
     )
 
 
-def _asked_rows(data: Distances, spread: float, seed: int) -> np.ndarray:
+def _asked_rows(data: Distances, spread: float, seed: int, n_threads: int) -> np.ndarray:
     """All rows, or a sample together with the outliers that it would miss. Those are too few to sway a finding."""
     if data.n_rows <= ALL_ASKED_ROWS:
         return np.arange(data.n_rows)
     rows = sample_rows(data.n_rows, max(ASKED_CELLS // data.n_rows, REFERENCE_ROWS), seed)
-    squared = nearest_of(data, rows[sample_rows(len(rows), _PROBE_ROWS, seed)])[1]
+    squared = nearest_of(data, rows[sample_rows(len(rows), _PROBE_ROWS, seed)], n_threads)[1]
     farthest = np.argsort(-squared)[: int(COMMON / 2 * len(rows))]
     return np.union1d(rows, farthest[squared[farthest] > spread**2])
 
