@@ -3,6 +3,7 @@
 import random
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import dask.dataframe
 import numpy as np
@@ -20,7 +21,7 @@ from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from uncrumple import MRTG, ManifoldDenoiser, Uncrumple, datasets
-from uncrumple._arrays.tensors import resolve_device
+from uncrumple._arrays.tensors import plain_torch, resolve_device
 from uncrumple.metrics import distance_spearman
 
 pytestmark = pytest.mark.slow
@@ -198,7 +199,23 @@ def test_a_refit_replaces_the_torch_modules():
     assert model.encoder_ is not first
 
 
+@contextmanager
+def rough_products():
+    """As scvi-tools advises. The setting must be off in the torch path, and as it was afterwards."""
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with plain_torch():
+            assert torch.get_float32_matmul_precision() == "highest"
+            assert not torch.backends.cuda.matmul.allow_tf32
+        yield
+        assert torch.get_float32_matmul_precision() == "medium"
+        assert torch.backends.cuda.matmul.allow_tf32
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
 AMBIENT = {
+    "TF32 and bfloat16": rough_products,
     "autocast": lambda: torch.autocast("cpu"),
     "inference mode": torch.inference_mode,
     "default device": lambda: torch.device("meta"),

@@ -10,6 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from uncrumple import ManifoldDenoiser, Uncrumple, datasets
 from uncrumple import _limits as limits
+from uncrumple._neighbors.index import ExactIndex
 
 pytestmark = pytest.mark.slow
 
@@ -114,3 +115,12 @@ def test_a_control_group_of_either_version_bounds_the_memory(monkeypatch, tmp_pa
     monkeypatch.setattr(limits, "_OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(limits, "_CGROUPS", tmp_path)
     assert limits.memory_size() == 123456
+
+
+def test_few_neighbours_do_not_bring_on_a_search_of_all_pairs(monkeypatch):
+    sizes, search = [], ExactIndex.own_neighbors
+    monkeypatch.setattr(
+        ExactIndex, "own_neighbors", lambda self, *given: sizes.append(len(self.points)) or search(self, *given)
+    )
+    Uncrumple(n_neighbors=8, noise=0, random_state=0).fit(np.random.default_rng(0).normal(size=(7000, 10)))
+    assert max(sizes) < 7000

@@ -117,6 +117,7 @@ def test_rows_that_are_searched_a_run_at_a_time_score_as_the_whole(monkeypatch, 
     whole = metrics.evaluate(X, Z)
     for name, limit in {"WHOLE_ROWS": 70, "TILE_CELLS": 300 * 41, "HELD_CELLS": 600, "CHUNK_BYTES": 4800}.items():
         monkeypatch.setattr(limits, name, limit)
+    monkeypatch.setattr(limits, "memory_size", lambda: 0)
     table = form(X)
     assert metrics.evaluate(table, Z) == pytest.approx(whole, rel=1e-6)
     assert form is not OnDisk or table.longest == 100

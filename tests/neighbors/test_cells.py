@@ -5,6 +5,7 @@ import pytest
 from sklearn.datasets import make_blobs
 from sklearn.neighbors import NearestNeighbors
 
+from uncrumple import _limits as limits
 from uncrumple._neighbors import cells
 from uncrumple._neighbors.affinities import Affinities
 from uncrumple._neighbors.cells import CellIndex, approximate_nearest
@@ -82,3 +83,13 @@ def test_cells_stay_small_where_the_same_seed_dealt_the_rows_into_groups():
     points = np.empty((20_000, 10))
     points[rng().permutation(20_000)] = make_blobs(20_000, 10, centers=10, random_state=0, shuffle=False)[0]
     assert np.diff(CellIndex.fit(points, rng())[0].starts).max() < 600
+
+
+@pytest.mark.parametrize("shard_rows", [11, 700])
+def test_a_search_by_shards_finds_what_one_search_does(monkeypatch, shard_rows):
+    monkeypatch.setattr(cells, "EXACT_ROWS", 0)
+    monkeypatch.setattr(cells, "_PROBES", 3)
+    index = CellIndex.fit(rng().normal(size=(60 + 3 * shard_rows, 6)), rng(), k=12)[0]
+    whole = index.own_neighbors(12)
+    monkeypatch.setattr(limits, "SHARD_CELLS", 6 * shard_rows)
+    np.testing.assert_equal(index.own_neighbors(12, 2), whole)

@@ -4,10 +4,12 @@ import pytest
 import torch
 from scipy.spatial.distance import pdist, squareform
 from torch.autograd import gradcheck
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from uncrumple import datasets
 from uncrumple.nn import ManifoldReconstruction, RelaxedDistortion, SignatureLoss
 from uncrumple.nn._pairwise import neighbor_loss, plain_neighbor_loss, plain_stress, stress
+from uncrumple.nn._signature import edge_lengths
 
 
 def clouds(n=30):
@@ -116,3 +118,19 @@ def test_every_module_takes_any_shape_with_the_rows_first(shape):
     torch.testing.assert_close(SignatureLoss()(images, encoder(images)), SignatureLoss()(rows, (rows @ weights).tanh()))
     layer = ManifoldReconstruction((2, 1, 2))
     torch.testing.assert_close(layer(images[:5], images), layer(rows[:5], rows).reshape(5, *shape))
+
+
+def test_off_the_cpu_an_edges_gradient_is_summed_by_an_operation_that_repeats():
+    """On CUDA, torch documents `index_add` as adding in any order, and `index_put` as not."""
+    called = []
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, arguments=(), options=None):
+            called.append(function.__name__)
+            return function(*arguments, **options or {})
+
+    points = torch.zeros((5, 2), device="meta", requires_grad=True)
+    with Watch():
+        edge_lengths(points, np.array([[0, 1], [0, 2]])).sum().backward()
+    assert any("index_put" in name for name in called)
+    assert not any("index_add" in name or "index_select" in name for name in called)

@@ -2,7 +2,7 @@
 
 import sys
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -91,7 +91,8 @@ class StoredRows:
             return self._cached(0)[:0]
         order = np.argsort(rows, kind="stable")
         if self.is_lazy:
-            block = self.take_lazily(rows[order], self.tasks).compute()
+            tasks = self.tasks
+            block = _gathered([tasks[index][own] for index, own in self._by_chunk(rows[order])])
         else:
             block = stacked([self._cached(index)[own] for index, own in self._by_chunk(rows[order])])
         return block if (np.diff(rows) >= 0).all() else block[np.argsort(order)]
@@ -176,6 +177,18 @@ def as_task(value: Any) -> Any:
     import dask
 
     return dask.delayed(value, name=f"uncrumple-{uuid.uuid4().hex}", traverse=False)
+
+
+def computed(result: Any) -> np.ndarray:
+    """What `Data.map_blocks` gave, in memory."""
+    return _gathered(result.to_delayed().ravel()) if _is_dask(result) else result
+
+
+def _gathered(tasks: Iterable[Any]) -> Any:
+    """The rows of all, stacked here. Dask would stack them on one worker, which may have no room."""
+    import dask
+
+    return stacked(dask.compute(*tasks))
 
 
 def take_rows(source: Source, rows: np.ndarray | slice) -> Matrix:

@@ -9,7 +9,7 @@ import numpy as np
 
 from uncrumple import _limits as limits
 from uncrumple._arrays.rows import MapRows, map_rows, runs
-from uncrumple._arrays.sources import StoredRows
+from uncrumple._arrays.sources import StoredRows, computed
 from uncrumple._data.data import Data
 
 _CHUNKS_AT_ONCE = 32  # the scheduler holds these until they are done
@@ -33,14 +33,14 @@ def _on_workers(
     import dask.array
 
     cuts = np.cumsum([table.shape[1] for table in tables])
-    chunk_rows = max(limits.CHUNK_BYTES // (8 * int(cuts[-1])), 1)
+    chunk_rows = max(limits.PART_CELLS // int(cuts[-1]), 1)
     work = partial(_of_columns, function, cuts[:-1])
     for part in runs(len(rows), _CHUNKS_AT_ONCE * chunk_rows):
         joined = np.hstack([table[rows[part]] for table in tables], dtype=np.float64)
         lazy = Data(StoredRows.of(dask.array.from_array(joined, (chunk_rows, -1), name=False)))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            out[part] = lazy.map_blocks(work, out.shape[1:], out.dtype, n_threads).compute()
+            out[part] = computed(lazy.map_blocks(work, out.shape[1:], out.dtype, n_threads))
     return out
 
 

@@ -17,7 +17,7 @@ from uncrumple import _limits as limits
 from uncrumple._arrays.bad_values import locating
 from uncrumple._arrays.pca import Sample
 from uncrumple._arrays.rows import Matrix, blocks, in_threads, runs, sample_rows, stacked, values_per_row
-from uncrumple._arrays.sources import NamedRows, Source, StoredRows, as_source, as_task, in_memory, take_rows
+from uncrumple._arrays.sources import NamedRows, Source, StoredRows, as_source, as_task, computed, in_memory, take_rows
 from uncrumple._arrays.threads import serial_blas
 from uncrumple._data.angles import Angles
 from uncrumple._data.annotated import unpacked
@@ -371,7 +371,7 @@ class Data:
     def map_some(self, rows: np.ndarray, function: Function, width: int, dtype: Any, n_threads: int) -> np.ndarray:
         """The same for the rising `rows` alone, as (m, width) in memory."""
         if 2 * len(rows) > len(self):
-            whole = np.asarray(self.map_blocks(function, (width,), dtype, n_threads))
+            whole = computed(self.map_blocks(function, (width,), dtype, n_threads))
             return whole if len(rows) == len(self) else whole[rows]
         result = np.empty((len(rows), width), dtype)
         for part in runs(len(rows), limits.HELD_CELLS // max(self.shape[1], 64)):
@@ -469,7 +469,7 @@ class Data:
             return self
         given, is_held = self.before(signal), self._has_room
         function, shape = partial(signal.surprise, with_points=is_held), (1 + is_held * self.width,)
-        found = np.asarray(given.map_blocks(function, shape, np.float64, n_threads))
+        found = computed(given.map_blocks(function, shape, np.float64, n_threads))
         rows = np.sort(np.argsort(-found[:, 0].astype(np.float32))[: np.clip(len(self) // 50, *_SURPRISING_ROWS)])
         if (wider := signal.widened(given.take(rows), n_threads)) is not signal:
             return self.with_stage(signal, wider)

@@ -9,7 +9,7 @@ from uncrumple import _limits as limits
 from uncrumple._arrays.duplicates import distinct_rows
 from uncrumple._arrays.pca import PrincipalComponents, Sample, inliers
 from uncrumple._arrays.rows import Matrix, runs, sample_rows, stacked, values_per_row, with_values
-from uncrumple._arrays.sources import take_rows
+from uncrumple._arrays.sources import computed, take_rows
 from uncrumple._data.data import Data, Seen
 from uncrumple._data.preparation import ColumnProfile
 from uncrumple._data.preprocessing import Preprocessing
@@ -55,7 +55,7 @@ def _with_unusual_rows(
         return sample
     prototypes = Prototypes.fit(sample.points, sample.residual, _NOVELTY_PROTOTYPES, rng)
     novelty = data.map_blocks(lambda block: prototypes.novelty(sample.pca, block), (), np.float32, n_threads)
-    rare = unusual_rows(np.asarray(novelty), chosen, int(_UNUSUAL_SHARE * limits.SAMPLE_ROWS), rng)
+    rare = unusual_rows(computed(novelty), chosen, int(_UNUSUAL_SHARE * limits.SAMPLE_ROWS), rng)
     if not len(rare):
         return sample
     return Sample.of(
