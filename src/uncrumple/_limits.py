@@ -14,7 +14,7 @@ TILE_CELLS = 1 << 21  # distances that are worked out at once
 SHARD_CELLS = 1 << 26  # values of a neighbour index that are searched at once, here or by a worker
 WHOLE_ROWS = 20_000  # up to here a tile of distances can reach across all rows
 SAMPLE_ROWS = 16_000  # that the stages, the principal components and the manifold are fitted to
-ROW_BYTES = 600  # at the peak of laying out a row of 64 columns,
+ROW_BYTES = 650  # at the peak of laying out a row of 64 columns,
 NEIGHBOR_BYTES = 32  # and for each of its neighbours
 
 CHUNK_BYTES = 32 * 2**20  # of rows on disk, read at once

@@ -25,7 +25,6 @@ from uncrumple._arrays.rows import (
 )
 
 MAX_AXES = 64  # of rows with no floor of noise to say where their axes end
-NEGLIGIBLE_RESIDUAL = 1e-4  # of the variance, where the axes stand for the whole rows
 EXACT_COLUMNS = 1024  # up to here the covariance matrix is cheaper than a randomised range finder
 _OUTLIER_RADII = 20  # one row this far out already holds as much variance as 400 usual ones
 

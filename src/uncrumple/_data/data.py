@@ -163,10 +163,9 @@ class Data:
                 data = data.then(fit_smoothing(data.take, timeline))._with(n_sequences=len(timeline.bounds) - 1)
             if grouping.batches is not None:
                 data = data.then(fit_batches(data.take, grouping.batches, grouping.batch_names, data.preparation, rng))
-            if targets and (
-                labels := fit_labels(data.take, targets, options.supervision, grouping, rng, options.n_threads)
-            ):
-                data = data.then(labels)
+            if targets:
+                labels = fit_labels(data.take, targets, options.supervision, grouping, rng, options.n_threads)
+                data = data.then(labels) if labels else data
         return data, seen
 
     def __len__(self) -> int:

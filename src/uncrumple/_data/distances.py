@@ -132,6 +132,7 @@ class Distances(ABC):
         return replace(Graph.of_points(points, 0.0, Affinities(found[1], found[0])), unit=unit), index, order
 
 
+_Held = tuple[slice, Matrix, np.ndarray]
 _Linked = tuple[Graph, NeighborIndex | None, np.ndarray]  # and where each node was among the rows that were given
 
 
@@ -160,12 +161,12 @@ class Straight(Distances):
         self._origin = None if sparse.issparse(first) else np.median(first, axis=0)
         is_held = take is None and isinstance(rows, np.ndarray)
         self._read_rows = self.n_rows if is_held else limits.HELD_CELLS // max(values_per_row(first), 1)
-        self._held: tuple[slice, Matrix, np.ndarray] | None = None
+        self._held: _Held | None = None
 
     def to_all(self, rows: np.ndarray) -> Iterator[Tile]:
         parts = tile_runs(len(rows), self.n_rows)
         if self.n_rows <= self._read_rows:
-            _, points, norms = self._holding(slice(0, self.n_rows))
+            _, points, norms = self._holding(slice(0, self.n_rows), self._held)
             asked, asked_norms = points[rows], norms[rows]
         else:
             asked, asked_norms = self._centred(rows)
@@ -174,8 +175,9 @@ class Straight(Distances):
         is_lifted = self._origin is not None and len(rows) > self.n_columns
         if is_lifted:
             asked = np.column_stack([asked, np.ones(len(rows)), asked_norms])
+        latest = self._held  # another thread may be reading elsewhere
         for run in parts:
-            held, points, norms = self._holding(run)
+            held, points, norms = latest = self._holding(run, latest)
             within = slice(run.start - held.start, run.stop - held.start)
             if is_lifted:
                 squared = asked @ np.column_stack([points[within], norms[within], np.ones(run.stop - run.start)]).T
@@ -205,9 +207,8 @@ class Straight(Distances):
         return offered if offered and offered.is_of(self._rows, shape, self._read_rows) else None
 
     def whole(self) -> np.ndarray | None:
-        return (
-            self._rows(np.arange(self.n_rows)) if self._origin is not None and self.n_rows <= self._read_rows else None
-        )
+        is_held = self._origin is not None and self.n_rows <= self._read_rows
+        return self._rows(np.arange(self.n_rows)) if is_held else None
 
     def column_shares(self) -> np.ndarray | None:
         some = self._rows(sample_rows(self.n_rows, _PAIRED_ROWS))
@@ -237,9 +238,8 @@ class Straight(Distances):
         points = self._rows(rows) if self._origin is None else self._rows(rows) - self._origin
         return points, row_norms(points, squared=True)
 
-    def _holding(self, run: slice) -> tuple[slice, Matrix, np.ndarray]:
-        """Centred rows that include `run`, and their squared lengths. The last ones read are kept."""
-        held = self._held  # which another thread may replace
+    def _holding(self, run: slice, held: "_Held | None") -> "_Held":
+        """Centred rows that include `run`, and their squared lengths. Those `held` will do if they include it."""
         if held is None or run.start < held[0].start or run.stop > held[0].stop:
             read = slice(run.start, min(max(run.stop, run.start + self._read_rows), self.n_rows))
             held = self._held = read, *self._centred(np.arange(read.start, read.stop))

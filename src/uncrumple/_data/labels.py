@@ -176,8 +176,10 @@ class _Spectrum:
 
         self._variances, rotation = np.linalg.eigh(sum(in_threads(whiten, parts, n_threads)))
         self._to_features = whitening @ rotation
-        self._moments = sum(in_threads(rotate, parts, n_threads))
-        self.error, self.penalty = min(zip(sum(in_threads(errors, parts, n_threads)), _PENALTIES, strict=True))
+        self._moments = np.sum(in_threads(rotate, parts, n_threads), axis=0)
+        self.error, self.penalty = min(
+            zip(np.sum(in_threads(errors, parts, n_threads), axis=0), _PENALTIES, strict=True)
+        )
 
     def weights(self) -> np.ndarray:
         return self._to_features @ self._coefficients(self.penalty)

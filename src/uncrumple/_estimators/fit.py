@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from uncrumple._arrays.pca import NEGLIGIBLE_RESIDUAL, PrincipalComponents, Sample
+from uncrumple._arrays.pca import PrincipalComponents, Sample
 from uncrumple._arrays.rows import blocks, in_threads, map_rows, sample_rows, squares
 from uncrumple._arrays.threads import in_background
 from uncrumple._data.cluster import row_mapper
@@ -33,7 +33,7 @@ from uncrumple._neighbors.graph import Graph
 from uncrumple._neighbors.index import N_NEIGHBORS
 from uncrumple._neighbors.kmeans import Prototypes
 from uncrumple._neighbors.laid_out import LaidOut
-from uncrumple._neighbors.walk import CANDIDATES, walked
+from uncrumple._neighbors.walk import rough_count, walked
 from uncrumple._progress import announce
 from uncrumple._structure.cells import neighbor_count
 from uncrumple._structure.search import search_loops
@@ -42,6 +42,7 @@ from uncrumple.nn._trained import NetworkMap
 _SCORING_PROTOTYPES = 1024
 _INSPECTED_ROWS = 1000  # for discrete columns
 _HIDING_NOISE = 0.2  # of the data's radius
+_NEGLIGIBLE_RESIDUAL = 1e-4  # of the variance, where the axes stand for the whole rows
 _LOOP_GRAPH_ROWS = 1_000_000  # bounds the memory of the search for loops
 _LOOP_ROWS = 100_000  # that get a graph of their own, where the layout's will not do
 
@@ -120,7 +121,7 @@ def find_prototypes(sample: Sample, rng: np.random.Generator) -> Prototypes:
 
 def index(options: Options, laid: Sample, data: Data) -> tuple[Sample, CellIndex]:
     """A search index of the rows, and the rows in its order, which keeps neighbours near each other in memory."""
-    k = max(CANDIDATES * n_neighbors(options, len(laid.rows)), N_NEIGHBORS + 1)
+    k = max(rough_count(n_neighbors(options, len(laid.rows)), len(laid.rows)), N_NEIGHBORS + 1)
     with engine(options, data) as on:
         # Which few neighbours the search misses must not follow the seed, or a group could change sides with it.
         cells, order = on.fit_index(laid.points, np.random.default_rng(0), k=k)
@@ -149,12 +150,12 @@ def link_and_lay_out(
 
 
 def link(options: Options, laid: Sample, cells: CellIndex, data: Data) -> Graph:
-    """The graph of the rows `laid`. Where `data` has more columns than they keep, all count."""
+    """The graph of the rows `laid`. Where `data` has more columns than they keep, distances are in all of those."""
     k, n_threads, whole = n_neighbors(options, len(laid.rows)), options.n_threads, None
-    if laid.residual.mean() > NEGLIGIBLE_RESIDUAL:
+    if laid.residual.mean() > _NEGLIGIBLE_RESIDUAL:
         whole = whole_rows(data, np.sort(laid.rows), laid.pca.centre, laid.pca.scale, n_threads)
     with engine(options, data) as on:
-        distances, neighbors = on.own_neighbors(cells, k if whole is None else min(CANDIDATES * k, len(laid.rows) - 1))
+        distances, neighbors = on.own_neighbors(cells, k if whole is None else rough_count(k, len(laid.rows)))
     if whole is not None:
         distances, neighbors = walked(whole, laid.rows.argsort().argsort(), neighbors, k, n_threads)
     return Graph.of_points(laid.points, laid.residual, Affinities(neighbors, distances))

@@ -92,9 +92,8 @@ class CellIndex(NeighborIndex):
 
     def query(self, queries: np.ndarray, k: int) -> Neighbors:
         queries = np.ascontiguousarray(queries, dtype=np.float64)
-        return _ranked(
-            queries, self.points, self._found(queries, self._centre_index.nearest(queries, self.n_probes), k)
-        )
+        probes = self._centre_index.nearest(queries, self.n_probes)
+        return _ranked(queries, self.points, self._found(queries, probes, k))
 
     def own_neighbors(self, k: int, n_threads: int = 1, map_rows: MapRows = map_rows) -> Neighbors:
         """As float32 and int32. The points are searched a shard at a time, so that a worker need not hold them all."""

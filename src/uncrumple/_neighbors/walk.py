@@ -4,24 +4,28 @@ That is the idea of NN-descent (Dong, Charikar and Li 2011). Here each row walks
 the threads have no say in the result.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from uncrumple._arrays.rows import Matrix, even_blocks, in_threads
+from uncrumple._arrays.rows import Matrix, even_blocks, side_by_side
 from uncrumple._jit import kernel, prefetch
 from uncrumple._neighbors.index import Neighbors
 
-CANDIDATES = 2  # rough neighbours that are worth finding, for each that is wanted
+_FEWEST_ROUGH = 50
 _STEPS = 3, 7  # in each round: the neighbours whose links a row follows. The first round's links are the poorest
 _FORWARD = 12  # of a row's links lead to its own nearest,
 _LINKS = 24  # and the rest to rows that count it among theirs
 _SEEN = 4096  # places in which the rows that were met are remembered. One that is forgotten is only measured again
 _LINE = 16  # values in a line of the cache
 _AHEAD = 2  # rows are on their way from memory while one is measured
+
+
+def rough_count(k: int, n_rows: int) -> int:
+    """How many rough neighbours to start from. The search finds more of them for less than the walk does."""
+    return min(max(2 * k, _FEWEST_ROUGH), n_rows - 1)
 
 
 def walked(rows: Matrix, places: np.ndarray, rough: np.ndarray, k: int, n_threads: int) -> Neighbors:
@@ -41,12 +45,8 @@ def walked(rows: Matrix, places: np.ndarray, rough: np.ndarray, k: int, n_thread
         _link(neighbors, min(_FORWARD, neighbors.shape[1]), links)
         walk = partial(_walk, *held, places, links, neighbors, squared, n_steps)
         neighbors, squared = np.zeros((n, k), np.int32), np.full((n, k), np.inf, np.float32)
-        in_threads(partial(_walk_part, walk, neighbors, squared), even_blocks(n), n_threads)
+        side_by_side([partial(walk, part.start, part.stop, neighbors, squared) for part in even_blocks(n)], n_threads)
     return np.sqrt(squared, out=squared), neighbors
-
-
-def _walk_part(walk: Callable[..., None], neighbors: np.ndarray, squared: np.ndarray, part: slice) -> None:
-    walk(part.start, part.stop, neighbors, squared)
 
 
 @kernel

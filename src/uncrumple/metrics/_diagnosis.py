@@ -205,7 +205,7 @@ def diagnose(
             partial(loops_with_angles, image[numbers], timeline, random_state),
             partial(patches, image[firsts]),
         ]
-        # Rows that are not held would be read by each task at once, and from a place of its own.
+        # Tasks that read a file side by side would push each other's chunks out of its cache.
         results = side_by_side(tasks, 1 if isinstance(table.source, StoredRows) else n_threads)
     (graph, groups), (near, few, *stand_ins), (scores, pca_scores), (clean, shape), in_data, in_map, patch = results
     sides = Side(clean, given, few.in_data, few.torn), Side(image[numbers], image[numbers], few.in_map, few.false)

@@ -14,13 +14,11 @@ from uncrumple._data.names import made_unique
 from uncrumple._data.stored_graph import METHOD, N_NEIGHBORS
 from uncrumple._data.training_rows import whole_rows
 from uncrumple._neighbors.affinities import PROBED_ROWS, Affinities
-from uncrumple._neighbors.walk import walked
+from uncrumple._neighbors.walk import rough_count, walked
 from uncrumple._structure.groups import find_groups, group_names, listed_columns
 
 if TYPE_CHECKING:
     from anndata import AnnData
-
-_ROUGH_NEIGHBORS = 50  # about as many as a fit starts from
 
 
 def write_graph(adata: "AnnData", data: Data, metric: Any, params: dict[str, Any], n_threads: int) -> None:
@@ -57,7 +55,7 @@ def _nearest(data: Data, k: int, n_threads: int) -> tuple[np.ndarray, np.ndarray
     if whole is not None and known and known.neighbors is not None and known.has_graph(len(data), k):
         rows, rough = known.rows, known.neighbors
     else:
-        count = k if whole is None else min(_ROUGH_NEIGHBORS, len(data) - 1)
+        count = k if whole is None else rough_count(k, len(data))
         graph, _, rows, _ = data.distances.graph(count, np.random.default_rng(0), n_threads, merge_copies=False)
         rough = graph.affinities.neighbors
         if whole is None:
