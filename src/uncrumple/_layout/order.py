@@ -50,6 +50,7 @@ class DistanceOrder:
         self._true_ranks = unit_ranks(true).astype(np.float32)
         turn, member = rng.integers([[_TURNS], [per_turn]], size=(2, _MATCHED_PAIRS))
         self._matched = turn, _evenly(ranked, _MATCHED_PAIRS), member
+        del ranked  # a large fit's memory peaks below
 
         shift = np.float32(_MEDIAN_STEP + 0.5 - STEPS_PER_E * np.log(np.median(true) or true.max() or 1))
         self._table = self._smoothed(self._tabulated(far, n, shift), graph)
@@ -121,7 +122,8 @@ class DistanceOrder:
         companions = np.empty_like(graph.neighbors[:, :NEAREST], order="C")
         for part in blocks(len(graph), 1):
             companions[part] = graph.companions(np.r_[part])
-        in_threads(lambda own: _means(own.copy(), companions, own), list(table), self._n_threads)
+        for own in table:
+            _means(own.copy(), companions, own)
         return table
 
     def _merged(self, level: Level) -> np.ndarray:

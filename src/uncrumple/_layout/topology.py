@@ -28,16 +28,16 @@ class OpenLoops:
         self._starts = np.cumsum(self.sizes) - self.sizes
         self._stands_for = np.repeat([max(size / len(path), 1) for path, size in loops], self.sizes)
         self._weight = weight
-        self._level: Level | None = None
+        self._level_nodes: np.ndarray | None = None  # and not the level, whose edges are large
 
     def __len__(self) -> int:
         return len(self.sizes)
 
     def forces(self, z: np.ndarray, level: Level) -> tuple[np.ndarray, np.ndarray]:
         """Forces (d, m) on the map `z` of a `level`, and the stiffness (m,) behind them."""
-        if level is not self._level:
+        if level.nodes is not self._level_nodes:
             paths = level.nodes[self.paths].astype(np.intp)
-            self._level, self._nodes = level, np.r_[paths, paths, level.nodes[self.following]]
+            self._level_nodes, self._nodes = level.nodes, np.r_[paths, paths, level.nodes[self.following]]
             self._springs = self.springs(level) / level.masses[self._nodes]
             self._stiffness = np.bincount(self._nodes, self._springs, len(level)).astype(np.float32)
         around, following = np.split(z.take(self._nodes[len(self.paths) :], axis=1), 2, axis=1)
