@@ -26,17 +26,19 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.manifold import trustworthiness
+from sklearn.neighbors import NearestNeighbors
 
 import uncrumple
 from benchmarks.maps import STORED
 from benchmarks.memory import own_status, peak_gigabytes
 from benchmarks.paper.data import MAMMOTH, Data, Folders, load
 from benchmarks.tables import Row, print_tables
-from uncrumple import datasets, metrics, topology
+from uncrumple import datasets, metrics, report, topology
 from uncrumple._arrays.pca import MAX_AXES, PrincipalComponents
 
 HOMES = {"Uncrumple": "uncrumple", "UMAP": "umap", "PaCMAP": "pacmap"}
 PEERS = "UMAP", "PaCMAP", "manifolds-rs"
+DEFINITIONS = "wordnet_minilm.npz"
 UMAP_PROCESS = """
 import sys, numpy, umap
 rows = numpy.loadtxt(sys.argv[1], delimiter=",")
@@ -133,6 +135,21 @@ def placing() -> Iterator[Row]:
     yield duel("the same with refine=False", taken[2], "UMAP", taken[0])
 
 
+def definitions(folders: Folders) -> np.ndarray:
+    return np.load(folders.real / DEFINITIONS)["X"]
+
+
+def texts(folders: Folders) -> Iterator[Row]:
+    if not (folders.real and (folders.real / DEFINITIONS).exists()):
+        return
+    yield from fits("definitions", partial(definitions, folders), "UMAP")
+    fitted = build("Uncrumple").fit(points := definitions(folders)).map_
+    asked, found = fitted.rows[::100], fitted.rows[fitted.coordinates.links.neighbors[::100, :14]]
+    true = NearestNeighbors(algorithm="brute").fit(points[fitted.rows]).kneighbors(points[asked], 11)[1][:, 1:]
+    share = (fitted.rows[true][:, :, None] == found[:, None]).any(axis=2).mean()
+    yield {"data": "definitions", "of the 10 nearest, among the graph's first 14": f"{share:.2f}"}
+
+
 def principal_components() -> Iterator[Row]:
     rows = counts(10_000).astype(np.float64)
     ours = seconds(PrincipalComponents.fit, rows, np.random.default_rng(0))
@@ -159,11 +176,24 @@ def scan() -> Iterator[Row]:
     yield duel("denoise 1,000,000 x 3", ours, "KDTree, 32 neighbours", theirs)
 
 
-def judging() -> Iterator[Row]:
-    points, model = tori(100_000), build("Uncrumple")
-    uncrumple.diagnose(points[:2000], model.fit_transform(points[:2000]))
-    fitting = seconds(model.fit, points)
-    yield duel("diagnose 100,000 x 50", seconds(uncrumple.diagnose, points, model.embedding_), "the fit", fitting)
+def afterwards(name: str, points: np.ndarray) -> Iterator[Row]:
+    model = build("Uncrumple").fit(points)
+    jobs: dict[str, Callable[[], object]] = {
+        "diagnose": partial(uncrumple.diagnose, points, model.embedding_, model=model),
+        "find_groups": partial(uncrumple.find_groups, points, model=model),
+        "the report": partial(report.build, points, model.embedding_, model=model),
+        "fit": partial(build("Uncrumple").fit, points),
+    }
+    taken = {job: np.median([seconds(run) for _ in range(5)]) for job, run in jobs.items()}
+    fitting = taken.pop("fit")
+    yield {"data": name} | {f"{job}, in fits": f"{own / fitting:.1f}" for job, own in taken.items()}
+
+
+def judging(folders: Folders) -> Iterator[Row]:
+    if folders.real:
+        yield from afterwards("MNIST", named("MNIST", folders))
+        yield from afterwards("Fashion-MNIST", stored("Fashion-MNIST", folders))
+    yield from afterwards("tori", tori(100_000))
     points = roll(10_000)
     ours, theirs = (seconds(score, points, points[:, :2]) for score in (metrics.evaluate, trustworthiness))
     yield duel("all seven scores of 10,000 x 3", ours, "scikit-learn's trustworthiness", theirs)
@@ -199,11 +229,13 @@ RACES: dict[str, Callable[[Folders], Iterator[Row]]] = {
     "small": small,
     "large": large,
     "million": lambda _: fits("tori", partial(tori, 1_000_000), "UMAP"),
+    "ten-million": lambda _: fits("tori", partial(tori, 10_000_000)),
     "sparse": lambda _: fits("counts", partial(counts, 10_000)),
+    "texts": texts,
     "transform": lambda _: placing(),
     "process": lambda _: whole_process(),
     "scan": lambda _: scan(),
-    "judge": lambda _: judging(),
+    "judge": judging,
     "persistence": lambda _: loops(),
     "pca": lambda _: principal_components(),
 }

@@ -68,6 +68,9 @@ def profiles(folders: Folders) -> Iterator[Row]:
         yield profile("MNIST", races.named("MNIST", folders))
         yield profile("flow cytometry", races.stored("flow cytometry", folders))
         yield profile("Fashion-MNIST", races.stored("Fashion-MNIST", folders))
+    if folders.real and (folders.real / races.DEFINITIONS).exists():
+        yield profile("definitions", races.definitions(folders))
+    yield profile("counts, 50,000", races.counts(50_000))
     yield profile("tori, 100,000", races.tori(100_000))
     yield profile("tori, 1,000,000", races.tori(1_000_000))
 

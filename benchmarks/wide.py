@@ -5,6 +5,7 @@ The raw folder holds each of SETS as an .npz file, with the parts of a CSR matri
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import click
@@ -13,6 +14,7 @@ from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.neighbors import NearestNeighbors
 
+from benchmarks import races
 from benchmarks.context import ours, umap
 from benchmarks.tables import Row, print_tables
 from uncrumple import ManifoldDenoiser
@@ -79,9 +81,14 @@ def map_rows(folder: Path) -> Iterator[Row]:
         for method, draw in {"ours": ours().fit_transform, "scanpy": by_scanpy}.items():
             row[f"purity, {method}"] = f"{agreement(draw(counts), labels):.2f}"
             row[f"depths mixed, {method}"] = f"{2 * (1 - agreement(draw(mixed), is_shallow)):.2f}"
-        by_scanpy(counts, compatibility_layout=False, random_state=None, n_jobs=-1)
-        peer = timed(by_scanpy, counts, compatibility_layout=False, random_state=None, n_jobs=-1)[1]
-        yield row | {"times as fast": f"{peer / timed(ours().fit_transform, counts)[1]:.1f}"}
+        yield row | race(counts)
+    yield {"data": "50,000 simulated cells"} | race(sparse.csr_matrix(races.counts(50_000)))
+
+
+def race(counts: sparse.csr_matrix) -> Row:
+    recipe = partial(by_scanpy, compatibility_layout=False, random_state=None, n_jobs=-1)
+    own, peer = (min(timed(draw, counts)[1] for _ in range(2)) for draw in (ours().fit_transform, recipe))
+    return {"times as fast": f"{peer / own:.1f}"}
 
 
 def rate_rows(folder: Path) -> Iterator[Row]:

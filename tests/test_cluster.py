@@ -120,7 +120,7 @@ def test_workers_smaller_than_the_data_do_the_search_and_one_may_die(client, mon
     rows = numbers.map_blocks(noisy, chunks=(500, 4000), dtype=float)
     assert rows.nbytes > WORKER_BYTES
     monkeypatch.setattr(limits, "SAMPLE_ROWS", 1000)
-    monkeypatch.setattr(limits, "SHARD_CELLS", 40_000)
+    monkeypatch.setattr(limits, "WORKER_SHARD_CELLS", 40_000)
     client.wait_for_workers(2)
     workers = set(client.run(watch).values())
     fitted = Uncrumple(random_state=0).fit(rows)

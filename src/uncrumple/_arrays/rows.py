@@ -10,7 +10,7 @@ from scipy import sparse
 from uncrumple._arrays.products import sparse_squares
 
 Matrix: TypeAlias = Any  # an ndarray or a CSR array, of shape (n, D)
-MapRows: TypeAlias = Callable[..., np.ndarray]  # `map_rows`, or the same on a cluster
+MapRows: TypeAlias = Callable[..., np.ndarray]  # `map_rows_here`, or the same on a cluster
 
 _BLOCK_CELLS = 1 << 21
 _BLOCK_ROWS = 4096
@@ -69,7 +69,7 @@ def in_threads(work: Callable[[Any], Any], parts: Sequence[Any], n_threads: int)
         pool.shutdown(cancel_futures=True)
 
 
-def map_rows(
+def map_rows_here(
     function: Callable[..., np.ndarray], rows: np.ndarray, tables: Sequence[np.ndarray], out: np.ndarray, n_threads: int
 ) -> np.ndarray:
     """`out`, filled a block at a time with `function` of those `rows` of each of the `tables`, in float64."""

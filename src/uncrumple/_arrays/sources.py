@@ -91,8 +91,7 @@ class StoredRows:
             return self._cached(0)[:0]
         order = np.argsort(rows, kind="stable")
         if self.is_lazy:
-            tasks = self.tasks
-            block = _gathered([tasks[index][own] for index, own in self._by_chunk(rows[order])])
+            block = _gathered(self._pieces(rows[order], self.tasks))
         else:
             block = stacked([self._cached(index)[own] for index, own in self._by_chunk(rows[order])])
         return block if (np.diff(rows) >= 0).all() else block[np.argsort(order)]
@@ -120,7 +119,14 @@ class StoredRows:
         """The task that gives the rising `rows`, from those of the chunks."""
         import dask
 
-        return dask.delayed(stacked)([tasks[index][own] for index, own in self._by_chunk(rows)])
+        return dask.delayed(stacked)(self._pieces(rows, tasks))
+
+    def _pieces(self, rows: np.ndarray, tasks: dict[int, Any]) -> list[Any]:
+        """A run of rows goes as a slice, or the graph would hold a number for each row."""
+        return [
+            tasks[index][slice(int(own[0]), int(own[-1]) + 1) if (np.diff(own) == 1).all() else own]
+            for index, own in self._by_chunk(rows)
+        ]
 
     def _by_chunk(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         cuts = np.searchsorted(rows, self._starts)

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from uncrumple._arrays.pca import PrincipalComponents, Sample
-from uncrumple._arrays.rows import blocks, in_threads, map_rows, sample_rows, squares
+from uncrumple._arrays.rows import blocks, in_threads, map_rows_here, sample_rows, squares
 from uncrumple._arrays.threads import in_background
 from uncrumple._data.cluster import row_mapper
 from uncrumple._data.data import Data
@@ -267,7 +267,7 @@ def engine(options: Options, data: Data | None = None) -> Iterator[Engine]:
     The kernels search for neighbours on the cluster that holds the `data`, if one does.
     """
     if options.device == "cpu":
-        n_threads, mapper = options.n_threads, map_rows if data is None else row_mapper(data)
+        n_threads, mapper = options.n_threads, map_rows_here if data is None else row_mapper(data)
         yield Engine(
             partial(CellIndex.fit, n_threads=n_threads, assign=partial(assigned, map_rows=mapper)),
             partial(CellIndex.own_neighbors, n_threads=n_threads, map_rows=mapper),

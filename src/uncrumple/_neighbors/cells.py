@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from uncrumple import _limits as limits
 from uncrumple._arrays.duplicates import RowLookup
-from uncrumple._arrays.rows import MapRows, even_blocks, in_threads, map_rows, runs
+from uncrumple._arrays.rows import MapRows, even_blocks, in_threads, map_rows_here, runs
 from uncrumple._jit import kernel
 from uncrumple._neighbors.index import ExactIndex, NeighborIndex, Neighbors, without_self
 from uncrumple._neighbors.kmeans import Assign, cell_centres, nearest_centres
@@ -95,12 +95,13 @@ class CellIndex(NeighborIndex):
         probes = self._centre_index.nearest(queries, self.n_probes)
         return _ranked(queries, self.points, self._found(queries, probes, k))
 
-    def own_neighbors(self, k: int, n_threads: int = 1, map_rows: MapRows = map_rows) -> Neighbors:
+    def own_neighbors(self, k: int, n_threads: int = 1, map_rows: MapRows = map_rows_here) -> Neighbors:
         """As float32 and int32. The points are searched a shard at a time, so that a worker need not hold them all."""
         n, numbers = len(self.points), np.arange(len(self.points))
         nearest_cells = _centre_finder(self.centres, self.n_probes, _HUB_PROBES)
         probes = map_rows(nearest_cells, numbers, [self.points], np.empty((n, self.n_probes), np.uint16), n_threads)
-        shards = runs(n, limits.SHARD_CELLS // self.points.shape[1])
+        shard_cells = limits.SHARD_CELLS if map_rows is map_rows_here else limits.WORKER_SHARD_CELLS
+        shards = runs(n, shard_cells // self.points.shape[1])
         distances, neighbors = np.full((n, k), np.inf, np.float32), np.empty((n, k), np.int32)
         for rows in shards:
             starts = np.clip(self.starts, rows.start, rows.stop) - rows.start
@@ -231,7 +232,7 @@ def _centre_finder(centres: np.ndarray, k: int, n_hubs: int) -> Callable[[np.nda
     return lambda queries: order[index._found(queries, hub_index.nearest(queries, n_hubs), k)]
 
 
-def assigned(points: np.ndarray, centres: np.ndarray, n_threads: int, map_rows: MapRows = map_rows) -> np.ndarray:
+def assigned(points: np.ndarray, centres: np.ndarray, n_threads: int, map_rows: MapRows = map_rows_here) -> np.ndarray:
     """(n,) each point's cell, which among very many is nearly always the nearest."""
     find, cells = _centre_finder(centres, 1, _ASSIGNING_PROBES), np.empty((len(points), 1), np.intp)
     return map_rows(find, np.arange(len(points)), [points], cells, n_threads)[:, 0]
@@ -243,7 +244,7 @@ def enough_cells(sizes: np.ndarray, k: int) -> int:
 
 
 def approximate_nearest(
-    points: np.ndarray, k: int, rng: np.random.Generator, n_threads: int = 1, map_rows: MapRows = map_rows
+    points: np.ndarray, k: int, rng: np.random.Generator, n_threads: int = 1, map_rows: MapRows = map_rows_here
 ) -> tuple[np.ndarray, np.ndarray]:
     """Distances and indices, both (n, k) and nearest first, of each row's neighbours among the other rows."""
     index, order = CellIndex.fit(points, rng, n_threads, k, partial(assigned, map_rows=map_rows))

@@ -81,8 +81,8 @@ def diagnose(
     A row is judged by its 15 nearest among all rows, in all columns and with no denoising, unless a `model` mapped
     their signal. Equal rows count once. Every row is judged up to 30,000, and above that a seeded sample of at least
     4000. Loops are found among 4000 of them, and groups among all rows, as `uncrumple.find_groups` finds them. Above
-    700 rows the scores are those of up to 300 rows, each compared with all; `uncrumple.metrics.evaluate` is exact up to
-    20,000.
+    700 rows the scores are those of 100 to 300 rows, each compared with all; `uncrumple.metrics.evaluate` is exact up
+    to 20,000.
 
     Parameters
     ----------
