@@ -39,7 +39,9 @@ class _Block(NamedTuple):
     part: slice
     rows: Matrix
     columns: Matrix  # their transpose
-    squared: Matrix
+
+    def squared(self) -> Matrix:
+        return with_values(self.rows, stored_values(self.rows) ** 2)
 
 
 class _Rows:
@@ -58,7 +60,7 @@ class _Rows:
             own = sparse.csr_array(rows[part]) if is_sparse else dense(rows[part]) - self.origin
             values = np.divide(stored_values(own), self.unit, out=np.empty_like(stored_values(own), np.float32))
             own = with_values(own, values)
-            return _Block(part, own, own.T.tocsr() if is_sparse else own.T, with_values(own, values**2))
+            return _Block(part, own, own.T.tocsr() if is_sparse else own.T)
 
         self._blocks = in_threads(block, parts, n_threads)
 
@@ -77,14 +79,14 @@ class _Rows:
         """The weighted mean row, and each column's mean of weighted squares about it."""
         single = weights.astype(np.float32)
         first, second = np.sum(
-            self._each(lambda block: [single[block.part] @ own for own in (block.rows, block.squared)]), 0, float
+            self._each(lambda block: [single[block.part] @ own for own in (block.rows, block.squared())]), 0, float
         )
         return first / weights.sum(), np.maximum(second - first**2 / weights.sum(), 0) / len(weights)
 
     def row_squares(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
         """(n,) weighted sums of squares about `centre`."""
         single = weights.astype(np.float32)
-        own = np.concatenate(self._each(lambda block: block.squared @ single), dtype=float)
+        own = np.concatenate(self._each(lambda block: block.squared() @ single), dtype=float)
         return np.maximum(own - 2 * self.times((weights * centre)[:, None], centre / 2)[:, 0], 0)
 
     def _each(self, work: Callable[[_Block], Any]) -> list[Any]:

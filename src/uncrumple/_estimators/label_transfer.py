@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from uncrumple._arrays.rows import Matrix, squares
+from uncrumple._arrays.sources import computed
 from uncrumple._arrays.threads import serial_blas
 from uncrumple._data.data import Data
 from uncrumple._data.grouping import rows_by_group
@@ -36,7 +37,7 @@ def unexplained(data: Data, signal: Signal, n_threads: int) -> tuple[np.ndarray,
     with serial_blas():
         missed = signal.missed_axes(data.sample_before(signal), n_threads)
         work, shape = partial(signal.along, missed), (missed.shape[1] + 1,)
-        found = np.asarray(data.before(signal).map_blocks(work, shape, np.float64, n_threads))
+        found = computed(data.before(signal).map_blocks(work, shape, np.float64, n_threads))
     scores, levels = found[:, :-1], found[:, -1]
     if data.grouping.batches is not None:
         for own in rows_by_group(data.grouping.batches):

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from uncrumple import _limits as limits
 from uncrumple._arrays.rows import Matrix, sample_rows
-from uncrumple._arrays.sources import as_source
+from uncrumple._arrays.sources import as_source, computed
 from uncrumple._arrays.threads import serial_blas, thread_count
 from uncrumple._data.data import Data
 from uncrumple._data.preparation import Preparation
@@ -199,7 +199,7 @@ class Mapper(ClassNamePrefixFeaturesOutMixin, Estimator):
         with serial_blas():
             if isinstance(fitted, NetworkMap):
                 with progress("Placing", len(rows), unit="rows", shown=self.verbose) as advance:
-                    return np.asarray(rows.map_blocks(fitted.encode, (self.n_components,), dtype, n_threads, advance))
+                    return computed(rows.map_blocks(fitted.encode, (self.n_components,), dtype, n_threads, advance))
             numbers, places = fitted.rows, fitted.laid_out()
             embedding: np.ndarray = np.empty((len(rows), self.n_components), dtype)
             embedding[numbers] = places

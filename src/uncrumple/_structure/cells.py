@@ -18,7 +18,7 @@ from uncrumple._jit import kernel
 from uncrumple._neighbors.index import ExactIndex
 from uncrumple.topology._circular import farthest_points
 
-# The null in null.py was measured with these values. Measure it again after changing one.
+# The null in search.py was measured with these values. Measure it again after changing one.
 N_NEIGHBORS = 15
 ROW_SCALE = 0  # the scale at which each row is a cell. The others are named by their number of cells
 SCALES = (ROW_SCALE, 32, 128, 512)

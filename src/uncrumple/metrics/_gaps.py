@@ -75,7 +75,7 @@ class Patches:
         links = graph(group[starts] + 1, group[ends] + 1, (len(self.groups) + 1,) * 2)
         for a, b in (np.column_stack(sparse.triu(links + links.T, 1, "csr").nonzero()) - 1).tolist():
             one, other = self.groups[a].rows, self.groups[b].rows
-            if 0 <= a < b and usual(self.patch[one]) == usual(self.patch[other]) and self.are_parted(one, other):
+            if a >= 0 and usual(self.patch[one]) == usual(self.patch[other]) and self.are_parted(one, other):
                 contact = _contact(np.flatnonzero(group == a), np.flatnonzero(group == b), image)
                 if contact >= _TOUCHING:
                     self.hidden |= {*lineage(self.groups[a])} ^ {*lineage(self.groups[b])}

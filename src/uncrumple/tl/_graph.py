@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from uncrumple._arrays.rows import dense, sample_rows, squared_distances_to
+from uncrumple._arrays.rows import dense, median_rows, sample_rows, squared_distances_to
 from uncrumple._arrays.threads import serial_blas
 from uncrumple._data.data import Data
 from uncrumple._data.names import made_unique
@@ -48,7 +48,7 @@ def _nearest(data: Data, k: int, n_threads: int) -> tuple[np.ndarray, np.ndarray
     whole, unit = None, 1.0
     if data.has_coordinates:
         some = data.take(sample_rows(len(data), PROBED_ROWS))
-        centre = np.median(dense(some[:: 1 + some.shape[0] // 32]), axis=0)
+        centre = np.median(dense(some[median_rows(*some.shape)]), axis=0)
         unit = float(np.sqrt(squared_distances_to(some, centre).mean())) or 1.0
         whole = whole_rows(data, np.arange(len(data)), centre, unit, n_threads)
     known = data.distances.laid_out
