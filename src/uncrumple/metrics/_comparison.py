@@ -302,9 +302,7 @@ def _squared_diameter(space: Distances, asked: np.ndarray) -> float:
 
 def sampled_pairs(space: Distances, seed: int) -> np.ndarray:
     """The distances of all pairs among some seeded rows. One seed gives the same pairs in any space."""
-    # Where the other scores are exact, anyone can repeat this one from `default_rng(seed).permutation`.
-    stream = np.random.default_rng(seed) if space.n_rows <= EXACT_ROWS else seed
-    matrix = space.among(sample_rows(space.n_rows, _PAIRED_ROWS, stream)).matrix()
+    matrix = space.among(sample_rows(space.n_rows, _PAIRED_ROWS, seed)).matrix()
     return matrix[~np.tri(len(matrix), dtype=bool)]
 
 
