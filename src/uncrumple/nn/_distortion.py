@@ -1,7 +1,8 @@
 """The relaxed distortion measure: equation 10 of Wang and Zhou, after Lee et al."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -20,6 +21,9 @@ class RelaxedDistortion(nn.Module):
 
     Parameters
     ----------
+    relative : bool, default=False
+        Return ``1 - E[tr H]² / (min(d, D) E[tr H²])``, which runs from 0 for a scaled isometry to 1, whatever D is.
+        One weight then serves other data.
     bare_ratio : bool, default=False
         Return ``E[tr H²] / E[tr H]²`` alone, which the paper's weights multiply.
     mixup : bool, default=False
@@ -39,10 +43,15 @@ class RelaxedDistortion(nn.Module):
     0.0
     >>> round(RelaxedDistortion()(lambda x: x * torch.tensor([1.0, 3.0]), points).item(), 2)
     1.28
+    >>> round(RelaxedDistortion(relative=True)(lambda x: x * torch.tensor([1.0, 3.0]), points).item(), 2)
+    0.39
     """
 
-    def __init__(self, *, bare_ratio: bool = False, mixup: bool = False) -> None:
+    def __init__(self, *, relative: bool = False, bare_ratio: bool = False, mixup: bool = False) -> None:
         super().__init__()
+        if relative and bare_ratio:
+            raise ValueError("relative and bare_ratio are two forms of the measure, so choose one.")
+        self.relative = relative
         self.bare_ratio = bare_ratio
         self.mixup = mixup
 
@@ -54,7 +63,8 @@ class RelaxedDistortion(nn.Module):
         Parameters
         ----------
         encoder : callable
-            From (n, ...) to (n, ...). It must treat each row on its own.
+            From (n, ...) to (n, ...). It must treat each row on its own. So the batch normalisation of a module uses
+            its running statistics here, and does not update them.
         points : Tensor of shape (n, ...)
             Where to measure. D is the number of values in a row, such as an image's pixels.
         generator : torch.Generator, default=None
@@ -69,7 +79,11 @@ class RelaxedDistortion(nn.Module):
         if self.mixup:
             partners, shares = _mixtures(len(rows), generator)
             rows = torch.lerp(rows, rows[partners.to(rows.device)], shares.to(rows))
-        ratio = trace_ratio(_jacobians(lambda flat: as_rows(encoder(flat.reshape(points.shape))), rows))
+        with _running_statistics(encoder):
+            jacobians = _jacobians(lambda flat: as_rows(encoder(flat.reshape(points.shape))), rows)
+        ratio = trace_ratio(jacobians)
+        if self.relative:  # the ratio is at least 1 / d, except that it is 0 for a constant encoder
+            return 1 - (ratio > 0) / (min(jacobians.shape[1:]) * torch.where(ratio > 0, ratio, 1))
         return ratio if self.bare_ratio else rows.shape[1] ** 2 * ratio - rows.shape[1]
 
 
@@ -78,6 +92,20 @@ def trace_ratio(jacobians: Tensor) -> Tensor:
     metric = jacobians @ jacobians.mT
     size = (jacobians * jacobians).sum() / len(jacobians)
     return ((metric / torch.where(size > 0, size, 1)) ** 2).sum() / len(jacobians)
+
+
+@contextmanager
+def _running_statistics(encoder: object) -> Iterator[None]:
+    """A batch's own statistics would tie each row's Jacobian to the other rows."""
+    modules = encoder.modules() if isinstance(encoder, nn.Module) else ()
+    layers = [layer for layer in modules if isinstance(layer, nn.modules.batchnorm._BatchNorm) and layer.training]
+    try:
+        for layer in layers:
+            layer.eval()
+        yield
+    finally:
+        for layer in layers:
+            layer.train()
 
 
 def _jacobians(encoder: Callable[[Tensor], Tensor], points: Tensor) -> Tensor:

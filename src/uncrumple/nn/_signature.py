@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.spatial.distance import squareform
 from torch import Tensor, nn
 
 from uncrumple._arrays.tensors import as_rows
@@ -20,6 +21,9 @@ class SignatureLoss(nn.Module):
     ----------
     max_dim : {0, 1, 2}, default=1
         The highest degree. Persistence itself runs on the CPU; degree 2 needs the ``voids`` extra.
+    relative : bool, default=False
+        Return the share of those edges' squared lengths that no common scale explains, from 0 to 1. It has no units
+        and is no sum, so one weight serves other data and other batch sizes. `normalize` and `squared` do not apply.
     normalize : bool, default=False
         Divide each cloud's distances by its largest.
     squared : bool, default=True
@@ -43,15 +47,26 @@ class SignatureLoss(nn.Module):
     >>> line = torch.tensor([[0.0], [1.0], [3.0]])
     >>> SignatureLoss()(line, line).item(), SignatureLoss()(line, 2 * line).item()
     (0.0, 5.0)
+    >>> round(SignatureLoss(relative=True)(line, line**2).item(), 2)
+    0.11
     """
 
     def __init__(
-        self, max_dim: int = 1, *, normalize: bool = False, squared: bool = True, lifetimes: bool = False
+        self,
+        max_dim: int = 1,
+        *,
+        relative: bool = False,
+        normalize: bool = False,
+        squared: bool = True,
+        lifetimes: bool = False,
     ) -> None:
         super().__init__()
         if max_dim not in (0, 1, 2):
             raise ValueError(f"max_dim must be 0, 1 or 2, not {max_dim!r}.")
+        if relative and (normalize or not squared):
+            raise ValueError("relative=True sets the scale itself, so leave out normalize and squared.")
         self.max_dim = max_dim
+        self.relative = relative
         self.normalize = normalize
         self.squared = squared
         self.lifetimes = lifetimes
@@ -69,7 +84,7 @@ class SignatureLoss(nn.Module):
         Returns
         -------
         Tensor of shape ()
-            The loss, a sum over edges. Gradients flow to both clouds.
+            The loss. Gradients flow to both clouds.
         """
         if not source.ndim or not embedding.ndim or len(source) != len(embedding) or not len(source):
             shapes = f"{tuple(source.shape)} and {tuple(embedding.shape)}"
@@ -79,13 +94,18 @@ class SignatureLoss(nn.Module):
         barcodes = [pair for matrix in matrices for pair in enumerate(persistence(matrix, self.max_dim))]
         edges = [_edges(degree, barcode) for degree, barcode in barcodes]
         everything = np.concatenate(edges)
-        gaps = self._lengths(source, matrices[0], everything) - self._lengths(embedding, matrices[1], everything)
-        norms = []
-        for (degree, _), gap in zip(barcodes, gaps.split([len(part) for part in edges]), strict=True):
-            if degree and self.lifetimes:
-                gap = gap[len(gap) // 2 :] - gap[: len(gap) // 2]
-            norms.append(gap @ gap if self.squared else torch.linalg.vector_norm(gap))
-        return torch.stack(norms).sum() / 2
+        sizes = [len(part) for part in edges]
+        lengths = torch.stack(
+            [self._lengths(*own, everything) for own in zip((source, embedding), matrices, strict=True)]
+        )
+        compared = [
+            part.unflatten(1, (2, -1)).diff(dim=1)[:, 0] if degree and self.lifetimes else part
+            for (degree, _), part in zip(barcodes, lengths.split(sizes, 1), strict=True)
+        ]
+        if self.relative:
+            return _unexplained_share(torch.cat(compared, 1))
+        gaps = [first - second for first, second in compared]
+        return torch.stack([gap @ gap if self.squared else torch.linalg.vector_norm(gap) for gap in gaps]).sum() / 2
 
     def _lengths(self, points: Tensor, matrix: np.ndarray, edges: np.ndarray) -> Tensor:
         if not self.normalize:
@@ -94,10 +114,17 @@ class SignatureLoss(nn.Module):
         return lengths[:-1] / torch.where(lengths[-1] > 0, lengths[-1], 1)
 
 
+def _unexplained_share(lengths: Tensor) -> Tensor:
+    """One less the squared cosine between the two rows of `lengths`. It is 1 if just one of them is all zeros."""
+    norms = torch.linalg.vector_norm(lengths, dim=1, keepdim=True)
+    first, second = lengths / torch.where(norms > 0, norms, 1)
+    return norms.any() * (1 - (first @ second) ** 2)
+
+
 def distance_matrix(points: Tensor) -> np.ndarray:
     """All distances, on the CPU and outside the graph: only the few selected edges need gradients."""
-    points = points.detach()
-    return torch.cdist(points, points, compute_mode="donot_use_mm_for_euclid_dist").cpu().numpy()
+    points = points.detach().to("cpu", torch.promote_types(points.dtype, torch.float32))
+    return squareform(torch.pdist(points).numpy())
 
 
 def edge_lengths(points: Tensor, edges: np.ndarray | Tensor) -> Tensor:
