@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from uncrumple._tuning import tune
     from uncrumple.metrics import diagnose
 
-__version__ = "0.4.0.dev0"
+__version__ = "0.4.0"
 __all__ = [
     "MRTG",
     "Comparison",

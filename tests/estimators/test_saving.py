@@ -60,6 +60,13 @@ def test_version_1_files_still_give_their_results(kind):
         np.testing.assert_allclose(getattr(model, method)(given), recorded[f"{kind}.{method}"], atol=1e-7)
 
 
+def as_records(X):
+    table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "kind": [f"kind {code:.0f}" for code in X[:, 2]]})
+    if X.shape[1] == 3:  # as version 3 has
+        return table
+    return table.assign(day=pd.to_datetime(X[:, 3], unit="D"), hour=[f"{h:.0f}:30" for h in X[:, 4]], wind=X[:, 5])
+
+
 @pytest.mark.filterwarnings("ignore:The batch '2' has little in common")
 @pytest.mark.parametrize(
     ("version", "name", "kind"),
@@ -69,6 +76,10 @@ def test_version_1_files_still_give_their_results(kind):
         (2, "paper", MRTG),
         *((3, name, Uncrumple) for name in ("surface", "updated", "batches", "jaccard", "precomputed", "records")),
         (3, "denoiser", ManifoldDenoiser),
+        *((4, name, Uncrumple) for name in ("counts", "updated", "batches", "aligned", "angles", "records")),
+        *((4, name, Uncrumple) for name in ("jaccard", "precomputed", "network", "components")),
+        (4, "denoiser", ManifoldDenoiser),
+        (4, "paper", MRTG),
     ],
 )
 @pytest.mark.parametrize("is_saved_again", [False, True])
@@ -85,7 +96,7 @@ def test_later_versions_files_still_give_their_results(version, name, kind, is_s
     }
     X = recorded.pop("X")
     if name == "records":
-        X = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "kind": [f"kind {code:.0f}" for code in X[:, 2]]})
+        X = as_records(X)
     known = {"batch": recorded.pop("batch")} if "batch" in recorded else {}
     assert "transform" in recorded
     for method, expected in recorded.items():
@@ -93,6 +104,12 @@ def test_later_versions_files_still_give_their_results(version, name, kind, is_s
             model.inverse_transform(X[:, :2]) if method == "inverse_transform" else getattr(model, method)(X, **known)
         )
         np.testing.assert_allclose(result, expected, atol=1e-5 * np.abs(expected).max())
+
+
+def test_the_newest_files_hold_every_class_that_a_fit_can_save():
+    held = b"".join(map(Path.read_bytes, FIXTURES.with_name(f"version_{model_file.FORMAT_VERSION}").iterdir()))
+    fitted = [name for name in model_file._CLASSES if not name.startswith("Version")]
+    assert [name for name in fitted if rf'\"{name}\"'.encode() not in held] == []
 
 
 def test_files_that_cannot_be_opened_say_why(fitted, tmp_path):
