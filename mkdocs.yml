@@ -24,7 +24,6 @@ nav:
           - docs/single-cell.md
           - docs/records.md
           - docs/distances.md
-          - docs/fingerprints.md
           - docs/neural.md
           - docs/molecules.md
           - docs/labels.md
@@ -55,9 +54,9 @@ nav:
       - docs/benchmarks/growing.md
       - docs/benchmarks/harm.md
       - docs/benchmarks/terms.md
-      - docs/paper.md
   - Method:
       - docs/how-it-works.md
+      - docs/paper.md
       - docs/architecture.md
   - Reference:
       - docs/reference.md

@@ -2,10 +2,9 @@
 
     python -m benchmarks.context [JOB ...] --real FOLDER
 
-FOLDER holds the files that docs/benchmarks/context.md lists. The jobs "angles", "cost" and "harm" need none.
+FOLDER holds the files that docs/benchmarks/index.md lists. The jobs "angles" and "harm" need none.
 """
 
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -20,7 +19,6 @@ from sklearn.metrics import r2_score
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 
 from benchmarks.ordinary import Table, ordinary_table
-from benchmarks.races import tori
 from uncrumple import Uncrumple
 from uncrumple._data.data import Data
 
@@ -146,27 +144,6 @@ def angles_job(folder: Path | None, peer: bool) -> Iterator[Row]:
         yield {"method": method, "groups drawn for 3 states": groups.max() + 1}
 
 
-def cpu_seconds(model: Uncrumple, *given: Any, **known: Any) -> float:
-    start = time.process_time()
-    model.fit(*given, **known)
-    return time.process_time() - start
-
-
-def cost_job(folder: Path | None, peer: bool) -> Iterator[Row]:
-    """Processor time over that of a plain fit of the same rows, in the same process."""
-    if peer:
-        return
-    rng = np.random.default_rng(0)
-    ours().fit(tori(2000))
-    for n_rows in (25_000, 100_000):
-        batch = rng.integers(10, size=n_rows)
-        X = tori(n_rows)
-        plain = cpu_seconds(ours(n_jobs=1), X)
-        batched = cpu_seconds(ours(n_jobs=1), X + rng.normal(0, 0.1, (10, 50)).astype(X.dtype)[batch], batch=batch)
-        taught = cpu_seconds(ours(n_jobs=1, supervision=0.5), X, (X[:, :3] > 0) @ [1, 2, 4])
-        yield {"rows": n_rows, "ten batches": batched / plain, "eight classes": taught / plain}
-
-
 def trials(table: Table, seed: int) -> dict[str, tuple[np.ndarray, dict[str, Any]]]:
     """Rows made from `table`, and what the stages are told about them, by the name of the case."""
     rng = np.random.default_rng(seed)
@@ -219,7 +196,6 @@ JOBS: dict[str, Callable[[Path | None, bool], Iterator[Row]]] = {
     "time": time_job,
     "batches": batches_job,
     "angles": angles_job,
-    "cost": cost_job,
     "harm": harm_job,
 }
 

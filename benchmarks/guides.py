@@ -31,7 +31,7 @@ from sklearn.datasets import load_wine
 
 import uncrumple
 from benchmarks.context import arrays, harmony_umap, ours, umap
-from benchmarks.wide import by_scanpy, load
+from benchmarks.wide import agreement, by_components, by_scanpy, load, noises
 from uncrumple._cli import main as command_line
 
 IMAGES = Path(__file__).parent.parent / "docs/images"
@@ -170,26 +170,25 @@ def single_cell(real):
     return figure
 
 
-def counts(raw):
+def headline(folders):
+    """Raw rows, beside the stock recipe for each."""
+    real, raw = folders
+    digits = arrays(real, "mnist_5k")
+    clean = digits["X"] / digits["X"].max()
+    cases = {
+        "Raw counts of blood cells": (*load(raw, "pbmc_sorted"), by_scanpy),
+        "Raw counts of a worm's neurons": (*load(raw, "worm_neurons"), by_scanpy),
+        "Digits under uneven noise": (clean + noises(clean.shape)["Louder in some rows"], digits["y"], by_components),
+    }
     figure, axes = panels(2, 3)
-    for row, name in zip(axes, ("pbmc_sorted", "worm_neurons"), strict=True):
-        X, labels = load(raw, name)
-        maps = {
-            "Uncrumple, noise=0": our_map(X, noise=0),
-            "scanpy's recipe and UMAP": PEERS.cache(by_scanpy)(X),
-            "Uncrumple": our_map(X),
-        }
-        for ax, (title, points) in zip(row, maps.items(), strict=True):
-            draw(
-                ax,
-                points,
-                np.unique(labels, return_inverse=True)[1],
-                title if name == "pbmc_sorted" else None,
-                cmap="tab10",
-                s=3,
-            )
-    axes[0, 0].set_ylabel("Sorted blood cells")
-    axes[1, 0].set_ylabel("A worm's neurons")
+    for column, (name, (X, labels, recipe)) in zip(axes.T, cases.items(), strict=True):
+        codes = np.unique(labels, return_inverse=True)[1]
+        for ax, points in zip(column, [our_map(X), PEERS.cache(recipe)(X)], strict=True):
+            draw(ax, points, codes, cmap="tab10", vmin=-0.5, vmax=9.5, s=3)
+            ax.set_xlabel(f"{agreement(points, codes):.0%} of neighbours share a label", color="0.35")
+        column[0].set_title(name)
+    axes[0, 0].set_ylabel("Uncrumple, with no recipe", size="large")
+    axes[1, 0].set_ylabel("The stock recipe and UMAP", size="large")
     return figure
 
 
@@ -398,7 +397,7 @@ GUIDES = {
     "options": options,
     "aligning": aligning,
     "single-cell": single_cell,
-    "counts": counts,
+    "headline": headline,
     "neural": neural,
     "labels": labels,
     "molecules": molecules,
@@ -420,7 +419,7 @@ FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @click.option("--scans", "scans_folder", type=FOLDER, help="The scans' folder.")
 @click.option("--tables", type=FOLDER, help="The tables' folder.")
 def main(names, real, raw, scans_folder, tables):
-    special = {"counts": raw, "scans": scans_folder, "records": tables}
+    special = {"headline": real and raw and (real, raw), "scans": scans_folder, "records": tables}
     folders = {name: special.get(name, real) for name in names or GUIDES}
     if missing := [name for name, folder in folders.items() if folder is None]:
         raise click.UsageError(f"No folder was given for: {', '.join(missing)}.")

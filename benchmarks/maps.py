@@ -180,7 +180,7 @@ def main(real: Path, output: Path, peers_only: bool) -> None:
         print_tables(tearing_scores(sets))
         print_tables(unrolling_scores(results, sets))
         draw(results, sets, output / "real.png")
-        draw(results, [found for found in sets if found[0] in ("PBMC", "Fashion-MNIST")], output / "headline.png")
+        draw(results, [found for found in sets if found[0] in ("PBMC", "Fashion-MNIST")], output / "peers.png")
 
 
 if __name__ == "__main__":

@@ -49,6 +49,10 @@ def by_scanpy(counts: sparse.csr_matrix, **options: object) -> np.ndarray:
     return umap().set_params(**options).fit_transform(cells.obsm["X_pca"])
 
 
+def by_components(rows: np.ndarray) -> np.ndarray:
+    return umap().fit_transform(PCA(50, random_state=0).fit_transform(rows))
+
+
 def by_magic(counts: sparse.csr_matrix) -> np.ndarray:
     """With the roots taken first, which serves it best on this test."""
     from magic import MAGIC
@@ -109,25 +113,31 @@ def rate_rows(folder: Path) -> Iterator[Row]:
         yield row | {"times as fast": f"{seconds[1] / seconds[0]:.0f}"}
 
 
-def noise_rows(folder: Path) -> Iterator[Row]:
+def noises(shape: tuple[int, int]) -> dict[str, np.ndarray]:
+    """Several kinds, for pixels that run from 0 to 1."""
     rng = np.random.default_rng(1)
+    noise = rng.normal(size=shape)
+    return {
+        "None": 0 * noise,
+        "Even, 0.3": 0.3 * noise,
+        "Even, 0.8": 0.8 * noise,
+        "Louder in some rows": 0.5 * noise * rng.lognormal(0, 0.5, (shape[0], 1)),
+        "Louder in some columns": 0.4 * noise * rng.lognormal(0, 0.8, shape[1]),
+        "Heavy tails": 0.4 * rng.standard_t(3, shape),
+        "Shared by four pixels in a line": 0.5 * sum(np.roll(noise, step, axis=1) for step in range(4)) / 2,
+    }
+
+
+def noise_rows(folder: Path) -> Iterator[Row]:
     clean = np.loadtxt(folder / "mnist_5k.csv.gz", delimiter=",")[:, :-1] / 255
-    truth, noise = nearest(clean, 30), rng.normal(size=clean.shape)
+    truth = nearest(clean, 30)
     methods = {
         "ours": ours().fit_transform,
         "noise=0": ours(noise=0).fit_transform,
         "UMAP": umap().fit_transform,
-        "50 components, UMAP": lambda rows: umap().fit_transform(PCA(50, random_state=0).fit_transform(rows)),
+        "50 components, UMAP": by_components,
     }
-    for name, added in {
-        "None": 0 * noise,
-        "Even, 0.3": 0.3 * noise,
-        "Even, 0.8": 0.8 * noise,
-        "By row": 0.5 * noise * rng.lognormal(0, 0.5, (len(clean), 1)),
-        "By column": 0.4 * noise * rng.lognormal(0, 0.8, clean.shape[1]),
-        "Heavy tails": 0.4 * rng.standard_t(3, clean.shape),
-        "Smooth along a line of pixels": 0.5 * sum(np.roll(noise, step, axis=1) for step in range(4)) / 2,
-    }.items():
+    for name, added in noises(clean.shape).items():
         found = (nearest(draw(clean + added), 30) for draw in methods.values())
         recalls = (f"{(own[:, :, None] == truth[:, None]).any(axis=2).mean():.2f}" for own in found)
         yield {"noise": name, **dict(zip(methods, recalls, strict=True))}
