@@ -24,6 +24,7 @@ def blocks(name, language):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("error::UserWarning:uncrumple.*")
 @pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "python")])
 def test_python_examples_run_in_order(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

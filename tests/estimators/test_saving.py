@@ -109,7 +109,7 @@ def test_later_versions_files_still_give_their_results(version, name, kind, is_s
 def test_the_newest_files_hold_every_class_that_a_fit_can_save():
     held = b"".join(map(Path.read_bytes, FIXTURES.with_name(f"version_{model_file.FORMAT_VERSION}").iterdir()))
     fitted = [name for name in model_file._CLASSES if not name.startswith("Version")]
-    assert [name for name in fitted if rf'\"{name}\"'.encode() not in held] == []
+    assert [name for name in fitted if rf"\"{name}\"".encode() not in held] == []
 
 
 def test_files_that_cannot_be_opened_say_why(fitted, tmp_path):

@@ -107,6 +107,30 @@ def test_a_column_that_varies_on_its_own_keeps_that_in_the_rates():
     assert np.corrcoef(found[:, 0], rates[:, 0])[0, 1] > 0.9
 
 
+def unlike_types(n_types, seed):
+    """They share few genes, so one batch moves each of them another way."""
+    rng = np.random.default_rng(seed)
+    types, batch = rng.integers(n_types, size=200 * n_types), rng.integers(2, size=200 * n_types)
+    rates = rng.gamma(0.5, 3, (n_types, 300))[types] * rng.lognormal(0, 0.3, (2, 300))[batch]
+    return rng.poisson(rates), types, batch
+
+
+@pytest.mark.parametrize(("n_types", "seed"), [(3, 0), (6, 1)])
+def test_batches_mix_in_every_one_of_very_unlike_types(n_types, seed):
+    counts, types, batch = unlike_types(n_types, seed)
+    corrected = Uncrumple(random_state=0).fit_transform(counts, batch=batch)
+    assert max(agreement(corrected[types == own], batch[types == own]) for own in range(n_types)) < 0.7
+    assert agreement(corrected, types) > 0.99
+
+
+def test_batches_of_counts_that_share_no_type_stay_apart():
+    counts, types, batch = unlike_types(6, 2)
+    kept = types % 2 == batch
+    with pytest.warns(UserWarning, match="little in common"):
+        corrected = Uncrumple(random_state=0).fit_transform(counts[kept], batch=batch[kept])
+    assert agreement(corrected, types[kept]) > 0.99
+
+
 def test_batches_mix_from_raw_counts():
     batch = np.arange(len(TYPES)) % 2
     counts = RNG.poisson(RATES * RNG.lognormal(0, 0.3, (2, RATES.shape[1]))[batch])

@@ -16,7 +16,7 @@ from uncrumple._arrays.pca import MAX_AXES, PrincipalComponents, in_basis, inlie
 from uncrumple._arrays.products import times
 from uncrumple._arrays.rows import Matrix, dense, sample_rows, squares, with_values
 from uncrumple._data.grouping import rows_by_group, stratified_rows
-from uncrumple._data.pairing import ROUNDS, cloud_like, common_shift, gaps, rests_on_one_pairing
+from uncrumple._data.pairing import ROUNDS, SURE_SLACK, cloud_like, common_shift, gaps, rests_on_one_pairing
 from uncrumple._data.stage import BatchStage
 from uncrumple._neighbors.kmeans import cell_centres
 
@@ -25,6 +25,7 @@ _ROWS_PER_CLUSTER = 30  # Harmony's default
 _MAX_CLUSTERS = 64
 _FALSE_ALARMS = 1e-4  # that a batch with no effect is given one. The fitted law's tail is thin, so nearer 1 in 1,000
 _FLIPS = 24  # give the spread of chance to within 15%
+_COOLING = 6  # of the rounds, over which the clusters narrow
 _FAR = 100  # an exponent stops here, since numbers near the least are slow
 _NEGLIGIBLE = 1e-7  # of a cluster's mean. Most rows have less of a share in most clusters
 
@@ -179,14 +180,11 @@ def _refined(start: np.ndarray, points: np.ndarray, reference: np.ndarray, slack
     effect = Effect(start, centres, np.zeros_like(centres), float(np.linalg.norm(scatter)))
     for is_local in (False, True)[: 1 + by_type]:  # the one shift first, and then what it leaves
         for step in range(ROUNDS):
-            clusters = _Comparison(
-                effect.memberships(pooled),
-                pooled,
-                len(points),
-                is_local,
-                is_local and step > 0,
-                slack**2 * squares(effect.offset),
-            )
+            # Clusters start wide enough to hold a type's two sides. Left so, they would blur types that touch.
+            widening = (slack * max(0, 1 - is_local * step / _COOLING)) ** 2 * squares(effect.offset)
+            leeway = max(widening, min(slack, SURE_SLACK) ** 2 * squares(effect.offset))
+            memberships = replace(effect, temperature=effect.temperature + widening / 2).memberships(pooled)
+            clusters = _Comparison(memberships, pooled, len(points), is_local, is_local and step > 0, leeway)
             if not clusters.weights.any() or not (step or clusters.beats_chance()):
                 return effect if effect.shifts.any() else Effect.whole(effect.offset)
             differences = clusters.differences + clusters.contrast[: len(points)].T @ (points - pooled[: len(points)])

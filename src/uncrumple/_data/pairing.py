@@ -19,6 +19,7 @@ _NEIGHBORS = 10
 _PARTS = 8  # of each side; the difference between any two is offered as the shift
 _SHORTER = 0.8  # than its rival, for a match to be clear (Lowe 2004)
 ROUNDS = 10  # nearest rows lie on facing sides at first, so each round finds only part of a shift
+SURE_SLACK = 0.25  # of a shift, by which a type may miss. With more, unlike types would meet under any long shift
 _PART_ROWS = 30
 _APART = 5.0  # standard deviations between two parts. Those of one even box are 3.5 apart
 _SLIGHT = 0.25  # of a group's radius. A shorter move cannot have merged two
@@ -60,7 +61,8 @@ class _Side:
 
 def common_shift(points: np.ndarray, reference: np.ndarray, slack: float = 0.0) -> np.ndarray | None:
     """(W,) a rough shift of `points` from `reference`: zeros if they meet as they are, None if none is believable."""
-    ours, theirs = _Side(points, reference, slack), _Side(reference, points, slack)
+    sure = min(slack, SURE_SLACK)
+    ours, theirs = _Side(points, reference, sure), _Side(reference, points, sure)
     none = np.zeros(points.shape[1])
     if max(ours.among(none).mean(), theirs.among(none).mean()) >= _LITTLE_IN_COMMON:
         return none
@@ -68,7 +70,9 @@ def common_shift(points: np.ndarray, reference: np.ndarray, slack: float = 0.0) 
         return shortest
     offers = np.vstack([ours.rows.mean(axis=0) - theirs.rows.mean(axis=0), *(ours.parts[0][:, None] - theirs.parts[0])])
     best = ours.settled(max(offers, key=lambda offer: ours.among(offer).mean()))
-    return best if _is_believable(best, ours, theirs) else None
+    if _is_believable(best, ours, theirs):
+        return best
+    return shortest if slack > sure and _pairs_types(shortest, points, reference, slack) else None
 
 
 def isolated_batches(rows: Matrix, batch: Any) -> dict[str, float]:
@@ -119,6 +123,16 @@ def _is_believable(shift: np.ndarray, ours: _Side, theirs: _Side) -> bool:
     # or it lines up most rows, and better than it would a shapeless cloud.
     real, shapeless = (gaps(theirs.rows, side - shift).min(axis=1) for side in (rows, cloud_like(rows)))
     return bool(2 * (shift @ axis) ** 2 < length**2 and (is_longer or min(least, np.mean(real < shapeless)) >= _MOST))
+
+
+def _pairs_types(shift: np.ndarray, points: np.ndarray, reference: np.ndarray, slack: float) -> bool:
+    """Whether, with all the `slack`, most rows of both sides meet, in types that lie farther apart than they move."""
+    ours, theirs = _Side(points, reference, slack), _Side(reference, points, slack)
+    met, their_met = ours.among(shift), theirs.among(-shift)
+    if min(met.mean(), their_met.mean()) < _MOST:
+        return False
+    rows = theirs.rows[their_met] - theirs.rows[their_met].mean(axis=0)
+    return bool(squares(shift) < _SHORTER**2 * squares(rows).mean()) and not is_one_group(rows)
 
 
 def rests_on_one_pairing(points: np.ndarray, corrected: np.ndarray, reference: np.ndarray) -> bool:

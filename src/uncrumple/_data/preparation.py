@@ -17,6 +17,7 @@ from uncrumple._data.grouping import Grouping, Timeline, rows_by_group
 from uncrumple._data.labels import Labels, Targets
 from uncrumple._data.names import listing
 from uncrumple._data.options import DataOptions
+from uncrumple._data.pairing import SURE_SLACK
 from uncrumple._data.preprocessing import Preprocessing
 from uncrumple._data.records import Records
 from uncrumple._data.signal import Signal
@@ -33,7 +34,6 @@ _NEW_BATCH_ROWS = 10_000
 _FOLD_ROWS = 200  # of labelled rows in a row: long beside most autocorrelation, and a small system to solve
 _LEAST_FOLDS = 10
 _RECIPES: tuple[set[str], ...] = set(), {"log_normalize"}, {"log_normalize", "standardize"}  # that are meant for counts
-_COUNTS_SLACK = 0.25  # a batch multiplies counts, so it shifts a type further along that type's own markers
 _NAMED_BATCHES = 5
 CHECKED_ROWS = 100
 
@@ -216,9 +216,19 @@ def fit_batches(
     take: Take, codes: np.ndarray, names: list[str], earlier: Preparation, rng: np.random.Generator
 ) -> Batches:
     chosen = rows_to_fit(codes, rng)
-    batches = Batches.fit(take(chosen), codes[chosen], names, rng, earlier.n_axes, _COUNTS_SLACK * bool(earlier.counts))
+    rows = take(chosen)
+    batches = Batches.fit(rows, codes[chosen], names, rng, earlier.n_axes, _slack(rows, earlier))
     _warn_of_batches(batches, names, "the others")
     return batches
+
+
+def _slack(rows: Matrix, earlier: Preparation) -> float:
+    """A batch multiplies counts, so the shifts of two types differ by the share that their profiles differ by."""
+    if not (earlier.counts and earlier.signal):
+        return SURE_SLACK * bool(earlier.counts)
+    spectrum = earlier.signal.spectrum
+    variance = rows[:, : spectrum.n_signal].var(axis=0).sum()
+    return float(np.sqrt(2 * variance / (variance + squares(spectrum.centre * spectrum.weights))))
 
 
 def fit_labels(
