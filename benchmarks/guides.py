@@ -178,7 +178,7 @@ def headline(folders):
     cases = {
         "Raw counts of blood cells": (*load(raw, "pbmc_sorted"), by_scanpy),
         "Raw counts of a worm's neurons": (*load(raw, "worm_neurons"), by_scanpy),
-        "Digits under uneven noise": (clean + noises(clean.shape)["Louder in some rows"], digits["y"], by_components),
+        "Digits under uneven noise": (clean + noises(clean.shape)["Stronger in some rows"], digits["y"], by_components),
     }
     figure, axes = panels(2, 3)
     for column, (name, (X, labels, recipe)) in zip(axes.T, cases.items(), strict=True):

@@ -121,8 +121,8 @@ def noises(shape: tuple[int, int]) -> dict[str, np.ndarray]:
         "None": 0 * noise,
         "Even, 0.3": 0.3 * noise,
         "Even, 0.8": 0.8 * noise,
-        "Louder in some rows": 0.5 * noise * rng.lognormal(0, 0.5, (shape[0], 1)),
-        "Louder in some columns": 0.4 * noise * rng.lognormal(0, 0.8, shape[1]),
+        "Stronger in some rows": 0.5 * noise * rng.lognormal(0, 0.5, (shape[0], 1)),
+        "Stronger in some columns": 0.4 * noise * rng.lognormal(0, 0.8, shape[1]),
         "Heavy tails": 0.4 * rng.standard_t(3, shape),
         "Shared by four pixels in a line": 0.5 * sum(np.roll(noise, step, axis=1) for step in range(4)) / 2,
     }
