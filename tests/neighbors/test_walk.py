@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.decomposition import PCA
-from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.neighbors import NearestNeighbors
 
 from uncrumple._neighbors.walk import walked
@@ -40,16 +39,3 @@ def test_copies_are_neighbours_once_each(n, k):
     distances, found = walked(np.ones((n, 3), np.float32), np.arange(n), rough, k, 1)
     assert not distances.any()
     np.testing.assert_array_equal(np.sort(found), np.sort(rough))
-
-
-def test_it_finds_short_texts_that_share_only_a_rare_word():
-    rng = np.random.default_rng(0)
-    words = rng.choice(3000, (2000, 8), p=(shares := 1 / np.arange(5, 3005)) / shares.sum())
-    counts = sparse.csr_array((rng.uniform(1, 2, words.size), (np.arange(2000).repeat(8), words.ravel())))
-    rows = sparse.csr_array(TfidfTransformer().fit_transform(counts), dtype=np.float32)
-    rough, true = exact(PCA(20, random_state=0).fit_transform(rows.toarray()), 30)[1], exact(rows, 10)[1]
-    places = rng.permutation(2000)
-    found = walked(rows[places.argsort()], places, rough, 15, 2)[1]
-
-    assert recall(rough, true) < 0.5 < 0.95 < recall(found, true)
-    np.testing.assert_array_equal(found, walked(rows[places.argsort()], places, rough, 15, 1)[1])

@@ -1,8 +1,7 @@
 """Neighbours in all the columns, from rough ones: a neighbour's neighbours are likely to be near too.
 
 That is the idea of NN-descent (Dong, Charikar and Li 2011). Here each row walks the last round's graph by itself, so
-the threads have no say in the result. The nearest to a sparse row may share only a rare column with it, as short texts
-do a word, and no neighbour leads there. An inverted index proposes those.
+the threads have no say in the result.
 """
 
 from functools import partial
@@ -10,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.extmath import row_norms
 
 from uncrumple._arrays.rows import Matrix, even_blocks, side_by_side
 from uncrumple._jit import kernel, prefetch
@@ -20,8 +18,6 @@ _FEWEST_ROUGH = 50
 _STEPS = 3, 7  # in each round: the neighbours whose links a row follows. The first round's links are the poorest
 _FORWARD = 12  # of a row's links lead to its own nearest,
 _LINKS = 24  # and the rest to rows that count it among theirs
-_POSTINGS = 2000  # entries of the inverted index that a row reads, from its rarest column on
-_TELLING = 0.25  # of a row's squared length. Columns that hold less say little of which rows are near
 _SEEN = 4096  # places in which the rows that were met are remembered. One that is forgotten is only measured again
 _LINE = 16  # values in a line of the cache
 _AHEAD = 2  # rows are on their way from memory while one is measured
@@ -41,7 +37,6 @@ def walked(rows: Matrix, places: np.ndarray, rough: np.ndarray, k: int, n_thread
     held: tuple[Any, Any, int]
     if sparse.issparse(rows):
         held = None, (rows.indptr, rows.indices, rows.data), rows.shape[1]
-        neighbors = np.hstack([neighbors, _sharing_rare_columns(rows[places], neighbors[:, :k], n_threads)])
     else:
         held = np.ascontiguousarray(rows), None, 0
     squared = np.empty((n, 0), np.float32)
@@ -52,42 +47,6 @@ def walked(rows: Matrix, places: np.ndarray, rough: np.ndarray, k: int, n_thread
         neighbors, squared = np.zeros((n, k), np.int32), np.full((n, k), np.inf, np.float32)
         side_by_side([partial(walk, part.start, part.stop, neighbors, squared) for part in even_blocks(n)], n_threads)
     return np.sqrt(squared, out=squared), neighbors
-
-
-def _sharing_rare_columns(rows: Matrix, rough: np.ndarray, n_threads: int) -> np.ndarray:
-    """The `rough` neighbours, each replaced as far as there are rows that share a rare column."""
-    by_column, found = sparse.csc_array(rows), rough.copy()
-    parts = [(own.indptr, own.indices, own.data) for own in (rows, by_column)]
-    search = partial(_read_postings, *parts, row_norms(rows, squared=True), found)
-    side_by_side([partial(search, part.start, part.stop) for part in even_blocks(len(found))], n_threads)
-    return found
-
-
-@kernel
-def _read_postings(rows: Any, by_column: Any, lengths: np.ndarray, found: np.ndarray, first: int, last: int) -> None:
-    """Rank rows by their squared distance, as far as the columns that were read show it."""
-    (starts, columns, values), (column_starts, owners, entries) = rows, by_column
-    products, met = np.zeros(len(found), np.float32), np.empty(_POSTINGS, np.int32)
-    gaps, unused = np.empty(found.shape[1], np.float32), np.empty(found.shape[1], np.bool_)
-    for i in range(first, last):
-        own, weights = columns[starts[i] : starts[i + 1]], values[starts[i] : starts[i + 1]]
-        sizes = column_starts[own + 1] - column_starts[own]
-        rarest = np.argsort(sizes)
-        rarest = rarest[np.cumsum(sizes[rarest]) <= _POSTINGS]
-        if (weights[rarest] ** 2).sum() < _TELLING * lengths[i]:
-            continue
-        count = 0
-        for at in rarest:
-            for entry in range(column_starts[own[at]], column_starts[own[at] + 1]):
-                met[count] = owners[entry]
-                products[owners[entry]] += weights[at] * entries[entry]
-                count += 1
-        gaps[:] = np.inf
-        for other in met[:count]:
-            gap = lengths[other] - 2 * products[other]
-            if products[other] and other != i and gap < gaps[-1]:
-                _insert(other, gap, found[i], gaps, unused)
-            products[other] = 0
 
 
 @kernel
@@ -133,12 +92,12 @@ def _walk(
         seen[i % _SEEN] = stamp + i
         for j in range(earlier.shape[1]):
             other = earlier[i, j]
+            seen[other % _SEEN] = stamp + other
             if earlier_squared.shape[1]:
                 neighbors[i, j], squared[i, j] = other, earlier_squared[i, j]
             else:
                 met[count] = other
-                count += seen[other % _SEEN] != stamp + other
-            seen[other % _SEEN] = stamp + other
+                count += 1
         is_followed[:] = False
         for _ in range(1 + n_steps):
             for other in links[at]:
