@@ -39,7 +39,7 @@ def test_records_need_no_flags(run, customers):
     written = pd.read_csv("map.csv")
     assert list(written) == [*MAP, "customer", "remark", "left"]
     assert np.flatnonzero(written[MAP].isna().any(axis=1)).tolist() == [9]
-    assert "5 gaps in 3 rows" in result.stderr
+    assert "5 missing values in 3 rows" in result.stderr
     listed = {
         words[0]: words[1]
         for words in map(str.split, result.stderr.splitlines())
@@ -97,7 +97,7 @@ def test_the_rule(run, names, scale, n_words, flags, is_records):
 def test_missing_keeps_its_meaning(run, customers):
     run("embed customers.csv --missing drop -o map.npy")
     assert np.flatnonzero(np.isnan(np.load("map.npy")[:, 0])).tolist() == [3, 4, 9]
-    assert "5 gaps in 3 rows" in run("embed customers.csv --missing error", status=2).stderr
+    assert "5 missing values in 3 rows" in run("embed customers.csv --missing error", status=2).stderr
     assert "cannot go with --records" in run("embed customers.csv --records --log-normalize", status=2).stderr
 
 

@@ -74,7 +74,7 @@ def as_records(dataset: Dataset, frame: pd.DataFrame) -> Dataset:
 def usable(frame: pd.DataFrame, usual_count: int | None = None) -> Usable:
     """The rows that have enough of their cells. `usual_count` is that of a model's rows, and by default their own."""
     gaps, policy = _gaps(frame), _stated_policy()
-    found = f"{counted(gaps.sum(), 'gap')} in {counted(gaps.any(axis=1).sum(), 'row')}"
+    found = f"{counted(gaps.sum(), 'missing value')} in {counted(gaps.any(axis=1).sum(), 'row')}"
     if policy == "error" and gaps.any():
         raise ValueError(f"The input has {found}, and --missing error allows none.")
     counts = (~gaps).sum(axis=1)
@@ -139,7 +139,7 @@ def _roles(records: Records, gaps: np.ndarray) -> str:
     for at in order:
         column = records.columns[at]
         role = f"category ({counted(len(column.levels), 'level')})" if isinstance(column, Category) else column.role
-        missing = counted(gaps[at], "gap") if gaps[at] else ""
+        missing = f"{gaps[at]:,} missing" if gaps[at] else ""
         lines.append(f"  {records.names[at]:<{width}}  {role:<21}{records.shares[at]:>6.1%}  {missing}".rstrip())
     rest = len(records.names) - len(order)
     return "\n".join(lines + [f"  and {rest:,} more"] * bool(rest))

@@ -31,7 +31,7 @@ def joined(parts: dict[str, Dataset]) -> Dataset:
             notes[line].append(file)
     lacking = {name: file for file, frame in reversed(frames.items()) for name in spellings if name not in frame}
     lines = [line if len(files) == len(parts) else f"{listing(files, 3)}: {line}" for line, files in notes.items()]
-    lines += [f"{file} has no column {name!r}, so its rows have gaps there." for name, file in lacking.items()]
+    lines += [f"{file} has no column {name!r}, so its rows are blank there." for name, file in lacking.items()]
 
     def read_genes() -> tuple[Any, list[str]]:
         genes = {file: part.read_genes() for file, part in parts.items() if part.read_genes}
