@@ -83,10 +83,10 @@ def test_samples_estimate_the_exact_scores_and_repeat(monkeypatch):
     assert sampled == metrics.evaluate(X, Z) != metrics.evaluate(X, Z, random_state=1)
 
 
-@pytest.mark.parametrize("n_rows", [10_000, 30_000])
-def test_a_sample_does_not_follow_the_shuffle_that_made_the_data(n_rows):
+@pytest.mark.parametrize(("n_rows", "n_faithful"), [(10_000, 1000), (30_000, 1500)])
+def test_a_sample_does_not_follow_the_shuffle_that_made_the_data(n_rows, n_faithful):
     X, _ = cloud_and_map(n_rows, 2)
-    faithful = np.random.default_rng(0).permutation(len(X))[:1000]
+    faithful = np.random.default_rng(0).permutation(len(X))[:n_faithful]
     Z = np.random.default_rng(1).normal(size=X.shape)
     Z[faithful] = X[faithful]
     assert abs(metrics.distance_spearman(X, Z)) < 0.15
